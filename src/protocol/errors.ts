@@ -1,0 +1,209 @@
+// Every failure that a caller can meet. Branch on `_tag`; the wording may change.
+import * as Data from "effect/Data"
+import type { ThreadId, TurnId } from "./ids.ts"
+import type { CodexErrorInfo, HistoryMode } from "./thread.ts"
+
+export const messageOf = (cause: unknown): string => (cause instanceof Error ? cause.message : String(cause))
+
+export class InvalidThreadId extends Data.TaggedError("InvalidThreadId")<{ value: string }> {
+  override get message(): string {
+    return `a thread id is a UUID, not ${JSON.stringify(this.value)}`
+  }
+}
+
+/** An option or input has the wrong shape, or is past a limit. */
+export class InvalidInput extends Data.TaggedError("InvalidInput")<{ field: string; problem: string }> {
+  override get message(): string {
+    return `invalid ${this.field}: ${this.problem}`
+  }
+}
+
+/** The cursor is malformed, belongs to another thread or listing, or points at events that are gone. */
+export class InvalidCursor extends Data.TaggedError("InvalidCursor")<{ cursor: string }> {
+  override get message(): string {
+    return `invalid cursor: ${this.cursor}`
+  }
+}
+
+export class ThreadNotFound extends Data.TaggedError("ThreadNotFound")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `there is no thread ${this.threadId}`
+  }
+}
+
+export class TurnNotFound extends Data.TaggedError("TurnNotFound")<{ threadId: ThreadId; turnId: string }> {
+  override get message(): string {
+    return `thread ${this.threadId} has no turn ${this.turnId}`
+  }
+}
+
+export class WaiterNotFound extends Data.TaggedError("WaiterNotFound")<{ waiterId: string }> {
+  override get message(): string {
+    return `there is no waiter ${this.waiterId}`
+  }
+}
+
+export class ThreadArchived extends Data.TaggedError("ThreadArchived")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `thread ${this.threadId} is archived; unarchive it first`
+  }
+}
+
+export class ThreadNotArchived extends Data.TaggedError("ThreadNotArchived")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `there is no archived thread ${this.threadId}`
+  }
+}
+
+/** The thread exists, but has had no turn, so there is no history yet. */
+export class ThreadNotMaterialized extends Data.TaggedError("ThreadNotMaterialized")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `thread ${this.threadId} is not materialized yet: it has no history before its first message`
+  }
+}
+
+export class ThreadEphemeral extends Data.TaggedError("ThreadEphemeral")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `thread ${this.threadId} is ephemeral and keeps no history`
+  }
+}
+
+export class ThreadClosed extends Data.TaggedError("ThreadClosed")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `thread ${this.threadId} was closed; resume it for a new handle`
+  }
+}
+
+/** Another process is in the middle of a turn on this thread. */
+export class ThreadLeased extends Data.TaggedError("ThreadLeased")<{ threadId: ThreadId; holder: string }> {
+  override get message(): string {
+    return `thread ${this.threadId} has a turn in progress in another runtime (${this.holder})`
+  }
+}
+
+/** The writer's epoch is over: another has taken the thread. */
+export class Fenced extends Data.TaggedError("Fenced")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `another runtime has taken over thread ${this.threadId}`
+  }
+}
+
+export class ThreadBusy extends Data.TaggedError("ThreadBusy")<{ threadId: ThreadId; turnId: TurnId }> {
+  override get message(): string {
+    return `thread ${this.threadId} is busy with turn ${this.turnId}`
+  }
+}
+
+export class NoActiveTurn extends Data.TaggedError("NoActiveTurn")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `thread ${this.threadId} has no active turn`
+  }
+}
+
+export class WrongTurn extends Data.TaggedError("WrongTurn")<{ expected: string; actual: TurnId }> {
+  override get message(): string {
+    return `expected turn ${this.expected} to be active, but it is ${this.actual}`
+  }
+}
+
+export class TurnNotSteerable extends Data.TaggedError("TurnNotSteerable")<{ turnId: TurnId; kind: string }> {
+  override get message(): string {
+    return `turn ${this.turnId} is a ${this.kind} turn, which takes no further input`
+  }
+}
+
+export class QueueFull extends Data.TaggedError("QueueFull")<{ threadId: ThreadId; queue: string; limit: number }> {
+  override get message(): string {
+    return `thread ${this.threadId} already holds ${this.limit} ${this.queue}`
+  }
+}
+
+/** The key was first used with other input. */
+export class KeyConflict extends Data.TaggedError("KeyConflict")<{ key: string }> {
+  override get message(): string {
+    return `the key ${JSON.stringify(this.key)} was already used with other input`
+  }
+}
+
+export class WrongHistoryMode extends Data.TaggedError("WrongHistoryMode")<{
+  operation: "rollback" | "revert"
+  historyMode: HistoryMode
+}> {
+  override get message(): string {
+    const other = this.operation === "rollback" ? "revert" : "rollback"
+    return `a ${this.historyMode} thread does not support ${this.operation}; use ${other}`
+  }
+}
+
+export class HistoryTooLarge extends Data.TaggedError("HistoryTooLarge")<{ threadId: ThreadId; limitBytes: number }> {
+  override get message(): string {
+    return `the history of thread ${this.threadId} is over ${this.limitBytes} bytes; page through it with turns() or items()`
+  }
+}
+
+/** A store's page did not advance, so a whole history cannot be assembled. */
+export class RepeatedCursor extends Data.TaggedError("RepeatedCursor")<{ threadId: ThreadId }> {
+  override get message(): string {
+    return `failed to load thread ${this.threadId}: thread store returned a repeated cursor`
+  }
+}
+
+/** A log that cannot be read at all. Single damaged lines are skipped and reported instead. */
+export class RolloutCorrupt extends Data.TaggedError("RolloutCorrupt")<{ source: string; problem: string }> {
+  override get message(): string {
+    return `${this.source}: ${this.problem}`
+  }
+}
+
+export class StoreReadOnly extends Data.TaggedError("StoreReadOnly")<{ operation: string }> {
+  override get message(): string {
+    return `cannot ${this.operation}: the store was opened read-only`
+  }
+}
+
+export class StoreFailed extends Data.TaggedError("StoreFailed")<{ operation: string; cause: unknown }> {
+  override get message(): string {
+    return `the store could not ${this.operation}: ${messageOf(this.cause)}`
+  }
+}
+
+export class ModelMissing extends Data.TaggedError("ModelMissing") {
+  override get message(): string {
+    return "this runtime was opened without a model, so it cannot run a turn"
+  }
+}
+
+export class ModelFailed extends Data.TaggedError("ModelFailed")<{
+  message: string
+  /** The protocol's name for this kind of failure. */
+  info: CodexErrorInfo
+  retryable: boolean
+  /** How long the provider asked us to wait. */
+  retryAfterMs?: number
+  cause?: unknown
+}> {}
+
+export class ModelStalled extends Data.TaggedError("ModelStalled")<{ stallMs: number }> {
+  override get message(): string {
+    return `the model sent nothing for ${this.stallMs} ms`
+  }
+}
+
+export class StepLimitReached extends Data.TaggedError("StepLimitReached")<{ limit: number }> {
+  override get message(): string {
+    return `the turn reached its limit of ${this.limit} model requests`
+  }
+}
+
+/** The model's final message does not fit the schema that was asked for. */
+export class InvalidOutput extends Data.TaggedError("InvalidOutput")<{ text: string; problem: string }> {
+  override get message(): string {
+    return `the model's answer does not fit the output schema: ${this.problem}`
+  }
+}
+
+export class RuntimeClosed extends Data.TaggedError("RuntimeClosed") {
+  override get message(): string {
+    return "the runtime is closed"
+  }
+}

@@ -1,0 +1,35 @@
+import { v7 } from "uuid"
+import { InvalidThreadId } from "./errors.ts"
+
+type Id<Kind extends string> = string & { readonly __id: Kind }
+
+/** One thread. */
+export type ThreadId = Id<"thread">
+/** A tree of threads: the root's id, shared by its sub-agents. */
+export type SessionId = Id<"session">
+/** One turn. Ours are UUIDs; a stored history may hold any string. */
+export type TurnId = Id<"turn">
+/** Pairs a model's tool call with its output. */
+export type CallId = Id<"call">
+export type SubmissionId = Id<"submission">
+export type WaiterId = Id<"waiter">
+
+/** A UUIDv7: ids made later sort later. */
+export const newId = (): string => v7()
+
+export const newThreadId = (): ThreadId => newId() as ThreadId
+export const newSubmissionId = (): SubmissionId => newId() as SubmissionId
+export const newWaiterId = (): WaiterId => newId() as WaiterId
+
+export const sessionIdOfRoot = (threadId: ThreadId): SessionId => threadId as string as SessionId
+/** A turn is known by the id of the submission that opened it. */
+export const turnIdOf = (submissionId: SubmissionId): TurnId => submissionId as string as TurnId
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i
+
+export const isUuid = (value: unknown): value is string => typeof value === "string" && UUID.test(value)
+
+export function parseThreadId(value: unknown): ThreadId {
+  if (!isUuid(value)) throw new InvalidThreadId({ value: String(value).slice(0, 100) })
+  return value.toLowerCase() as ThreadId
+}

@@ -1,0 +1,44 @@
+import type { TurnId } from "./ids.ts"
+import type { JsonObject } from "./json.ts"
+
+export type ApprovalPolicy = "untrusted" | "on-request" | "never"
+export type SandboxMode = "read-only" | "workspace-write" | "danger-full-access"
+
+/** A tool that the client runs itself: each call becomes a waiter. */
+export interface DynamicTool {
+  name: string
+  namespace?: string
+  description: string
+  inputSchema: JsonObject
+  /** Hidden from the model until it finds the tool by searching. */
+  deferLoading?: boolean
+}
+
+/** The settings that are read again before each model request of a turn. */
+export interface StepSettings {
+  /** Null is the runtime's default model, whichever that is when the step runs. */
+  model: string | null
+  effort: string | null
+  summary: string | null
+  approvalPolicy: ApprovalPolicy
+}
+
+export interface ThreadSettings extends StepSettings {
+  instructions: string | null
+  developerInstructions: string | null
+  cwd: string
+  sandbox: SandboxMode
+  mode: "default" | "plan"
+  /** Extra instructions that go with the mode. */
+  modeInstructions: string | null
+  /** Names of the runtime's tools that this thread may use. Null is all of them. */
+  tools: readonly string[] | null
+  dynamicTools: readonly DynamicTool[]
+}
+
+/** The thread's settings as they stood when the turn began. */
+export interface TurnContext extends ThreadSettings {
+  turnId: TurnId
+  /** A JSON Schema for the final message. */
+  outputSchema: JsonObject | null
+}

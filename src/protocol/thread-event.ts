@@ -1,0 +1,44 @@
+// What subscribers are told.
+import type { ThreadId, TurnId } from "./ids.ts"
+import type { ThreadSettings } from "./settings.ts"
+import type { ThreadItem } from "./thread-item.ts"
+import type { ThreadStatus, ThreadUsage, TokenUsage, Turn, TurnError } from "./thread.ts"
+import type { Resolution, Waiter } from "./waiter.ts"
+
+/** An event that is stored, as it goes to the store. */
+export type DurableEventBody =
+  | { type: "turn.started"; turnId: TurnId; turn: Turn }
+  /** Sent however the turn ended. `turn.items` holds the last agent message of a completed turn, and nothing else. */
+  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage }
+  | { type: "item.started"; turnId: TurnId; item: ThreadItem; atMs: number }
+  | { type: "item.completed"; turnId: TurnId; item: ThreadItem; atMs: number }
+  | { type: "waiter.opened"; turnId: TurnId | null; waiter: Waiter }
+  | { type: "waiter.resolved"; turnId: TurnId | null; waiter: Waiter; resolution: Resolution }
+  | { type: "usage.updated"; turnId: TurnId; usage: ThreadUsage }
+  | { type: "plan.updated"; turnId: TurnId; explanation: string | null; plan: PlanStep[] }
+  | { type: "diff.updated"; turnId: TurnId; diff: string }
+  | { type: "settings.updated"; turnId: null; settings: ThreadSettings }
+  /** A rollback or a revert removed turns from the history. */
+  | { type: "history.rewound"; turnId: null }
+
+export interface PlanStep {
+  step: string
+  status: "pending" | "inProgress" | "completed"
+}
+
+export type DurableEvent = DurableEventBody & { threadId: ThreadId; cursor: string }
+
+export type DeltaKind = "text" | "plan" | "reasoningSummary" | "reasoningText" | "commandOutput"
+
+/** An event that only those who are listening in the same process get. */
+export type LiveEventBody =
+  | { type: "thread.started"; turnId: null }
+  | { type: "thread.closed"; turnId: null }
+  | { type: "status.changed"; turnId: null; status: ThreadStatus }
+  /** `index` is the part of a reasoning item that grows, and 0 for the other kinds. */
+  | { type: "item.delta"; turnId: TurnId; itemId: string; kind: DeltaKind; index: number; delta: string }
+  | { type: "error"; turnId: TurnId; error: TurnError; willRetry: boolean }
+
+export type LiveEvent = LiveEventBody & { threadId: ThreadId; cursor?: undefined }
+
+export type ThreadEvent = DurableEvent | LiveEvent

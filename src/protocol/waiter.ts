@@ -1,0 +1,63 @@
+// A waiter is a question that a thread has put to the outside, and that someone answers once.
+import type { CallId, ThreadId, TurnId, WaiterId } from "./ids.ts"
+import type { Json, JsonObject } from "./json.ts"
+import type { ThreadItem } from "./thread-item.ts"
+
+export interface Question {
+  id: string
+  header: string
+  question: string
+  /** Whether an answer outside the options will do. */
+  isOther: boolean
+  isSecret: boolean
+  options: { label: string; description: string }[] | null
+}
+
+export type WaiterRequest =
+  | {
+      kind: "approval"
+      tool: string
+      input: Json
+      /** What would happen: a tool call, a command or a file change. */
+      item: ThreadItem
+      reason: string | null
+    }
+  | { kind: "userInput"; questions: Question[] }
+  | { kind: "permissions"; permissions: JsonObject; cwd: string; reason: string | null }
+  | { kind: "dynamicTool"; tool: string; namespace: string | null; input: Json }
+  | { kind: "elicitation"; server: string; request: JsonObject }
+  /** Answered by the runtime, when one of these sub-agents comes to rest. */
+  | { kind: "agents"; agentIds: ThreadId[] }
+
+export type WaiterKind = WaiterRequest["kind"]
+
+export interface Answers {
+  /** `decline` tells the model and goes on; `cancel` interrupts the turn. */
+  approval: { decision: "accept" | "acceptForSession" | "decline" | "cancel" }
+  userInput: { answers: Record<string, { answers: string[] }> }
+  permissions: { permissions: JsonObject; scope?: "turn" | "session" }
+  dynamicTool: {
+    success: boolean
+    contentItems: ({ type: "inputText"; text: string } | { type: "inputImage"; imageUrl: string })[]
+  }
+  elicitation: { action: "accept" | "decline" | "cancel"; content?: Json }
+  agents: { agentId: string }
+}
+
+export type Answer = Answers[WaiterKind]
+
+export type Waiter = WaiterRequest & {
+  id: WaiterId
+  threadId: ThreadId
+  /** Null for an elicitation outside any turn. */
+  turnId: TurnId | null
+  callId: CallId | null
+  createdAtMs: number
+  deadlineAtMs: number | null
+  /** False when running code raised it: then it ends with its process. */
+  durable: boolean
+}
+
+export type Resolution =
+  | { status: "answered"; answer: Answer; by: string | null; reason: string | null; atMs: number }
+  | { status: "cancelled"; cause: "expired" | "turnEnded" | "withdrawn"; atMs: number }

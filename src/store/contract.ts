@@ -1,0 +1,286 @@
+// The contract of every store. A thread is its log (records in Codex's rollout shape) and its journal (what the log
+// cannot give back). Summary, turns and items are a projection of the log.
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type {
+  Fenced,
+  InvalidCursor,
+  RolloutCorrupt,
+  StoreFailed,
+  StoreReadOnly,
+  ThreadArchived,
+  ThreadLeased,
+  ThreadNotArchived,
+  ThreadNotFound,
+  TurnNotFound,
+} from "../protocol/errors.ts"
+import type { ThreadId, TurnId, WaiterId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
+import type { RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
+import type { DurableEvent, DurableEventBody } from "../protocol/thread-event.ts"
+import type { ThreadItem } from "../protocol/thread-item.ts"
+import type {
+  ItemsView,
+  Metadata,
+  Page,
+  SkippedLines,
+  SortDirection,
+  ThreadSummary,
+  Turn,
+  TwoWayPage,
+} from "../protocol/thread.ts"
+import type { Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
+
+/** Where threads are kept. Each `open` is one writer identity, whose leases last until its scope closes. */
+export interface Store {
+  readonly open: Effect.Effect<ThreadStore, StoreFailed, Scope.Scope>
+}
+
+type Failure = StoreFailed | RolloutCorrupt
+type Read<A, E = never> = Effect.Effect<A, E | Failure>
+type Write<A, E = never> = Effect.Effect<A, E | Failure | StoreReadOnly>
+
+export interface ThreadStore {
+  // Writing
+
+  /**
+   * Stores a draft: a thread with a journal and a path, but no log yet. It can be acquired, and is not listed or read.
+   * With a key that is taken, nothing is created and the first use of the key comes back.
+   */
+  create(draft: Draft): Write<Created>
+  /**
+   * Like `create`, but the new thread's log is its own header after the source's history, whole or through one turn.
+   * The fork stays whole whatever happens to the source.
+   */
+  fork(sourceId: ThreadId, draft: Draft, lastTurnId?: TurnId): Write<Created, ThreadNotFound | TurnNotFound>
+  /**
+   * Makes this the thread's one writer, under a new epoch; the present holder gets its own epoch again. Refused only
+   * while a live holder has a turn open: an idle holder is fenced, and finds out at its next commit.
+   */
+  acquire(threadId: ThreadId): Write<Lease, ThreadNotFound | ThreadArchived | ThreadLeased>
+  /** Lets go of the thread, unless the epoch is already over. */
+  release(threadId: ThreadId, epoch: number): Write<void>
+  /**
+   * The whole batch lands or none of it does, and success means that it is on disk. Commits land in the order in which
+   * they were started. Gives the durable events that the batch made, in order.
+   */
+  commit(threadId: ThreadId, epoch: number, batch: Batch): Write<DurableEvent[], Fenced | TurnNotFound>
+  /** A compare-and-set that needs no lease. Only the first resolution counts, and only it makes an event. */
+  resolveWaiter(waiterId: WaiterId, resolution: Resolution): Write<Resolved | undefined>
+
+  /** Null removes the name. A draft can be named too. */
+  rename(threadId: ThreadId, name: string | null): Write<void, ThreadNotFound>
+  /** Fences the holder. Like `acquire`, it is refused while another live holder has a turn open. */
+  archive(threadId: ThreadId): Write<void, ThreadNotFound | ThreadLeased>
+  unarchive(threadId: ThreadId): Write<void, ThreadNotArchived>
+  /** Removes log, journal and projection, of a draft too, and the key that made the thread. Refused like `archive`. */
+  delete(threadId: ThreadId): Write<void, ThreadNotFound | ThreadLeased>
+  /**
+   * Adds a whole log, header first, as a thread with no holder. Records that the thread already has, by count, are
+   * passed over, so a repeated import adds only what is new. Gives the number added. A log that has meanwhile gone
+   * another way here is refused as `RolloutCorrupt`.
+   */
+  import(log: Import): Write<number, ThreadLeased>
+
+  // Reading the log and its projection. Archived threads read like any other; a draft is not found.
+
+  /** Every record of the thread's history, across its segments, those that we do not understand included. */
+  records(threadId: ThreadId, direction: SortDirection): Stream.Stream<RolloutRecord, ThreadNotFound | Failure>
+  thread(threadId: ThreadId): Read<StoredThread, ThreadNotFound>
+  turn(threadId: ThreadId, turnId: TurnId, itemsView: StoredItemsView): Read<Turn | undefined, ThreadNotFound>
+  turns(threadId: ThreadId, query: TurnsQuery): Read<TwoWayPage<Turn>, ThreadNotFound | InvalidCursor>
+  items(threadId: ThreadId, query: ItemsQuery): Read<TwoWayPage<TurnItemEntry>, ThreadNotFound | InvalidCursor>
+  list(query: ListQuery): Read<TwoWayPage<StoredThread>, InvalidCursor>
+  /** Threads whose name or messages hold `text`, ignoring case. The text is never read as query syntax. */
+  search(text: string, query: ListQuery): Read<TwoWayPage<SearchHit>, InvalidCursor>
+
+  // Reading the journal, which drafts have too
+
+  journal(threadId: ThreadId): Read<StoredJournal, ThreadNotFound>
+  /** Cheap: what one needs to know whether a thread's open turn is alive. */
+  activity(threadId: ThreadId): Read<Activity, ThreadNotFound>
+  /** A key of one thread, or of the whole store when `threadId` is null. */
+  key(threadId: ThreadId | null, key: string): Read<KeyUse | undefined>
+  waiter(waiterId: WaiterId): Read<StoredWaiter | undefined>
+  /** Open waiters, oldest first. One that is not durable is left out once its thread has no live holder. */
+  waiters(query: WaitersQuery): Read<Page<Waiter>, InvalidCursor>
+  /** Durable events in order. A sequence past the thread's last, or before the oldest kept, is an invalid cursor. */
+  events(threadId: ThreadId, query: EventsQuery): Read<DurableEvent[], ThreadNotFound | InvalidCursor>
+  /** Threads that need this writer's attention. Its cost follows their number, not that of stored or parked threads. */
+  due(query: DueQuery): Read<ThreadId[]>
+  /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
+  readonly revision: Read<number>
+}
+
+export interface Draft {
+  header: SessionMeta
+  metadata: Metadata
+  entries: Readonly<Record<string, Json>>
+  /** Of the whole store. */
+  key?: KeyUse
+}
+
+export type Created = { lease: Lease } | { earlier: KeyUse }
+
+export interface Lease {
+  epoch: number
+  /** Where the log is or will be, for a store of files. */
+  path: string | null
+}
+
+/** An idempotency key with a digest of the input that it came with, and the id that it gave. */
+export interface KeyUse {
+  key: string
+  fingerprint: string
+  result: string
+}
+
+export interface Batch {
+  /** First removes this turn and all later ones from the history, as `thread/revert` does. */
+  revertFrom?: TurnId
+  /** A draft's first record is its header. The store numbers the records of a paginated log. */
+  records: readonly RolloutRecord[]
+  journal: JournalChanges
+}
+
+export interface JournalChanges {
+  /** State that only the runtime understands, by name. Null removes an entry. */
+  entries?: Readonly<Record<string, Json>>
+  /** Of this thread. */
+  key?: KeyUse
+  /** The turn that is now open, or null when it has ended. */
+  openTurn?: OpenTurn | null
+  /** The turns that are accepted and wait for the slot, in order. */
+  queuedTurnIds?: readonly TurnId[]
+  /** Cancels and settles the open turn's waiters. Each that was open makes a `waiter.resolved`, before `events`. */
+  cancelWaiters?: Resolution
+  /** Resolved waiters whose outcome the writer has now taken into account. */
+  settleWaiters?: readonly WaiterId[]
+  /** A `waiter.opened` event also stores its waiter. */
+  events?: readonly DurableEventBody[]
+}
+
+export interface OpenTurn {
+  id: TurnId
+  /** Whether it is to go on after a crash. */
+  continues: boolean
+}
+
+export interface StoredJournal {
+  header: SessionMeta
+  /** False for a draft. */
+  materialized: boolean
+  metadata: Metadata
+  entries: Record<string, Json>
+  /** Those that are open, or resolved and not yet settled. */
+  waiters: StoredWaiter[]
+}
+
+export interface Activity {
+  /** Who holds the lease. A holder that has died, or whose lease has run out, is nobody. */
+  holder: "self" | "other" | "nobody"
+  openTurn: OpenTurn | null
+  queuedTurnIds: TurnId[]
+  /** The waiters that are not settled. */
+  waiters: { kind: WaiterKind; durable: boolean; open: boolean }[]
+  /** The sequence of the thread's last durable event, or 0. */
+  lastSequence: number
+}
+
+export interface StoredWaiter {
+  waiter: Waiter
+  resolution: Resolution | null
+}
+
+/** `event` is there when this call resolved the waiter. `resolution` is the one that counts. */
+export interface Resolved {
+  waiter: Waiter
+  resolution: Resolution
+  event?: DurableEvent
+}
+
+export interface StoredThread extends ThreadSummary {
+  path: string | null
+  archived: boolean
+  metadata: Metadata
+  skipped?: SkippedLines
+}
+
+export interface Import {
+  records: Stream.Stream<RolloutRecord, Failure>
+  name: string | null
+  archived: boolean
+  metadata: Metadata
+}
+
+export interface PageQuery {
+  cursor?: string
+  limit: number
+  direction: SortDirection
+}
+
+/** A store gives a turn's shell or its summary; all its items are paged through `items`. */
+export type StoredItemsView = Exclude<ItemsView, "full">
+
+export interface TurnsQuery extends PageQuery {
+  itemsView: StoredItemsView
+}
+
+export interface ItemsQuery extends PageQuery {
+  turnId?: TurnId
+}
+
+export interface TurnItemEntry {
+  turnId: TurnId
+  item: ThreadItem
+}
+
+export interface ListQuery extends PageQuery {
+  sortKey: "createdAt" | "updatedAt" | "recencyAt"
+  archived: boolean
+  /** Each of these that is given must match. */
+  metadata?: Metadata
+  cwds?: readonly string[]
+  modelProviders?: readonly string[]
+  /** The protocol's `ThreadSourceKind` names. */
+  sourceKinds?: readonly string[]
+  parentThreadId?: ThreadId
+  /** Part of the name or the preview, ignoring case. */
+  title?: string
+}
+
+export interface SearchHit {
+  thread: StoredThread
+  snippet: string
+}
+
+export interface WaitersQuery {
+  cursor?: string
+  limit: number
+  threadId?: ThreadId
+  kind?: WaiterKind
+  metadata?: Metadata
+}
+
+export interface EventsQuery {
+  /** A sequence; 0 is the start. */
+  after: number
+  limit: number
+  turnId?: TurnId
+}
+
+/**
+ * A thread is due to this writer if it is not archived, and either this writer holds it and it has a resolved waiter
+ * that is not settled, or nobody holds it and it has
+ * - a durable waiter that is resolved and not settled, or open and past its deadline,
+ * - an open turn and no open durable waiter, where the turn `continues` or `cutOffTurns` is set, or
+ * - queued turns and no open durable waiter.
+ * They come in order of id.
+ */
+export interface DueQuery {
+  nowMs: number
+  cutOffTurns: boolean
+  afterId?: ThreadId
+  limit: number
+}

@@ -1,0 +1,128 @@
+// What every tool is to the runtime, whoever wrote it: a host, an MCP server or Threadloom.
+import type { ToolSpec } from "../models/model.ts"
+import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
+import type { Json, JsonObject } from "../protocol/json.ts"
+import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
+import type { TurnContext } from "../protocol/settings.ts"
+import type { PlanStep } from "../protocol/thread-event.ts"
+import type { Metadata } from "../protocol/thread.ts"
+import type { TurnItem } from "../protocol/turn-item.ts"
+import type { Answer, Answers, WaiterRequest } from "../protocol/waiter.ts"
+
+/** A model's call as the router sees it. */
+export interface ToolCall {
+  callId: CallId
+  name: string
+  namespace: string | null
+  payload:
+    | { type: "function"; arguments: string }
+    | { type: "custom"; input: string }
+    | { type: "toolSearch"; arguments: Json }
+}
+
+/** A call together with the turn and step that it runs in. */
+export interface ToolInvocation {
+  readonly call: ToolCall
+  readonly threadId: ThreadId
+  readonly turnId: TurnId
+  /** With the step's own settings applied. */
+  readonly context: TurnContext
+  readonly metadata: Metadata
+  /** The same whenever this call is tried, in any process, and different for every other call. */
+  readonly idempotencyKey: string
+  /** Aborts when the turn is interrupted. */
+  readonly signal: AbortSignal
+  /** What `request_permissions` has won for this turn or for the whole thread. */
+  readonly permissions: readonly JsonObject[]
+  /** The conversation as the model sees it. */
+  conversation(): readonly ResponseItem[]
+  /** Shows more of a running command's output. It is not stored. */
+  streamOutput(delta: string): void
+  /** Stores and shows a finished item beside the call's own. */
+  emitItem(item: TurnItem): Promise<void>
+  /** Opens a waiter from running code, which ends with the process. Null when it was cancelled or ran out of time. */
+  ask<Request extends WaiterRequest>(request: Request, timeoutMs?: number): Promise<Answers[Request["kind"]] | null>
+  /** A value that this tool stored with `remember` earlier in the turn. */
+  recall(name: string): Json | undefined
+}
+
+export interface ToolResult {
+  /** For the model. */
+  output: ToolOutput
+  /** For a tool search: the tools that were found. */
+  tools?: ToolSpec[]
+  /** For people: the call's item as it ended. */
+  item?: TurnItem
+  /** These are stored in one commit with the output. */
+  plan?: { explanation: string | null; plan: PlanStep[] }
+  diff?: string
+  remember?: Record<string, Json>
+  grant?: { permissions: JsonObject; scope: "turn" | "session" }
+}
+
+/** A call that acts on the world. It is journalled as started before `run` is called. */
+export interface Action {
+  /** The call's item while it is in progress. */
+  item?: TurnItem
+  approval?: {
+    input: Json
+    reason: string | null
+    /** After "accept for the session", calls of this tool with the same scope are not asked about again. */
+    scope: string
+    timeoutMs?: number
+  }
+  /** Whether it may run again when a crash left its outcome unknown. */
+  repeatable: boolean
+  run(): Promise<ToolResult>
+}
+
+/** A call that only asks. Its waiter is stored, so the turn can park and the answer survives a restart. */
+export interface Inquiry {
+  item?: TurnItem
+  request: WaiterRequest
+  timeoutMs?: number
+  /** Null when the deadline passed. */
+  conclude(answer: Answer | null): ToolResult | Promise<ToolResult>
+}
+
+export interface ToolHandler {
+  readonly spec: ToolSpec
+  readonly namespace?: string
+  /** Hidden from the model until it finds the tool by searching. */
+  readonly deferred?: boolean
+  /** Runs alone and in call order: it waits for earlier calls of its response, and later ones wait for it. */
+  readonly exclusive?: boolean
+  /**
+   * Reads the arguments and says what the call will do, or gives its result at once. It has no effects, since it runs
+   * again whenever the turn is re-entered. Whatever it or `run` throws goes to the model as the call's output.
+   */
+  prepare(invocation: ToolInvocation): Prepared | Promise<Prepared>
+}
+
+export type Prepared = Action | Inquiry | ToolResult
+
+/** Tools that need a connection, such as those of an MCP server. Each loaded thread opens its own. */
+export interface ToolSource {
+  open(host: ToolSourceHost): Promise<OpenTools>
+}
+
+export interface ToolSourceHost {
+  /** The name under which the source was given to the runtime. */
+  readonly name: string
+  readonly threadId: ThreadId
+  readonly cwd: string
+  /** Aborts when the thread is unloaded. */
+  readonly signal: AbortSignal
+  /** Asks while no call is running. */
+  ask: ToolInvocation["ask"]
+}
+
+export interface OpenTools {
+  /** The tools on offer now. */
+  handlers(): readonly ToolHandler[]
+  /** Ends every connection and process that `open` began. */
+  close(): Promise<void>
+}
+
+/** An entry of the runtime's `tools`. A function is given the entry's name. */
+export type Tool = ToolSource | ((name: string) => ToolHandler)
