@@ -51,12 +51,12 @@ export type Change =
   | { type: "summaryChanged"; fields: Partial<ThreadSummary> }
 
 /** A fact about the rows, with every earlier change applied. Call `answer` with it to go on. */
-export type Question<Next> =
+export type Question<State> =
   /** Of the turns with this id, listed or not, the one with the lowest key. */
-  | { ask: "turn"; turnId: TurnId; answer(turn: TurnRow | undefined): Next }
-  | { ask: "itemExists"; turnKey: number; key: string; answer(exists: boolean): Next }
+  | { ask: "turn"; turnId: TurnId; answer(turn: TurnRow | undefined): Step<State> }
+  | { ask: "itemExists"; turnKey: number; key: string; answer(exists: boolean): Step<State> }
   /** The number of items in the turns whose key is less than `beforeKey`. */
-  | { ask: "itemCount"; beforeKey: number; answer(count: number): Next }
+  | { ask: "itemCount"; beforeKey: number; answer(count: number): Step<State> }
 
 export interface Stepped<State> {
   ask?: undefined
@@ -67,4 +67,4 @@ export interface Stepped<State> {
 }
 
 /** About one record in a turn needs a question. */
-export type Step<State> = Stepped<State> | Question<Step<State>>
+export type Step<State> = Stepped<State> | Question<State>
