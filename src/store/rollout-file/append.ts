@@ -1,0 +1,78 @@
+// Durable writes to JSONL files. Nothing that is in a file is ever overwritten or cut off.
+import { closeSync, fdatasyncSync, fstatSync, fsyncSync, mkdirSync, openSync, writeFileSync } from "node:fs"
+import { dirname, resolve } from "node:path"
+import { readAt } from "./bytes.ts"
+import { LINE_FEED } from "./lines.ts"
+
+export interface AppendOptions {
+  /** False leaves the bytes with the operating system: they outlive the process, but not a power cut. */
+  fsync?: boolean
+}
+
+/**
+ * Adds whole lines, making the file and its folders if need be. After a torn last line they start on a new one.
+ * Gives the offsets at which they begin and end.
+ */
+export function appendLines(file: string, lines: Buffer, options?: AppendOptions): { start: number; end: number } {
+  return appending(file, options, (fd, size) => appendOnCleanLine(fd, size, lines))
+}
+
+/**
+ * Makes sure that `lines`, which were meant to follow the file's first `offset` bytes, are there exactly once,
+ * however much of them a crash let through. Gives the offset at which they end.
+ */
+export function finishAppend(file: string, offset: number, lines: Buffer, options?: AppendOptions): number {
+  return appending(file, options, (fd, size) => {
+    const start = offset <= size && endsMidLine(fd, offset) ? offset + 1 : offset
+    const present = readAt(fd, start, lines.length)
+    let same = 0
+    while (same < present.length && present[same] === lines[same]) same += 1
+    if (same === lines.length) return start + same
+    if (start + same === size && same > 0) {
+      writeFileSync(fd, lines.subarray(same))
+      return start + lines.length
+    }
+    // Something else lies there: keep it, and add the lines that did not arrive whole.
+    return appendOnCleanLine(fd, size, lines.subarray(lines.subarray(0, same).lastIndexOf(LINE_FEED) + 1)).end
+  })
+}
+
+/** Makes a file's creation, removal or renaming in this folder durable. Windows cannot open a folder to do so. */
+export function syncFolder(folder: string): void {
+  if (process.platform === "win32") return
+  const fd = openSync(folder, "r")
+  try {
+    fsyncSync(fd)
+  } finally {
+    closeSync(fd)
+  }
+}
+
+function appending<T>(file: string, { fsync = true }: AppendOptions = {}, write: (fd: number, size: number) => T): T {
+  const folder = dirname(resolve(file))
+  const firstMade = mkdirSync(folder, { recursive: true, mode: 0o700 })
+  const fd = openSync(file, "a+", 0o600)
+  try {
+    const { size } = fstatSync(fd)
+    const result = write(fd, size)
+    if (fsync) fdatasyncSync(fd)
+    if (fsync && size === 0) syncFolders(folder, firstMade === undefined ? folder : dirname(firstMade))
+    return result
+  } finally {
+    closeSync(fd)
+  }
+}
+
+function syncFolders(innermost: string, outermost: string): void {
+  syncFolder(innermost)
+  if (innermost !== outermost && innermost !== dirname(innermost)) syncFolders(dirname(innermost), outermost)
+}
+
+function appendOnCleanLine(fd: number, size: number, lines: Buffer): { start: number; end: number } {
+  const torn = endsMidLine(fd, size)
+  writeFileSync(fd, torn ? Buffer.concat([Buffer.of(LINE_FEED), lines]) : lines)
+  const start = torn ? size + 1 : size
+  return { start, end: start + lines.length }
+}
+
+const endsMidLine = (fd: number, offset: number): boolean => offset > 0 && readAt(fd, offset - 1, 1)[0] !== LINE_FEED

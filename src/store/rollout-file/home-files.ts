@@ -1,0 +1,100 @@
+import { readdirSync, statSync } from "node:fs"
+import { join } from "node:path"
+import type { ThreadId } from "../../protocol/ids.ts"
+import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
+
+/** Year, month and day. It also ends a loop of symbolic links. */
+const DEEPEST_FOLDER = 3
+
+interface Folder {
+  /** Undefined if the folder had only just changed, so that a further change might leave its time the same. */
+  changedAtMs: number | undefined
+  folders: string[]
+  /** By path. Null for a JSONL file that is not named like a rollout. */
+  files: Map<string, RolloutFile | null>
+}
+
+/** Which rollouts a home holds, by their names alone. Look-ups answer from the last `refresh`. */
+export class HomeFiles {
+  readonly home: string
+  #folders = new Map<string, Folder>()
+  /** Each file is here under its thread id and under its rollout id. */
+  readonly #byId = new Map<string, RolloutFile[]>()
+
+  constructor(home: string) {
+    this.home = home
+  }
+
+  /** Costs one `stat` a folder, and lists only those that changed. Gives the threads that gained or lost a file. */
+  refresh(): Set<ThreadId> {
+    const changed = new Set<ThreadId>()
+    const folders = new Map<string, Folder>()
+    const visit = (path: string, archived: boolean, depth: number): void => {
+      const known = this.#folders.get(path)
+      const folder = readFolder(path, archived, known)
+      if (folder === undefined) return
+      folders.set(path, folder)
+      if (folder !== known) this.#replace(known, folder, changed)
+      if (depth < DEEPEST_FOLDER) for (const child of folder.folders) visit(child, archived, depth + 1)
+    }
+    visit(join(this.home, SESSIONS), false, 0)
+    visit(join(this.home, ARCHIVED_SESSIONS), true, 0)
+    for (const [path, folder] of this.#folders) if (!folders.has(path)) this.#replace(folder, undefined, changed)
+    this.#folders = folders
+    return changed
+  }
+
+  /** All of a thread's files, its current one first. */
+  filesOf(threadId: ThreadId): RolloutFile[] {
+    return (this.#byId.get(threadId) ?? []).filter((file) => file.threadId === threadId)
+  }
+
+  /** The file that a `history_base` means. */
+  rollout(rolloutId: string): RolloutFile | undefined {
+    return this.#byId.get(rolloutId)?.find((file) => file.rolloutId === rolloutId)
+  }
+
+  /** The current file of every thread, in order of id. */
+  currentFiles(): RolloutFile[] {
+    return [...this.#byId.keys()].sort().flatMap((id) => this.filesOf(id as ThreadId).slice(0, 1))
+  }
+
+  /** JSONL files whose names hold no thread id. */
+  strays(): string[] {
+    return [...this.#folders.values()].flatMap(({ files }) => [...files.keys()].filter((path) => !files.get(path)))
+  }
+
+  #replace(before: Folder | undefined, after: Folder | undefined, changed: Set<ThreadId>): void {
+    const update = (file: RolloutFile, change: (files: RolloutFile[]) => RolloutFile[]): void => {
+      changed.add(file.threadId)
+      for (const id of new Set([file.threadId, file.rolloutId])) {
+        const files = change(this.#byId.get(id) ?? [])
+        if (files.length > 0) this.#byId.set(id, files)
+        else this.#byId.delete(id)
+      }
+    }
+    for (const [path, file] of before?.files ?? []) {
+      if (file && !after?.files.has(path)) update(file, (files) => files.filter((other) => other.path !== path))
+    }
+    for (const [path, file] of after?.files ?? []) {
+      if (file && !before?.files.has(path)) update(file, (files) => [...files, file].sort(currentFirst))
+    }
+  }
+}
+
+function readFolder(path: string, archived: boolean, known: Folder | undefined): Folder | undefined {
+  const stats = statSync(path, { throwIfNoEntry: false })
+  if (!stats?.isDirectory()) return undefined
+  if (stats.ctimeMs === known?.changedAtMs) return known
+  // File systems keep time in ticks: a few milliseconds on most, up to two seconds on some.
+  const tickMs = stats.ctimeMs % 1000 === 0 ? 2000 : 50
+  const settled = Date.now() - stats.ctimeMs > tickMs
+  const folder: Folder = { changedAtMs: settled ? stats.ctimeMs : undefined, folders: [], files: new Map() }
+  for (const entry of readdirSync(path, { withFileTypes: true })) {
+    const child = join(path, entry.name)
+    if (/\.jsonl(\.zst)?$/i.test(entry.name) && !entry.isDirectory()) {
+      folder.files.set(child, known?.files.get(child) ?? parseRolloutPath(child, archived) ?? null)
+    } else if (entry.isDirectory() || entry.isSymbolicLink()) folder.folders.push(child)
+  }
+  return folder
+}
