@@ -1,0 +1,84 @@
+// Sorts what providers report into failures that may pass and failures that will not.
+import { messageOf, ModelFailed } from "../protocol/errors.ts"
+import type { CodexErrorInfo } from "../protocol/thread.ts"
+
+/** A refusal as a provider gave it: as an HTTP answer, or, without `status`, inside a stream. */
+export interface ProviderError {
+  message: string
+  status?: number
+  /** The provider's names for the error, such as its `code` and `type`. */
+  codes?: readonly unknown[]
+  headers?: Headers
+  cause?: unknown
+}
+
+type Verdict = { info: CodexErrorInfo; retryable: boolean }
+
+const final = (info: CodexErrorInfo): Verdict => ({ info, retryable: false })
+const passing = (info: CodexErrorInfo): Verdict => ({ info, retryable: true })
+const broken = (httpStatusCode: number | null): Verdict => passing({ responseStreamDisconnected: { httpStatusCode } })
+
+const BY_CODE = new Map<unknown, Verdict>([
+  ["context_length_exceeded", final("contextWindowExceeded")],
+  ["insufficient_quota", final("usageLimitExceeded")],
+  ["usage_limit_reached", final("usageLimitExceeded")],
+  ["usage_not_included", final("usageLimitExceeded")],
+  ["cyber_policy", final("cyberPolicy")],
+  ["invalid_prompt", final("other")],
+  ["server_is_overloaded", passing("serverOverloaded")],
+  ["slow_down", passing("serverOverloaded")],
+  ["overloaded_error", passing("serverOverloaded")],
+])
+
+/** Most providers have no code for a full context, only a sentence. */
+const FULL_CONTEXT =
+  /maximum context length|exceeds? (the )?(available )?context (window|size|limit)|(prompt|input) is too long|input token count.{0,40}exceeds/i
+
+/** Inside a stream there is no status, and only the code tells that the request itself is at fault. */
+const FAULTY_REQUEST = /^(invalid_|unsupported_|image_|empty_image)/
+
+function verdictOf({ message, status, codes = [] }: ProviderError): Verdict {
+  const known = codes.map((code) => BY_CODE.get(code)).find((verdict) => verdict !== undefined)
+  if (known) return known
+  if (status === 401) return final("unauthorized")
+  if (status === 429) return passing({ responseTooManyFailedAttempts: { httpStatusCode: status } })
+  if (FULL_CONTEXT.test(message)) return final("contextWindowExceeded")
+  if (status === undefined)
+    return codes.some((code) => FAULTY_REQUEST.test(String(code))) ? final("other") : broken(null)
+  if (status === 500) return passing("internalServerError")
+  return status > 500 || status === 408 || status === 409 ? broken(status) : final("other")
+}
+
+function retryAfterMsOf({ headers, message }: ProviderError): number | undefined {
+  const retryAfter = headers?.get("retry-after") ?? ""
+  const [, amount = "", unit] = /try again in ([\d.]+) ?(ms|s)/i.exec(message) ?? []
+  const waitMs = [
+    Number.parseFloat(headers?.get("retry-after-ms") ?? ""),
+    Number.parseFloat(retryAfter) * 1000,
+    Date.parse(retryAfter) - Date.now(),
+    Number.parseFloat(amount) * (unit === "ms" ? 1 : 1000),
+  ].find(Number.isFinite)
+  return waitMs === undefined ? undefined : Math.max(0, Math.round(waitMs))
+}
+
+export function providerFailure(error: ProviderError): ModelFailed {
+  const verdict = verdictOf(error)
+  const retryAfterMs = verdict.retryable ? retryAfterMsOf(error) : undefined
+  return new ModelFailed({ message: error.message.slice(0, 2000), ...verdict, retryAfterMs, cause: error.cause })
+}
+
+/** The provider was not reached, or its answer broke off. */
+export function connectionFailure(problem: string, cause?: unknown): ModelFailed {
+  const message = cause === undefined ? problem : `${problem}: ${messageOf(rootCause(cause))}`
+  return new ModelFailed({ message, ...broken(null), cause })
+}
+
+/** Asking again would end the same way. */
+export const finalFailure = (message: string, cause?: unknown): ModelFailed =>
+  new ModelFailed({ message, ...final("other"), cause })
+
+/** `fetch` reports "fetch failed", and keeps the reason further down. */
+function rootCause(error: unknown): unknown {
+  const inner: unknown = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause
+  return inner instanceof Error ? rootCause(inner) : error
+}

@@ -1,0 +1,130 @@
+// A model that follows a script, for tests and demos.
+import { ModelFailed } from "../protocol/errors.ts"
+import { newId } from "../protocol/ids.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import { limitsOf } from "./limits.ts"
+import type { Model, ModelEvent, ModelLimits, ModelRequest } from "./model.ts"
+
+export type ScriptStep =
+  /** An assistant message, streamed word by word. */
+  | string
+  /** A function call. `input` is sent as JSON, except that a string is sent as it is. */
+  | { tool: string; input?: unknown; callId?: string; namespace?: string }
+  | { reasoning: string }
+  | { item: ResponseItem }
+  /** What the response reports when it ends. Without this step it reports no usage. */
+  | { usage: Partial<TokenUsage> }
+  /** Thrown at this point of the stream. */
+  | Error
+  /** The stream pauses here until the promise settles. */
+  | PromiseLike<unknown>
+  | ((request: ModelRequest, signal: AbortSignal) => unknown)
+
+/** One response. A function among its steps is a pause; a function in its place is a `ScriptResponder`. */
+export type ScriptEntry = Exclude<ScriptStep, PromiseLike<unknown> | ((...args: never[]) => unknown)> | ScriptStep[]
+
+export type ScriptResponder = (request: ModelRequest, signal: AbortSignal) => ScriptEntry | PromiseLike<ScriptEntry>
+
+/** An entry for each response in order, or one function that answers every request. */
+export type Script = readonly (ScriptEntry | ScriptResponder)[] | ScriptResponder
+
+export interface ScriptedModelOptions extends ModelLimits {
+  /** Default "scripted". */
+  name?: string
+  /** Set it to false in a long run: each request holds the whole conversation. */
+  keepRequests?: boolean
+}
+
+export interface ScriptedModel extends Model {
+  /** Every request so far, oldest first. */
+  readonly requests: readonly ModelRequest[]
+}
+
+export function scriptedModel(script: Script, options: ScriptedModelOptions = {}): ScriptedModel {
+  const requests: ModelRequest[] = []
+  let count = 0
+  return {
+    name: options.name ?? "scripted",
+    provider: "scripted",
+    maxRetries: 0,
+    ...limitsOf(options),
+    requests,
+    async *stream(request, signal) {
+      signal.throwIfAborted()
+      if (options.keepRequests !== false) requests.push({ ...request, input: [...request.input] })
+      count += 1
+      const next = typeof script === "function" ? script : script[count - 1]
+      if (next === undefined) {
+        const message = `the scripted model has no response for request ${count}`
+        throw new ModelFailed({ message, info: "other", retryable: false })
+      }
+      const entry = typeof next === "function" ? await unlessAborted(next(request, signal), signal) : next
+      for await (const event of play(Array.isArray(entry) ? entry : [entry], request, signal)) {
+        signal.throwIfAborted()
+        yield event
+      }
+    },
+  }
+}
+
+async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSignal): AsyncIterable<ModelEvent> {
+  let usage: TokenUsage | null = null
+  for (const step of steps) {
+    if (typeof step === "string") yield* message(step)
+    else if (typeof step === "function") await unlessAborted(step(request, signal), signal)
+    else if (step instanceof Error) throw step
+    else if ("then" in step) await unlessAborted(step, signal)
+    else if ("reasoning" in step) yield* reasoning(step.reasoning)
+    else if ("usage" in step) usage = wholeUsage(step.usage)
+    else if ("item" in step) yield { type: "itemDone", item: step.item }
+    else if ("tool" in step) yield { type: "itemDone", item: functionCall(step) }
+    else {
+      const message = `the scripted model does not know the step ${JSON.stringify(step)}`
+      throw new ModelFailed({ message, info: "other", retryable: false })
+    }
+  }
+  yield { type: "completed", usage }
+}
+
+const words = (text: string): string[] => text.match(/\S+\s*|\s+/g) ?? []
+
+function* message(text: string): Iterable<ModelEvent> {
+  const head = { type: "message", id: `msg_${newId()}`, role: "assistant" } as const
+  yield { type: "itemAdded", item: { ...head, content: [] } }
+  for (const delta of words(text)) yield { type: "delta", kind: "text", index: 0, delta }
+  yield { type: "itemDone", item: { ...head, content: [{ type: "output_text", text }] } }
+}
+
+function* reasoning(text: string): Iterable<ModelEvent> {
+  const head = { type: "reasoning", id: `rs_${newId()}`, encrypted_content: null } as const
+  yield { type: "itemAdded", item: { ...head, summary: [] } }
+  for (const delta of words(text)) yield { type: "delta", kind: "reasoningSummary", index: 0, delta }
+  yield { type: "itemDone", item: { ...head, summary: [{ type: "summary_text", text }] } }
+}
+
+function functionCall({ tool, input = {}, callId, namespace }: Extract<ScriptStep, { tool: string }>): ResponseItem {
+  return {
+    type: "function_call",
+    call_id: callId ?? `call_${newId()}`,
+    name: tool,
+    ...(namespace === undefined ? {} : { namespace }),
+    arguments: typeof input === "string" ? input : JSON.stringify(input),
+  }
+}
+
+function wholeUsage({ inputTokens = 0, outputTokens = 0, ...rest }: Partial<TokenUsage>): TokenUsage {
+  const zeros = { cachedInputTokens: 0, cacheWriteInputTokens: 0, reasoningOutputTokens: 0 }
+  return { totalTokens: inputTokens + outputTokens, inputTokens, outputTokens, ...zeros, ...rest }
+}
+
+function unlessAborted<T>(value: T | PromiseLike<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason)
+    if (signal.aborted) abort()
+    else signal.addEventListener("abort", abort, { once: true })
+    Promise.resolve(value)
+      .finally(() => signal.removeEventListener("abort", abort))
+      .then(resolve, reject)
+  })
+}

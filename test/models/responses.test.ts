@@ -1,0 +1,279 @@
+import { getEventListeners } from "node:events"
+import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest"
+import { responsesModel, type ResponsesModelOptions } from "../../src/models/responses.ts"
+import { isStrictSchema } from "../../src/models/strict-schema.ts"
+import type { ResponseItem } from "../../src/protocol/response-item.ts"
+import { functionCall, message, reasoning, responsesServer, type Reply } from "../support/responses-server.ts"
+import { eventsOf, itemsOf, userMessage } from "./support.ts"
+
+beforeEach(() => void vi.stubEnv("OPENAI_API_KEY", undefined).stubEnv("OPENAI_BASE_URL", undefined))
+afterEach(() => void vi.unstubAllEnvs())
+
+async function serve(script: Reply[], options: Partial<ResponsesModelOptions> = {}) {
+  const server = await responsesServer(script)
+  onTestFinished(server.close)
+  return { server, model: responsesModel({ model: "test-model", baseURL: server.url, ...options }) }
+}
+
+describe("a response", () => {
+  it("streams reasoning and text, and reports usage", async () => {
+    const thought = { ...reasoning("Plan", "sealed", "rs_1"), content: [{ type: "reasoning_text", text: "Raw" }] }
+    const usage = {
+      input_tokens: 9,
+      input_tokens_details: { cached_tokens: 4, cache_write_tokens: 1 },
+      output_tokens: 5,
+      output_tokens_details: { reasoning_tokens: 2 },
+      total_tokens: 14,
+    }
+    const { model } = await serve([[thought, message("Hi there", "msg_1"), { usage }]])
+    expect(await eventsOf(model)).toEqual([
+      { type: "itemAdded", item: { type: "reasoning", id: "rs_1", summary: [], encrypted_content: "sealed" } },
+      { type: "delta", kind: "reasoningSummary", index: 0, delta: "Plan", itemId: "rs_1" },
+      { type: "delta", kind: "reasoningText", index: 0, delta: "Raw", itemId: "rs_1" },
+      { type: "itemDone", item: thought },
+      { type: "itemAdded", item: { type: "message", id: "msg_1", role: "assistant", content: [] } },
+      { type: "delta", kind: "text", index: 0, delta: "Hi ", itemId: "msg_1" },
+      { type: "delta", kind: "text", index: 0, delta: "there", itemId: "msg_1" },
+      { type: "itemDone", item: message("Hi there", "msg_1") },
+      {
+        type: "completed",
+        usage: {
+          totalTokens: 14,
+          inputTokens: 9,
+          cachedInputTokens: 4,
+          cacheWriteInputTokens: 1,
+          outputTokens: 5,
+          reasoningOutputTokens: 2,
+        },
+      },
+    ])
+  })
+
+  it("is read from a server that leaves out ids, indexes and usage", async () => {
+    const { model } = await serve([
+      [
+        { event: { type: "response.output_item.added", item: { type: "reasoning" } } },
+        { event: { type: "response.reasoning_summary_text.delta", delta: "Hm" } },
+        { event: { type: "response.completed", response: {} } },
+      ],
+    ])
+    expect(await eventsOf(model)).toEqual([
+      { type: "itemAdded", item: { type: "reasoning", summary: [] } },
+      { type: "delta", kind: "reasoningSummary", index: 0, delta: "Hm" },
+      { type: "completed", usage: null },
+    ])
+  })
+
+  it("stops, and hangs up, when the signal aborts", async () => {
+    const { server, model } = await serve([["Half", { hold: "mid" }]])
+    const controller = new AbortController()
+    void server.held("mid").then(() => controller.abort(new Error("stop")))
+    await expect(eventsOf(model, {}, controller.signal)).rejects.toThrow("stop")
+    await server.requests[0]!.closed
+  })
+
+  it("leaves no listener on the caller's signal", async () => {
+    const { model } = await serve(["One"])
+    const { signal } = new AbortController()
+    await eventsOf(model, {}, signal)
+    expect(getEventListeners(signal, "abort")).toEqual([])
+  })
+})
+
+describe("a request", () => {
+  it("asks for nothing to be stored, and carries settings, tools, images and the output schema", async () => {
+    const { server, model } = await serve(["{}"])
+    const schema = { type: "object", properties: {}, additionalProperties: false }
+    const tools = [{ type: "function" as const, name: "f", description: "d", parameters: schema, strict: false }]
+    const input = [
+      { type: "message", role: "user", content: [{ type: "input_image", image_url: "data:image/png;base64,AA==" }] },
+    ] as ResponseItem[]
+    await eventsOf(model, {
+      input,
+      tools,
+      instructions: "Be brief",
+      effort: "low",
+      summary: "auto",
+      outputSchema: schema,
+    })
+    expect(server.requests[0]!.body).toEqual({
+      model: "test-model",
+      instructions: "Be brief",
+      input,
+      tools,
+      tool_choice: "auto",
+      parallel_tool_calls: true,
+      reasoning: { effort: "low", summary: "auto" },
+      text: { format: { type: "json_schema", name: "output", schema, strict: true } },
+      store: false,
+      include: ["reasoning.encrypted_content"],
+      prompt_cache_key: "thread-1",
+      stream: true,
+    })
+  })
+
+  it("passes encrypted reasoning and unknown items back whole, without our own metadata", async () => {
+    const output = [
+      reasoning("Plan", "sealed"),
+      { type: "novel_call", id: "x1", deep: { a: [null] } },
+      functionCall("f"),
+    ]
+    const { server, model } = await serve([output, "Done"])
+    const input = itemsOf(await eventsOf(model)).map((item) => ({
+      ...item,
+      internal_chat_message_metadata_passthrough: { turn_id: "t" },
+    }))
+    await eventsOf(model, { input: input as ResponseItem[] })
+    expect(server.requests[1]!.body.input).toEqual(output)
+  })
+
+  it("leaves out ids and reasoning that the API would refuse", async () => {
+    const { server, model } = await serve(["Done"])
+    const input = [
+      reasoning("Cut off", "sealed"),
+      userMessage("Go on"),
+      { ...reasoning("Foreign"), provider_metadata: { anthropic: { signature: "s" } } },
+      { ...reasoning("Plain"), content: null },
+      message("Hi", "item-1"),
+    ]
+    await eventsOf(model, { input: input as ResponseItem[] })
+    expect(server.requests[0]!.body.input).toEqual([
+      userMessage("Go on"),
+      { type: "reasoning", summary: [{ type: "summary_text", text: "Plain" }] },
+      { type: "message", role: "assistant", content: [{ type: "output_text", text: "Hi" }] },
+    ])
+  })
+
+  it("gives another agent's message as a user's, naming its author", async () => {
+    const { server, model } = await serve(["Done"])
+    const content = [{ type: "input_text" as const, text: "Found it" }]
+    await eventsOf(model, { input: [{ type: "agent_message", author: "scout", recipient: "root", content }] })
+    expect(server.requests[0]!.body.input).toEqual([
+      {
+        type: "message",
+        role: "user",
+        content: [{ type: "input_text", text: "Message from agent scout:" }, ...content],
+      },
+    ])
+  })
+
+  const closed = (properties: object) => ({
+    type: "object",
+    properties,
+    required: Object.keys(properties),
+    additionalProperties: false,
+  })
+  it.each([
+    [true, closed({ a: { type: "array", items: closed({ b: { type: ["string", "null"] } }) } })],
+    [
+      true,
+      { ...closed({ a: { anyOf: [{ $ref: "#/$defs/n" }, { type: "null" }] } }), $defs: { n: { type: "number" } } },
+    ],
+    [false, { ...closed({ a: { type: "string" } }), required: [] }],
+    [false, closed({ a: { type: "object", properties: {} } })],
+    [false, closed({ a: { oneOf: [{ type: "string" }] } })],
+    [false, closed({ a: { type: "string", format: "uri" } })],
+    [false, closed({ a: {} })],
+    [false, { type: "array", items: { type: "string" } }],
+  ])("is strict only where the schema allows it: %s for %j", (strict, schema) => {
+    expect(isStrictSchema(schema as never)).toBe(strict)
+  })
+})
+
+describe("credentials", () => {
+  it("come from the environment, as does the address", async () => {
+    const { server } = await serve(["Hi"])
+    vi.stubEnv("OPENAI_API_KEY", "from-env").stubEnv("OPENAI_BASE_URL", server.url)
+    await eventsOf(responsesModel({ model: "m", headers: { "x-team": "a" } }))
+    expect(server.requests[0]!.headers).toMatchObject({ authorization: "Bearer from-env", "x-team": "a" })
+  })
+
+  it("are not needed by another server, and can be withheld from it", async () => {
+    const { server, model } = await serve(["Hi", "Hi"])
+    await eventsOf(model)
+    vi.stubEnv("OPENAI_API_KEY", "from-env")
+    await eventsOf(responsesModel({ model: "m", baseURL: server.url, apiKey: null }))
+    expect(server.requests.map(({ headers }) => headers.authorization)).toEqual([undefined, undefined])
+  })
+
+  it("are asked for by name when missing", async () => {
+    await expect(eventsOf(responsesModel({ model: "m" }))).rejects.toMatchObject({
+      info: "unauthorized",
+      message: expect.stringContaining("OPENAI_API_KEY"),
+    })
+  })
+})
+
+describe("a failure", () => {
+  const http = (status: number, error = {}, headers = {}) => ({
+    status,
+    body: { error: { message: "why", ...error } },
+    headers,
+  })
+  const fail = (code: string, message = "why") => ({ fail: { code, message } })
+  const broken = (httpStatusCode: number | null) => ({ responseStreamDisconnected: { httpStatusCode } })
+  const tooMany = { responseTooManyFailedAttempts: { httpStatusCode: 429 } }
+  const incomplete = { type: "response.incomplete", response: { incomplete_details: { reason: "why" } } }
+
+  it.each<[string, Reply, unknown, boolean, number?]>([
+    ["HTTP 400", http(400), "other", false],
+    ["HTTP 401", http(401), "unauthorized", false],
+    ["HTTP 404", http(404), "other", false],
+    ["HTTP 429 with a wait in seconds", http(429, {}, { "retry-after": "2" }), tooMany, true, 2000],
+    ["HTTP 429 with a wait in milliseconds", http(429, {}, { "retry-after-ms": "30" }), tooMany, true, 30],
+    ["HTTP 429 with a date gone by", http(429, {}, { "retry-after": new Date(0).toUTCString() }), tooMany, true, 0],
+    ["a spent quota", http(429, { code: "insufficient_quota" }), "usageLimitExceeded", false],
+    ["HTTP 500", http(500), "internalServerError", true],
+    ["HTTP 502", http(502), broken(502), true],
+    ["an overloaded server", http(503, { code: "server_is_overloaded" }), "serverOverloaded", true],
+    ["a full context", http(400, { code: "context_length_exceeded" }), "contextWindowExceeded", false],
+    [
+      "a full context, in words",
+      http(400, { message: "why: maximum context length is 8" }),
+      "contextWindowExceeded",
+      false,
+    ],
+    ["a full context, in the stream", fail("context_length_exceeded"), "contextWindowExceeded", false],
+    ["a rate limit in the stream", fail("rate_limit_exceeded", "why: try again in 1.5s."), broken(null), true, 1500],
+    ["a bad image", fail("invalid_image"), "other", false],
+    ["an error event", { event: { type: "error", code: "server_error", message: "why" } }, broken(null), true],
+    [
+      "a nested error event",
+      { event: { type: "error", error: { code: "insufficient_quota", message: "why" } } },
+      "usageLimitExceeded",
+      false,
+    ],
+    ["an incomplete response", { event: incomplete }, "other", false],
+    ["a refusal", { ...message(""), content: [{ type: "refusal", refusal: "why" }] }, "other", false],
+  ])("is sorted, with its reason, after one attempt: %s", async (_, reply, info, retryable, retryAfterMs) => {
+    const { server, model } = await serve([reply])
+    const error = await eventsOf(model).catch((error) => error)
+    expect([error._tag, error.info, error.retryable, error.retryAfterMs]).toEqual([
+      "ModelFailed",
+      info,
+      retryable,
+      retryAfterMs,
+    ])
+    expect(error.message).toContain("why")
+    expect(server.requests).toHaveLength(1)
+  })
+
+  it.each(["end", "reset"] as const)("may pass when the stream stops early (%s)", async (drop) => {
+    const { model } = await serve([["Half", { drop }]])
+    await expect(eventsOf(model)).rejects.toMatchObject({ _tag: "ModelFailed", info: broken(null), retryable: true })
+  })
+
+  it("names the cause when the server has gone", async () => {
+    const { server, model } = await serve([])
+    await server.close()
+    await expect(eventsOf(model)).rejects.toMatchObject({
+      retryable: true,
+      message: expect.stringContaining("ECONNREFUSED"),
+    })
+  })
+
+  it("comes at once for a bad option", () => {
+    expect(() => responsesModel({ model: "" })).toThrow("invalid model")
+    expect(() => responsesModel({ model: "m", baseURL: "localhost:8080" })).toThrow("invalid baseURL")
+  })
+})
