@@ -50,13 +50,15 @@ export interface ThreadStore {
    */
   create(draft: Draft): Write<Created>
   /**
-   * Like `create`, but the new thread's log is its own header after the source's history, whole or through one turn.
-   * The fork stays whole whatever happens to the source.
+   * Like `create`, but the new thread's log is its own header and then the source's history, whole or through one turn.
+   * It is no draft, and has the source's history mode whatever its header says. A legacy fork keeps the source's header
+   * as its second record, as Codex does. The fork stays whole whatever happens to the source.
    */
   fork(sourceId: ThreadId, draft: Draft, lastTurnId?: TurnId): Write<Created, ThreadNotFound | TurnNotFound>
   /**
    * Makes this the thread's one writer, under a new epoch; the present holder gets its own epoch again. Refused only
-   * while a live holder has a turn open: an idle holder is fenced, and finds out at its next commit.
+   * while a live holder has a turn open: an idle holder is fenced, and finds out at its next commit. A new epoch
+   * cancels, as `withdrawn`, and settles the waiters that belong to no turn.
    */
   acquire(threadId: ThreadId): Write<Lease, ThreadNotFound | ThreadArchived | ThreadLeased>
   /** Lets go of the thread, unless the epoch is already over. */
@@ -79,13 +81,21 @@ export interface ThreadStore {
   /**
    * Adds a whole log, header first, as a thread with no holder. Records that the thread already has, by count, are
    * passed over, so a repeated import adds only what is new. Gives the number added. A log that has meanwhile gone
-   * another way here is refused as `RolloutCorrupt`.
+   * another way here is refused as `RolloutCorrupt`. Ordinals are given anew and `history_base` is dropped, so the log
+   * must be self-contained, as `records` gives it. A long log lands in steps: after a failure, import it again. Name,
+   * archival and metadata count only for a thread that is new. Adding to a thread fences its holder, and is refused
+   * while any live holder has a turn open.
    */
   import(log: Import): Write<number, ThreadLeased>
 
   // Reading the log and its projection. Archived threads read like any other; a draft is not found.
 
-  /** Every record of the thread's history, across its segments, those that we do not understand included. */
+  /**
+   * The thread's history as one self-contained log, fit to be written to a file that Codex opens: its own header,
+   * without `history_base`, then every record across its segments, those that we do not understand included. A
+   * paginated log has no further header and is numbered from 0 without a gap. `desc` gives the same records from the
+   * last, where ordinals are not to be relied on. What is committed after the stream has started is left out.
+   */
   records(threadId: ThreadId, direction: SortDirection): Stream.Stream<RolloutRecord, ThreadNotFound | Failure>
   thread(threadId: ThreadId): Read<StoredThread, ThreadNotFound>
   turn(threadId: ThreadId, turnId: TurnId, itemsView: StoredItemsView): Read<Turn | undefined, ThreadNotFound>
@@ -102,6 +112,7 @@ export interface ThreadStore {
   activity(threadId: ThreadId): Read<Activity, ThreadNotFound>
   /** A key of one thread, or of the whole store when `threadId` is null. */
   key(threadId: ThreadId | null, key: string): Read<KeyUse | undefined>
+  /** Settled waiters too, for as long as their thread lives. */
   waiter(waiterId: WaiterId): Read<StoredWaiter | undefined>
   /** Open waiters, oldest first. One that is not durable is left out once its thread has no live holder. */
   waiters(query: WaitersQuery): Read<Page<Waiter>, InvalidCursor>
@@ -137,7 +148,7 @@ export interface KeyUse {
 }
 
 export interface Batch {
-  /** First removes this turn and all later ones from the history, as `thread/revert` does. */
+  /** First removes this turn and all later ones from the history, as `thread/revert` does. Paginated logs only. Journal and event sequence stay. */
   revertFrom?: TurnId
   /** A draft's first record is its header. The store numbers the records of a paginated log. */
   records: readonly RolloutRecord[]
@@ -147,13 +158,13 @@ export interface Batch {
 export interface JournalChanges {
   /** State that only the runtime understands, by name. Null removes an entry. */
   entries?: Readonly<Record<string, Json>>
-  /** Of this thread. */
+  /** Of this thread, and kept as long as it. A key that is taken keeps its first use. */
   key?: KeyUse
   /** The turn that is now open, or null when it has ended. */
   openTurn?: OpenTurn | null
   /** The turns that are accepted and wait for the slot, in order. */
   queuedTurnIds?: readonly TurnId[]
-  /** Cancels and settles the open turn's waiters. Each that was open makes a `waiter.resolved`, before `events`. */
+  /** Cancels and settles the waiters that have a turn id. Each that was open makes a `waiter.resolved`, before `events`. */
   cancelWaiters?: Resolution
   /** Resolved waiters whose outcome the writer has now taken into account. */
   settleWaiters?: readonly WaiterId[]
@@ -215,6 +226,7 @@ export interface Import {
 }
 
 export interface PageQuery {
+  /** Opaque, and bound to its thread and kind of listing (for threads, to the sort key). It suits either direction. */
   cursor?: string
   limit: number
   direction: SortDirection

@@ -1,0 +1,17 @@
+import type { Store } from "./contract.ts"
+import { storeOf } from "./rules/backend.ts"
+import { DEFAULT_LEASE_MS } from "./rules/options.ts"
+import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
+import { openInMemory, type Connection } from "./sqlite/connection.ts"
+
+/**
+ * Keeps threads for as long as the returned value lives. Opening it again is like a restart, and opening it twice at
+ * once like a second process.
+ */
+export function memoryStore(): Store {
+  let connection: Promise<Connection> | undefined
+  return storeOf({
+    location: "a database in memory",
+    open: async () => sqliteBackend(await (connection ??= openInMemory(STORE_SCHEMA)), DEFAULT_LEASE_MS),
+  })
+}

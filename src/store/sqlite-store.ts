@@ -1,0 +1,32 @@
+import { access } from "node:fs/promises"
+import { InvalidInput } from "../protocol/errors.ts"
+import type { Store } from "./contract.ts"
+import { storeOf } from "./rules/backend.ts"
+import { leaseMsOf, pathOf, type StoreOptions } from "./rules/options.ts"
+import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
+import { openFile } from "./sqlite/connection.ts"
+
+export interface SqliteStoreOptions extends StoreOptions {
+  /** With `"full"`, the default, a commit outlives a power cut. With `"normal"` it outlives only the process. */
+  synchronous?: "full" | "normal"
+}
+
+/** Keeps threads in one SQLite file, which several processes on one host may share. */
+export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Store {
+  const { readOnly, synchronous = "full" } = options
+  const path = pathOf("file", file)
+  const leaseMs = leaseMsOf(options)
+  if (file === ":memory:") throw new InvalidInput({ field: "file", problem: "use memoryStore() to keep no file" })
+  if (synchronous !== "full" && synchronous !== "normal") {
+    throw new InvalidInput({ field: "synchronous", problem: 'expected "full" or "normal"' })
+  }
+  return storeOf({
+    location: path,
+    readOnly,
+    async open() {
+      if (readOnly) await access(path)
+      const connection = await openFile(path, STORE_SCHEMA, synchronous)
+      return sqliteBackend(connection, leaseMs, () => connection.handle.close())
+    },
+  })
+}

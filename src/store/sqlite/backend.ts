@@ -1,0 +1,202 @@
+// A store whose log, journal and projection share one database, and so one transaction.
+import { setImmediate as nextTick } from "node:timers/promises"
+import { ThreadArchived, ThreadNotArchived, ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
+import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { RolloutRecord } from "../../protocol/rollout.ts"
+import type { DurableEvent } from "../../protocol/thread-event.ts"
+import type { SortDirection } from "../../protocol/thread.ts"
+import type { Batch, Created, Draft, Import } from "../contract.ts"
+import type { Backend } from "../rules/backend.ts"
+import { importLog } from "../rules/import-log.ts"
+import { forkHeader, goneAnotherWay, headerRecord, isPaginated, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
+import { encodeOrNull } from "../rules/stored-text.ts"
+import type { Connection, Schema } from "./connection.ts"
+import { Database } from "./database.ts"
+import { Histories } from "./histories.ts"
+import { JOURNAL_TABLES } from "./journal-schema.ts"
+import { Journal, type JournalRow } from "./journal.ts"
+import { listedThread, listPage } from "./listing.ts"
+import { LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
+import { Owner } from "./owner.ts"
+import { PROJECTION_TABLES } from "./projection-schema.ts"
+import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
+import { search } from "./search.ts"
+
+export const STORE_SCHEMA: Schema = {
+  applicationId: 0x544c4d31,
+  migrations: [JOURNAL_TABLES + LOG_TABLES + PROJECTION_TABLES],
+}
+
+/** `disconnect` is called last when the store closes. */
+export function sqliteBackend(connection: Connection, leaseMs: number, disconnect?: () => void): Backend {
+  const db = new Database(connection)
+  const owner = new Owner(db, leaseMs)
+  const journal = new Journal(db, owner)
+  const histories = new Histories(db, journal)
+
+  function withLog(threadId: ThreadId): JournalRow {
+    const row = journal.find(threadId)
+    if (!row?.materialized) throw new ThreadNotFound({ threadId })
+    return row
+  }
+
+  /** Reads from a projection that has the whole log, waiting only if it has not. */
+  function projected<A>(threadId: ThreadId, read: (projection: Projection) => A): A | Promise<A> {
+    const found = db.read(() => {
+      const projection = histories.current(withLog(threadId))
+      return projection && { value: read(projection) }
+    })
+    return found ? found.value : histories.catchUp(threadId).then(() => projected(threadId, read))
+  }
+
+  /** After a write has landed, a projection that cannot be finished now is left to the next read. */
+  const finishProjection = (threadId: ThreadId): Promise<void> => histories.catchUp(threadId).catch(() => {})
+
+  function create(draft: Draft, fill?: () => JournalRow): Created {
+    const earlier = draft.key && journal.key(null, draft.key.key)
+    if (earlier) return { earlier }
+    return { lease: { epoch: journal.acquire(fill?.() ?? journal.add(draft.header.id, draft)), path: null } }
+  }
+
+  function lengthThrough(source: JournalRow, turnId: TurnId): number | undefined {
+    let { next } = turnBounds(db, histories.finished(source), turnId)
+    if (next === undefined) return undefined
+    const before = readRecords(db, spansOf(db, source.thread, 1, next + 1), "desc")
+    if (marksTurnStart(before.next().value as RolloutRecord)) return next
+    for (const record of before) {
+      if (!leadsIntoTurn(record)) break
+      next -= 1
+    }
+    return next
+  }
+
+  async function fork(sourceId: ThreadId, draft: Draft, lastTurnId?: TurnId): Promise<Created> {
+    if (lastTurnId !== undefined) await histories.catchUp(sourceId)
+    const addFork = (): JournalRow => {
+      const source = withLog(sourceId)
+      const header = forkHeader(journal.header(source), draft.header)
+      const length = lastTurnId === undefined ? undefined : lengthThrough(source, lastTurnId)
+      const row = journal.add(header.id, { ...draft, header })
+      histories.begin(row, [headerRecord(header)], spansOf(db, source.thread, isPaginated(header) ? 1 : 0, length))
+      return row
+    }
+    const created = await db.write(() => create(draft, addFork))
+    await finishProjection(draft.header.id)
+    return created
+  }
+
+  function commit(threadId: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
+    const { revertFrom, records } = batch
+    return db.write(() => {
+      const row = journal.held(threadId, epoch)
+      if (revertFrom !== undefined) {
+        if (!row.materialized) throw new TurnNotFound({ threadId, turnId: revertFrom })
+        histories.revert(row, revertFrom)
+      }
+      if (records.length > 0 && row.materialized) histories.append(row, records)
+      else if (records.length > 0) histories.begin(row, records)
+      return journal.apply(row, batch.journal)
+    })
+  }
+
+  const setName = ({ thread }: JournalRow, name: string | null): void =>
+    void db.run("INSERT OR REPLACE INTO names VALUES (?, ?)", thread, encodeOrNull(name))
+
+  function setArchived(row: JournalRow, archived: boolean): void {
+    journal.setArchived(row, archived)
+    histories.relist(journal.require(row.id))
+  }
+
+  const importInto = (log: Import): Promise<number> =>
+    importLog(log, (header) => ({
+      existing: db.read(() => readRecords(db, spansOf(db, journal.find(header.id)?.thread ?? 0), "asc")),
+      append: (position, records) =>
+        db.write(() => {
+          const row = journal.find(header.id)
+          if (row ? position === 0 || logLength(db, row.thread) !== position : position > 0) {
+            throw goneAnotherWay(header.id, position)
+          }
+          if (row) {
+            journal.fenceIfIdle(row)
+            return histories.append(row, records)
+          }
+          const added = journal.add(header.id, { header, metadata: log.metadata, entries: {} })
+          setName(added, log.name)
+          journal.setArchived(added, log.archived)
+          histories.begin(journal.require(header.id), records)
+        }),
+    }))
+
+  async function* records(threadId: ThreadId, direction: SortDirection): AsyncGenerator<RolloutRecord[]> {
+    const spans = db.read(() => spansOf(db, withLog(threadId).thread))
+    for (const batch of readSpans(db, spans, direction)) {
+      yield batch
+      await nextTick()
+    }
+  }
+
+  return {
+    create: (draft) => db.write(() => create(draft)),
+    fork,
+    acquire: (threadId) =>
+      db.write(() => {
+        const row = journal.require(threadId)
+        if (row.archived) throw new ThreadArchived({ threadId })
+        return { epoch: journal.acquire(row), path: null }
+      }),
+    release: (threadId, epoch) => db.write(() => journal.release(threadId, epoch)),
+    commit,
+    resolveWaiter: (waiterId, resolution) => db.write(() => journal.resolveWaiter(waiterId, resolution)),
+    rename: (threadId, name) =>
+      db.write(() => {
+        const row = journal.require(threadId)
+        setName(row, name)
+        if (row.materialized) histories.relist(row)
+      }),
+    archive: (threadId) =>
+      db.write(() => {
+        const row = withLog(threadId)
+        journal.fence(row)
+        setArchived(row, true)
+      }),
+    unarchive: (threadId) =>
+      db.write(() => {
+        const row = journal.find(threadId)
+        if (!row?.archived) throw new ThreadNotArchived({ threadId })
+        setArchived(row, false)
+      }),
+    delete: (threadId) =>
+      db.write(() => {
+        const row = journal.require(threadId)
+        journal.fence(row)
+        histories.remove(row)
+        journal.remove(row)
+      }),
+    import: importInto,
+
+    records,
+    thread: (threadId) => projected(threadId, () => listedThread(db, threadId)!),
+    turn: (threadId, turnId, view) => projected(threadId, (projection) => readTurn(db, projection, turnId, view)),
+    turns: (threadId, query) => projected(threadId, (projection) => readTurns(db, projection, query)),
+    items: (threadId, query) => projected(threadId, (projection) => readItems(db, projection, query)),
+    list: (query) => db.read(() => listPage(db, query)),
+    async search(text, query) {
+      for (const threadId of db.read(() => histories.lagging())) await histories.catchUp(threadId)
+      return search(db, text, query)
+    },
+
+    journal: (threadId) => db.read(() => journal.stored(journal.require(threadId))),
+    activity: (threadId) => db.read(() => journal.activity(journal.require(threadId))),
+    key: (threadId, key) => db.read(() => journal.key(threadId, key)),
+    waiter: (waiterId) => db.read(() => journal.waiter(waiterId)),
+    waiters: (query) => db.read(() => journal.waiters(query)),
+    events: (threadId, query) => db.read(() => journal.events(threadId, journal.require(threadId), query)),
+    due: (query) => db.read(() => journal.due(query)),
+    revision: () => db.revision(),
+
+    async close() {
+      await owner.retire()
+      disconnect?.()
+    },
+  }
+}

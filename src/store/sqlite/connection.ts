@@ -1,0 +1,102 @@
+// Opens a SQLite database and brings its schema up to date. A file that is not ours is refused before any write.
+import { mkdir } from "node:fs/promises"
+import { dirname } from "node:path"
+import { setTimeout as sleep } from "node:timers/promises"
+import type Sqlite from "better-sqlite3"
+
+export interface Schema {
+  /** Marks the file as this kind of database. */
+  applicationId: number
+  /** The Nth takes the schema from version N to N + 1. A released one never changes. */
+  migrations: readonly string[]
+}
+
+export type Synchronous = "full" | "normal"
+
+/** How long another process may keep the database locked before an operation fails. */
+export const BUSY_TIMEOUT_MS = 10_000
+
+export const hasCode = (error: unknown, prefix: string): boolean =>
+  error instanceof Error && "code" in error && String(error.code).startsWith(prefix)
+
+/** One connection, with each statement prepared once. */
+export class Connection {
+  /** Write transactions so far, which SQLite's `data_version` does not count. */
+  commits = 0
+  readonly handle: Sqlite.Database
+  readonly #statements = new Map<string, Sqlite.Statement>()
+
+  constructor(handle: Sqlite.Database) {
+    this.handle = handle
+  }
+
+  statement(sql: string): Sqlite.Statement {
+    let statement = this.#statements.get(sql)
+    if (!statement) this.#statements.set(sql, (statement = this.handle.prepare(sql)))
+    return statement
+  }
+}
+
+export async function connect(file: string, options: Sqlite.Options = {}): Promise<Connection> {
+  const { default: Driver } = await import("better-sqlite3")
+  return new Connection(new Driver(file, { timeout: BUSY_TIMEOUT_MS, ...options }))
+}
+
+export async function openInMemory(schema: Schema): Promise<Connection> {
+  const connection = await connect(":memory:")
+  migrate(connection.handle, schema)
+  return connection
+}
+
+export async function openFile(file: string, schema: Schema, synchronous: Synchronous): Promise<Connection> {
+  await mkdir(dirname(file), { recursive: true })
+  const connection = await connect(file)
+  const { handle } = connection
+  try {
+    const version = handle.transaction(() => versionOf(handle, schema))()
+    await switchToWal(handle)
+    handle.pragma(`synchronous = ${synchronous === "normal" ? "NORMAL" : "FULL"}`)
+    handle.pragma("temp_store = MEMORY")
+    handle.pragma(`journal_size_limit = ${64 << 20}`)
+    if (version < schema.migrations.length) migrate(handle, schema)
+    return connection
+  } catch (error) {
+    handle.close()
+    throw error
+  }
+}
+
+export function versionOf(handle: Sqlite.Database, schema: Schema): number {
+  const applicationId = handle.pragma("application_id", { simple: true })
+  const version = handle.pragma("user_version", { simple: true }) as number
+  const isBlank = applicationId === 0 && version === 0 && !handle.prepare("SELECT 1 FROM sqlite_schema").get()
+  if (!isBlank && applicationId !== schema.applicationId) throw new Error("it is a database of another kind")
+  if (version > schema.migrations.length) {
+    throw new Error(
+      `a newer Threadloom wrote it (schema version ${version}; this one reads up to ${schema.migrations.length})`,
+    )
+  }
+  return version
+}
+
+/** When two processes make the switch together, SQLite fails one of them without waiting. */
+async function switchToWal(handle: Sqlite.Database): Promise<void> {
+  for (const deadline = Date.now() + BUSY_TIMEOUT_MS; ; await sleep(5)) {
+    try {
+      handle.pragma("journal_mode = WAL")
+      return
+    } catch (error) {
+      if (!hasCode(error, "SQLITE_BUSY") || Date.now() > deadline) throw error
+    }
+  }
+}
+
+function migrate(handle: Sqlite.Database, schema: Schema): void {
+  const upgrade = handle.transaction(() => {
+    // Read again under the lock: another process may have got here first.
+    for (const migration of schema.migrations.slice(versionOf(handle, schema))) handle.exec(migration)
+    handle.pragma(`application_id = ${schema.applicationId}`)
+    handle.pragma(`user_version = ${schema.migrations.length}`)
+  })
+  upgrade.immediate()
+}

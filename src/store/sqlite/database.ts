@@ -1,0 +1,162 @@
+// One writer's use of a connection: reads from a snapshot, and writes that share a transaction and its fsync.
+import { BUSY_TIMEOUT_MS, hasCode, type Connection } from "./connection.ts"
+
+/** A group is cut off after this long, so that the event loop gets its turn. */
+const GROUP_MS = 10
+const LOCK_RETRY_MS = 2
+
+interface Write {
+  work: () => unknown
+  queuedAtMs: number
+  /** Set once a group that it was in has failed as a whole, so that it fails only for its own sake. */
+  alone: boolean
+  resolve: (value: unknown) => void
+  reject: (error: unknown) => void
+}
+
+export class Database {
+  readonly #connection: Connection
+  readonly #queue: Write[] = []
+  #ownCommits = 0
+  #closed = false
+
+  constructor(connection: Connection) {
+    this.#connection = connection
+  }
+
+  get isWriting(): boolean {
+    return this.#queue.length > 0
+  }
+
+  get<Row>(sql: string, ...values: unknown[]): Row | undefined {
+    return this.#connection.statement(sql).get(...values) as Row | undefined
+  }
+
+  all<Row>(sql: string, ...values: unknown[]): Row[] {
+    return this.#connection.statement(sql).all(...values) as Row[]
+  }
+
+  /** Rows one at a time. No other statement may write until the loop is left. */
+  each<Row>(sql: string, ...values: unknown[]): IterableIterator<Row> {
+    return this.#connection.statement(sql).iterate(...values) as IterableIterator<Row>
+  }
+
+  /** Gives the number of rows changed. */
+  run(sql: string, ...values: unknown[]): number {
+    return this.#connection.statement(sql).run(...values).changes
+  }
+
+  /** Gives the new row's id. */
+  insert(sql: string, ...values: unknown[]): number {
+    return Number(this.#connection.statement(sql).run(...values).lastInsertRowid)
+  }
+
+  /** Runs `work` on one snapshot. It blocks no writer. */
+  read<A>(work: () => A): A {
+    if (this.#closed) throw new Error("it is closed")
+    if (this.#connection.handle.inTransaction) return work()
+    this.run("BEGIN")
+    try {
+      return work()
+    } finally {
+      this.#rollBack()
+    }
+  }
+
+  /**
+   * Runs `work` all or nothing, after the writes that came before it, and resolves once it is committed. It may be run
+   * again after a rollback, so whatever it does outside the database must bear repeating.
+   */
+  write<A>(work: () => A): Promise<A> {
+    return new Promise<unknown>((resolve, reject) => {
+      if (this.#closed) throw new Error("it is closed")
+      const length = this.#queue.push({ work, queuedAtMs: performance.now(), alone: false, resolve, reject })
+      if (length === 1) setImmediate(this.#flush)
+    }) as Promise<A>
+  }
+
+  /** Changes whenever another writer commits. */
+  revision(): number {
+    const { data_version } = this.read(() => this.get<{ data_version: number }>("PRAGMA data_version"))!
+    return data_version + this.#connection.commits - this.#ownCommits
+  }
+
+  /** Takes no more work, and waits for the writes that are queued. */
+  async close(): Promise<void> {
+    const last = this.isWriting ? this.write(() => {}) : undefined
+    this.#closed = true
+    await last?.catch(() => {})
+  }
+
+  readonly #flush = (): void => {
+    try {
+      this.#lock()
+    } catch (error) {
+      const isBusy = hasCode(error, "SQLITE_BUSY")
+      const overdueMs = performance.now() - BUSY_TIMEOUT_MS
+      while (this.#queue[0] && (!isBusy || this.#queue[0].queuedAtMs < overdueMs)) this.#queue.shift()!.reject(error)
+      if (this.#queue.length > 0) setTimeout(this.#flush, LOCK_RETRY_MS)
+      return
+    }
+    this.#commitGroup()
+    if (this.#queue.length > 0) setImmediate(this.#flush)
+  }
+
+  /** SQLite's own wait for the lock would block the event loop, so it is switched off here. */
+  #lock(): void {
+    const { handle } = this.#connection
+    try {
+      handle.exec("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
+    } finally {
+      handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
+    }
+  }
+
+  #commitGroup(): void {
+    const queue = this.#queue
+    const outcomes: (() => void)[] = []
+    const isLone = queue.length === 1 || queue[0]!.alone
+    const endMs = performance.now() + GROUP_MS
+    let taken = 0
+    try {
+      do {
+        const write = queue[taken++]!
+        outcomes.push(isLone ? succeed(write) : this.#attempt(write))
+      } while (!isLone && taken < queue.length && performance.now() < endMs)
+      this.run("COMMIT")
+    } catch (error) {
+      this.#rollBack()
+      if (taken === 1) queue.shift()!.reject(error)
+      else for (const write of queue.slice(0, taken)) write.alone = true
+      return
+    }
+    this.#connection.commits++
+    this.#ownCommits++
+    queue.splice(0, taken)
+    for (const tell of outcomes) tell()
+  }
+
+  #attempt(write: Write): () => void {
+    this.run("SAVEPOINT write")
+    try {
+      const outcome = succeed(write)
+      this.run("RELEASE write")
+      return outcome
+    } catch (error) {
+      // A full disk or an I/O error may have ended the whole transaction.
+      if (!this.#connection.handle.inTransaction) throw error
+      this.run("ROLLBACK TO write")
+      this.run("RELEASE write")
+      return () => write.reject(error)
+    }
+  }
+
+  #rollBack(): void {
+    if (this.#connection.handle.inTransaction) this.run("ROLLBACK")
+  }
+}
+
+function succeed(write: Write): () => void {
+  const value = write.work()
+  return () => write.resolve(value)
+}

@@ -1,0 +1,123 @@
+// Keeps each thread's projection and listing in step with its log. An append changes all three together. After a fork,
+// a revert or a change of the reducer, a long log is projected again in slices, and reads of that thread wait for it.
+import { PROJECTION_VERSION } from "../../history/projection.ts"
+import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { RolloutRecord } from "../../protocol/rollout.ts"
+import type { ThreadSummary } from "../../protocol/thread.ts"
+import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
+import { decodeOrNull } from "../rules/stored-text.ts"
+import type { Database } from "./database.ts"
+import type { Journal, JournalRow } from "./journal.ts"
+import { listThread, unlistThread } from "./listing.ts"
+import { appendRecords, cutLog, logLength, readSpans, shareSpans, spansOf, type Span } from "./log.ts"
+import { dropProjection, findProjection, projectedSummary, turnBounds, type Projection } from "./projection.ts"
+import { Projector } from "./projector.ts"
+
+const SLICE_MS = 15
+
+export class Histories {
+  readonly #db: Database
+  readonly #journal: Journal
+
+  constructor(db: Database, journal: Journal) {
+    this.#db = db
+    this.#journal = journal
+  }
+
+  /** Gives a draft its first records, and after them what a fork shares with its source. */
+  begin(row: JournalRow, records: readonly RolloutRecord[], shared: readonly Span[] = []): void {
+    const header = ownHeaderOf(records[0], row.id)
+    this.#journal.markMaterialized(row, header)
+    appendRecords(this.#db, row.thread, isPaginated(header) ? records.map(numbered) : records)
+    shareSpans(this.#db, row.thread, shared)
+    const projector = Projector.start(this.#db, row.id, header)
+    this.#advance(row, projector, shared.length > 0 ? SLICE_MS : Infinity)
+    this.#list(row, projectedSummary(this.#db, projector.projection))
+  }
+
+  append(row: JournalRow, unnumbered: readonly RolloutRecord[]): void {
+    const length = logLength(this.#db, row.thread)
+    const records = row.paginated ? unnumbered.map((record, index) => numbered(record, length + index)) : unnumbered
+    appendRecords(this.#db, row.thread, records)
+    const projector = Projector.resume(this.#db, row.id)
+    if (projector?.reached !== length) return
+    records.forEach((record, index) => projector.take(record, length + index))
+    const summary = projector.save(length + records.length)
+    if (summary) this.#list(row, summary)
+  }
+
+  revert(row: JournalRow, turnId: TurnId): void {
+    if (!row.paginated) throw new Error("a legacy log cannot be reverted")
+    cutLog(this.#db, row.thread, turnBounds(this.#db, this.finished(row), turnId).start)
+    dropProjection(this.#db, row.id)
+    this.#projectSlice(row, SLICE_MS)
+  }
+
+  remove(row: JournalRow): void {
+    cutLog(this.#db, row.thread, 0)
+    dropProjection(this.#db, row.id)
+    unlistThread(this.#db, row.id)
+  }
+
+  /** For when the thread's name or archival has changed. */
+  relist(row: JournalRow): void {
+    this.#list(row, projectedSummary(this.#db, this.finished(row).projection))
+  }
+
+  /** The thread's projection, if it has the whole log. */
+  current(row: JournalRow): Projection | undefined {
+    const projection = findProjection(this.#db, row.id)
+    return projection?.reached === logLength(this.#db, row.thread) ? projection : undefined
+  }
+
+  /** Inside a write: finishes the projection at once. Call `catchUp` first wherever the write may wait. */
+  finished(row: JournalRow): Projection {
+    if (!this.current(row)) this.#projectSlice(row, Infinity)
+    return findProjection(this.#db, row.id)!
+  }
+
+  async catchUp(threadId: ThreadId): Promise<void> {
+    const behind = (): JournalRow | undefined => {
+      const row = this.#journal.find(threadId)
+      return row?.materialized && !this.current(row) ? row : undefined
+    }
+    while (this.#db.read(behind)) {
+      await this.#db.write(() => {
+        const row = behind()
+        if (row) this.#projectSlice(row, SLICE_MS)
+      })
+    }
+  }
+
+  /** The threads whose projection lacks part of their log. */
+  lagging(): ThreadId[] {
+    const sql = `SELECT id FROM activity a JOIN projections USING (id) WHERE version != ? OR reached !=
+                 (SELECT start + stop - first FROM spans WHERE thread = a.thread ORDER BY start DESC LIMIT 1)`
+    return this.#db.all<{ id: ThreadId }>(sql, PROJECTION_VERSION).map(({ id }) => id)
+  }
+
+  /** The listing keeps the old summary until the new one is whole. */
+  #projectSlice(row: JournalRow, sliceMs: number): void {
+    const projector = Projector.resume(this.#db, row.id) ?? Projector.start(this.#db, row.id, this.#journal.header(row))
+    if (this.#advance(row, projector, sliceMs)) this.#list(row, projectedSummary(this.#db, projector.projection))
+  }
+
+  /** Tells whether it came to the end of the log. */
+  #advance({ thread }: JournalRow, projector: Projector, sliceMs: number): boolean {
+    const endMs = performance.now() + sliceMs
+    let position = projector.reached
+    for (const batch of readSpans(this.#db, spansOf(this.#db, thread, position), "asc")) {
+      for (const record of batch) projector.take(record, position++)
+      if (performance.now() > endMs) break
+    }
+    projector.save(position)
+    return position === logLength(this.#db, thread)
+  }
+
+  #list({ thread, id, archived }: JournalRow, summary: ThreadSummary): void {
+    const given = this.#db.get<{ name: string | null }>("SELECT name FROM names WHERE thread = ?", thread)
+    const name = decodeOrNull<string>(given?.name ?? null) ?? summary.name
+    const metadata = this.#journal.metadata(id)
+    listThread(this.#db, id, { ...summary, name, path: null, archived: archived === 1, metadata })
+  }
+}

@@ -1,0 +1,76 @@
+export const JOURNAL_TABLES = `
+CREATE TABLE owners (id TEXT PRIMARY KEY, process TEXT NOT NULL, expires_at_ms INTEGER NOT NULL) WITHOUT ROWID;
+
+-- What never changes is kept apart from the small row that most commits rewrite.
+CREATE TABLE threads (
+  thread INTEGER PRIMARY KEY,
+  id TEXT NOT NULL UNIQUE,
+  metadata TEXT NOT NULL,
+  header TEXT NOT NULL
+);
+
+CREATE TABLE activity (
+  thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE,
+  id TEXT NOT NULL UNIQUE,
+  materialized INTEGER NOT NULL DEFAULT 0,
+  paginated INTEGER NOT NULL DEFAULT 0,
+  archived INTEGER NOT NULL DEFAULT 0,
+  owner TEXT,
+  epoch INTEGER NOT NULL DEFAULT 0,
+  open_turn TEXT,
+  queued_turns TEXT NOT NULL DEFAULT '[]',
+  last_sequence INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX activity_by_owner ON activity (owner) WHERE owner IS NOT NULL;
+
+-- Threads with a turn to run or to end, and no durable waiter open.
+CREATE TABLE unfinished (
+  continues INTEGER NOT NULL,
+  id TEXT NOT NULL,
+  PRIMARY KEY (continues, id)
+) WITHOUT ROWID;
+
+CREATE TABLE entries (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (thread, name)
+);
+
+-- A key of the whole store has scope 0, and lives as long as the thread that it made.
+CREATE TABLE keys (
+  scope INTEGER NOT NULL,
+  key TEXT NOT NULL,
+  thread INTEGER NOT NULL,
+  use TEXT NOT NULL,
+  PRIMARY KEY (scope, key)
+) WITHOUT ROWID;
+CREATE INDEX store_keys_by_thread ON keys (thread) WHERE scope = 0;
+
+CREATE TABLE waiters (
+  waiter INTEGER PRIMARY KEY,
+  id TEXT NOT NULL UNIQUE,
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  kind TEXT NOT NULL,
+  in_turn INTEGER NOT NULL,
+  durable INTEGER NOT NULL,
+  created_at_ms INTEGER NOT NULL,
+  deadline_at_ms INTEGER,
+  state TEXT NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'resolved', 'settled')),
+  resolution TEXT,
+  body TEXT NOT NULL
+);
+CREATE INDEX waiters_by_thread ON waiters (thread, state);
+CREATE INDEX open_waiters ON waiters (created_at_ms, id) WHERE state = 'open';
+CREATE INDEX expiring_waiters ON waiters (deadline_at_ms) WHERE state = 'open' AND deadline_at_ms IS NOT NULL;
+CREATE INDEX resolved_waiters ON waiters (thread) WHERE state = 'resolved';
+
+CREATE TABLE events (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  sequence INTEGER NOT NULL,
+  turn TEXT,
+  body TEXT NOT NULL,
+  PRIMARY KEY (thread, sequence)
+);
+CREATE INDEX events_by_turn ON events (thread, turn, sequence);
+`

@@ -1,0 +1,103 @@
+// Reads a thread's turns and items. Each page is one range of one index, wherever it lies in the history.
+import { PROJECTION_VERSION, type TurnRow } from "../../history/projection.ts"
+import { TurnNotFound } from "../../protocol/errors.ts"
+import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { ThreadItem } from "../../protocol/thread-item.ts"
+import type { ThreadSummary, Turn, TwoWayPage } from "../../protocol/thread.ts"
+import type { ItemsQuery, StoredItemsView, TurnItemEntry, TurnsQuery } from "../contract.ts"
+import { pageOf, rangeOf, type Place } from "../rules/page-cursor.ts"
+import { decode, encode } from "../rules/stored-text.ts"
+import type { Database } from "./database.ts"
+
+export interface Projection {
+  projection: number
+  id: ThreadId
+  reached: number
+  state: string
+}
+
+/** Rows of another version count as none. */
+export const findProjection = (db: Database, threadId: ThreadId): Projection | undefined =>
+  db.get<Projection>("SELECT * FROM projections WHERE id = ? AND version = ?", threadId, PROJECTION_VERSION)
+
+export function dropProjection(db: Database, threadId: ThreadId): void {
+  db.run("DELETE FROM projections WHERE id = ?", threadId)
+}
+
+export const projectedSummary = (db: Database, projection: number): ThreadSummary =>
+  decode(db.get<{ body: string }>("SELECT body FROM projected_summaries WHERE projection = ?", projection)!.body)
+
+export function turnById(
+  db: Database,
+  projection: number,
+  id: TurnId,
+): { turn: TurnRow; start: number | null } | undefined {
+  const sql =
+    "SELECT body, start FROM turns INDEXED BY turns_by_id WHERE projection = ? AND id = ? ORDER BY key LIMIT 1"
+  const row = db.get<{ body: string; start: number | null }>(sql, projection, encode(id))
+  return row && { turn: decode(row.body), start: row.start }
+}
+
+/** Where in the log a turn starts, and where the next one does. */
+export function turnBounds(
+  db: Database,
+  { projection, id }: Projection,
+  turnId: TurnId,
+): { start: number; next?: number } {
+  const found = turnById(db, projection, turnId)
+  if (found?.start == null) throw new TurnNotFound({ threadId: id, turnId })
+  const sql = "SELECT start FROM turns WHERE projection = ? AND position > ? ORDER BY position LIMIT 1"
+  return { start: found.start, next: db.get<{ start: number }>(sql, projection, found.turn.position)?.start }
+}
+
+export function readTurn(
+  db: Database,
+  { projection }: Projection,
+  turnId: TurnId,
+  view: StoredItemsView,
+): Turn | undefined {
+  const found = turnById(db, projection, turnId)
+  return found?.start == null ? undefined : toTurn(db, projection, found.turn, view)
+}
+
+export function readTurns(db: Database, { projection, id }: Projection, query: TurnsQuery): TwoWayPage<Turn> {
+  const listing = `turns ${id}`
+  const range = rangeOf(listing, query)
+  const rows = db.all<Place & { body: string }>(
+    `SELECT position AS rank, 0 AS tie, body FROM turns INDEXED BY turns_in_order
+     WHERE projection = ? AND position ${range.operator} ? ORDER BY position ${range.order} LIMIT ?`,
+    projection,
+    range.from.rank,
+    range.count,
+  )
+  return pageOf(listing, range, rows, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
+}
+
+export function readItems(db: Database, { projection, id }: Projection, query: ItemsQuery): TwoWayPage<TurnItemEntry> {
+  const listing = `items ${id}`
+  const range = rangeOf(listing, query)
+  const { operator, order } = range
+  const selection =
+    query.turnId === undefined
+      ? `(section, i.position) ${operator} (:rank, :tie) ORDER BY section ${order}, i.position ${order}`
+      : `turn_key = :turnKey AND i.position ${operator} :tie ORDER BY i.position ${order}`
+  const turnKey = query.turnId === undefined ? null : (turnById(db, projection, query.turnId)?.turn.key ?? null)
+  const rows = db.all<Place & { turnId: string; body: string }>(
+    `SELECT section AS rank, i.position AS tie, t.id AS turnId, i.body
+     FROM items i CROSS JOIN turns t ON t.projection = i.projection AND t.key = turn_key
+     WHERE i.projection = :projection AND ${selection} LIMIT :count`,
+    { projection, turnKey, ...range.from, count: range.count },
+  )
+  return pageOf(listing, range, rows, (row) => ({ turnId: decode(row.turnId), item: decode(row.body) }))
+}
+
+function toTurn(db: Database, projection: number, row: TurnRow, itemsView: StoredItemsView): Turn {
+  const { id, status, error, startedAt, completedAt, durationMs } = row
+  const keys = itemsView === "summary" ? [row.userItemKey, row.agentItemKey].filter((key) => key !== null) : []
+  const items = keys.flatMap((key) => {
+    const sql = "SELECT body FROM items WHERE projection = ? AND turn_key = ? AND key = ?"
+    const item = db.get<{ body: string }>(sql, projection, row.key, encode(key))
+    return item ? [decode<ThreadItem>(item.body)] : []
+  })
+  return { id, items, itemsView, status, error, startedAt, completedAt, durationMs }
+}

@@ -1,0 +1,75 @@
+// Search over names and messages. No commit waits for the full-text index: a search first brings it up to date.
+import { setImmediate as nextTick } from "node:timers/promises"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { TwoWayPage } from "../../protocol/thread.ts"
+import type { ListQuery, SearchHit, StoredThread } from "../contract.ts"
+import { pageOf, rangeOf, type Place, type Range } from "../rules/page-cursor.ts"
+import { decode, decodeOrNull } from "../rules/stored-text.ts"
+import { fold, snippetOf } from "../rules/text-match.ts"
+import type { Database } from "./database.ts"
+import { listedRows, listingName, type Candidates } from "./listing.ts"
+
+const SLICE_MS = 15
+/** A longer text is looked up by its beginning, and then compared whole. */
+const LOOKUP_CHARACTERS = 64
+
+export async function search(db: Database, text: string, query: ListQuery): Promise<TwoWayPage<SearchHit>> {
+  const wanted = rangeOf(listingName(query), query)
+  const folded = fold(text)
+  const candidates = await candidatesFor(db, folded)
+  const hits: (Place & { hit: SearchHit })[] = []
+  let range: Range = wanted
+  while (hits.length < wanted.count) {
+    const rows = db.read(() => listedRows(db, query, range, candidates))
+    for (const { rank, tie, body } of rows) {
+      const thread = decode<StoredThread>(body)
+      const snippet = db.read(() => snippetIn(db, tie, folded)) ?? snippetOf(thread.name ?? "", folded)
+      if (snippet !== undefined && hits.push({ rank, tie, hit: { thread, snippet } }) === wanted.count) break
+      await nextTick()
+    }
+    if (rows.length < range.count) break
+    const { rank, tie } = rows.at(-1)!
+    range = { ...range, from: { rank, tie }, operator: range.order === "ASC" ? ">" : "<" }
+  }
+  return pageOf(listingName(query), wanted, hits, ({ hit }) => hit)
+}
+
+/** The index knows runs of three characters, so for a shorter text every thread is a candidate. */
+async function candidatesFor(db: Database, folded: string): Promise<Candidates | undefined> {
+  const characters = Array.from(folded.slice(0, 2 * LOOKUP_CHARACTERS)).slice(0, LOOKUP_CHARACTERS)
+  if (characters.length < 3) return undefined
+  while (db.read(() => nextToIndex(db))) await db.write(() => indexSome(db))
+  const rows = db.read(() =>
+    db.all<{ id: ThreadId }>(
+      `SELECT id FROM projections WHERE projection IN (
+         SELECT projection FROM search_index CROSS JOIN items ON item = search_index.rowid WHERE search_index MATCH ?)`,
+      `"${characters.join("").replaceAll('"', '""')}"`,
+    ),
+  )
+  return { ids: rows.map(({ id }) => id), inName: folded }
+}
+
+const nextToIndex = (db: Database): { item: number; text: string | null } | undefined =>
+  db.get("SELECT item, text FROM items INDEXED BY items_to_index WHERE indexed = 0 LIMIT 1")
+
+function indexSome(db: Database): void {
+  const endMs = performance.now() + SLICE_MS
+  for (let row = nextToIndex(db); row; row = performance.now() < endMs ? nextToIndex(db) : undefined) {
+    const text = fold(decodeOrNull<string>(row.text) ?? "")
+    db.run("INSERT OR REPLACE INTO search_index (rowid, text) VALUES (?, ?)", BigInt(row.item), text)
+    db.run("UPDATE items SET indexed = 1 WHERE item = ?", row.item)
+  }
+}
+
+function snippetIn(db: Database, threadId: ThreadId, folded: string): string | undefined {
+  const messages = db.each<{ text: string }>(
+    `SELECT text FROM items WHERE projection = (SELECT projection FROM projections WHERE id = ?) AND text IS NOT NULL
+     ORDER BY section, position`,
+    threadId,
+  )
+  for (const { text } of messages) {
+    const snippet = snippetOf(decode(text), folded)
+    if (snippet !== undefined) return snippet
+  }
+  return undefined
+}
