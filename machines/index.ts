@@ -1,1 +1,6 @@
-export {}
+export { activeTurnMachine } from "./active-turn.ts"
+export { runningTaskMachine } from "./running-task.ts"
+export { threadManagerMachine } from "./thread-manager.ts"
+export { threadMachine } from "./thread.ts"
+export { turnStateMachine } from "./turn-state.ts"
+export { waiterMachine } from "./waiter.ts"

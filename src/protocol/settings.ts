@@ -12,6 +12,8 @@ export interface DynamicTool {
   inputSchema: JsonObject
   /** Hidden from the model until it finds the tool by searching. */
   deferLoading?: boolean
+  /** How long the client has to answer a call. Default: no limit. */
+  timeoutMs?: number
 }
 
 /** The settings that are read again before each model request of a turn. */

@@ -37,6 +37,8 @@ export type LiveEventBody =
   | { type: "status.changed"; turnId: null; status: ThreadStatus }
   /** `index` is the part of a reasoning item that grows, and 0 for the other kinds. */
   | { type: "item.delta"; turnId: TurnId; itemId: string; kind: DeltaKind; index: number; delta: string }
+  /** Something went wrong that the turn can do without, such as an MCP server that did not start. */
+  | { type: "warning"; turnId: TurnId; message: string }
   | { type: "error"; turnId: TurnId; error: TurnError; willRetry: boolean }
 
 export type LiveEvent = LiveEventBody & { threadId: ThreadId; cursor?: undefined }

@@ -93,6 +93,8 @@ export interface SkippedLines {
 
 export interface Thread extends ThreadSummary {
   sessionId: SessionId
+  /** The turn that spawned this sub-agent. Only `read` gives it. */
+  parentTurnId?: TurnId
   ephemeral: boolean
   status: ThreadStatus
   path: string | null

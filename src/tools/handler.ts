@@ -5,7 +5,7 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import type { PlanStep } from "../protocol/thread-event.ts"
-import type { Metadata } from "../protocol/thread.ts"
+import type { AgentStatus, Metadata } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Answer, Answers, WaiterRequest } from "../protocol/waiter.ts"
 
@@ -113,8 +113,24 @@ export interface ToolSourceHost {
   readonly cwd: string
   /** Aborts when the thread is unloaded. */
   readonly signal: AbortSignal
+  readonly agents: AgentControl
   /** Asks while no call is running. */
   ask: ToolInvocation["ask"]
+}
+
+/** What a thread may do with its sub-agents. `spawn` and `send` are safe to repeat for one invocation. */
+export interface AgentControl {
+  /** 0 for a root thread. */
+  readonly depth: number
+  readonly parentId: ThreadId | null
+  /** The sub-agents that are not closed. */
+  children(): ThreadId[]
+  /** The id that `spawn` gives this invocation. */
+  idFor(invocation: ToolInvocation): ThreadId
+  spawn(invocation: ToolInvocation, message: string): Promise<ThreadId>
+  send(invocation: ToolInvocation, to: ThreadId, message: string): Promise<void>
+  status(id: ThreadId): Promise<AgentStatus>
+  close(id: ThreadId): Promise<void>
 }
 
 export interface OpenTools {

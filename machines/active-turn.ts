@@ -1,0 +1,211 @@
+import { assign, sendParent, sendTo, setup } from "xstate"
+import { turnErrorOf } from "../src/history/turn-error.ts"
+import type { ThreadId, TurnId } from "../src/protocol/ids.ts"
+import type { TurnSubmission } from "../src/protocol/op.ts"
+import type { TurnEnd, TurnPlan, TurnProgress } from "../src/protocol/open-turn.ts"
+import { port } from "./port.ts"
+import { runningTaskMachine, type TaskOutcome, type TaskRun } from "./running-task.ts"
+import {
+  turnStateMachine,
+  type Steer,
+  type SteerSettled,
+  type TurnReport,
+  type TurnStateActor,
+} from "./turn-state.ts"
+import { waitersOf, type WaiterResolved } from "./waiter.ts"
+
+export type TurnOpening =
+  /** `queue` is what is left of the queue, when the turn comes out of it. */
+  | { type: "new"; submission: TurnSubmission; queue?: TurnId[] }
+  | { type: "continued"; attempts: number }
+
+export interface TurnStart {
+  threadId: ThreadId
+  plan: TurnPlan
+  opening: TurnOpening
+  progress: TurnProgress
+  /** Whether the turn goes on in a later runtime if this one stops. */
+  continues: boolean
+}
+
+/** `halted` is the runtime closing: a turn that can go on elsewhere is left open. */
+export type TurnAbort = { type: "turn.abort"; reason: "interrupted" | "replaced" | "halted" }
+export type TurnNews = { type: "turn.started" } | { type: "turn.parked" } | { type: "turn.unparked" } | SteerSettled
+
+export type TurnExit =
+  | { type: "ended"; end: TurnEnd; lastMessage: string | null }
+  | { type: "unrecorded"; end: TurnEnd }
+  | { type: "unstarted"; error: unknown }
+  | { type: "suspended" }
+
+interface ActiveTurnContext {
+  start: TurnStart
+  turnState: TurnStateActor
+  outcome: TaskOutcome | null
+  abortReason: TurnAbort["reason"] | null
+  storeError: unknown
+  lastMessage: string | null
+}
+
+function endOf({ start, outcome, abortReason }: ActiveTurnContext): TurnEnd {
+  const { turnId } = start.plan.context
+  if (abortReason) return { turnId, status: "interrupted", reason: abortReason === "replaced" ? "replaced" : "interrupted" }
+  if (outcome?.type === "failed") return { turnId, status: "failed", error: turnErrorOf(outcome.error) }
+  return { turnId, status: "completed" }
+}
+
+/** A turn whose end cannot be stored has failed, for that reason unless it already had one. */
+function unrecordedEndOf(context: ActiveTurnContext): TurnEnd {
+  const end = endOf(context)
+  return end.status === "failed" ? end : { turnId: end.turnId, status: "failed", error: turnErrorOf(context.storeError) }
+}
+
+const runOf = ({ context: { start, turnState } }: { context: ActiveTurnContext }): TaskRun => ({
+  threadId: start.threadId,
+  plan: start.plan,
+  turnState,
+})
+
+export const activeTurnMachine = setup({
+  types: {} as {
+    input: TurnStart
+    context: ActiveTurnContext
+    events: TurnAbort | Steer | SteerSettled | TurnReport | WaiterResolved
+    output: TurnExit
+  },
+  actors: {
+    turnState: turnStateMachine,
+    runningTask: runningTaskMachine,
+    recordStart: port<void, TurnStart>("recordStart"),
+    runAbortHook: port<void, TaskRun>("runAbortHook"),
+    /** Gives the turn's last agent message. */
+    recordEnd: port<string | null, { threadId: ThreadId; end: TurnEnd }>("recordEnd"),
+    recordSuspension: port<void, { threadId: ThreadId }>("recordSuspension"),
+  },
+  delays: { grace: 1000 },
+  guards: {
+    wasCancelled: ({ event }) => event.type === "turn.report" && event.wasCancelled,
+    hasAnswers: ({ event }) => event.type === "turn.report" && event.hasAnswers,
+    hasWorkLeft: ({ context: { outcome }, event }) =>
+      event.type === "turn.report" &&
+      ((outcome?.type === "done" && event.hasInput) || (outcome?.type === "parked" && event.hasAnswers)),
+    onlyWaits: ({ context }) => context.outcome?.type === "parked",
+    goesOnElsewhere: ({ context: { abortReason, start, turnState } }) =>
+      abortReason === "halted" &&
+      (start.continues || waitersOf(turnState.getSnapshot().context.waiters).some(({ waiter }) => waiter.durable)),
+  },
+  actions: {
+    tell: sendParent((_, news: TurnNews) => news),
+    passToThread: sendParent(({ event }) => event),
+    passToTurnState: sendTo("turnState", ({ event }) => event),
+    askForReport: sendTo("turnState", { type: "report.wanted" }),
+    cancelTask: sendTo("runningTask", { type: "task.cancel" }),
+    keepOutcome: assign((_, outcome: TaskOutcome) => ({ outcome })),
+    keepAbortReason: assign(({ event }) => ({ abortReason: event.type === "turn.abort" ? event.reason : "interrupted" })),
+    keepStoreError: assign((_, storeError: unknown) => ({ storeError })),
+  },
+}).createMachine({
+  id: "activeTurn",
+  description: "The thread's one slot: a turn from its stored start to its stored end.",
+  context: ({ input, spawn }) => ({
+    start: input,
+    turnState: spawn("turnState", {
+      id: "turnState",
+      input: { threadId: input.threadId, turnId: input.plan.context.turnId, progress: input.progress },
+    }),
+    outcome: null,
+    abortReason: null,
+    storeError: null,
+    lastMessage: null,
+  }),
+  output: ({ event }) => (event as unknown as { output: TurnExit }).output,
+  on: {
+    "waiter.resolved": { actions: "passToTurnState" },
+    "steer.*": { actions: "passToThread" },
+  },
+  initial: "starting",
+  states: {
+    starting: {
+      invoke: {
+        src: "recordStart",
+        input: ({ context }) => context.start,
+        onDone: { target: "occupied", actions: { type: "tell", params: { type: "turn.started" } } },
+        onError: { target: "unstarted", actions: { type: "keepStoreError", params: ({ event }) => event.error } },
+      },
+    },
+    occupied: {
+      invoke: {
+        id: "runningTask",
+        src: "runningTask",
+        input: runOf,
+        onDone: { target: "settling", actions: { type: "keepOutcome", params: ({ event }) => event.output } },
+      },
+      initial: "running",
+      states: {
+        running: {
+          on: {
+            steer: { actions: "passToTurnState" },
+            "turn.abort": { target: "aborting", actions: "keepAbortReason" },
+            "turn.report": { guard: "wasCancelled", target: "aborting", actions: "keepAbortReason" },
+          },
+        },
+        aborting: { entry: "cancelTask", on: { "xstate.done.actor.runningTask": "#activeTurn.cleaningUp" } },
+      },
+    },
+    settling: {
+      description: "The task has returned. Input or an answer that came in the meantime sets it going again.",
+      entry: "askForReport",
+      on: {
+        "turn.report": [
+          { guard: "wasCancelled", target: "cleaningUp", actions: "keepAbortReason" },
+          { guard: "hasWorkLeft", target: "occupied" },
+          { guard: "onlyWaits", target: "parked", actions: { type: "tell", params: { type: "turn.parked" } } },
+          { target: "recording" },
+        ],
+      },
+    },
+    parked: {
+      description: "There is no task: the turn only waits, and may be unloaded.",
+      exit: { type: "tell", params: { type: "turn.unparked" } },
+      on: {
+        steer: { actions: "passToTurnState" },
+        "turn.abort": { target: "cleaningUp", actions: "keepAbortReason" },
+        "turn.report": [
+          { guard: "wasCancelled", target: "cleaningUp", actions: "keepAbortReason" },
+          { guard: "hasAnswers", target: "occupied" },
+        ],
+      },
+    },
+    cleaningUp: {
+      description: "The task's abort hook runs, for one more grace period at most.",
+      always: { guard: "goesOnElsewhere", target: "suspending" },
+      invoke: { src: "runAbortHook", input: runOf, onDone: "recording", onError: "recording" },
+      after: { grace: "recording" },
+    },
+    recording: {
+      description: "The outcome is settled: nothing can abandon this write.",
+      invoke: {
+        src: "recordEnd",
+        input: ({ context }) => ({ threadId: context.start.threadId, end: endOf(context) }),
+        onDone: { target: "ended", actions: assign({ lastMessage: ({ event }) => event.output }) },
+        onError: { target: "unrecorded", actions: { type: "keepStoreError", params: ({ event }) => event.error } },
+      },
+    },
+    suspending: {
+      invoke: {
+        src: "recordSuspension",
+        input: ({ context }) => ({ threadId: context.start.threadId }),
+        onDone: "suspended",
+        onError: "suspended",
+      },
+    },
+    ended: { type: "final", output: ({ context }): TurnExit => ({ type: "ended", end: endOf(context), lastMessage: context.lastMessage }) },
+    unrecorded: {
+      type: "final",
+      description: "The store refused the end. The thread takes over the debt.",
+      output: ({ context }): TurnExit => ({ type: "unrecorded", end: unrecordedEndOf(context) }),
+    },
+    unstarted: { type: "final", output: ({ context }): TurnExit => ({ type: "unstarted", error: context.storeError }) },
+    suspended: { type: "final", output: (): TurnExit => ({ type: "suspended" }) },
+  },
+})

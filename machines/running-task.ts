@@ -1,0 +1,61 @@
+import { assign, setup } from "xstate"
+import type { ThreadId } from "../src/protocol/ids.ts"
+import type { TurnPlan } from "../src/protocol/open-turn.ts"
+import { outlet, port } from "./port.ts"
+import type { TurnStateActor } from "./turn-state.ts"
+
+export interface TaskRun {
+  threadId: ThreadId
+  plan: TurnPlan
+  turnState: TurnStateActor
+}
+
+/** A task returns `parked` when all that is left for it is to wait. */
+export type TaskReturn = "done" | "parked"
+export type TaskOutcome = { type: TaskReturn | "cancelled" } | { type: "failed"; error: unknown }
+
+export const runningTaskMachine = setup({
+  types: {} as {
+    input: TaskRun
+    context: { run: TaskRun; outcome: TaskOutcome }
+    events: { type: "task.cancel" }
+    output: TaskOutcome
+  },
+  actors: { runTask: port<TaskReturn, TaskRun>("runTask") },
+  delays: { grace: 1000 },
+  actions: {
+    signalCancellation: outlet<{ threadId: ThreadId }>(),
+    keepOutcome: assign((_, outcome: TaskOutcome) => ({ outcome })),
+  },
+}).createMachine({
+  id: "runningTask",
+  description: "One run of a task, and how it is made to stop.",
+  context: ({ input }) => ({ run: input, outcome: { type: "cancelled" } }),
+  output: ({ context }) => context.outcome,
+  initial: "working",
+  states: {
+    working: {
+      invoke: {
+        id: "task",
+        src: "runTask",
+        input: ({ context }) => context.run,
+        onDone: { target: "returned", actions: { type: "keepOutcome", params: ({ event }) => ({ type: event.output }) } },
+        onError: {
+          target: "returned",
+          actions: { type: "keepOutcome", params: ({ event }) => ({ type: "failed", error: event.error }) },
+        },
+      },
+      initial: "running",
+      states: {
+        running: { on: { "task.cancel": "cancelling" } },
+        cancelling: {
+          description: "The task's signal has aborted. It may still store what it finishes.",
+          entry: { type: "signalCancellation", params: ({ context }) => ({ threadId: context.run.threadId }) },
+          after: { grace: "#runningTask.forced" },
+        },
+      },
+    },
+    returned: { type: "final" },
+    forced: { type: "final", description: "Abandoned: whatever the task does from now on is dropped." },
+  },
+})

@@ -1,0 +1,70 @@
+// What a thread does with the submission at the head of its inbox, given how the thread stands.
+import {
+  NoActiveTurn,
+  QueueFull,
+  RuntimeClosed,
+  ThreadBusy,
+  ThreadEphemeral,
+  ThreadNotMaterialized,
+  TurnNotSteerable,
+  WrongHistoryMode,
+  WrongTurn,
+} from "../src/protocol/errors.ts"
+import type { Op, RewindOp } from "../src/protocol/op.ts"
+import type { ThreadContext } from "./thread-context.ts"
+
+const MAX_QUEUED_TURNS = 256
+
+export type Ruling =
+  | { action: "refuse"; error: Error }
+  | { action: "acknowledge" | "start" | "steer" | "enqueue" | "stop" | "configure" | "rewind" | "close" }
+
+const refuse = (error: Error): Ruling => ({ action: "refuse", error })
+
+export function rule(op: Op, thread: ThreadContext): Ruling {
+  const { threadId, turn } = thread
+  if (thread.leaving === "halting") return refuse(new RuntimeClosed())
+  switch (op.type) {
+    case "load":
+      return { action: "acknowledge" }
+    case "configure":
+      return { action: "configure" }
+    case "shutdown":
+      return { action: turn ? "stop" : "close" }
+    case "interrupt":
+      return turn ? (wrongTurn(op.expectedTurnId, thread) ?? { action: "stop" }) : { action: "acknowledge" }
+    case "steer":
+      return turn ? (wrongTurn(op.expectedTurnId, thread) ?? steer(turn)) : refuse(new NoActiveTurn({ threadId }))
+    case "rollback":
+    case "revert":
+      return rewind(op, thread)
+    case "userInput":
+    case "task":
+      if (!turn) return { action: "start" }
+      if (op.ifBusy === "steer") return steer(turn)
+      if (op.ifBusy === "interrupt") return { action: "stop" }
+      if (op.ifBusy === "reject") return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
+      return thread.queue.length < MAX_QUEUED_TURNS
+        ? { action: "enqueue" }
+        : refuse(new QueueFull({ threadId, queue: "queued turns", limit: MAX_QUEUED_TURNS }))
+  }
+}
+
+function wrongTurn(expected: string | undefined, { turn }: ThreadContext): Ruling | undefined {
+  const actual = turn?.plan.context.turnId
+  return actual && expected !== undefined && expected !== actual ? refuse(new WrongTurn({ expected, actual })) : undefined
+}
+
+function steer({ plan: { task, context } }: NonNullable<ThreadContext["turn"]>): Ruling {
+  if (task.steerable) return { action: "steer" }
+  return refuse(new TurnNotSteerable({ turnId: context.turnId, kind: task.name }))
+}
+
+function rewind(op: RewindOp, { threadId, turn, log, historyMode }: ThreadContext): Ruling {
+  if (log === "ephemeral") return refuse(new ThreadEphemeral({ threadId }))
+  if (historyMode !== (op.type === "rollback" ? "legacy" : "paginated")) {
+    return refuse(new WrongHistoryMode({ operation: op.type, historyMode }))
+  }
+  if (turn) return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
+  return log === "draft" ? refuse(new ThreadNotMaterialized({ threadId })) : { action: "rewind" }
+}

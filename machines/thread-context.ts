@@ -1,0 +1,116 @@
+// What the thread machine knows, and the pure steps from one such state to the next.
+import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
+import { STEP_SETTINGS, type ConfigureOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import type { TaskTraits, TurnEnd, TurnProgress, UnfinishedTurn } from "../src/protocol/open-turn.ts"
+import type { ThreadSettings } from "../src/protocol/settings.ts"
+import type { AgentStatus, HistoryMode } from "../src/protocol/thread.ts"
+import type { TurnStart } from "./active-turn.ts"
+import type { WaiterActors } from "./waiter.ts"
+
+/** The same for all threads of a runtime. */
+export interface ThreadPolicy {
+  recovery: "interrupt" | "continue"
+  maxRecoveries: number
+  /** False without a model: then queued turns are left to another runtime. */
+  runsTurns: boolean
+  tasks: Readonly<Record<string, TaskTraits>>
+}
+
+export interface LoadedThread {
+  /** A draft has no log yet: its first turn materializes it. An ephemeral thread never has one. */
+  log: "draft" | "materialized" | "ephemeral"
+  historyMode: HistoryMode
+  settings: ThreadSettings
+  queue: TurnSubmission[]
+  /** The turn that the last writer left open, as the journal has it. */
+  unfinished: UnfinishedTurn | null
+  /** The turn that is open in the log. A log that Codex wrote has no journal for it. */
+  openTurnId: TurnId | null
+}
+
+export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" | "queue"> {
+  threadId: ThreadId
+  policy: ThreadPolicy
+  /** Null until the thread is loaded. */
+  settings: ThreadSettings | null
+  agentStatus: AgentStatus
+  /** Submissions that have had no reply. The first is the one being handled. */
+  inbox: Submission[]
+  /** The submission whose key is known to be unused. */
+  keyChecked: SubmissionId | null
+  /** What is in the slot. */
+  turn: TurnStart | null
+  /** The end of a turn that is over, which the store does not have yet. */
+  owedEnd: TurnEnd | null
+  /** Waiters that belong to no turn. */
+  waiters: WaiterActors
+  leaving: "draining" | "halting" | null
+  exit: ThreadExit["reason"]
+}
+
+export interface ThreadExit {
+  threadId: ThreadId
+  reason: { type: "unloaded" } | { type: "closed" } | { type: "failed"; error: unknown }
+  unanswered: Submission[]
+}
+
+export function head<S extends Submission = Submission>({ inbox }: ThreadContext): S {
+  if (!inbox[0]) throw new Error("the inbox is empty")
+  return inbox[0] as S
+}
+
+export function settingsOf({ settings }: ThreadContext): ThreadSettings {
+  if (!settings) throw new Error("the thread is not loaded")
+  return settings
+}
+
+/** A task that this runtime does not know still gets its turn, in which it fails. */
+const UNKNOWN_TASK: TaskTraits = { kind: "regular", steerable: false, reentrant: false }
+
+const noProgress = (): TurnProgress => ({
+  pendingInput: [],
+  permissions: [],
+  counters: { steps: 0, toolCalls: 0 },
+  waiters: [],
+})
+
+export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue?: TurnId[]): TurnStart {
+  const { op } = submission
+  const name = op.type === "task" ? op.name : "regular"
+  const task = { ...(thread.policy.tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
+  const outputSchema = op.type === "userInput" ? (op.outputSchema ?? null) : null
+  return {
+    threadId: thread.threadId,
+    plan: { context: { ...settingsOf(thread), turnId: turnIdOf(submission.id), outputSchema }, task },
+    opening: { type: "new", submission, queue },
+    progress: noProgress(),
+    continues: task.reentrant && thread.policy.recovery === "continue" && thread.policy.maxRecoveries > 0,
+  }
+}
+
+/** How the last writer's open turn goes on here, or null if it is lost. Waking a parked turn is no attempt. */
+export function continuedTurn({ threadId, policy }: ThreadContext, turn: UnfinishedTurn | null): TurnStart | null {
+  if (!turn?.task.reentrant) return null
+  const wasParked = turn.progress.waiters.some(({ waiter }) => waiter.durable)
+  const recovers = turn.continues || policy.recovery === "continue"
+  if (!wasParked && !(recovers && turn.attempts < policy.maxRecoveries)) return null
+  const attempts = turn.attempts + (wasParked ? 0 : 1)
+  return {
+    threadId,
+    plan: { context: turn.context, task: turn.task },
+    opening: { type: "continued", attempts },
+    progress: turn.progress,
+    continues: recovers && attempts < policy.maxRecoveries,
+  }
+}
+
+export function agentStatusAfter(end: TurnEnd, lastMessage: string | null): AgentStatus {
+  if (end.status === "completed") return { type: "completed", message: lastMessage }
+  return end.status === "failed" ? { type: "errored", message: end.error.message } : { type: "interrupted" }
+}
+
+/** The part of a change of settings that reaches the running turn's next step. */
+export function stepChanges({ settings, currentTurn }: ConfigureOp, thread: ThreadContext): Partial<ThreadSettings> {
+  if (!currentTurn || !thread.turn) return {}
+  return Object.fromEntries(STEP_SETTINGS.filter((name) => name in settings).map((name) => [name, settings[name]]))
+}

@@ -1,0 +1,134 @@
+import { createActor, enqueueActions, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
+import { RuntimeClosed, ThreadClosed } from "../src/protocol/errors.ts"
+import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
+import type { Receipt, Submission } from "../src/protocol/op.ts"
+import { outlet } from "./port.ts"
+import type { ThreadContext, ThreadExit, ThreadPolicy } from "./thread-context.ts"
+import { threadMachine, type ThreadActor } from "./thread.ts"
+import type { WaiterResolved } from "./waiter.ts"
+
+interface ManagerContext {
+  policy: ThreadPolicy
+  /**
+   * Changed in place, and holding actors that are made by hand: XState's own `spawnChild` and `stopChild` copy all
+   * children each time, which makes starting many threads quadratic.
+   */
+  threads: Map<ThreadId, ThreadActor>
+  drainMs: number
+}
+
+type Submit = { type: "submit"; threadId: ThreadId; submission: Submission }
+
+type ManagerEvent =
+  | Submit
+  | { type: "read"; requestId: string; threadId: ThreadId }
+  | { type: "resolved"; threadId: ThreadId; event: WaiterResolved }
+  | { type: "close"; drainMs: number }
+  | { type: "xstate.done.actor.thread"; output: ThreadExit }
+  | { type: "xstate.error.actor.thread"; error: unknown }
+
+function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, threadId: ThreadId): ThreadActor {
+  const logic: typeof threadMachine = self.getSnapshot().machine.implementations.actors.thread
+  const thread = createActor(logic, { id: "thread", parent: self, input: { threadId, policy } })
+  threads.set(threadId, thread)
+  return thread.start()
+}
+
+export const threadManagerMachine = setup({
+  types: {} as { input: { policy: ThreadPolicy }; context: ManagerContext; events: ManagerEvent },
+  actors: { thread: threadMachine },
+  delays: { drain: ({ context }) => context.drainMs },
+  guards: { allAreGone: ({ context }) => context.threads.size === 0 },
+  actions: {
+    reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),
+    refuse: outlet<{ id: SubmissionId; error: unknown }>(),
+    /** Tells a read whether there is a loaded thread to lay over what is stored. */
+    route: outlet<{ requestId: string; thread: ThreadContext | null }>(),
+    /** Releases whatever a thread held when its machine broke. */
+    abandon: outlet<{ threadId: ThreadId; error: unknown }>(),
+
+    deliver: ({ context, self }, { threadId, submission }: Submit) => {
+      const thread = context.threads.get(threadId) ?? startThread(self, context, threadId)
+      thread.send({ type: "submit", submission })
+    },
+    routeRead: enqueueActions(({ context, enqueue }, { requestId, threadId }: { requestId: string; threadId: ThreadId }) => {
+      const snapshot = context.threads.get(threadId)?.getSnapshot()
+      enqueue({ type: "route", params: { requestId, thread: snapshot?.matches("open") ? snapshot.context : null } })
+    }),
+    pass: ({ context }, { threadId, event }: { threadId: ThreadId; event: WaiterResolved }) =>
+      context.threads.get(threadId)?.send(event),
+    askToLeave: ({ context }, { how, threadId }: { how: "draining" | "halting"; threadId?: ThreadId }) => {
+      for (const id of threadId ? [threadId] : [...context.threads.keys()]) {
+        context.threads.get(id)?.send({ type: "leave", how })
+      }
+    },
+    /** What was sent to a thread on its way out goes to its successor, unless it was closed or could not load. */
+    bury: enqueueActions(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
+      context.threads.delete(threadId)
+      for (const submission of unanswered) {
+        const { id, op } = submission
+        if (reason.type === "failed") enqueue({ type: "refuse", params: { id, error: reason.error } })
+        else if (reason.type === "unloaded" || op.type === "load") enqueue.raise({ type: "submit", threadId, submission })
+        else if (op.type === "shutdown" || op.type === "interrupt") {
+          enqueue({ type: "reply", params: { id, receipt: { turnId: null } } })
+        } else enqueue({ type: "refuse", params: { id, error: new ThreadClosed({ threadId }) } })
+      }
+    }),
+    buryBroken: enqueueActions(({ context, enqueue }, error: unknown) => {
+      for (const [threadId, thread] of context.threads) {
+        const snapshot = thread.getSnapshot()
+        if (snapshot.status !== "error") continue
+        context.threads.delete(threadId)
+        enqueue({ type: "abandon", params: { threadId, error } })
+      }
+    }),
+  },
+}).createMachine({
+  id: "threadManager",
+  description: "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
+  context: ({ input }) => ({ policy: input.policy, threads: new Map(), drainMs: 0 }),
+  on: {
+    read: { actions: { type: "routeRead", params: ({ event }) => event } },
+    resolved: { actions: { type: "pass", params: ({ event }) => event } },
+    "xstate.done.actor.thread": { actions: { type: "bury", params: ({ event }) => event.output } },
+    "xstate.error.actor.thread": { actions: { type: "buryBroken", params: ({ event }) => event.error } },
+  },
+  initial: "running",
+  states: {
+    running: {
+      on: {
+        submit: { actions: { type: "deliver", params: ({ event }) => event } },
+        close: {
+          target: "draining",
+          actions: enqueueActions(({ enqueue, event }) => enqueue.assign({ drainMs: event.drainMs })),
+        },
+      },
+    },
+    draining: {
+      description: "Running turns may end or park. They can still reach other threads, such as their sub-agents.",
+      entry: { type: "askToLeave", params: { how: "draining" } },
+      on: {
+        submit: {
+          actions: [
+            { type: "deliver", params: ({ event }) => event },
+            { type: "askToLeave", params: ({ event }) => ({ how: "draining", threadId: event.threadId }) },
+          ],
+        },
+      },
+      always: { guard: "allAreGone", target: "closed" },
+      after: { drain: "halting" },
+    },
+    halting: {
+      entry: { type: "askToLeave", params: { how: "halting" } },
+      on: {
+        submit: {
+          actions: { type: "refuse", params: ({ event }) => ({ id: event.submission.id, error: new RuntimeClosed() }) },
+        },
+      },
+      always: { guard: "allAreGone", target: "closed" },
+    },
+    closed: { type: "final" },
+  },
+})
+
+export type ManagerActor = ActorRefFrom<typeof threadManagerMachine>

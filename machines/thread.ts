@@ -1,0 +1,286 @@
+import { and, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
+import { turnIdOf } from "../src/protocol/ids.ts"
+import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import { rule } from "./submission-rules.ts"
+import { head, settingsOf, stepChanges, type ThreadContext } from "./thread-context.ts"
+import { threadSetup } from "./thread-setup.ts"
+
+type Has = { context: ThreadContext }
+
+const ofThread = ({ context }: Has) => ({ threadId: context.threadId })
+const activeTurnId = ({ context }: Has) => context.turn?.plan.context.turnId ?? null
+const errorOf = ({ event }: { event: { error: unknown } }) => event.error
+const failure = ({ event }: { event: { error: unknown } }) => ({ type: "failed" as const, error: event.error })
+
+function owedEnd({ context: { threadId, owedEnd: end } }: Has) {
+  if (!end) throw new Error("no end is owed")
+  return { threadId, end }
+}
+
+/** The slot: at most one turn at a time. */
+const slot = threadSetup.createStateConfig({
+  initial: "idle",
+  states: {
+    idle: {
+      on: { "slot.filled": "active" },
+      after: { idle: { target: "idle", reenter: true, actions: raise({ type: "slot.rested" }) } },
+    },
+    active: {
+      entry: "markRunning",
+      invoke: {
+        id: "activeTurn",
+        src: "activeTurn",
+        input: ({ context: { turn } }) => {
+          if (!turn) throw new Error("the slot is empty")
+          return turn
+        },
+        onDone: [
+          {
+            guard: ({ event }) => event.output.type === "unrecorded",
+            target: "unrecorded",
+            actions: { type: "endTurn", params: ({ event }) => event.output },
+          },
+          { target: "idle", actions: { type: "endTurn", params: ({ event }) => event.output } },
+        ],
+      },
+      initial: "running",
+      states: {
+        running: { on: { "turn.parked": "parked" } },
+        parked: {
+          on: { "turn.unparked": "running" },
+          after: { idle: { target: "parked", reenter: true, actions: raise({ type: "slot.rested" }) } },
+        },
+      },
+    },
+    unrecorded: {
+      description: "The last turn is over, but the store refused its end. It is offered again until it is taken.",
+      on: { "end.recorded": "idle" },
+      after: { retry: { target: "unrecorded", reenter: true, actions: raise({ type: "end.retry" }) } },
+    },
+  },
+})
+
+/** The submission loop: one at a time, in order of arrival. */
+const loop = threadSetup.createStateConfig({
+  initial: "ready",
+  states: {
+    ready: {
+      always: [
+        { guard: "headHasUncheckedKey", target: "checkingKey" },
+        // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
+        { guard: { type: "headMust", params: "acknowledge" }, actions: { type: "replyToHead", params: null } },
+        { guard: "queueIsDue", target: "starting", actions: "takeFromQueue" },
+        { guard: and(["owesEnd", "headWrites"]), target: "repairing" },
+        {
+          guard: { type: "headMust", params: "refuse" },
+          actions: {
+            type: "refuseHead",
+            params: ({ context }) => {
+              const ruling = rule(head(context).op, context)
+              return ruling.action === "refuse" && ruling.error
+            },
+          },
+        },
+        { guard: { type: "headMust", params: "start" }, target: "starting", actions: "takeFromInbox" },
+        { guard: { type: "headMust", params: "steer" }, target: "steering" },
+        { guard: { type: "headMust", params: "enqueue" }, target: "enqueuing" },
+        { guard: { type: "headMust", params: "stop" }, target: "stopping" },
+        { guard: { type: "headMust", params: "configure" }, target: "configuring" },
+        { guard: { type: "headMust", params: "rewind" }, target: "rewinding" },
+        {
+          guard: { type: "headMust", params: "close" },
+          target: "#thread.closing",
+          actions: { type: "keepExit", params: { type: "closed" } },
+        },
+        {
+          guard: and(["isLeaving", or(["slotIsEmpty", stateIn({ open: { slot: { active: "parked" } } })])]),
+          target: "#thread.closing",
+        },
+        { guard: "mustHalt", target: "halting" },
+      ],
+      on: {
+        "slot.rested": { guard: "mayUnload", target: "#thread.closing" },
+        "end.retry": "repairing",
+      },
+    },
+    checkingKey: {
+      invoke: {
+        src: "findKey",
+        input: ({ context }) => ({ threadId: context.threadId, key: head(context).key?.key ?? "" }),
+        onDone: { target: "ready", actions: { type: "applyKey", params: ({ event }) => event.output } },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    starting: {
+      entry: "fillSlot",
+      on: {
+        "turn.started": [
+          { guard: "turnCameFromInbox", target: "ready", actions: ["beginTurn", { type: "replyToHead", params: activeTurnId }] },
+          { target: "ready", actions: "beginTurn" },
+        ],
+        "turn.unstarted": [
+          { guard: ({ event }) => event.fromInbox, target: "ready", actions: { type: "refuseHead", params: errorOf } },
+          {
+            description: "The turn is still in the store, and is due again once the thread has been let go.",
+            target: "#thread.closing",
+            actions: { type: "keepExit", params: failure },
+          },
+        ],
+      },
+    },
+    steering: {
+      description: "A turn that is already ending takes no input: then the submission is ruled on again.",
+      entry: "steerTurn",
+      always: { guard: "slotIsEmpty", target: "ready" },
+      on: {
+        "steer.stored": { target: "ready", actions: { type: "replyToHead", params: activeTurnId } },
+        "steer.refused": { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    stopping: {
+      entry: { type: "abortTurn", params: ({ context }) => (opensTurn(head(context)) ? "replaced" : "interrupted") },
+      on: {
+        "slot.cleared": [
+          {
+            guard: ({ context }) => head(context).op.type === "interrupt",
+            target: "ready",
+            actions: { type: "replyToHead", params: ({ event }) => event.turnId },
+          },
+          {
+            description: "A replacement goes ahead of the queue.",
+            guard: and([not("owesEnd"), { type: "headMust", params: "start" }]),
+            target: "starting",
+            actions: "takeFromInbox",
+          },
+          { target: "ready" },
+        ],
+      },
+    },
+    halting: { entry: { type: "abortTurn", params: "halted" }, on: { "slot.cleared": "ready" } },
+    enqueuing: {
+      invoke: {
+        src: "storeQueued",
+        input: ({ context }) => {
+          const submission = head<TurnSubmission>(context)
+          const queue = [...context.queue, submission].map(({ id }) => turnIdOf(id))
+          return { threadId: context.threadId, submission, queue }
+        },
+        onDone: {
+          target: "ready",
+          actions: ["enqueueHead", { type: "replyToHead", params: ({ context }) => turnIdOf(head(context).id) }],
+        },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    configuring: {
+      invoke: {
+        src: "storeSettings",
+        input: ({ context }) => {
+          const { op } = head<Submission<ConfigureOp>>(context)
+          const settings = { ...settingsOf(context), ...op.settings }
+          return { threadId: context.threadId, log: context.log, settings, step: stepChanges(op, context) }
+        },
+        onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    rewinding: {
+      invoke: {
+        src: "storeRewind",
+        input: ({ context }) => ({
+          threadId: context.threadId,
+          op: head<Submission<RewindOp>>(context).op,
+          settings: settingsOf(context),
+        }),
+        onDone: { target: "ready", actions: { type: "replyToHead", params: null } },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    repairing: {
+      invoke: {
+        src: "recordEnd",
+        input: owedEnd,
+        onDone: { target: "ready", actions: ["settleOwedEnd", raise({ type: "end.recorded" })] },
+        onError: [{ guard: "headWrites", target: "ready", actions: { type: "refuseHead", params: errorOf } }, "ready"],
+      },
+    },
+  },
+})
+
+export const threadMachine = threadSetup.createMachine({
+  id: "thread",
+  description: "A loaded thread, which Codex calls a Session.",
+  context: ({ input }) => ({
+    ...input,
+    log: "draft",
+    historyMode: "paginated",
+    settings: null,
+    agentStatus: { type: "pendingInit" },
+    inbox: [],
+    keyChecked: null,
+    queue: [],
+    turn: null,
+    owedEnd: null,
+    waiters: {},
+    leaving: null,
+    exit: { type: "unloaded" },
+  }),
+  output: ({ context }) => ({ threadId: context.threadId, reason: context.exit, unanswered: context.inbox }),
+  on: {
+    submit: [
+      { guard: "inboxIsFull", actions: { type: "turnAway", params: ({ event }) => event.submission } },
+      { actions: { type: "admit", params: ({ event }) => event.submission } },
+    ],
+    leave: { actions: { type: "beginLeaving", params: ({ event }) => event.how } },
+  },
+  initial: "loading",
+  states: {
+    loading: {
+      invoke: {
+        src: "load",
+        input: ofThread,
+        onDone: { target: "loaded", actions: { type: "keepLoaded", params: ({ event }) => event.output } },
+        onError: { target: "closing", actions: { type: "keepExit", params: failure } },
+      },
+    },
+    loaded: {
+      always: [
+        { guard: "hasTurn", target: "open.loop.starting" },
+        { guard: "owesEnd", target: "recovering" },
+        { target: "open", actions: { type: "showRest", params: ({ context }) => ({ threadId: context.threadId, end: null }) } },
+      ],
+    },
+    recovering: {
+      description: "Stores the end of a turn that a crash cut off, before anything else is written.",
+      invoke: {
+        src: "recordEnd",
+        input: owedEnd,
+        onDone: { target: "open", actions: "settleOwedEnd" },
+        onError: { target: "closing", actions: { type: "keepExit", params: failure } },
+      },
+    },
+    open: {
+      type: "parallel",
+      states: { slot, loop },
+      on: {
+        fenced: "closing",
+        "waiter.opened": { actions: { type: "spawnWaiter", params: ({ event }) => event } },
+        "waiter.resolved": { actions: { type: "passResolution", params: ({ event }) => event } },
+        "waiter.ended": { actions: { type: "dropWaiter", params: ({ event }) => event } },
+      },
+    },
+    closing: {
+      description: "Lets go of all that the thread holds. Unloading stops here too, but ends no turn.",
+      entry: "markShutDown",
+      invoke: {
+        src: "release",
+        input: ({ context }) => ({ threadId: context.threadId, closed: context.exit.type === "closed" }),
+        onDone: "closed",
+        onError: "closed",
+      },
+    },
+    closed: { type: "final" },
+  },
+})
+
+export type ThreadActor = ActorRefFrom<typeof threadMachine>

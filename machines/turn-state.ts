@@ -1,0 +1,175 @@
+import { assertEvent, assign, enqueueActions, sendParent, setup, type ActorRefFrom } from "xstate"
+import { activeFlags } from "../src/history/status.ts"
+import { QueueFull } from "../src/protocol/errors.ts"
+import type { SubmissionId, ThreadId, TurnId, WaiterId } from "../src/protocol/ids.ts"
+import type { JsonObject } from "../src/protocol/json.ts"
+import type { Message } from "../src/protocol/op.ts"
+import type { TurnCounters, TurnProgress } from "../src/protocol/open-turn.ts"
+import type { ActiveFlag } from "../src/protocol/thread.ts"
+import { outlet, port } from "./port.ts"
+import {
+  freeWaiterId,
+  waiterMachine,
+  waitersOf,
+  withoutWaiters,
+  type WaiterActors,
+  type WaiterContext,
+  type WaiterEnded,
+  type WaiterOpened,
+  type WaiterResolved,
+} from "./waiter.ts"
+
+const MAX_PENDING_INPUT = 256
+
+export interface TurnStateContext extends Omit<TurnProgress, "waiters"> {
+  threadId: ThreadId
+  turnId: TurnId
+  /** Until the task has settled them, resolved ones too. */
+  waiters: WaiterActors
+}
+
+export type Steer = { type: "steer"; message: Message }
+export type SteerSettled = { type: "steer.stored" } | { type: "steer.refused"; error: unknown }
+
+/** What the slot must know to choose between running the task again, parking and ending. */
+export interface TurnReport {
+  type: "turn.report"
+  hasInput: boolean
+  hasAnswers: boolean
+  wasCancelled: boolean
+}
+
+/** What a commit of the task has changed. */
+export type TurnAdvanced = {
+  type: "turn.advanced"
+  tookInput?: readonly SubmissionId[]
+  settled?: readonly WaiterId[]
+  granted?: JsonObject
+  counters?: TurnCounters
+}
+
+type TurnStateEvent = Steer | TurnAdvanced | WaiterOpened | WaiterResolved | WaiterEnded | { type: "report.wanted" }
+
+const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
+  waiter.kind === "approval" &&
+  resolution?.status === "answered" &&
+  "decision" in resolution.answer &&
+  resolution.answer.decision === "cancel"
+
+export const turnStateMachine = setup({
+  types: {} as {
+    input: { threadId: ThreadId; turnId: TurnId; progress: TurnProgress }
+    context: TurnStateContext
+    events: TurnStateEvent
+  },
+  actors: {
+    waiter: waiterMachine,
+    storeInput: port<Message, { threadId: ThreadId; turnId: TurnId; message: Message }>("storeInput"),
+  },
+  guards: { inputIsFull: ({ context }) => context.pendingInput.length >= MAX_PENDING_INPUT },
+  actions: {
+    showFlags: outlet<{ threadId: ThreadId; flags: ActiveFlag[] }>(),
+    noteWaiters: enqueueActions(({ context, enqueue }) => {
+      const open = waitersOf(context.waiters).filter(({ resolution }) => !resolution)
+      const flags = activeFlags(open.map(({ waiter }) => waiter.kind))
+      enqueue({ type: "showFlags", params: { threadId: context.threadId, flags } })
+    }),
+    spawnWaiter: assign(({ context: { waiters }, spawn }, input: WaiterContext) => ({
+      waiters: { ...waiters, [input.waiter.id]: spawn("waiter", { id: freeWaiterId(waiters), input }) },
+    })),
+    passResolution: enqueueActions(({ context, enqueue }, event: WaiterResolved) => {
+      const waiter = context.waiters[event.waiterId]
+      if (waiter?.getSnapshot().status === "active") enqueue.sendTo(waiter, event)
+    }),
+    advance: enqueueActions(({ context, enqueue }, { tookInput = [], settled = [], granted, counters }: TurnAdvanced) => {
+      for (const id of settled) if (context.waiters[id]) enqueue.stopChild(context.waiters[id])
+      enqueue.assign({
+        pendingInput: context.pendingInput.filter(({ id }) => !tookInput.includes(id)),
+        waiters: withoutWaiters(context.waiters, settled),
+        permissions: granted ? [...context.permissions, granted] : context.permissions,
+        counters: counters ?? context.counters,
+      })
+    }),
+    keepInput: assign(({ context }, message: Message) => ({ pendingInput: [...context.pendingInput, message] })),
+    tell: sendParent((_, event: SteerSettled) => event),
+    report: sendParent(({ context }): TurnReport => {
+      const waiters = waitersOf(context.waiters)
+      return {
+        type: "turn.report",
+        hasInput: context.pendingInput.length > 0,
+        hasAnswers: waiters.some(({ waiter, resolution }) => waiter.durable && resolution),
+        wasCancelled: waiters.some(saysCancel),
+      }
+    }),
+  },
+}).createMachine({
+  id: "turnState",
+  description: "What a turn has pending: input, waiters, granted permissions and counters.",
+  context: ({ input: { threadId, turnId, progress }, spawn }) => ({
+    ...progress,
+    threadId,
+    turnId,
+    waiters: Object.fromEntries(
+      progress.waiters.map((input, number) => [input.waiter.id, spawn("waiter", { id: `waiter-${number}`, input })]),
+    ),
+  }),
+  entry: "noteWaiters",
+  on: {
+    "waiter.opened": {
+      actions: [
+        { type: "spawnWaiter", params: ({ event }) => ({ waiter: event.waiter, resolution: null }) },
+        "noteWaiters",
+      ],
+    },
+    "waiter.resolved": { actions: { type: "passResolution", params: ({ event }) => event } },
+    "waiter.ended": { actions: "noteWaiters" },
+    "turn.advanced": { actions: { type: "advance", params: ({ event }) => event } },
+  },
+  initial: "open",
+  states: {
+    open: {
+      on: {
+        "report.wanted": { actions: "report" },
+        "waiter.ended": { actions: ["noteWaiters", "report"] },
+        steer: [
+          {
+            guard: "inputIsFull",
+            actions: {
+              type: "tell",
+              params: ({ context: { threadId } }) => ({
+                type: "steer.refused",
+                error: new QueueFull({ threadId, queue: "steering messages", limit: MAX_PENDING_INPUT }),
+              }),
+            },
+          },
+          { target: "admitting" },
+        ],
+      },
+    },
+    admitting: {
+      description: "No report leaves this state, so the turn cannot end while input is on its way to the store.",
+      invoke: {
+        src: "storeInput",
+        input: ({ context: { threadId, turnId }, event }) => {
+          assertEvent(event, "steer")
+          return { threadId, turnId, message: event.message }
+        },
+        // The report goes first: the slot must have moved on before the thread sends it the next submission.
+        onDone: {
+          target: "open",
+          actions: [
+            { type: "keepInput", params: ({ event }) => event.output },
+            "report",
+            { type: "tell", params: { type: "steer.stored" } },
+          ],
+        },
+        onError: {
+          target: "open",
+          actions: ["report", { type: "tell", params: ({ event }) => ({ type: "steer.refused", error: event.error }) }],
+        },
+      },
+    },
+  },
+})
+
+export type TurnStateActor = ActorRefFrom<typeof turnStateMachine>

@@ -1,0 +1,81 @@
+import { assign, sendParent, setup, type ActorRefFrom } from "xstate"
+import type { WaiterId } from "../src/protocol/ids.ts"
+import type { Resolution, Waiter } from "../src/protocol/waiter.ts"
+import { port } from "./port.ts"
+
+export interface WaiterContext {
+  waiter: Waiter
+  resolution: Resolution | null
+}
+
+export type WaiterResolved = { type: "waiter.resolved"; waiterId: WaiterId; resolution: Resolution }
+export type WaiterOpened = { type: "waiter.opened"; waiter: Waiter }
+export type WaiterEnded = { type: "waiter.ended"; waiterId: WaiterId }
+
+/** The store decides which resolution came first; this machine follows it, and keeps the deadline. */
+export const waiterMachine = setup({
+  types: {} as { input: WaiterContext; context: WaiterContext; events: WaiterResolved; output: Resolution | null },
+  actors: { expire: port<Resolution, { waiter: Waiter }>("expire") },
+  delays: {
+    untilDeadline: ({ context }) => Math.max(0, (context.waiter.deadlineAtMs ?? Infinity) - Date.now()),
+    retry: 1000,
+  },
+  guards: {
+    wasAnswered: ({ context }) => context.resolution?.status === "answered",
+    wasCancelled: ({ context }) => context.resolution?.status === "cancelled",
+    hasDeadline: ({ context }) => context.waiter.deadlineAtMs !== null,
+  },
+  actions: {
+    keepResolution: assign((_, resolution: Resolution) => ({ resolution })),
+    tellParent: sendParent(({ context }): WaiterEnded => ({ type: "waiter.ended", waiterId: context.waiter.id })),
+  },
+}).createMachine({
+  id: "waiter",
+  description: "One question to the outside: an approval, user input, an elicitation, a dynamic tool or permissions.",
+  context: ({ input }) => input,
+  output: ({ context }) => context.resolution,
+  initial: "open",
+  states: {
+    open: {
+      always: [
+        { guard: "wasAnswered", target: "answered" },
+        { guard: "wasCancelled", target: "cancelled" },
+      ],
+      on: { "waiter.resolved": { actions: { type: "keepResolution", params: ({ event }) => event.resolution } } },
+      initial: "patient",
+      states: {
+        patient: { description: "Waits for as long as it takes.", always: { guard: "hasDeadline", target: "timed" } },
+        timed: { after: { untilDeadline: "expiring" } },
+        expiring: {
+          description: "An answer may still win the race in the store.",
+          invoke: {
+            src: "expire",
+            input: ({ context }) => ({ waiter: context.waiter }),
+            onDone: { actions: { type: "keepResolution", params: ({ event }) => event.output } },
+            onError: "overdue",
+          },
+        },
+        overdue: { description: "The store refused the expiry.", after: { retry: "expiring" } },
+      },
+    },
+    answered: { type: "final", entry: "tellParent" },
+    cancelled: { type: "final", entry: "tellParent" },
+  },
+})
+
+export type WaiterActor = ActorRefFrom<typeof waiterMachine>
+export type WaiterActors = Readonly<Record<WaiterId, WaiterActor>>
+
+export const waitersOf = (actors: WaiterActors): WaiterContext[] =>
+  Object.values(actors).map((actor) => actor.getSnapshot().context)
+
+/** XState keeps something for each child id that it has ever seen, so ids are used again. */
+export function freeWaiterId(actors: WaiterActors): string {
+  const taken = new Set(Object.values(actors).map((actor) => actor.id))
+  let number = 0
+  while (taken.has(`waiter-${number}`)) number++
+  return `waiter-${number}`
+}
+
+export const withoutWaiters = (actors: WaiterActors, ids: readonly string[]): WaiterActors =>
+  Object.fromEntries(Object.entries(actors).filter(([id]) => !ids.includes(id)))

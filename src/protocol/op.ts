@@ -1,0 +1,73 @@
+// What a thread can be asked to do. All of it is JSON, so any process can carry it out.
+import type { SubmissionId, TurnId } from "./ids.ts"
+import type { Json, JsonObject } from "./json.ts"
+import type { StepSettings, ThreadSettings } from "./settings.ts"
+import type { UserInput } from "./thread-item.ts"
+
+/** What happens to a new turn's input while another turn holds the slot. */
+export type IfBusy = "steer" | "queue" | "interrupt" | "reject"
+
+export interface UserInputOp {
+  type: "userInput"
+  input: UserInput[]
+  ifBusy: IfBusy
+  outputSchema?: JsonObject
+  /** The path of the agent that sent it, such as `/root`, when no person did. */
+  from?: string
+}
+
+export interface SteerOp {
+  type: "steer"
+  input: UserInput[]
+  expectedTurnId?: string
+}
+
+/** A turn run by a named task: `compact`, `review`, `shell`, or one of the host's. */
+export interface TaskOp {
+  type: "task"
+  name: string
+  input: Json
+  ifBusy: Exclude<IfBusy, "steer">
+}
+
+export interface ConfigureOp {
+  type: "configure"
+  settings: Partial<ThreadSettings>
+  /** Whether the step settings among them also apply to the rest of the running turn. */
+  currentTurn?: boolean
+}
+
+export type RewindOp = { type: "rollback"; numTurns: number } | { type: "revert"; turnId: string }
+
+export type Op =
+  | UserInputOp
+  | SteerOp
+  | TaskOp
+  | ConfigureOp
+  | RewindOp
+  | { type: "interrupt"; expectedTurnId?: string }
+  | { type: "shutdown" }
+  /** Does nothing, once the thread is loaded. */
+  | { type: "load" }
+
+export interface Submission<O extends Op = Op> {
+  id: SubmissionId
+  op: O
+  /** An idempotency key, with a digest of the input that it came with. */
+  key?: { key: string; fingerprint: string }
+  /** The input's local images as data URLs, by path: they are read once, when the input is accepted. */
+  images?: Record<string, string>
+}
+
+export type TurnSubmission = Submission<UserInputOp | TaskOp>
+export type Message = Submission<UserInputOp | SteerOp>
+
+/** The turn that a submission opened, joined or stopped, if any. */
+export interface Receipt {
+  turnId: TurnId | null
+}
+
+export const opensTurn = (submission: Submission): submission is TurnSubmission =>
+  submission.op.type === "userInput" || submission.op.type === "task"
+
+export const STEP_SETTINGS = ["model", "effort", "summary", "approvalPolicy"] as const satisfies (keyof StepSettings)[]

@@ -1,0 +1,53 @@
+// A turn that has not ended, as the machines pass it around and the journal keeps it.
+import type { TurnId } from "./ids.ts"
+import type { Json, JsonObject } from "./json.ts"
+import type { Message } from "./op.ts"
+import type { TurnContext } from "./settings.ts"
+import type { TurnError } from "./thread.ts"
+import type { Resolution, Waiter } from "./waiter.ts"
+
+/** Coarser than a task's name: a user's shell command and a host's task are regular too. */
+export type TaskKind = "regular" | "compact" | "review"
+
+/** What the machines need to know of a task. */
+export interface TaskTraits {
+  kind: TaskKind
+  /** Whether it takes further input while it runs. */
+  steerable: boolean
+  /** Whether it can be run again from stored state, after a restart. */
+  reentrant: boolean
+}
+
+/** What is fixed when a turn begins. */
+export interface TurnPlan {
+  context: TurnContext
+  task: TaskTraits & { name: string; input: Json }
+}
+
+export interface TurnCounters {
+  /** Model responses so far. */
+  steps: number
+  toolCalls: number
+}
+
+/** How far a turn had come when it was last stored. */
+export interface TurnProgress {
+  pendingInput: Message[]
+  permissions: JsonObject[]
+  counters: TurnCounters
+  waiters: { waiter: Waiter; resolution: Resolution | null }[]
+}
+
+export interface UnfinishedTurn extends TurnPlan {
+  progress: TurnProgress
+  /** Whether it was begun under `recovery: "continue"`. */
+  continues: boolean
+  /** How often it has been continued after a crash. */
+  attempts: number
+}
+
+export type TurnEnd =
+  | { turnId: TurnId; status: "completed" }
+  | { turnId: TurnId; status: "failed"; error: TurnError }
+  /** `lost` is a turn that a crash cut off, so nobody knows when it ended. */
+  | { turnId: TurnId; status: "interrupted"; reason: "interrupted" | "replaced" | "lost" }

@@ -1,0 +1,247 @@
+// The public face of the runtime: plain promises and async iterables.
+import type { StandardSchemaV1 } from "@standard-schema/spec"
+import type { InspectionEvent, Observer } from "xstate"
+import type { Model } from "../models/model.ts"
+import type { SessionId, ThreadId, TurnId } from "../protocol/ids.ts"
+import type { Json, JsonObject } from "../protocol/json.ts"
+import type { IfBusy, Op, Receipt } from "../protocol/op.ts"
+import type { ThreadSettings } from "../protocol/settings.ts"
+import type { ThreadEvent } from "../protocol/thread-event.ts"
+import type { UserInput } from "../protocol/thread-item.ts"
+import type {
+  AgentStatus,
+  HistoryMode,
+  ItemsView,
+  Metadata,
+  Page,
+  SessionSource,
+  SortDirection,
+  Thread,
+  ThreadUsage,
+  TokenUsage,
+  Turn,
+  TwoWayPage,
+} from "../protocol/thread.ts"
+import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
+import type { Store, TurnItemEntry } from "../store/contract.ts"
+import type { ReviewTarget } from "../tasks/review.ts"
+import type { Task } from "../tasks/task.ts"
+import type { Tool } from "../tools/handler.ts"
+
+export interface RuntimeOptions {
+  store: Store
+  /** Leave it out to only read and answer. */
+  model?: Model
+  /** Further models, which a thread picks by name. Any other name is passed to `model`. */
+  models?: Record<string, Model>
+  tools?: Record<string, Tool>
+  tasks?: Record<string, Task>
+  /** The settings of new threads, where `start` gives none. */
+  defaults?: Partial<ThreadSettings>
+  /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
+  fallbackProvider?: string
+  /** What becomes of a turn that a crash cut off. Default `"interrupt"`. */
+  recovery?: "interrupt" | "continue"
+  /** How often one turn is continued after a crash. Default 3. */
+  maxRecoveries?: number
+  /** Model requests in one turn. Default 200. */
+  maxSteps?: number
+  /** How long a cancelled task may take to stop before it is abandoned. Default 1,000. */
+  graceMs?: number
+  /** An idle or parked thread is unloaded after this long. Default 60,000; may be `Infinity`. */
+  idleMs?: number
+  /** How often the store is checked for what other processes did. Default 200. */
+  pollMs?: number
+  /** The most JSON that `read` returns as turns. Default 256 MiB. */
+  maxReadBytes?: number
+  inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void)
+  /** Told of failures in the background, which no caller is waiting for. */
+  onError?: (error: unknown, threadId: ThreadId | null) => void
+}
+
+export interface Runtime extends AsyncDisposable {
+  start(options?: StartOptions): Promise<ThreadHandle>
+  /** Gives the same handle until the thread is closed. */
+  resume(threadId: string): Promise<ThreadHandle>
+  fork(threadId: string, options?: ForkOptions): Promise<ThreadHandle>
+  /** A handle on any turn, whichever process runs it. It loads no thread. */
+  turn(threadId: string, turnId: string): TurnHandle
+
+  read(threadId: string, options?: ReadOptions): Promise<Thread>
+  /** The turns of a full read, oldest first, a page at a time and without a limit on size. */
+  history(threadId: string, options?: Pick<ReadOptions, "recoverToolCalls">): AsyncIterable<Turn[]>
+  turns(threadId: string, options?: TurnsOptions): Promise<TwoWayPage<Turn>>
+  items(threadId: string, options?: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>>
+  list(options?: ListOptions): Promise<TwoWayPage<Thread>>
+  search(text: string, options?: ListOptions): Promise<TwoWayPage<{ thread: Thread; snippet: string }>>
+  /** The ids of the threads that are loaded in this runtime. */
+  loaded(): Promise<ThreadId[]>
+
+  /** Replays a thread's durable events, then follows it. It loads no thread and keeps none loaded. */
+  events(threadId: string, options?: EventsOptions): AsyncIterableIterator<ThreadEvent>
+  /** What happens from now on to any thread in this runtime. */
+  events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
+  /** A thread's events as Server-Sent Events, from the request's `Last-Event-ID` on. */
+  sse(threadId: string, request?: Pick<Request, "headers"> & WaitOptions): Promise<Response>
+
+  waiters(options?: WaitersOptions): Promise<Page<Waiter>>
+  answer(waiterId: string, answer: Answer, options?: AnswerOptions): Promise<AnswerResult>
+
+  rename(threadId: string, name: string | null): Promise<void>
+  archive(threadId: string): Promise<void>
+  unarchive(threadId: string): Promise<void>
+  delete(threadId: string): Promise<void>
+
+  /** Gives running turns `drainMs` (default 3,000) to end or park, then stops them. Parked turns stay parked. */
+  close(options?: { drainMs?: number }): Promise<void>
+}
+
+export interface KeyOptions {
+  /** Makes the call safe to repeat: the same key gives the first result, and with other input a `KeyConflict`. */
+  key?: string
+}
+
+export interface WaitOptions {
+  /** Ends the wait, not the work. */
+  signal?: AbortSignal
+}
+
+export interface StartOptions extends Partial<ThreadSettings>, KeyOptions {
+  metadata?: Metadata
+  /** Default `"paginated"`. */
+  historyMode?: HistoryMode
+  /** Nothing of the thread is stored, and it ends with the runtime. */
+  ephemeral?: boolean
+  /** Who started it, as a rollout's header spells it. Default `"mcp"`, which reads as `"appServer"`. */
+  source?: SessionSource
+}
+
+export interface ForkOptions extends Partial<ThreadSettings>, KeyOptions {
+  /** The last turn that the fork keeps. Default: all. */
+  lastTurnId?: string
+  /** Default: that of the source. */
+  metadata?: Metadata
+}
+
+export interface ReadOptions {
+  includeTurns?: boolean
+  /** Also shows the commands and tool calls that legacy history drops. */
+  recoverToolCalls?: boolean
+}
+
+export interface PageOptions {
+  cursor?: string | null
+  /** Default 25. It is kept between 1 and 100. */
+  limit?: number | null
+  sortDirection?: SortDirection | null
+}
+
+export interface TurnsOptions extends PageOptions {
+  /** Default `"summary"`. */
+  itemsView?: ItemsView | null
+}
+
+export interface ItemsOptions extends PageOptions {
+  turnId?: string | null
+}
+
+export interface ListOptions extends PageOptions {
+  /** Default `"createdAt"`. */
+  sortKey?: "createdAt" | "updatedAt" | "recencyAt"
+  /** Lists the archived threads in place of the others. */
+  archived?: boolean
+  metadata?: Metadata
+  cwds?: readonly string[]
+  modelProviders?: readonly string[]
+  sourceKinds?: readonly string[]
+  parentThreadId?: string
+  /** Part of the name or the preview. */
+  title?: string
+}
+
+export interface EventsOptions extends WaitOptions {
+  /** The cursor of the last event seen, or `"now"` to replay nothing. Default: the thread's start. */
+  after?: string | null
+}
+
+export interface WaitersOptions extends Omit<PageOptions, "sortDirection"> {
+  threadId?: string
+  kind?: WaiterKind
+  metadata?: Metadata
+}
+
+export interface AnswerOptions {
+  by?: string
+  reason?: string
+}
+
+export interface AnswerResult {
+  status: "applied" | "alreadyAnswered" | "cancelled"
+  /** The resolution that counts, whoever gave it. */
+  resolution: Resolution
+}
+
+/** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
+export type Input = string | readonly (UserInput | { type: "text"; text: string })[]
+
+export interface SendOptions<Output = undefined> extends KeyOptions {
+  /** Default `"steer"`, or `"queue"` when `output` is given. */
+  ifBusy?: IfBusy
+  /** A Standard Schema or a JSON Schema for the final message, which then comes back as `output`. */
+  output?: StandardSchemaV1<unknown, Output> | JsonObject
+}
+
+export interface TaskOptions extends KeyOptions {
+  ifBusy?: Exclude<IfBusy, "steer">
+}
+
+export interface ThreadState {
+  sessionId: SessionId
+  settings: ThreadSettings
+  agentStatus: AgentStatus
+  usage: ThreadUsage | null
+}
+
+/** A handle outlives unloading: its thread is loaded again when needed. `close` ends it. */
+export interface ThreadHandle {
+  readonly id: ThreadId
+  /** Resolves once the input is on disk. */
+  send<Output = unknown>(input: Input, options?: SendOptions<Output>): Promise<TurnHandle<Output>>
+  /** Adds input to the running turn, and fails if there is none. */
+  steer(input: Input, options?: KeyOptions & { expectedTurnId?: string }): Promise<TurnHandle>
+  /** These two replace a running turn, unless `ifBusy` says otherwise. */
+  compact(options?: TaskOptions): Promise<TurnHandle>
+  review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle>
+  /** These two wait for a running turn, unless `ifBusy` says otherwise. */
+  shell(command: string, options?: TaskOptions): Promise<TurnHandle>
+  run(task: string, input?: Json, options?: TaskOptions): Promise<TurnHandle>
+  /** Resolves once the turn's end is stored; false if there was no turn. */
+  interrupt(options?: { expectedTurnId?: string }): Promise<boolean>
+  /** Drops the last turns of a legacy thread. */
+  rollback(numTurns: number): Promise<void>
+  /** Drops this turn of a paginated thread, and all after it. */
+  revert(turnId: string): Promise<void>
+  /** For later turns. With `currentTurn`, model, effort, summary and approval policy change from the next step on. */
+  configure(settings: Partial<ThreadSettings>, options?: { currentTurn?: boolean }): Promise<void>
+  state(): Promise<ThreadState>
+  /** Interrupts the running and queued turns, closes the sub-agents and lets the thread go. Its history stays. */
+  close(): Promise<void>
+  submit(op: Op, options?: KeyOptions): Promise<Receipt>
+}
+
+export interface TurnHandle<Output = unknown> {
+  readonly id: TurnId
+  readonly threadId: ThreadId
+  /** From the turn's start, however late one asks, to its `turn.completed`. */
+  events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
+  /** Resolves however the turn ends: look at `status`. */
+  result(options?: WaitOptions): Promise<TurnResult<Output>>
+}
+
+export interface TurnResult<Output = unknown> extends Turn {
+  /** The last agent message. */
+  text: string | null
+  /** The last agent message, parsed, when `send` was given `output` and the turn completed. */
+  output?: Output
+  usage: TokenUsage
+}
