@@ -1,0 +1,82 @@
+// A child process together with all that it starts. None of it outlives `end`, the child, or the host process.
+import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process"
+import { once } from "node:events"
+import { stat } from "node:fs/promises"
+
+/** From the request to stop until the group is killed. */
+const GRACE_MS = 250
+/** A daemon that has left the group can hold the pipes open for ever. */
+const DRAIN_MS = 500
+/** The guard's input closes when the host ends, even by SIGKILL. */
+const GUARD = 'read _; kill -s KILL -- "-$1"'
+
+export interface Exit {
+  code: number | null
+  signal: NodeJS.Signals | null
+}
+
+export interface ProcessGroup {
+  readonly child: ChildProcessWithoutNullStreams
+  /** Resolves once the child has ended, the rest of its group is killed and its output is read. */
+  readonly ended: Promise<Exit>
+  end(): Promise<Exit>
+}
+
+/** `listen` attaches readers before any output can be lost. Rejects when the program cannot be started. */
+export async function startGroup(
+  [program = "", ...args]: readonly string[],
+  options: { cwd: string; env: NodeJS.ProcessEnv },
+  listen: (child: ChildProcessWithoutNullStreams) => void,
+): Promise<ProcessGroup> {
+  if (process.platform === "win32") throw new Error("child processes need a POSIX system; on Windows, use WSL")
+  // Node would report a missing directory as a missing program.
+  const directory = await stat(options.cwd).catch(() => null)
+  if (!directory?.isDirectory()) throw new Error(`there is no directory ${options.cwd}`)
+
+  const child = spawn(program, args, { ...options, detached: true })
+  await once(child, "spawn")
+  const signalGroup = (signal: NodeJS.Signals): void => {
+    try {
+      process.kill(-child.pid!, signal)
+    } catch {
+      // The group is empty already.
+    }
+  }
+  const guard = spawn("/bin/sh", ["-c", GUARD, "sh", String(child.pid)], {
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+  })
+  guard.on("error", () => signalGroup("SIGKILL"))
+  const guardGone = new Promise((resolve) => guard.once("close", resolve))
+  // A child need not read its input.
+  child.stdin.on("error", () => {})
+  listen(child)
+
+  let timer: NodeJS.Timeout | undefined
+  child.once("exit", () => {
+    clearTimeout(timer)
+    signalGroup("SIGKILL")
+    guard.kill("SIGKILL")
+    timer = setTimeout(
+      () => [child.stdout, child.stderr].forEach((pipe) => setImmediate(() => pipe.destroy())),
+      DRAIN_MS,
+    )
+  })
+  const ended = new Promise<Exit>((resolve) => {
+    child.once("close", (code, signal) => {
+      clearTimeout(timer)
+      resolve(guardGone.then(() => ({ code, signal })))
+    })
+  })
+  return {
+    child,
+    ended,
+    end() {
+      if (timer === undefined) {
+        signalGroup("SIGTERM")
+        timer = setTimeout(() => signalGroup("SIGKILL"), GRACE_MS)
+      }
+      return ended
+    },
+  }
+}
