@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from "node:fs"
+import { readdirSync, type Stats, statSync } from "node:fs"
 import { join } from "node:path"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
@@ -17,12 +17,15 @@ interface Folder {
 /** Which rollouts a home holds, by their names alone. Look-ups answer from the last `refresh`. */
 export class HomeFiles {
   readonly home: string
+  readonly #roots: readonly string[]
   #folders = new Map<string, Folder>()
   /** Each file is here under its thread id and under its rollout id. */
   readonly #byId = new Map<string, RolloutFile[]>()
 
-  constructor(home: string) {
+  /** `roots` are the folders inside `home` that hold rollouts. */
+  constructor(home: string, roots: readonly string[] = [SESSIONS, ARCHIVED_SESSIONS]) {
     this.home = home
+    this.#roots = roots
   }
 
   /** Costs one `stat` a folder, and lists only those that changed. Gives the threads that gained or lost a file. */
@@ -37,8 +40,7 @@ export class HomeFiles {
       if (folder !== known) this.#replace(known, folder, changed)
       if (depth < DEEPEST_FOLDER) for (const child of folder.folders) visit(child, archived, depth + 1)
     }
-    visit(join(this.home, SESSIONS), false, 0)
-    visit(join(this.home, ARCHIVED_SESSIONS), true, 0)
+    for (const root of this.#roots) visit(join(this.home, root), root === ARCHIVED_SESSIONS, 0)
     for (const [path, folder] of this.#folders) if (!folders.has(path)) this.#replace(folder, undefined, changed)
     this.#folders = folders
     return changed
@@ -83,7 +85,7 @@ export class HomeFiles {
 }
 
 function readFolder(path: string, archived: boolean, known: Folder | undefined): Folder | undefined {
-  const stats = statSync(path, { throwIfNoEntry: false })
+  const stats = statIfThere(path)
   if (!stats?.isDirectory()) return undefined
   if (stats.ctimeMs === known?.changedAtMs) return known
   // File systems keep time in ticks: a few milliseconds on most, up to two seconds on some.
@@ -97,4 +99,14 @@ function readFolder(path: string, archived: boolean, known: Folder | undefined):
     } else if (entry.isDirectory() || entry.isSymbolicLink()) folder.folders.push(child)
   }
   return folder
+}
+
+/** A link that leads nowhere, or in a circle, is as good as absent. */
+function statIfThere(path: string): Stats | undefined {
+  try {
+    return statSync(path, { throwIfNoEntry: false })
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ELOOP") return undefined
+    throw error
+  }
 }

@@ -40,7 +40,7 @@ function flawOf(value: unknown, depth: number): string | undefined {
 // Node 20 has this method, though the ES2023 types do not.
 const isWellFormed = (text: string): boolean => (text as string & { isWellFormed(): boolean }).isWellFormed()
 
-function nestsTooDeep(bytes: Buffer): boolean {
+export function nestsTooDeep(bytes: Buffer): boolean {
   let depth = 0
   let inString = false
   for (let at = 0; at < bytes.length && depth <= MAX_NESTING; at += 1) {

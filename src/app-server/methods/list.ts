@@ -1,0 +1,74 @@
+import { resolve } from "node:path"
+import * as z from "zod"
+import type { ListOptions } from "../../runtime/api.ts"
+import { refusal } from "../errors.ts"
+import { method } from "../method.ts"
+import { pageParams, threadIdParam, toWireThread } from "./shapes.ts"
+
+const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", recency_at: "recencyAt" } as const
+const INTERACTIVE_SOURCES = ["cli", "vscode"]
+const SOURCE_KINDS = [
+  ...INTERACTIVE_SOURCES,
+  "exec",
+  "appServer",
+  "subAgent",
+  "subAgentReview",
+  "subAgentCompact",
+  "subAgentThreadSpawn",
+  "subAgentOther",
+  "unknown",
+]
+
+const listParams = pageParams.extend({
+  sortKey: z.enum(["created_at", "updated_at", "recency_at"]).nullish(),
+  sourceKinds: z.array(z.enum(SOURCE_KINDS)).nullish(),
+  archived: z.boolean().nullish(),
+})
+
+/** A filter that we cannot apply is refused, since ignoring it would give the wrong threads. */
+const unsupported = z.null("this filter is not supported").optional()
+
+export const listThreads = method(
+  listParams.extend({
+    modelProviders: z.array(z.string()).nullish(),
+    cwd: z.union([z.string(), z.array(z.string())]).nullish(),
+    searchTerm: z.string().nullish(),
+    parentThreadId: threadIdParam.nullish(),
+    ancestorThreadId: unsupported,
+    sectionId: unsupported,
+    projectId: unsupported,
+  }),
+  async (params, { runtime, config }) => {
+    // The children of a thread are listed whatever their source and provider.
+    const children = params.parentThreadId != null
+    const providers = params.modelProviders ?? (children ? [] : [config.model_provider])
+    const page = await runtime.list({
+      ...listOptions(params, children ? undefined : INTERACTIVE_SOURCES),
+      // A thread that names no provider counts as one of the configured provider's.
+      modelProviders: nonEmpty(providers.includes(config.model_provider) ? [...providers, ""] : providers),
+      cwds: params.cwd == null ? undefined : [params.cwd].flat().map((cwd) => resolve(cwd)),
+      title: params.searchTerm || undefined,
+      parentThreadId: params.parentThreadId ?? undefined,
+    })
+    return { ...page, data: page.data.map(toWireThread) }
+  },
+)
+
+export const searchThreads = method(listParams.extend({ searchTerm: z.string().trim() }), async (params, { runtime }) => {
+  if (params.searchTerm === "") throw refusal("thread/search requires a non-empty searchTerm")
+  const page = await runtime.search(params.searchTerm, listOptions(params, INTERACTIVE_SOURCES))
+  return { ...page, data: page.data.map(({ thread, snippet }) => ({ thread: toWireThread(thread), snippet })) }
+})
+
+function listOptions(params: z.infer<typeof listParams>, defaultSources: string[] | undefined): ListOptions {
+  return {
+    cursor: params.cursor,
+    limit: params.limit,
+    sortDirection: params.sortDirection,
+    sortKey: SORT_KEYS[params.sortKey ?? "created_at"],
+    archived: params.archived ?? false,
+    sourceKinds: nonEmpty(params.sourceKinds) ?? defaultSources,
+  }
+}
+
+const nonEmpty = (list: string[] | null | undefined): string[] | undefined => (list?.length ? list : undefined)

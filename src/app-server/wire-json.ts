@@ -1,0 +1,18 @@
+import type { Thread, Turn } from "../protocol/thread.ts"
+
+/** Escapes what JSON allows raw but others act on: line readers split at U+2028 and U+2029, terminals obey C1 controls. */
+export const toWireJson = (value: unknown): string =>
+  JSON.stringify(value).replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+/** The JSON of a thread with all its turns, a turn at a time: the whole may be more than one string can hold. */
+export async function* threadJson(thread: Thread, pages: AsyncIterable<Turn[]>): AsyncIterable<string> {
+  yield `${toWireJson({ ...thread, turns: undefined }).slice(0, -1)},"turns":[`
+  let separator = ""
+  for await (const turns of pages) {
+    for (const turn of turns) {
+      yield separator + toWireJson(turn)
+      separator = ","
+    }
+  }
+  yield "]}"
+}

@@ -1,0 +1,90 @@
+#!/usr/bin/env node
+// The `threadloom` command. Only its arguments are described here; a command's code is loaded when it runs.
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
+import manifest from "../../package.json" with { type: "json" }
+import { OutputClosed, warn } from "./terminal.ts"
+
+const EXIT_FAILED = 1
+const EXIT_USAGE = 2
+
+const program = new Command("threadloom")
+  .description("Read, search and move agent threads: Threadloom's own, and those of any Codex home.")
+  .version(manifest.version)
+  .showHelpAfterError("(add --help for usage)")
+  .exitOverride()
+  .addHelpText(
+    "after",
+    examples("list --home ~/.codex", "read rollout.jsonl", "import ~/.codex --db threads.db", "help read"),
+  )
+
+command("list", "list threads, the newest first", "list --home ~/.codex", "list --cwd . --sort updated --limit 5")
+  .option("--cwd <folder>", "only threads that worked in this folder")
+  .option("--archived", "the archived threads, in place of the others")
+  .addOption(new Option("--sort <time>", "the time to sort by").choices(["created", "updated"]).default("created"))
+  .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
+  .option("--json", "one JSON object a line")
+  .action(async (options) => (await import("./commands/list.ts")).list(options))
+
+command("read", "show a thread as a transcript", "read rollout.jsonl", "read <id> --home ~/.codex --recover-tool-calls")
+  .argument("<id|file>", "a thread's id, or the path of a .jsonl or .jsonl.zst rollout")
+  .option("--recover-tool-calls", "also show the commands and tool calls that legacy history drops")
+  .option("--full", "show all of each command's output and each diff")
+  .option("--json", "print the Thread with its turns")
+  .action(async (target, options) => (await import("./commands/read.ts")).read(target, options))
+
+command("search", "find threads by their names and messages", 'search "connection pool" --home ~/.codex')
+  .argument("<text...>", "matched as it is written, ignoring case")
+  .option("--cwd <folder>", "only threads that worked in this folder")
+  .option("--archived", "the archived threads, in place of the others")
+  .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
+  .option("--json", "one JSON object a line")
+  .action(async (words, options) => (await import("./commands/list.ts")).search(words.join(" "), options))
+
+command("import", "copy rollouts into a store; a repeat adds only what is new", "import ~/.codex --db threads.db")
+  .argument("<source...>", "a rollout, a Codex home, or any folder of rollouts")
+  .option("--json", "print the report as JSON")
+  .action(async (sources, options) => (await import("./commands/import.ts")).importThreads(sources, options))
+
+command("export", "write a thread as one rollout that Codex opens", "export <id> --db threads.db --into ~/.codex")
+  .argument("<id>", "the thread's id")
+  .option("-o, --output <file>", "write to this new file (default: standard output)")
+  .addOption(new Option("--into <home>", "put the file where this Codex home looks for it").conflicts("output"))
+  .action(async (id, options) => (await import("./commands/export.ts")).exportThread(id, options))
+
+command("doctor", "check that every thread reads, and say what is wrong if not", "doctor --home ~/.codex")
+  .option("--json", "print the report as JSON")
+  .action(async (options) => (await import("./commands/doctor.ts")).doctor(options))
+
+command("app-server", "serve Codex's app-server protocol", "app-server --listen stdio://", "app-server --db threads.db")
+  .addOption(new Option("--listen <url>", "where to listen").choices(["stdio://"]).default("stdio://"))
+  .option("--read-only", "change nothing in the home")
+  .action(async (options) => (await import("./commands/app-server.ts")).appServer(options))
+
+function command(name: string, description: string, ...uses: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option("--home <folder>", "a Threadloom or Codex home (default: $THREADLOOM_HOME, else ~/.threadloom)")
+    .option("--db <file>", "a SQLite store, in place of the home's rollouts")
+    .addHelpText("after", examples(...uses))
+}
+
+function examples(...uses: string[]): string {
+  return `\nExamples:\n${uses.map((use) => `  threadloom ${use}`).join("\n")}`
+}
+
+function parseLimit(value: string): number {
+  if (value === "all") return Infinity
+  if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError('It must be a whole number from 1, or "all".')
+  return Number(value)
+}
+
+try {
+  await program.parseAsync()
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE
+  else if (!(error instanceof OutputClosed)) {
+    warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
+    process.exitCode = EXIT_FAILED
+  }
+}

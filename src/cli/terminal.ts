@@ -1,0 +1,54 @@
+// Everything that a command shows goes through here.
+import { styleText } from "node:util"
+
+type Style = Parameters<typeof styleText>[0]
+
+// oxlint-disable-next-line no-control-regex
+const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
+/** Controls other than tab and line feed, and the marks that reorder text. */
+const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu
+
+/** Stored text, made safe to show: its colours are dropped, and whatever else a terminal would obey is spelled out. */
+export const plain = (text: string): string =>
+  text
+    .replace(COLOUR_CODE, "")
+    .replace(/\r+\n/g, "\n")
+    .replace(UNSAFE, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+export const oneLine = (text: string): string => plain(text).replace(/\s+/g, " ").trim()
+
+/** Only on a terminal, and not under NO_COLOR. Each line is styled on its own, as pagers need. */
+export const styled = (style: Style, text: string): string =>
+  text.replace(/.+/g, (line) => [style].flat().reduce((inner, format) => styleText(format, inner), line))
+
+/** Undefined in a pipe, where lines are neither wrapped nor cut. */
+export const terminalWidth = (): number | undefined =>
+  process.stdout.isTTY ? Math.max(process.stdout.columns || 80, 40) : undefined
+
+/** The reader of our output has gone, as `head` does once it has enough. */
+export class OutputClosed extends Error {}
+
+// A failed write is reported to the one who wrote. Unheard, it would also end the process with a stack trace.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined)
+
+/** Waits for a slow reader. */
+export function print(text: string | Uint8Array): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(text, (error?: NodeJS.ErrnoException | null) => {
+      if (error) reject(error.code === "EPIPE" ? new OutputClosed() : error)
+      else resolve()
+    })
+  })
+}
+
+export function warn(text: string): void {
+  process.stderr.write(`${plain(text)}\n`)
+}
+
+export const counted = (count: number, noun: string): string =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`
+
+/** Local time, to the minute. */
+export function timeOf(unixSeconds: number): string {
+  return new Date(unixSeconds * 1000).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" })
+}
