@@ -59,6 +59,8 @@ export type AppliedSettings = {
   reasoning_effort?: string | null
   reasoning_summary?: string | null
   collaboration_mode: CollaborationMode
+  /** Ours: this record only repeats what the world state holds. */
+  threadloom?: boolean
 }
 
 type TurnTimes = { started_at?: number | null; completed_at?: number | null; duration_ms?: number | null }

@@ -47,6 +47,8 @@ export type TurnContextItem = {
   summary?: string | null
   collaboration_mode?: CollaborationMode | null
   developer_instructions?: string | null
+  /** Ours: this record only repeats what the world state holds. */
+  threadloom?: boolean
 }
 
 /** What the model has been told of its surroundings: the whole of it, or else a JSON merge patch. */

@@ -2,6 +2,7 @@
 import type { Json } from "./json.ts"
 import type { CoreWebSearchAction, ImageDetail, MessagePhase } from "./response-item.ts"
 import type {
+  CommandAction,
   DynamicToolContent,
   HookPromptFragment,
   ImageGenerationFailure,
@@ -107,6 +108,8 @@ export type CommandExecutionItem = {
   exit_code?: number | null
   duration?: Duration | null
   formatted_output?: string | null
+  /** Ours: what clients were shown, where it does not follow from `command` and `parsed_cmd`. */
+  shown?: { command: string; commandActions: CommandAction[] }
 }
 
 export type DynamicToolCallItem = {
