@@ -1,0 +1,45 @@
+// What the tools that come with Threadloom share: checked options, and checked arguments.
+import { z } from "zod"
+import { InvalidInput, messageOf } from "../../protocol/errors.ts"
+import type { Prepared, ToolHandler, ToolInvocation } from "../handler.ts"
+import { shapeOf } from "../schema.ts"
+
+/** A timer set for longer than this fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1
+
+export const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS)
+
+export function checkedOptions<Options>(factory: string, schema: z.ZodType<Options>, options: unknown): Options {
+  const { data, error } = schema.safeParse(options)
+  if (!error) return data
+  const { path, message } = error.issues[0]!
+  throw new InvalidInput({ field: path.length > 0 ? path.join(".") : `options of ${factory}`, problem: message })
+}
+
+export function parseArguments({ call: { payload } }: ToolInvocation): unknown {
+  if (payload.type !== "function") throw new Error("this tool takes its arguments as JSON")
+  try {
+    return JSON.parse(payload.arguments.trim() || "{}")
+  } catch (cause) {
+    throw new Error(`the arguments are not JSON: ${messageOf(cause)}`, { cause })
+  }
+}
+
+export function functionTool<Input>(definition: {
+  description: string
+  input: z.ZodType<Input>
+  exclusive?: boolean
+  prepare: (input: Input, invocation: ToolInvocation) => Prepared | Promise<Prepared>
+}): (name: string) => ToolHandler {
+  const { description, exclusive, prepare } = definition
+  const shape = shapeOf(definition.input, "input")
+  return (name) => ({
+    spec: { type: "function", name, description, parameters: shape.jsonSchema, strict: false },
+    exclusive,
+    async prepare(invocation) {
+      const checked = await shape.check(parseArguments(invocation))
+      if ("problem" in checked) throw new Error(`invalid arguments: ${checked.problem}`)
+      return prepare(checked.value, invocation)
+    },
+  })
+}

@@ -1,0 +1,25 @@
+import { z } from "zod"
+import type { Tool } from "../handler.ts"
+import { functionTool } from "./function-tool.ts"
+
+const Input = z.object({
+  explanation: z.string().nullish().describe("Why the plan has changed."),
+  plan: z.array(z.object({ step: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })).max(100),
+})
+
+export function updatePlanTool(): Tool {
+  return functionTool({
+    description:
+      "Show the user a checklist of your work. Send the whole list each time, with at most one step in progress.",
+    input: Input,
+    exclusive: true,
+    prepare({ explanation = null, plan }, { context }) {
+      if (context.mode === "plan") return { output: "There is no checklist in plan mode: propose the plan instead." }
+      const steps = plan.map(({ step, status }) => ({
+        step,
+        status: status === "in_progress" ? ("inProgress" as const) : status,
+      }))
+      return { output: "The user sees the new plan.", plan: { explanation, plan: steps } }
+    },
+  })
+}

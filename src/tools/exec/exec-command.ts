@@ -1,0 +1,80 @@
+import { resolve } from "node:path"
+import { z } from "zod"
+import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
+import { checkedOptions, functionTool, milliseconds } from "../builtin/function-tool.ts"
+import type { Tool } from "../handler.ts"
+import { describeOutcome, endedCommand, startedCommand } from "./command-item.ts"
+import { runCommand, shellCommand } from "./run-command.ts"
+
+export interface ExecCommandOptions {
+  /** The longest that a command may run. The model can only ask for less. Default 600,000. */
+  timeoutMs?: number
+  /** Longer output loses its middle. Default 40,000. */
+  maxOutputChars?: number
+  /** An approval that takes longer counts as declined. Default: no limit. */
+  approvalTimeoutMs?: number
+  /** A program that takes `-c` and `-lc`. Default: `/bin/bash`, or `/bin/sh` where there is none. */
+  shell?: string
+  /** The whole environment. Default: the host's, less the names that hold KEY, SECRET, TOKEN or PASSWORD. */
+  env?: Record<string, string | undefined>
+}
+
+const Options = z.strictObject({
+  timeoutMs: milliseconds.default(600_000),
+  maxOutputChars: z.int().min(2).max(10_000_000).optional(),
+  approvalTimeoutMs: milliseconds.optional(),
+  shell: z.string().min(1).optional(),
+  env: z.custom<NodeJS.ProcessEnv>((env) => typeof env === "object" && env !== null, "expected an object").optional(),
+})
+
+/** Linux takes no argument of 128 KiB or more. */
+const MAX_COMMAND_CHARS = 100_000
+
+const Input = z.object({
+  cmd: z.string().min(1).max(MAX_COMMAND_CHARS).describe("The command line, as the shell reads it."),
+  workdir: z.string().nullish().describe("Where to run it. Default: the thread's directory."),
+  login: z.boolean().nullish().describe("Whether the shell first reads the user's profile. Default true."),
+  timeout_ms: z.number().positive().nullish().describe("Stop the command after this many milliseconds."),
+  justification: z.string().nullish().describe("One sentence for the person who may have to approve the command."),
+})
+
+export function execCommandTool(options: ExecCommandOptions = {}): Tool {
+  const { timeoutMs, approvalTimeoutMs, shell, ...limits } = checkedOptions("execCommandTool", Options, options)
+  return functionTool({
+    description:
+      "Run a shell command to its end, and get its exit code and output. It has no terminal and no input. " +
+      `It is stopped after ${timeoutMs} ms at the latest, and whatever it leaves in the background ends with it. ` +
+      "The middle of long output is left out.",
+    input: Input,
+    prepare(input, invocation) {
+      const { call, context, signal } = invocation
+      const cwd = resolve(context.cwd, input.workdir ?? "")
+      const command = shellCommand(input.cmd, cwd, { login: input.login ?? true, shell })
+      const item = startedCommand(call.callId, command, "agent")
+      const clearance = clearanceFor(context)
+      if (clearance === "refusal")
+        return { output: refusalOf("command", context), item: { ...item, status: "declined" } }
+      return {
+        item,
+        ...(clearance === "approval" && {
+          approval: {
+            input: { cmd: input.cmd, cwd },
+            reason: input.justification ?? null,
+            scope: JSON.stringify(command),
+            timeoutMs: approvalTimeoutMs,
+          },
+        }),
+        repeatable: false,
+        async run() {
+          const outcome = await runCommand(command, {
+            ...limits,
+            signal,
+            timeoutMs: Math.min(timeoutMs, input.timeout_ms ?? Infinity),
+            onOutput: (delta) => invocation.streamOutput(delta),
+          })
+          return { output: describeOutcome(outcome), item: endedCommand(item, outcome) }
+        },
+      }
+    },
+  })
+}

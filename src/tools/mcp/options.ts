@@ -1,0 +1,66 @@
+import { z } from "zod"
+import type { JsonObject } from "../../protocol/json.ts"
+import { checkedOptions, milliseconds } from "../builtin/function-tool.ts"
+
+interface McpCall {
+  tool: string
+  input: JsonObject
+  /** What the server claims of the tool. */
+  readOnly: boolean
+}
+
+export type McpServerOptions = (
+  | {
+      command: string
+      args?: string[]
+      /** Beside HOME, LOGNAME, PATH, SHELL, TERM and USER, which are all that the server inherits. */
+      env?: Record<string, string>
+      /** Default: the thread's directory. */
+      cwd?: string
+    }
+  | { url: string; headers?: Record<string, string> }
+) & {
+  /** The server's tools that are offered. Default: all. */
+  tools?: string[]
+  /** Hides the tools until the model finds them by searching. */
+  deferred?: boolean
+  /** Default false. */
+  needsApproval?: boolean | ((call: McpCall) => boolean)
+  /** For connecting and listing the tools. Default 30,000. */
+  startupTimeoutMs?: number
+  /** For one call, not counting the time that a person takes over an elicitation. Default 120,000. */
+  callTimeoutMs?: number
+  /** For an approval or an elicitation. Default: no limit. */
+  answerTimeoutMs?: number
+}
+
+const strings = z.record(z.string(), z.string()).optional()
+
+const common = {
+  tools: z.array(z.string()).optional(),
+  deferred: z.boolean().optional(),
+  needsApproval: z
+    .custom<boolean | ((call: McpCall) => boolean)>(
+      (value) => typeof value === "boolean" || typeof value === "function",
+      "expected a boolean or a function",
+    )
+    .default(false),
+  startupTimeoutMs: milliseconds.default(30_000),
+  callTimeoutMs: milliseconds.default(120_000),
+  answerTimeoutMs: milliseconds.optional(),
+}
+
+const Stdio = z.strictObject({
+  command: z.string("expected a program to start, or else a url").min(1),
+  args: z.array(z.string()).default([]),
+  env: strings,
+  cwd: z.string().optional(),
+  ...common,
+})
+
+const Http = z.strictObject({ url: z.url({ protocol: /^https?$/ }), headers: strings, ...common })
+
+export type McpSettings = z.infer<typeof Stdio> | z.infer<typeof Http>
+
+export const settingsOf = (options: McpServerOptions): McpSettings =>
+  checkedOptions<McpSettings>("mcpServer", "url" in Object(options) ? Http : Stdio, options)

@@ -1,0 +1,106 @@
+import { relative } from "node:path"
+import { z } from "zod"
+import { messageOf } from "../../protocol/errors.ts"
+import type { FileChangeItem } from "../../protocol/turn-item.ts"
+import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
+import { checkedOptions, functionTool, milliseconds } from "../builtin/function-tool.ts"
+import type { Prepared, Tool, ToolHandler, ToolInvocation, ToolResult } from "../handler.ts"
+import { parsePatch, type FileEdit } from "./parse.ts"
+import { changesOf, planPatch } from "./plan.ts"
+import { turnDiff } from "./turn-diff.ts"
+import { writePlan } from "./write.ts"
+
+export interface ApplyPatchOptions {
+  /** How the tool is offered: taking free text (the default), or JSON, for servers that only know functions. */
+  form?: "custom" | "function"
+  /** An approval that takes longer counts as declined. Default: no limit. */
+  approvalTimeoutMs?: number
+}
+
+const Options = z.strictObject({
+  form: z.enum(["custom", "function"]).default("custom"),
+  approvalTimeoutMs: milliseconds.optional(),
+})
+
+const description = `Create, change, move and delete text files. Either the whole patch applies, or nothing changes.
+
+*** Begin Patch
+*** Add File: notes/new.txt
++every line of a new file starts with a plus
+*** Update File: src/old.py
+*** Move to: src/new.py
+@@ def total():
+     a line that stays
+-    a line to remove
++    a line to add
+*** Delete File: unused.txt
+*** End Patch
+
+Paths start from the thread's directory. "Move to" is optional. Begin each change to a file with "@@", in the file's \
+order, and quote enough unchanged lines to make its place unique. Text after "@@" names a line above the change; never \
+put line numbers there. Follow a change with "*** End of File" to match it against the file's last lines.`
+
+export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
+  const { form, approvalTimeoutMs } = checkedOptions("applyPatchTool", Options, options)
+  const asFunction = functionTool({
+    description,
+    input: z.object({ input: z.string().describe("The whole patch.") }),
+    prepare: ({ input }, invocation) => preparePatch(input, invocation, approvalTimeoutMs),
+  })
+  return (name): ToolHandler => {
+    const handler = asFunction(name)
+    return {
+      spec: form === "custom" ? { type: "custom", name, description } : handler.spec,
+      exclusive: true,
+      prepare(invocation) {
+        const { payload } = invocation.call
+        if (payload.type !== "custom") return handler.prepare(invocation)
+        return preparePatch(payload.input, invocation, approvalTimeoutMs)
+      },
+    }
+  }
+}
+
+async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs?: number): Promise<Prepared> {
+  const { call, context } = invocation
+  const edits = parsePatch(patch)
+  const files = await planPatch(edits, context.cwd)
+  const item: FileChangeItem = { type: "FileChange", id: call.callId, changes: changesOf(files) }
+  const clearance = clearanceFor(context)
+  if (clearance === "refusal") return { output: refusalOf("patch", context), item: { ...item, status: "declined" } }
+  const scope = JSON.stringify(files.map(({ realPath }) => realPath).sort())
+  return {
+    item,
+    ...(clearance === "approval" && { approval: { input: { patch }, reason: null, scope, timeoutMs } }),
+    repeatable: false,
+    run: () =>
+      oneAtATime(() => applyPatch(edits, item, invocation)).catch((error: unknown) => {
+        const output = `The patch failed: ${messageOf(error)}`
+        return { output, item: { ...item, status: "failed", stdout: "", stderr: output } }
+      }),
+  }
+}
+
+let latest: Promise<unknown> = Promise.resolve()
+
+/** Threads may share a directory, and two patches that read a file together would lose one's change. */
+function oneAtATime(work: () => Promise<ToolResult>): Promise<ToolResult> {
+  const result = latest.then(work)
+  latest = Promise.allSettled([result]).then(() => {})
+  return result
+}
+
+async function applyPatch(edits: FileEdit[], item: FileChangeItem, invocation: ToolInvocation): Promise<ToolResult> {
+  const { context, signal } = invocation
+  // The files may have changed while the approval was open.
+  const files = await planPatch(edits, context.cwd)
+  const changes = changesOf(files)
+  const diff = turnDiff(files, invocation)
+  await writePlan(files, signal)
+  const lines = Object.entries(changes).map(([path, change]) => {
+    const moved = change.type === "update" && change.move_path ? `, now ${relative(context.cwd, change.move_path)}` : ""
+    return `${{ add: "added", update: "updated", delete: "deleted" }[change.type]} ${relative(context.cwd, path)}${moved}\n`
+  })
+  const output = `The patch was applied:\n${lines.join("")}`
+  return { output, item: { ...item, changes, status: "completed", stdout: output, stderr: "" }, ...diff }
+}

@@ -1,0 +1,116 @@
+// Works out what a patch would do, and writes nothing.
+import { isUtf8 } from "node:buffer"
+import type { Stats } from "node:fs"
+import { lstat, readFile, realpath } from "node:fs/promises"
+import { basename, dirname, join, resolve } from "node:path"
+import { messageOf } from "../../protocol/errors.ts"
+import type { FileChange } from "../../protocol/turn-item.ts"
+import { applyHunks } from "./apply-hunks.ts"
+import type { FileEdit } from "./parse.ts"
+import { unifiedDiff } from "./unified-diff.ts"
+
+const MAX_FILE_BYTES = 8 * 1024 * 1024
+const MAX_TOTAL_BYTES = 64 * 1024 * 1024
+
+export interface FileState {
+  bytes: Buffer
+  /** Those of the file that it came from. Null for a new file. */
+  stats: Stats | null
+}
+
+export interface PlannedFile {
+  /** Absolute, as the patch spells it. */
+  path: string
+  /** With every symbolic link resolved. */
+  realPath: string
+  before: FileState | null
+  after: FileState | null
+  movedTo?: PlannedFile
+}
+
+/** One entry for each file, however often and under whatever names the patch edits it. */
+export async function planPatch(edits: readonly FileEdit[], cwd: string): Promise<PlannedFile[]> {
+  const files = new Map<string, PlannedFile>()
+  let totalBytes = 0
+  async function open(name: string): Promise<PlannedFile> {
+    const path = resolve(cwd, name)
+    const realPath = await realPathOf(path)
+    if (!files.has(realPath)) {
+      const before = await stateOf(realPath)
+      totalBytes += before?.bytes.length ?? 0
+      if (totalBytes > MAX_TOTAL_BYTES) throw new Error(`the patch's files hold more than ${MAX_TOTAL_BYTES} bytes`)
+      files.set(realPath, { path, realPath, before, after: before })
+    }
+    return files.get(realPath)!
+  }
+
+  async function plan(edit: FileEdit): Promise<void> {
+    const file = await open(edit.path)
+    if (edit.type === "add") {
+      file.after = { bytes: Buffer.from(edit.content), stats: file.before?.stats ?? null }
+      return
+    }
+    if (!file.after) throw new Error("there is no such file")
+    if (edit.type === "update" && edit.hunks.length > 0) {
+      if (!isText(file.after.bytes)) throw new Error("it is not UTF-8 text")
+      file.after = { ...file.after, bytes: Buffer.from(applyHunks(file.after.bytes.toString(), edit.hunks)) }
+    }
+    if (edit.type === "update") {
+      const target = edit.moveTo === null ? file : await open(edit.moveTo)
+      if (target === file) return
+      if (target.after) throw new Error(`${edit.moveTo} exists already`)
+      target.after = file.after
+      file.movedTo = target
+    }
+    const entry = await lstat(resolve(cwd, edit.path)).catch(unlessMissing)
+    if (entry?.isSymbolicLink()) throw new Error("it is a symbolic link, which a patch cannot remove")
+    file.after = null
+  }
+
+  for (const edit of edits) {
+    await plan(edit).catch((cause: unknown) => {
+      throw new Error(`cannot ${edit.type} ${edit.path}: ${messageOf(cause)}`, { cause })
+    })
+  }
+  return [...files.values()].filter(({ before, after }) => before ?? after)
+}
+
+export const isText = (bytes: Buffer): boolean => isUtf8(bytes) && !bytes.includes(0)
+
+/** The plan as an item shows it. An "add" that would overwrite a file is shown as the update that it is. */
+export function changesOf(files: readonly PlannedFile[]): Record<string, FileChange> {
+  const text = ({ bytes }: FileState): string => (isText(bytes) ? bytes.toString() : "")
+  const update = (before: FileState, after: FileState, move_path: string | null): FileChange => ({
+    type: "update",
+    unified_diff: unifiedDiff(text(before), text(after), 1),
+    move_path,
+  })
+  const changes = new Map<string, FileChange>()
+  const arrivals = new Set<string>()
+  for (const { path, before, after, movedTo } of files) {
+    if (!before) changes.set(path, { type: "add", content: text(after!) })
+    else if (after) changes.set(path, update(before, after, null))
+    else if (movedTo?.after && !movedTo.before) {
+      changes.set(path, update(before, movedTo.after, movedTo.path))
+      arrivals.add(movedTo.path)
+    } else changes.set(path, { type: "delete", content: text(before) })
+  }
+  return Object.fromEntries([...changes].filter(([path]) => !arrivals.has(path)))
+}
+
+function unlessMissing(error: NodeJS.ErrnoException): null {
+  if (error.code !== "ENOENT") throw error
+  return null
+}
+
+async function realPathOf(path: string): Promise<string> {
+  return (await realpath(path).catch(unlessMissing)) ?? join(await realPathOf(dirname(path)), basename(path))
+}
+
+async function stateOf(realPath: string): Promise<FileState | null> {
+  const stats = await lstat(realPath).catch(unlessMissing)
+  if (!stats) return null
+  if (!stats.isFile()) throw new Error("it is not a regular file")
+  if (stats.size > MAX_FILE_BYTES) throw new Error(`it holds more than ${MAX_FILE_BYTES} bytes`)
+  return { bytes: await readFile(realPath), stats }
+}
