@@ -66,5 +66,4 @@ export interface Stepped<State> {
   problem?: string
 }
 
-/** About one record in a turn needs a question. */
 export type Step<State> = Stepped<State> | Question<State>

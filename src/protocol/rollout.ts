@@ -24,6 +24,8 @@ export type SessionMeta = {
   thread_source?: string
   agent_nickname?: string
   agent_role?: string
+  /** The role, as older releases called it. */
+  agent_type?: string
   agent_path?: string
   model_provider?: string
   base_instructions?: { text: string; provenance?: JsonObject }

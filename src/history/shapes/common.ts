@@ -1,0 +1,43 @@
+// These shapes only judge a record: what passes is used as it is, with any further fields.
+import * as z from "zod"
+
+export const text = z.string()
+export const texts = z.array(text)
+export const maybeText = text.nullish()
+export const maybeFlag = z.boolean().nullish()
+export const whole = z.number().refine(Number.isInteger, "expected a whole number")
+export const maybeWhole = whole.nullish()
+export const count = whole.min(0)
+export const anyObject = z.object({})
+export const present = z.unknown().refine((value) => value !== undefined, "expected a value")
+
+export const detail = z.enum(["auto", "low", "high", "original"]).nullish()
+export const phase = z.enum(["commentary", "final_answer"]).nullish()
+export const duration = z.object({ secs: count, nanos: count })
+
+export type Fields = Record<string, z.ZodType>
+
+/** Objects told apart by their `type`. */
+export function oneOf(variants: Record<string, Fields>): z.ZodType {
+  const [first, ...rest] = Object.entries(variants).map(([type, fields]) =>
+    z.object({ type: z.literal(type), ...fields }),
+  )
+  return z.discriminatedUnion("type", [first!, ...rest])
+}
+
+/** Shapes by name. Each is built when first asked for, since most logs need few of them. */
+export function shapesOf(table: Record<string, Fields>): (name: string) => z.ZodType | undefined {
+  const built = new Map<string, z.ZodType>()
+  return (name) => {
+    if (!built.has(name) && Object.hasOwn(table, name)) built.set(name, z.object(table[name]))
+    return built.get(name)
+  }
+}
+
+export const searchAction = z.object({
+  type: text,
+  query: maybeText,
+  queries: texts.nullish(),
+  url: maybeText,
+  pattern: maybeText,
+})
