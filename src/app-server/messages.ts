@@ -1,14 +1,34 @@
 // JSON-RPC as Codex speaks it: without the `jsonrpc` field.
-import * as z from "zod"
 import { MAX_NESTING, nestsTooDeep } from "../store/rollout-file/json-line.ts"
 import { MAX_MESSAGE_BYTES } from "./transport.ts"
 
-const requestSchema = z.object({ id: z.union([z.string(), z.number()]), method: z.string(), params: z.unknown().optional() })
+export type RequestId = string | number
 
-export type Request = z.infer<typeof requestSchema>
+export interface Notification {
+  method: string
+  params: object
+  /** On a durable notification: where a client that has seen it can rejoin. */
+  cursor?: string
+}
+
+export interface Request {
+  kind: "request"
+  id: RequestId
+  method: string
+  params: unknown
+}
+
+/** A client's answer to one of our requests. */
+export interface Response {
+  kind: "response"
+  id: RequestId
+  result: unknown
+  failed: boolean
+}
 
 export type Incoming =
-  | { kind: "request"; request: Request }
+  | Request
+  | Response
   /** Past a limit, so that its id is unknown. */
   | { kind: "refused"; problem: string }
   /** A notification, or something that is no message. Neither is answered. */
@@ -17,10 +37,17 @@ export type Incoming =
 export function decodeMessage(bytes: Buffer | "oversized"): Incoming {
   if (bytes === "oversized") return { kind: "refused", problem: `the message is over ${MAX_MESSAGE_BYTES} bytes` }
   if (nestsTooDeep(bytes)) return { kind: "refused", problem: `the message is nested over ${MAX_NESTING} levels deep` }
+  const { id, method, params, result, error } = parse(bytes)
+  if (typeof id !== "string" && typeof id !== "number") return { kind: "other" }
+  if (typeof method === "string") return { kind: "request", id, method, params }
+  if (method !== undefined || (result === undefined && error == null)) return { kind: "other" }
+  return { kind: "response", id, result, failed: error != null }
+}
+
+function parse(bytes: Buffer): Record<string, unknown> {
   try {
-    const { data } = requestSchema.safeParse(JSON.parse(new TextDecoder().decode(bytes)))
-    return data ? { kind: "request", request: data } : { kind: "other" }
+    return Object(JSON.parse(new TextDecoder().decode(bytes)))
   } catch {
-    return { kind: "other" }
+    return {}
   }
 }

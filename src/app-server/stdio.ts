@@ -1,30 +1,24 @@
 // One message a line. Only 0x0A ends a line.
 import type { Readable, Writable } from "node:stream"
 import { LINE_FEED } from "../store/rollout-file/lines.ts"
-import { MAX_MESSAGE_BYTES, type Outgoing, type Transport } from "./transport.ts"
+import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 
-export function stdioTransport(input: Readable, output: Writable): Transport {
+export function streamTransport(input: Readable, output: Writable): Transport {
   let gone = false
+  let abandonWrite: (() => void) | undefined
   const hangUp = (): void => {
     gone = true
     input.destroy()
+    abandonWrite?.()
   }
   output.on("error", hangUp)
-  const write = (piece: string | Uint8Array): Promise<unknown> => new Promise((done) => output.write(piece, done))
 
-  async function writeLine(message: Outgoing): Promise<void> {
-    // The last piece is held back, so that a small message and its line feed are one write.
-    let held: string | Uint8Array | undefined
-    try {
-      for await (const piece of message) {
-        if (gone) return
-        if (held !== undefined) await write(held)
-        held = piece
-      }
-    } finally {
-      if (!gone) await write(typeof held === "object" ? Buffer.concat([held, Buffer.of(LINE_FEED)]) : `${held ?? ""}\n`)
-    }
-  }
+  const write = (piece: string | Uint8Array): Promise<void> =>
+    new Promise((done) => {
+      abandonWrite = done
+      if (gone) done()
+      else output.write(piece, () => done())
+    })
 
   async function* incoming(): AsyncIterable<Buffer | "oversized"> {
     try {
@@ -34,21 +28,21 @@ export function stdioTransport(input: Readable, output: Writable): Transport {
     }
   }
 
-  let previous: Promise<unknown> = Promise.resolve()
   return {
     incoming: incoming(),
-    send(message) {
-      const sent = previous.then(() => writeLine(message))
-      previous = sent.catch(() => undefined)
-      return sent
+    hangUp,
+    async send(message) {
+      if (typeof message === "string") return write(`${message}\n`)
+      for await (const piece of message) await write(piece)
+      await write("\n")
     },
   }
 }
 
-async function* splitLines(input: AsyncIterable<Buffer>): AsyncIterable<Buffer | "oversized"> {
+async function* splitLines(input: Readable): AsyncIterable<Buffer | "oversized"> {
   let pieces: Buffer[] = []
   let bytes = 0
-  for await (let chunk of input) {
+  for await (let chunk of input.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     while (chunk.length > 0) {
       const feed = chunk.indexOf(LINE_FEED)
       const piece = feed < 0 ? chunk : chunk.subarray(0, feed)

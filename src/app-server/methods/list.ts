@@ -1,5 +1,7 @@
 import { resolve } from "node:path"
 import * as z from "zod"
+import { InvalidCursor } from "../../protocol/errors.ts"
+import { isUuid } from "../../protocol/ids.ts"
 import type { ListOptions } from "../../runtime/api.ts"
 import { refusal } from "../errors.ts"
 import { method } from "../method.ts"
@@ -38,26 +40,34 @@ export const listThreads = method(
     sectionId: unsupported,
     projectId: unsupported,
   }),
-  async (params, { runtime, config }) => {
+  async (params, call) => {
+    const { runtime, model } = call
     // The children of a thread are listed whatever their source and provider.
     const children = params.parentThreadId != null
-    const providers = params.modelProviders ?? (children ? [] : [config.model_provider])
+    const providers = params.modelProviders ?? (children ? [] : [model.provider])
     const page = await runtime.list({
       ...listOptions(params, children ? undefined : INTERACTIVE_SOURCES),
       // A thread that names no provider counts as one of the configured provider's.
-      modelProviders: nonEmpty(providers.includes(config.model_provider) ? [...providers, ""] : providers),
+      modelProviders: nonEmpty(providers.includes(model.provider) ? [...providers, ""] : providers),
       cwds: params.cwd == null ? undefined : [params.cwd].flat().map((cwd) => resolve(cwd)),
       title: params.searchTerm || undefined,
       parentThreadId: params.parentThreadId ?? undefined,
     })
-    return { ...page, data: page.data.map(toWireThread) }
+    return { ...page, data: page.data.map((thread) => toWireThread(thread, call)) }
   },
 )
 
-export const searchThreads = method(listParams.extend({ searchTerm: z.string().trim() }), async (params, { runtime }) => {
+export const searchThreads = method(listParams.extend({ searchTerm: z.string().trim() }), async (params, call) => {
   if (params.searchTerm === "") throw refusal("thread/search requires a non-empty searchTerm")
-  const page = await runtime.search(params.searchTerm, listOptions(params, INTERACTIVE_SOURCES))
-  return { ...page, data: page.data.map(({ thread, snippet }) => ({ thread: toWireThread(thread), snippet })) }
+  const page = await call.runtime.search(params.searchTerm, listOptions(params, INTERACTIVE_SOURCES))
+  return { ...page, data: page.data.map(({ thread, snippet }) => ({ thread: toWireThread(thread, call), snippet })) }
+})
+
+export const listLoadedThreads = method(pageParams, async ({ cursor, limit }, { audience }) => {
+  if (cursor != null && !isUuid(cursor)) throw new InvalidCursor({ cursor })
+  const rest = [...(await audience.loaded())].filter((id) => id > (cursor ?? "")).sort()
+  const data = rest.slice(0, Math.max(limit ?? rest.length, 1))
+  return { data, nextCursor: data.length < rest.length ? data.at(-1) : null }
 })
 
 function listOptions(params: z.infer<typeof listParams>, defaultSources: string[] | undefined): ListOptions {

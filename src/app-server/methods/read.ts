@@ -1,20 +1,17 @@
 import * as z from "zod"
-import type { Thread, Turn } from "../../protocol/thread.ts"
 import { method } from "../method.ts"
-import { Spool } from "../spool.ts"
-import { threadJson } from "../wire-json.ts"
-import { pageParams, threadIdParam, toWireThread } from "./shapes.ts"
+import { itemsViewParam, pageParams, threadIdParam, threadParams, wireThread, withTurns } from "./shapes.ts"
 
 export const readThread = method(
-  z.object({ threadId: threadIdParam, includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() }),
-  async ({ threadId, includeTurns, recoverToolCalls }, { runtime }) => {
-    const thread = toWireThread(await runtime.read(threadId))
-    return includeTurns ? Spool.of(fullRead(thread, runtime.history(threadId, { recoverToolCalls }))) : { thread }
+  threadParams.extend({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() }),
+  async ({ threadId, includeTurns, recoverToolCalls }, call) => {
+    const result = { thread: await wireThread(threadId, call) }
+    return includeTurns ? withTurns(result, call.runtime.history(threadId, { recoverToolCalls })) : result
   },
 )
 
 export const listTurns = method(
-  pageParams.extend({ threadId: threadIdParam, itemsView: z.enum(["notLoaded", "summary", "full"]).nullish() }),
+  pageParams.extend({ threadId: threadIdParam, itemsView: itemsViewParam }),
   ({ threadId, ...page }, { runtime }) => runtime.turns(threadId, page),
 )
 
@@ -22,9 +19,3 @@ export const listItems = method(
   pageParams.extend({ threadId: threadIdParam, turnId: z.string().nullish() }),
   ({ threadId, ...page }, { runtime }) => runtime.items(threadId, page),
 )
-
-async function* fullRead(thread: Thread, pages: AsyncIterable<Turn[]>): AsyncIterable<string> {
-  yield '{"thread":'
-  yield* threadJson(thread, pages)
-  yield "}"
-}

@@ -1,13 +1,22 @@
 // Params and results that several methods share.
 import * as z from "zod"
-import type { Thread } from "../../protocol/thread.ts"
+import { ThreadNotFound } from "../../protocol/errors.ts"
+import { parseThreadId } from "../../protocol/ids.ts"
+import type { Thread, Turn } from "../../protocol/thread.ts"
+import type { Runtime, ThreadHandle } from "../../runtime/api.ts"
+import type { Call } from "../method.ts"
+import { Spool } from "../spool.ts"
+import { threadJson, toWireJson } from "../wire-json.ts"
 
 /** Codex also takes a UUID without hyphens, in braces or as a URN. Whether it is one at all, the runtime says. */
-export const threadIdParam = z
-  .string()
-  .transform((id) =>
-    id.replace(/^urn:uuid:(.{36})$|^\{(.{36})\}$/, "$1$2").replace(/^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$/, "$1-$2-$3-$4-$5"),
-  )
+export const threadIdParam = z.string().transform((id) =>
+  id
+    .toLowerCase()
+    .replace(/^urn:uuid:(.{36})$|^\{(.{36})\}$/, "$1$2")
+    .replace(/^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$/, "$1-$2-$3-$4-$5"),
+)
+
+export const threadParams = z.object({ threadId: threadIdParam })
 
 export const pageParams = z.object({
   cursor: z.string().nullish(),
@@ -15,11 +24,55 @@ export const pageParams = z.object({
   sortDirection: z.enum(["asc", "desc"]).nullish(),
 })
 
+export const itemsViewParam = z.enum(["notLoaded", "summary", "full"]).nullish()
+
 /** Adds the fields of Codex features that we do not have. */
-export const toWireThread = <T extends Partial<Thread>>(thread: T): T => ({
+export const toWireThread = (thread: Thread, { audience }: Call): Thread & Record<string, unknown> => ({
   ...thread,
+  status: audience.statusShown(thread.id, thread.status),
   extra: null,
   section: null,
   sectionEnteredAt: null,
   projectId: null,
 })
+
+export const wireThread = async (threadId: string, call: Call): Promise<Thread> =>
+  toWireThread(await call.runtime.read(threadId), call)
+
+/** A result that holds a thread with all its turns. */
+export function withTurns(result: { thread: Thread }, pages: AsyncIterable<Turn[]>): Promise<Spool> {
+  const { thread, ...rest } = result
+  async function* pieces(): AsyncIterable<string> {
+    yield '{"thread":'
+    yield* threadJson(thread, pages)
+    yield Object.keys(rest).length > 0 ? `,${toWireJson(rest).slice(1)}` : "}"
+  }
+  return Spool.of(pieces())
+}
+
+/** Where a client starts to page back through a paginated thread. */
+export async function backwardsCursors({ id, historyMode }: Thread, runtime: Runtime): Promise<object> {
+  if (historyMode === "legacy") return { turnsBackwardsCursor: null, itemsBackwardsCursor: null }
+  const newest = { limit: 1, sortDirection: "desc" } as const
+  return {
+    turnsBackwardsCursor: (await runtime.turns(id, { ...newest, itemsView: "notLoaded" })).backwardsCursor,
+    itemsBackwardsCursor: (await runtime.items(id, newest)).backwardsCursor,
+  }
+}
+
+/** The turns without their items, the newest first. */
+export async function* turnsBackwards(threadId: string, runtime: Runtime): AsyncIterable<Turn> {
+  let cursor: string | null = null
+  do {
+    const page = await runtime.turns(threadId, { cursor, itemsView: "notLoaded" })
+    yield* page.data
+    cursor = page.nextCursor
+  } while (cursor !== null)
+}
+
+/** The protocol wants a thread started or resumed before anything is done with it. */
+export async function loadedThread(id: string, { runtime, audience }: Call): Promise<ThreadHandle> {
+  const threadId = parseThreadId(id)
+  if (!audience.watches(threadId) && !(await audience.loaded()).has(threadId)) throw new ThreadNotFound({ threadId })
+  return runtime.resume(threadId)
+}

@@ -1,12 +1,51 @@
 import type { Method } from "../method.ts"
-import { listThreads, searchThreads } from "./list.ts"
+import { initialize } from "./initialize.ts"
+import { listLoadedThreads, listThreads, searchThreads } from "./list.ts"
+import * as lookUps from "./look-ups.ts"
+import { archive, deleteThread, revert, rollback, setName, unarchive, updateSettings } from "./manage.ts"
+import { forkThread, resumeThread, startThread, unsubscribe } from "./open.ts"
 import { listItems, listTurns, readThread } from "./read.ts"
+import { compact, interruptTurn, runShellCommand, startReview, startTurn, steerTurn } from "./turns.ts"
 
-/** What a client may call once it is initialized. */
+/** All that a client may call. */
 export const methods: ReadonlyMap<string, Method> = new Map([
+  ["initialize", initialize],
+
   ["thread/read", readThread],
   ["thread/turns/list", listTurns],
   ["thread/items/list", listItems],
   ["thread/list", listThreads],
   ["thread/search", searchThreads],
+  ["thread/loaded/list", listLoadedThreads],
+
+  ["thread/start", startThread],
+  ["thread/resume", resumeThread],
+  ["thread/fork", forkThread],
+  ["thread/unsubscribe", unsubscribe],
+
+  ["thread/name/set", setName],
+  ["thread/settings/update", updateSettings],
+  ["thread/archive", archive],
+  ["thread/unarchive", unarchive],
+  ["thread/delete", deleteThread],
+  ["thread/rollback", rollback],
+  ["thread/revert", revert],
+
+  ["turn/start", startTurn],
+  ["turn/steer", steerTurn],
+  ["turn/interrupt", interruptTurn],
+  ["thread/compact/start", compact],
+  ["thread/shellCommand", runShellCommand],
+  ["review/start", startReview],
+
+  ["account/read", lookUps.readAccount],
+  ["model/list", lookUps.listModels],
+  ["config/read", lookUps.readConfig],
+  ["configRequirements/read", lookUps.readRequirements],
+  ["permissionProfile/list", lookUps.listPermissionProfiles],
+  ["collaborationMode/list", lookUps.listCollaborationModes],
+  ["skills/list", lookUps.listSkills],
+  ["hooks/list", lookUps.listHooks],
+  ["thread/goal/get", lookUps.getGoal],
+  ["thread/backgroundTerminals/list", lookUps.listBackgroundTerminals],
 ])

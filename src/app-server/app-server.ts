@@ -1,0 +1,63 @@
+import type { Readable, Writable } from "node:stream"
+import { InvalidInput } from "../protocol/errors.ts"
+import { Audience } from "./audience.ts"
+import { serveConnection } from "./connection.ts"
+import { type AppServerOptions, setupOf } from "./setup.ts"
+import { streamTransport } from "./stdio.ts"
+import type { Transport } from "./transport.ts"
+import type { Listener, ListenOptions } from "./websocket.ts"
+
+export interface AppServer extends AsyncDisposable {
+  /** Serves one client, a message a line. Resolves when its input has ended and all its requests are answered. */
+  serve(input: Readable, output: Writable): Promise<void>
+  /** Accepts WebSocket clients at `ws://HOST:PORT`. Gives the URL with its real port, so 0 will do. */
+  listen(url: string, options?: ListenOptions): Promise<string>
+  /** Stops listening and disconnects every client. Turns go on, and their requests wait for the next client. */
+  close(): Promise<void>
+}
+
+/** Serves a runtime's threads in the app-server protocol of Codex. */
+export function appServer(options: AppServerOptions): AppServer {
+  for (const field of ["runtime", "model"] as const) {
+    if (!options?.[field]) throw new InvalidInput({ field, problem: "it is missing" })
+  }
+  const setup = setupOf(options)
+  const audience = new Audience(setup.runtime)
+  const connections = new Map<Transport, Promise<void>>()
+  const listeners: Listener[] = []
+  const closing = new AbortController()
+  const { signal } = closing
+
+  async function follow(): Promise<void> {
+    for await (const event of setup.runtime.events({ signal })) audience.hear(event, setup.onError)
+  }
+  follow().catch((error: unknown) => signal.aborted || setup.onError(error))
+
+  function connect(transport: Transport): Promise<void> {
+    if (signal.aborted) transport.hangUp()
+    const served = serveConnection(transport, setup, audience).finally(() => connections.delete(transport))
+    connections.set(transport, served)
+    return served
+  }
+
+  async function close(): Promise<void> {
+    closing.abort(new Error("the app-server is closed"))
+    for (const listener of listeners.splice(0)) listener.close()
+    for (const transport of connections.keys()) transport.hangUp()
+    await Promise.allSettled(connections.values())
+  }
+
+  return {
+    serve: (input, output) => connect(streamTransport(input, output)),
+    async listen(url, listenOptions = {}) {
+      const { listen } = await import("./websocket.ts")
+      const listener = await listen(url, listenOptions, (transport) => void connect(transport).catch(setup.onError))
+      if (signal.aborted) listener.close()
+      signal.throwIfAborted()
+      listeners.push(listener)
+      return listener.url
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  }
+}

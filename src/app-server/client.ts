@@ -1,0 +1,127 @@
+// One connected client: the threads that it watches, and the questions that it has been asked.
+import { setImmediate } from "node:timers/promises"
+import { messageOf } from "../protocol/errors.ts"
+import type { ThreadEvent } from "../protocol/thread-event.ts"
+import type { Waiter } from "../protocol/waiter.ts"
+import type { Runtime } from "../runtime/api.ts"
+import type { Notification, RequestId, Response } from "./messages.ts"
+import { notifier } from "./notifications.ts"
+import type { Outbox } from "./outbox.ts"
+import type { Setup } from "./setup.ts"
+import { answerOf, requestOf } from "./waiter-requests.ts"
+import { toWireJson } from "./wire-json.ts"
+
+/** Where a client joins a thread's events. */
+export interface Joining {
+  /** Null is the thread's start. */
+  after: string | null
+  /** The events up to this cursor are a replay, which goes at the client's own pace. */
+  replayThrough?: string
+  /** The waiters that were open when it joined. */
+  open?: readonly Waiter[]
+}
+
+export class Client {
+  /** Set by the handshake. */
+  identity: { name: string; optedOutOf: ReadonlySet<string> } | undefined
+  readonly #runtime: Runtime
+  readonly #setup: Setup
+  readonly #outbox: Outbox
+  readonly #watches = new Map<string, AbortController>()
+  readonly #asked = new Map<RequestId, Waiter>()
+  #nextRequestId = 0
+
+  constructor(setup: Setup, outbox: Outbox) {
+    this.#runtime = setup.runtime
+    this.#setup = setup
+    this.#outbox = outbox
+  }
+
+  get watched(): string[] {
+    return [...this.#watches.keys()]
+  }
+
+  watches(threadId: string): boolean {
+    return this.#watches.has(threadId)
+  }
+
+  /** Resolves once the notification has left, which nobody needs to wait for. */
+  async notify(threadId: string, { method, params, cursor }: Notification): Promise<void> {
+    if (!this.identity || this.identity.optedOutOf.has(method)) return
+    await this.#outbox.post(threadId, toWireJson({ method, params, cursor, emittedAtMs: Date.now() }))
+  }
+
+  /** Takes the place of an earlier watch of the thread. */
+  watch(threadId: string, joining: Joining): void {
+    this.unwatch(threadId)
+    const watch = new AbortController()
+    this.#watches.set(threadId, watch)
+    void this.#follow(threadId, joining, watch.signal)
+      .catch((error: unknown) => {
+        const message = `This client no longer gets the thread's events: ${messageOf(error)}`
+        if (!watch.signal.aborted) void this.notify(threadId, { method: "warning", params: { threadId, message } })
+      })
+      .finally(() => watch.signal.aborted || this.unwatch(threadId))
+  }
+
+  /** A request that the client has already been sent can still be answered. */
+  unwatch(threadId: string): boolean {
+    this.#watches.get(threadId)?.abort()
+    return this.#watches.delete(threadId)
+  }
+
+  /** The first answer to a waiter counts, whoever gives it. A late one changes nothing. */
+  async take(response: Response): Promise<void> {
+    const waiter = this.#asked.get(response.id)
+    if (!waiter) return
+    await this.#runtime.answer(waiter.id, answerOf(waiter, response), { by: this.identity?.name })
+    if (!this.watches(waiter.threadId)) this.#asked.delete(response.id)
+  }
+
+  async #follow(threadId: string, { after, replayThrough, open = [] }: Joining, signal: AbortSignal): Promise<void> {
+    const notificationsOf = notifier(this.#setup)
+    let replaying = replayThrough !== undefined && replayThrough !== after
+    const asked = new Set<string>()
+    const ask = (waiter: Waiter): void => {
+      if (!asked.has(waiter.id)) this.#ask(waiter)
+      asked.add(waiter.id)
+    }
+    if (!replaying) open.forEach(ask)
+    for await (const event of this.#runtime.events(threadId, { after, signal })) {
+      // A status comes by way of the server's own watch, and clients expect `idle` before a turn's end.
+      if (event.type === "turn.completed") await setImmediate()
+      if (signal.aborted) return
+      if (event.type === "waiter.opened" && !replaying) ask(event.waiter)
+      if (event.type === "waiter.resolved") {
+        asked.delete(event.waiter.id)
+        this.#settle(event)
+      }
+      const sent = notificationsOf(event).map((notification) => this.notify(threadId, notification))
+      if (!replaying) continue
+      await Promise.all(sent)
+      replaying = event.cursor !== replayThrough
+      if (!replaying) open.forEach(ask)
+    }
+  }
+
+  #ask(waiter: Waiter): void {
+    const request = requestOf(waiter)
+    if (!request) return
+    const id = this.#requestIdOf(waiter) ?? this.#nextRequestId++
+    this.#asked.set(id, waiter)
+    void this.#outbox.post(waiter.threadId, toWireJson({ id, ...request }))
+  }
+
+  #settle({ threadId, waiter, cursor }: Extract<ThreadEvent, { type: "waiter.resolved" }>): void {
+    const requestId = this.#requestIdOf(waiter)
+    if (requestId === undefined) return
+    this.#asked.delete(requestId)
+    if (waiter.kind === "dynamicTool") return
+    void this.notify(threadId, { method: "serverRequest/resolved", params: { threadId, requestId }, cursor })
+  }
+
+  #requestIdOf({ id }: Waiter): RequestId | undefined {
+    for (const [requestId, waiter] of this.#asked) if (waiter.id === id) return requestId
+    return undefined
+  }
+}

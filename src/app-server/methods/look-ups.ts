@@ -1,0 +1,91 @@
+// What clients ask before they start. We have no sign-in, skills, hooks or goals, and the answers say so.
+import * as z from "zod"
+import { type Method, method } from "../method.ts"
+import { PERMISSION_PROFILES } from "../settings.ts"
+import { threadParams } from "./shapes.ts"
+
+const EFFORTS = ["low", "medium", "high"]
+
+const page = (data: object[]): object => ({ data, nextCursor: null })
+
+const forEachFolder = (nothing: object): Method =>
+  method(z.object({ cwds: z.array(z.string()).nullish() }).optional(), (params) => ({
+    data: (params?.cwds?.length ? params.cwds : [process.cwd()]).map((cwd) => ({ cwd, ...nothing })),
+  }))
+
+const ofThread = (nothing: object): Method =>
+  method(threadParams, async ({ threadId }, { runtime }) => {
+    await runtime.read(threadId)
+    return nothing
+  })
+
+export const readAccount: Method = () => ({ account: null, requiresOpenaiAuth: false })
+export const readRequirements: Method = () => ({ requirements: null })
+export const listSkills = forEachFolder({ skills: [], errors: [] })
+export const listHooks = forEachFolder({ hooks: [], warnings: [], errors: [] })
+export const getGoal = ofThread({ goal: null })
+export const listBackgroundTerminals = ofThread(page([]))
+
+export const listModels: Method = (_, { model, models, defaults }) => {
+  const defaultEffort = defaults.effort ?? "medium"
+  const supportedReasoningEfforts = [...new Set([...EFFORTS, defaultEffort])].map((reasoningEffort) => ({
+    reasoningEffort,
+    description: `Asks the model for ${reasoningEffort} reasoning effort`,
+  }))
+  return page(
+    [...new Set([model.name, ...models])].map((name) => ({
+      id: name,
+      model: name,
+      displayName: name,
+      description: name === model.name ? `The default model, from ${model.provider}` : "",
+      isDefault: name === model.name,
+      hidden: false,
+      supportedReasoningEfforts,
+      defaultReasoningEffort: defaultEffort,
+      inputModalities: ["text", "image"],
+      supportsPersonality: false,
+      upgrade: null,
+      upgradeInfo: null,
+      availabilityNux: null,
+      modelSpecialty: null,
+      multiAgentVersion: null,
+      additionalSpeedTiers: [],
+      serviceTiers: [],
+      defaultServiceTier: null,
+    })),
+  )
+}
+
+/** Only what is in effect for threads. Providers and MCP servers are left out, since their entries hold secrets. */
+export const readConfig: Method = (_, { model, defaults }) => ({
+  config: {
+    model: defaults.model ?? model.name,
+    model_provider: model.provider,
+    model_reasoning_effort: defaults.effort ?? null,
+    model_reasoning_summary: defaults.summary ?? null,
+    approval_policy: defaults.approvalPolicy ?? null,
+    sandbox_mode: defaults.sandbox ?? null,
+    developer_instructions: defaults.developerInstructions ?? null,
+  },
+  origins: {},
+  layers: null,
+})
+
+export const listPermissionProfiles: Method = () =>
+  page(
+    Object.entries(PERMISSION_PROFILES).map(([id, sandbox]) => ({
+      id,
+      description:
+        sandbox === "danger-full-access"
+          ? "Commands and patches are subject to the approval policy alone"
+          : "There is no sandbox, so every command and patch needs approval",
+      allowed: true,
+    })),
+  )
+
+export const listCollaborationModes: Method = () => ({
+  data: [
+    { name: "Plan", mode: "plan", model: null, reasoning_effort: null },
+    { name: "Default", mode: "default", model: null, reasoning_effort: null },
+  ],
+})

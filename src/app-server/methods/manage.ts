@@ -1,0 +1,71 @@
+// Changes to a thread as a whole: its name, its place, its settings and the length of its history.
+import * as z from "zod"
+import { ThreadArchived, ThreadEphemeral } from "../../protocol/errors.ts"
+import type { ThreadHandle } from "../../runtime/api.ts"
+import { refusal } from "../errors.ts"
+import { type Call, threadMethod } from "../method.ts"
+import { changesTo, settingsOfTurn, turnOverrides } from "../settings.ts"
+import { backwardsCursors, loadedThread, threadIdParam, threadParams, wireThread, withTurns } from "./shapes.ts"
+
+export const setName = threadMethod(
+  threadParams.extend({ name: z.string().trim() }),
+  async ({ threadId, name }, { runtime, audience }) => {
+    if (name === "") throw refusal("thread name must not be empty")
+    await runtime.rename(threadId, name)
+    audience.announce(threadId, "thread/name/updated", { threadId, threadName: name })
+    return {}
+  },
+)
+
+export const archive = threadMethod(threadParams, async ({ threadId }, { runtime, audience }) => {
+  const thread = await runtime.read(threadId)
+  if (thread.archived) throw new ThreadArchived({ threadId: thread.id })
+  await runtime.archive(threadId)
+  audience.dismiss(threadId)
+  audience.announce(threadId, "thread/archived")
+  return {}
+})
+
+export const unarchive = threadMethod(threadParams, async ({ threadId }, call) => {
+  await call.runtime.unarchive(threadId)
+  call.audience.announce(threadId, "thread/unarchived")
+  return { thread: await wireThread(threadId, call) }
+})
+
+export const deleteThread = threadMethod(threadParams, async ({ threadId }, { runtime, audience }) => {
+  // A thread that cannot be read can still be deleted.
+  const thread = await runtime.read(threadId).catch(() => undefined)
+  if (thread?.ephemeral) throw new ThreadEphemeral({ threadId: thread.id })
+  await runtime.delete(threadId)
+  audience.dismiss(threadId)
+  audience.announce(threadId, "thread/deleted")
+  return {}
+})
+
+export const rollback = threadMethod(threadParams.extend({ numTurns: z.uint32() }), async ({ threadId, numTurns }, call) => {
+  if (numTurns === 0) throw refusal("numTurns must be >= 1")
+  await (await loadedThread(threadId, call)).rollback(numTurns)
+  return withTurns({ thread: await wireThread(threadId, call) }, call.runtime.history(threadId))
+})
+
+export const revert = threadMethod(
+  threadParams.extend({ beforeTurnId: z.string() }),
+  async ({ threadId, beforeTurnId }, call) => {
+    await (await loadedThread(threadId, call)).revert(beforeTurnId)
+    call.audience.announce(threadId, "thread/reverted")
+    const thread = await wireThread(threadId, call)
+    return { thread, ...(await backwardsCursors(thread, call.runtime)) }
+  },
+)
+
+export const updateSettings = threadMethod(turnOverrides.extend({ threadId: threadIdParam }), async (params, call) => {
+  await applyOverrides(await loadedThread(params.threadId, call), params, call)
+  return {}
+})
+
+export async function applyOverrides(thread: ThreadHandle, params: z.infer<typeof turnOverrides>, { model }: Call) {
+  const wanted = settingsOfTurn(params)
+  if (Object.keys(wanted).length === 0) return
+  const changes = changesTo((await thread.state()).settings, wanted, model)
+  if (changes) await thread.configure(changes)
+}

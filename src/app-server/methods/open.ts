@@ -1,0 +1,206 @@
+// Start, resume and fork: the three ways in which a client comes to watch a thread.
+import * as z from "zod"
+import { sequenceOf } from "../../protocol/cursor.ts"
+import { InvalidCursor, ThreadEphemeral } from "../../protocol/errors.ts"
+import { parseThreadId } from "../../protocol/ids.ts"
+import type { ThreadSettings } from "../../protocol/settings.ts"
+import type { Waiter } from "../../protocol/waiter.ts"
+import type { Runtime, ThreadHandle, ThreadState } from "../../runtime/api.ts"
+import { refusal } from "../errors.ts"
+import { type Call, method, threadMethod } from "../method.ts"
+import { changesTo, dynamicTools, settingsOfThread, threadOverrides, toWireSession } from "../settings.ts"
+import {
+  backwardsCursors,
+  itemsViewParam,
+  pageParams,
+  threadIdParam,
+  turnsBackwards,
+  wireThread,
+  withTurns,
+} from "./shapes.ts"
+
+type Overrides = z.infer<typeof threadOverrides>
+
+const byIdOnly = z
+  .literal("", "only a thread id names a thread here; `threadloom import` adds a file's thread to the store")
+  .nullish()
+
+export const startThread = method(
+  threadOverrides.extend({
+    ephemeral: z.boolean().nullish(),
+    historyMode: z.enum(["legacy", "paginated"]).nullish(),
+    threadSource: z.string().nullish(),
+    dynamicTools: dynamicTools.nullish(),
+  }),
+  async (params, call) => {
+    const thread = await call.runtime.start({
+      ...call.defaults,
+      ...requestedSettings(params, call),
+      ...(params.dynamicTools && { dynamicTools: params.dynamicTools }),
+      ephemeral: params.ephemeral ?? undefined,
+      historyMode: params.historyMode ?? undefined,
+      threadSource: params.threadSource ?? undefined,
+      source: "vscode",
+    })
+    warnOfUnusedConfig(thread.id, params, call)
+    return (await introduce(thread, call)).result
+  },
+)
+
+export const resumeThread = threadMethod(
+  threadOverrides.extend({
+    threadId: threadIdParam,
+    history: z.null("a thread is resumed from the store, not from a given history").optional(),
+    excludeTurns: z.boolean().optional(),
+    initialTurnsPage: pageParams.omit({ cursor: true }).extend({ itemsView: itemsViewParam }).nullish(),
+    cursor: z.string().nullish(),
+  }),
+  async (params, call) => {
+    const { runtime, audience, client } = call
+    const threadId = parseThreadId(params.threadId)
+    const requested = requestedSettings(params, call)
+    // Fails for a thread that has no history, as the protocol wants.
+    await runtime.turns(threadId, { limit: 1, itemsView: "notLoaded" })
+    const wasLoaded = (await audience.loaded()).has(threadId)
+    const handle = await runtime.resume(threadId)
+    // Whoever joins other watchers takes the thread as it is.
+    if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
+
+    const state = await handle.state()
+    const after = params.cursor ?? state.cursor
+    if (sequenceOf(threadId, after) > sequenceOf(threadId, state.cursor)) throw new InvalidCursor({ cursor: after })
+    const open = await openWaiters(threadId, runtime)
+    if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
+    client.watch(threadId, { after, replayThrough: state.cursor, open })
+    await watchBusySubAgents(threadId, call)
+    warnOfUnusedConfig(threadId, params, call)
+
+    const thread = await wireThread(threadId, call)
+    audience.opened(threadId, thread.status, "resumed")
+    const result = {
+      thread,
+      ...toWireSession(state.settings, call.model),
+      initialTurnsPage: params.initialTurnsPage ? await runtime.turns(threadId, params.initialTurnsPage) : null,
+      ...(await backwardsCursors(thread, runtime)),
+      cursor: after,
+    }
+    return params.excludeTurns ? result : withTurns(result, runtime.history(threadId))
+  },
+)
+
+export const forkThread = threadMethod(
+  threadOverrides.extend({
+    threadId: threadIdParam,
+    path: byIdOnly,
+    lastTurnId: z.string().nullish(),
+    beforeTurnId: z.string().nullish(),
+    ephemeral: z.literal(false, "a fork cannot be ephemeral").nullish(),
+    threadSource: z.string().nullish(),
+    excludeTurns: z.boolean().optional(),
+  }),
+  async (params, call) => {
+    const { threadId, lastTurnId, beforeTurnId, excludeTurns } = params
+    const { runtime } = call
+    if (lastTurnId != null && beforeTurnId != null) throw refusal("`beforeTurnId` cannot be combined with `lastTurnId`")
+    const requested = requestedSettings(params, call)
+    const source = await runtime.read(threadId)
+    if (source.ephemeral) throw new ThreadEphemeral({ threadId: source.id })
+    const previous = beforeTurnId == null ? undefined : await turnBefore(threadId, beforeTurnId, runtime)
+    const fork = await runtime.fork(threadId, {
+      ...requested,
+      lastTurnId: lastTurnId ?? previous ?? beforeTurnId ?? undefined,
+      threadSource: params.threadSource ?? undefined,
+    })
+    // A fork keeps at least one turn, so an empty one is made in two steps.
+    if (beforeTurnId != null && previous === undefined) {
+      await (source.historyMode === "legacy" ? fork.rollback(1) : fork.revert(beforeTurnId))
+    }
+    if (source.name !== null) await runtime.rename(fork.id, source.name)
+    await reopenWith(fork, requested, false, call)
+    warnOfUnusedConfig(fork.id, params, call)
+    const { result, state } = await introduce(fork, call)
+    if (excludeTurns) return result
+    repeatUsage(fork.id, state, call)
+    return withTurns(result, runtime.history(fork.id))
+  },
+)
+
+export const unsubscribe = threadMethod(z.object({ threadId: threadIdParam }), async (params, { audience, client }) => {
+  const threadId = parseThreadId(params.threadId)
+  if (!client.unwatch(threadId)) return { status: (await audience.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
+  await audience.released([threadId])
+  return { status: "unsubscribed" }
+})
+
+/** Lets the caller watch a new thread, and tells every client of it. */
+export async function introduce(handle: ThreadHandle, call: Call) {
+  await call.hold(handle.id)
+  const state = await handle.state()
+  const thread = await wireThread(handle.id, call)
+  call.client.watch(handle.id, { after: state.cursor })
+  call.audience.opened(handle.id, thread.status, "new")
+  call.audience.announce(handle.id, "thread/started", { thread })
+  return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
+}
+
+function requestedSettings(params: Overrides, { model }: Call): Partial<ThreadSettings> {
+  if (params.modelProvider != null && params.modelProvider !== model.provider) {
+    throw refusal(`model provider \`${params.modelProvider}\` is not served: this server runs \`${model.provider}\``)
+  }
+  return settingsOfThread(params)
+}
+
+/** Full access does not carry over to a fork or a later session: a client or the configuration must grant it anew. */
+async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSettings>, wasLoaded: boolean, call: Call) {
+  const { settings } = await handle.state()
+  const inherited = settings.sandbox === "danger-full-access" ? "workspace-write" : settings.sandbox
+  const sandbox = wasLoaded ? settings.sandbox : (call.defaults.sandbox ?? inherited)
+  const changes = changesTo(settings, { sandbox, ...requested }, call.model)
+  if (changes) await handle.configure(changes)
+}
+
+function warnOfUnusedConfig(threadId: string, { config }: Overrides, { client }: Call): void {
+  if (!Object.keys(config ?? {}).some((key) => key.split(".")[0] === "mcp_servers")) return
+  const message = "The MCP servers in this request were not started. Name them in the server's config.toml, or with -c."
+  void client.notify(threadId, { method: "warning", params: { threadId, message } })
+}
+
+function repeatUsage(threadId: string, { usage, usageTurnId }: ThreadState, { client }: Call): void {
+  if (!usage || !usageTurnId) return
+  const params = { threadId, turnId: usageTurnId, tokenUsage: usage }
+  void client.notify(threadId, { method: "thread/tokenUsage/updated", params })
+}
+
+async function openWaiters(threadId: string, runtime: Runtime): Promise<Waiter[]> {
+  const waiters: Waiter[] = []
+  let cursor: string | null = null
+  do {
+    const page = await runtime.waiters({ threadId, cursor, limit: 100 })
+    waiters.push(...page.data)
+    cursor = page.nextCursor
+  } while (cursor !== null)
+  return waiters
+}
+
+/** A turn may be waiting for a sub-agent that is itself waiting for the client. */
+async function watchBusySubAgents(parentThreadId: string, call: Call): Promise<void> {
+  const { runtime, client } = call
+  const { data } = await runtime.list({ parentThreadId, sortKey: "updatedAt", limit: 100 })
+  for (const { id, status } of data) {
+    if (status.type !== "active" || client.watches(id)) continue
+    const { cursor } = await (await runtime.resume(id)).state()
+    client.watch(id, { after: cursor, open: await openWaiters(id, runtime) })
+    await watchBusySubAgents(id, call)
+  }
+}
+
+/** Undefined when the turn is the first. */
+async function turnBefore(threadId: string, turnId: string, runtime: Runtime): Promise<string | undefined> {
+  let found = false
+  for await (const { id } of turnsBackwards(threadId, runtime)) {
+    if (found) return id
+    found = id === turnId
+  }
+  if (!found) throw refusal(`turn not found: ${turnId}`)
+  return undefined
+}

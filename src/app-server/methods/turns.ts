@@ -1,0 +1,122 @@
+// The methods that start, steer and stop turns.
+import * as z from "zod"
+import { NoActiveTurn, ThreadEphemeral } from "../../protocol/errors.ts"
+import type { Turn } from "../../protocol/thread.ts"
+import type { Runtime, TurnHandle } from "../../runtime/api.ts"
+import { reviewHint } from "../../tasks/review.ts"
+import { refusal } from "../errors.ts"
+import { threadMethod } from "../method.ts"
+import { jsonObject, turnOverrides } from "../settings.ts"
+import { applyOverrides } from "./manage.ts"
+import { introduce } from "./open.ts"
+import { loadedThread, threadParams, turnsBackwards } from "./shapes.ts"
+
+const textElement = z.object({
+  byteRange: z.object({ start: z.uint32(), end: z.uint32() }),
+  placeholder: z.string().nullable().default(null),
+})
+const detail = z.enum(["auto", "low", "high", "original"]).nullish()
+
+const messageParams = threadParams.extend({
+  clientUserMessageId: z.string().nullish(),
+  input: z.array(
+    z.discriminatedUnion("type", [
+      z.object({ type: z.literal("text"), text: z.string(), text_elements: z.array(textElement).default([]) }),
+      z.object({ type: z.literal("image"), url: z.string(), detail }),
+      z.object({ type: z.literal("localImage"), path: z.string(), detail }),
+      z.object({ type: z.literal("audio"), url: z.string() }),
+      z.object({ type: z.literal("localAudio"), path: z.string() }),
+      z.object({ type: z.literal("skill"), name: z.string(), path: z.string() }),
+      z.object({ type: z.literal("mention"), name: z.string(), path: z.string() }),
+    ]),
+  ),
+})
+
+export const startTurn = threadMethod(
+  messageParams.extend({ ...turnOverrides.shape, outputSchema: jsonObject.nullish() }),
+  async (params, call) => {
+    const thread = await loadedThread(params.threadId, call)
+    const key = params.clientUserMessageId || undefined
+    await applyOverrides(thread, params, call)
+    const turn = await thread.send(params.input, { key, output: params.outputSchema ?? undefined })
+    return { turn: (key && (await endedTurn(turn, call.runtime))) || accepted(turn) }
+  },
+)
+
+export const steerTurn = threadMethod(messageParams.extend({ expectedTurnId: z.string() }), async (params, call) => {
+  const { input, expectedTurnId } = params
+  const thread = await loadedThread(params.threadId, call)
+  if (expectedTurnId === "") throw refusal("expectedTurnId must not be empty")
+  if (input.length === 0) throw refusal("input must not be empty")
+  const turn = await thread.steer(input, { expectedTurnId, key: params.clientUserMessageId || undefined })
+  return { turnId: turn.id }
+})
+
+/** An empty id is that of a turn that the client has not heard of yet, so there need not be one. */
+export const interruptTurn = threadMethod(threadParams.extend({ turnId: z.string() }), async ({ threadId, turnId }, call) => {
+  const thread = await loadedThread(threadId, call)
+  const stopped = await thread.interrupt({ expectedTurnId: turnId || undefined })
+  if (!stopped && turnId !== "") throw new NoActiveTurn({ threadId: thread.id })
+  return {}
+})
+
+export const compact = threadMethod(threadParams, async ({ threadId }, call) => {
+  await (await loadedThread(threadId, call)).compact()
+  return {}
+})
+
+export const runShellCommand = threadMethod(
+  threadParams.extend({ command: z.string().trim() }),
+  async ({ threadId, command }, call) => {
+    if (command === "") throw refusal("command must not be empty")
+    await (await loadedThread(threadId, call)).shell(command)
+    return {}
+  },
+)
+
+const reviewTarget = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("uncommittedChanges") }),
+  z.object({ type: z.literal("baseBranch"), branch: z.string().trim() }),
+  z.object({ type: z.literal("commit"), sha: z.string().trim(), title: z.string().nullable().default(null) }),
+  z.object({ type: z.literal("custom"), instructions: z.string().trim() }),
+])
+
+export const startReview = threadMethod(
+  threadParams.extend({ target: reviewTarget, delivery: z.enum(["inline", "detached"]).nullish() }),
+  async ({ threadId, target, delivery }, call) => {
+    let thread = await loadedThread(threadId, call)
+    const [blank] = Object.entries(target).find(([name, value]) => name !== "title" && value === "") ?? []
+    if (blank) throw refusal(`${blank} must not be empty`)
+    if (delivery === "detached") {
+      thread = await call.runtime.fork(threadId)
+      await introduce(thread, call)
+    }
+    const turn = await thread.review(target)
+    const content = [{ type: "text", text: reviewHint(target), text_elements: [] }]
+    const items = [{ type: "userMessage", id: turn.id, clientId: null, content }]
+    return { turn: { ...accepted(turn), items }, reviewThreadId: thread.id }
+  },
+)
+
+const accepted = ({ id }: TurnHandle): Turn => ({
+  id,
+  items: [],
+  itemsView: "notLoaded",
+  status: "inProgress",
+  error: null,
+  startedAt: null,
+  completedAt: null,
+  durationMs: null,
+})
+
+/** A message that is sent again may belong to a turn that is over, for whose end the client must not wait. */
+async function endedTurn({ threadId, id }: TurnHandle, runtime: Runtime): Promise<Turn | undefined> {
+  try {
+    for await (const turn of turnsBackwards(threadId, runtime)) {
+      if (turn.id === id) return turn.status === "inProgress" ? undefined : turn
+    }
+  } catch (error) {
+    if (!(error instanceof ThreadEphemeral)) throw error
+  }
+  return undefined
+}

@@ -1,0 +1,106 @@
+// One message a frame. Whoever connects can run commands as this user, so the door is guarded.
+import { createHash, timingSafeEqual } from "node:crypto"
+import { lookup } from "node:dns/promises"
+import { on, once } from "node:events"
+import { createServer, type IncomingMessage, STATUS_CODES } from "node:http"
+import { type AddressInfo, BlockList } from "node:net"
+import { type WebSocket, WebSocketServer } from "ws"
+import { InvalidInput } from "../protocol/errors.ts"
+import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
+
+export const MAX_CONNECTIONS = 1024
+const KEEP_ALIVE_MS = 30_000
+
+export interface ListenOptions {
+  /** Clients must then send `Authorization: Bearer <token>`. Required on any address but loopback. */
+  token?: string
+  /** The web pages that may connect, such as `"http://localhost:5173"`. Default: none. */
+  allowedOrigins?: readonly string[]
+}
+
+export interface Listener {
+  url: string
+  close(): void
+}
+
+export async function listen(url: string, options: ListenOptions, accept: (client: Transport) => void): Promise<Listener> {
+  const { hostname, address, port } = await addressOf(url, options)
+  const refusalOf = doorkeeper(options)
+  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, clientTracking: false })
+  const http = createServer({ keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (request, response) => {
+    response.writeHead(request.url === "/readyz" || request.url === "/healthz" ? 200 : 426).end()
+  })
+  http.maxConnections = MAX_CONNECTIONS
+  http.on("upgrade", (request, socket, head) => {
+    const status = refusalOf(request)
+    if (!status) return sockets.handleUpgrade(request, socket, head, (client) => accept(socketTransport(client)))
+    socket.on("error", () => socket.destroy())
+    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => socket.destroy())
+  })
+  await once(http.listen(port, address), "listening")
+  return {
+    url: `ws://${hostname}:${(http.address() as AddressInfo).port}`,
+    close: () => http.close().closeAllConnections(),
+  }
+}
+
+async function addressOf(url: string, { token }: ListenOptions) {
+  const [, hostname, port] = /^ws:\/\/([^\s/:@]+|\[[\da-f:.]+\])?:(\d{1,5})\/?$/i.exec(url) ?? []
+  if (port === undefined || Number(port) > 65_535) {
+    throw new InvalidInput({ field: "address", problem: `expected ws://HOST:PORT, not ${JSON.stringify(url)}` })
+  }
+  const host = hostname ?? "127.0.0.1"
+  const { address, family } = await lookup(host.replace(/^\[|\]$/g, ""))
+  const loopback = new BlockList()
+  loopback.addSubnet("127.0.0.0", 8)
+  loopback.addAddress("::1", "ipv6")
+  if (token === undefined && !loopback.check(address, family === 6 ? "ipv6" : "ipv4")) {
+    throw new InvalidInput({ field: "address", problem: `${host} is not loopback, so it needs a bearer token` })
+  }
+  return { hostname: host, address, port: Number(port) }
+}
+
+/** Gives the HTTP status with which a request is turned away, if it is. */
+function doorkeeper({ token, allowedOrigins = [] }: ListenOptions): (request: IncomingMessage) => number | undefined {
+  if (token !== undefined && !/^[\x21-\x7e]+$/.test(token)) {
+    throw new InvalidInput({ field: "token", problem: "expected printable ASCII without spaces" })
+  }
+  const origins = new Set(allowedOrigins.map(originOf))
+  const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
+  return ({ headers: { origin, authorization = "", "sec-websocket-origin": oldOrigin } }) => {
+    if (oldOrigin !== undefined || (origin !== undefined && !origins.has(origin))) return 403
+    const offered = /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? ""
+    return token === undefined || timingSafeEqual(digest(offered), digest(token)) ? undefined : 401
+  }
+}
+
+function originOf(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined
+  if (url?.host && !url.host.includes("*")) return `${url.protocol}//${url.host}`
+  throw new InvalidInput({ field: "origin", problem: `expected one like https://app.example, not ${JSON.stringify(text)}` })
+}
+
+function socketTransport(socket: WebSocket): Transport {
+  // The library closes the connection itself, with the status that fits: 1009 for a message that is too large.
+  socket.on("error", () => undefined)
+  const messages = on(socket, "message", { close: ["close"], highWaterMark: 16 })
+  const write = (piece: string | Uint8Array, fin: boolean): Promise<unknown> =>
+    new Promise((done) => socket.send(piece, { binary: false, fin }, done))
+
+  async function* incoming(): AsyncIterable<Buffer> {
+    try {
+      for await (const [data] of messages) yield data as Buffer
+    } catch {
+      // A broken frame ends this client's conversation, and is no fault of the server's.
+    }
+  }
+
+  return {
+    incoming: incoming(),
+    hangUp: () => socket.terminate(),
+    async send(message) {
+      if (typeof message !== "string") for await (const piece of message) await write(piece, false)
+      await write(typeof message === "string" ? message : "", true)
+    },
+  }
+}
