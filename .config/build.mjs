@@ -5,6 +5,7 @@ await build({
   entryPoints: {
     index: "src/index.ts",
     machines: "machines/index.ts",
+    "index-worker": "src/store/rollout/index-worker.ts",
   },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",

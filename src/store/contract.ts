@@ -64,8 +64,8 @@ export interface ThreadStore {
   /** Lets go of the thread, unless the epoch is already over. */
   release(threadId: ThreadId, epoch: number): Write<void>
   /**
-   * The whole batch lands or none of it does, and success means that it is on disk. Commits land in the order in which
-   * they were started. Gives the durable events that the batch made, in order.
+   * The whole batch lands or none of it does, and success means that it is on disk. A thread's commits land in the
+   * order in which they were started. Gives the durable events that the batch made, in order.
    */
   commit(threadId: ThreadId, epoch: number, batch: Batch): Write<DurableEvent[], Fenced | TurnNotFound>
   /** A compare-and-set that needs no lease. Only the first resolution counts, and only it makes an event. */

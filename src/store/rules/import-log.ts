@@ -14,7 +14,10 @@ export interface ImportTarget {
 }
 
 /** Gives the number of records added. */
-export async function importLog(log: Import, open: (header: SessionMeta) => ImportTarget): Promise<number> {
+export async function importLog(
+  log: Import,
+  open: (header: SessionMeta) => ImportTarget | Promise<ImportTarget>,
+): Promise<number> {
   let thread: { header: SessionMeta; target: ImportTarget; existing: Iterator<RolloutRecord> } | undefined
   let known = 0
   let added = 0
@@ -28,7 +31,7 @@ export async function importLog(log: Import, open: (header: SessionMeta) => Impo
     for await (let record of Stream.toAsyncIterable(log.records)) {
       if (!thread) {
         const { history_base: _dropped, ...header } = headerOf(record, "the imported log")
-        const target = open(header)
+        const target = await open(header)
         thread = { header, target, existing: target.existing[Symbol.iterator]() }
         record = withoutBase(record)
       }

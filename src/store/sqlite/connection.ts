@@ -23,10 +23,18 @@ export const hasCode = (error: unknown, prefix: string): boolean =>
 export class Connection {
   /** Write transactions so far, which SQLite's `data_version` does not count. */
   commits = 0
-  readonly handle: Sqlite.Database
+  handle: Sqlite.Database
   readonly #statements = new Map<string, Sqlite.Statement>()
 
   constructor(handle: Sqlite.Database) {
+    this.handle = handle
+  }
+
+  /** Goes on with another database, which counts as a change to this one. */
+  replace(handle: Sqlite.Database): void {
+    this.commits += this.handle.pragma("data_version", { simple: true }) as number
+    this.handle.close()
+    this.#statements.clear()
     this.handle = handle
   }
 
@@ -49,7 +57,7 @@ export async function openInMemory(schema: Schema): Promise<Connection> {
 }
 
 export async function openFile(file: string, schema: Schema, synchronous: Synchronous): Promise<Connection> {
-  await mkdir(dirname(file), { recursive: true })
+  await mkdir(dirname(file), { recursive: true, mode: 0o700 })
   const connection = await connect(file)
   const { handle } = connection
   try {

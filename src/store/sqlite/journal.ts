@@ -192,6 +192,10 @@ export class Journal {
     }
   }
 
+  isOwn({ owner }: JournalRow): boolean {
+    return owner === this.#owner.id
+  }
+
   holder({ owner }: JournalRow): Contract.Activity["holder"] {
     if (owner === this.#owner.id) return "self"
     return owner !== null && this.#owner.liveProcess(owner) ? "other" : "nobody"

@@ -1,0 +1,15 @@
+import type { Store } from "./contract.ts"
+import { openRolloutBackend } from "./rollout/backend.ts"
+import { storeOf } from "./rules/backend.ts"
+import { leaseMsOf, pathOf, type StoreOptions } from "./rules/options.ts"
+
+/**
+ * Keeps threads as rollout files in a folder laid out like a Codex home, which may be Codex's own. With `readOnly`,
+ * the index is kept in the user's cache folder instead of in the home.
+ */
+export function rolloutStore(home: string, options: StoreOptions = {}): Store {
+  const path = pathOf("home", home)
+  const leaseMs = leaseMsOf(options)
+  const { readOnly = false } = options
+  return storeOf({ location: path, readOnly, open: () => openRolloutBackend(path, readOnly, leaseMs) })
+}

@@ -1,0 +1,196 @@
+// A store whose logs are the rollout files of a Codex home.
+import { stat } from "node:fs/promises"
+import { setImmediate as nextTick } from "node:timers/promises"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { RolloutRecord } from "../../protocol/rollout.ts"
+import type { SortDirection } from "../../protocol/thread.ts"
+import type { Activity, DueQuery, StoredJournal, StoredThread } from "../contract.ts"
+import type { RolloutFile } from "../rollout-file/layout.ts"
+import { openSegment } from "../rollout-file/records.ts"
+import type { Backend } from "../rules/backend.ts"
+import type { Database } from "../sqlite/database.ts"
+import type { JournalRow } from "../sqlite/journal.ts"
+import { listPage } from "../sqlite/listing.ts"
+import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
+import { search } from "../sqlite/search.ts"
+import { Catalog, isUnreadable } from "./catalog.ts"
+import { Changes } from "./changes.ts"
+import { Home } from "./home.ts"
+import { importInto } from "./importing.ts"
+import { IndexFile, indexPath } from "./index-file.ts"
+import { frozen, wholeLog } from "./log.ts"
+import { remove, rename, setArchived } from "./managing.ts"
+import { requireFile, type Parts } from "./parts.ts"
+import { skippedLinesOf } from "./progress.ts"
+import { Projections, type ProjectionReader } from "./projections.ts"
+import { State } from "./state.ts"
+import { acquire, commit, create, fork } from "./writing.ts"
+
+const BATCH_RECORDS = 64
+const BATCH_MS = 2
+
+export async function openRolloutBackend(path: string, readOnly: boolean, leaseMs: number): Promise<Backend> {
+  if (readOnly && !(await stat(path)).isDirectory()) throw new Error("it is not a folder")
+  const index = new IndexFile(indexPath(path, readOnly))
+  const state = await State.open(path, readOnly, leaseMs)
+  const home = new Home(path, (threadId) => state.pathOf(threadId))
+  const parts: Parts = {
+    home,
+    state,
+    index,
+    catalog: new Catalog(home, state),
+    projections: new Projections(home, index),
+    changes: new Changes(home, state),
+  }
+  if (!readOnly) await parts.changes.recover()
+  return backendOf(parts, readOnly)
+}
+
+function backendOf(parts: Parts, readOnly: boolean): Backend {
+  const { home, state, index, catalog, projections, changes } = parts
+  const { journal } = state
+
+  /** A read-only store sees a commit once some writer has put it in the file. */
+  async function settledFile(threadId: ThreadId): Promise<RolloutFile> {
+    if (!readOnly) await changes.settle(threadId)
+    return requireFile(parts, threadId)
+  }
+
+  /** Tries again if the file was moved under it. */
+  async function withFile<A>(threadId: ThreadId, read: (file: RolloutFile) => Promise<A>): Promise<A> {
+    const file = await settledFile(threadId)
+    try {
+      return await read(file)
+    } catch (error) {
+      if (!isUnreadable(error) || (await settledFile(threadId)).path === file.path) throw error
+      return withFile(threadId, read)
+    }
+  }
+
+  const projected = <A>(threadId: ThreadId, reader: ProjectionReader<A>): Promise<A> =>
+    withFile(threadId, (file) => projections.read(file, reader))
+
+  const thread = (threadId: ThreadId): Promise<StoredThread> =>
+    withFile(threadId, (file) =>
+      projections.read(file, (db, { projection }, progress) => {
+        const skipped = skippedLinesOf(progress)
+        return { ...catalog.describe(projectedSummary(db, projection), file), ...(skipped && { skipped }) }
+      }),
+    )
+
+  async function* records(threadId: ThreadId, direction: SortDirection): AsyncGenerator<RolloutRecord[]> {
+    const chain = await withFile(threadId, async (file) => frozen(home.chain(file)))
+    let batch: RolloutRecord[] = []
+    let endMs = performance.now() + BATCH_MS
+    for (const record of wholeLog(chain, direction)) {
+      if (batch.push(record) < BATCH_RECORDS && performance.now() < endMs) continue
+      yield batch
+      await nextTick()
+      ;[batch, endMs] = [[], performance.now() + BATCH_MS]
+    }
+    if (batch.length > 0) yield batch
+  }
+
+  async function listed<A>(read: (db: Database) => A | Promise<A>): Promise<A> {
+    if (!readOnly) await changes.settleAll()
+    return index.use(async (db) => {
+      await catalog.update(db)
+      return read(db)
+    })
+  }
+
+  async function indexAll(db: Database): Promise<void> {
+    for (const id of db.read(() => catalog.unindexed(db))) {
+      const file = home.known(id)
+      try {
+        if (file) await projections.read(file, () => {})
+      } catch (error) {
+        if (!isUnreadable(error)) throw error
+      }
+    }
+  }
+
+  /** A thread that only another program has written has no row, and so an empty journal. */
+  function fromJournal<A>(id: ThreadId, read: (row: JournalRow) => A, blank: (file: RolloutFile) => A): A | Promise<A> {
+    const found = state.read(() => {
+      const row = journal.find(id)
+      return row && { value: read(row) }
+    })
+    return found ? found.value : settledFile(id).then(blank)
+  }
+
+  async function storedJournal(threadId: ThreadId): Promise<StoredJournal> {
+    const stored = await fromJournal(threadId, (row) => journal.stored(row), blankJournal)
+    if (stored.materialized) await settledFile(threadId)
+    return stored
+  }
+
+  /** Leaves out the threads whose file another program has deleted or archived: nobody could take them. */
+  function due(query: DueQuery): ThreadId[] {
+    const canBeTaken = (id: ThreadId): boolean =>
+      !journal.require(id).materialized || state.outbox.has(id) || home.known(id)?.archived === false
+    const ids = journal.due(query)
+    const kept = ids.filter(canBeTaken)
+    if (kept.length === ids.length || ids.length < query.limit) return kept
+    return [...kept, ...due({ ...query, afterId: ids.at(-1), limit: query.limit - kept.length })]
+  }
+
+  return {
+    create: (draft) => create(parts, draft),
+    fork: (...input) => fork(parts, ...input),
+    acquire: (threadId) => acquire(parts, threadId),
+    release: (threadId, epoch) => changes.queue(threadId, () => state.db.write(() => journal.release(threadId, epoch))),
+    commit: (...input) => commit(parts, ...input),
+    resolveWaiter: (waiterId, resolution) => state.db.write(() => journal.resolveWaiter(waiterId, resolution)),
+    rename: (threadId, name) => rename(parts, threadId, name),
+    archive: (threadId) => setArchived(parts, threadId, true),
+    unarchive: (threadId) => setArchived(parts, threadId, false),
+    delete: (threadId) => remove(parts, threadId),
+    import: (log) => importInto(parts, log),
+
+    records,
+    thread,
+    turn: (threadId, turnId, view) => projected(threadId, (db, projection) => readTurn(db, projection, turnId, view)),
+    turns: (threadId, query) => projected(threadId, (db, projection) => readTurns(db, projection, query)),
+    items: (threadId, query) => projected(threadId, (db, projection) => readItems(db, projection, query)),
+    list: (query) => listed((db) => db.read(() => listPage(db, query))),
+    search: (text, query) => listed((db) => indexAll(db).then(() => search(db, text, query))),
+
+    journal: storedJournal,
+    activity: (threadId) => fromJournal(threadId, (row) => journal.activity(row), blankActivity),
+    key: (threadId, key) => state.read(() => journal.key(threadId, key)),
+    waiter: (waiterId) => state.read(() => journal.waiter(waiterId)),
+    waiters: (query) => state.read(() => journal.waiters(query)),
+    events: (threadId, query) =>
+      fromJournal(
+        threadId,
+        (row) => journal.events(threadId, row, query),
+        () => journal.events(threadId, undefined, query),
+      ),
+    due: (query) => state.read(() => due(query)),
+    revision: () => state.read(() => state.db.revision()),
+
+    async close() {
+      await changes.drained()
+      await projections.close()
+      await index.close()
+      await state.close()
+    },
+  }
+}
+
+const blankJournal = ({ path }: RolloutFile): StoredJournal => ({
+  header: openSegment(path).header,
+  materialized: true,
+  metadata: {},
+  entries: {},
+  waiters: [],
+})
+
+const blankActivity = (): Activity => ({
+  holder: "nobody",
+  openTurn: null,
+  queuedTurnIds: [],
+  waiters: [],
+  lastSequence: 0,
+})

@@ -1,0 +1,183 @@
+// Keeps the listing in step with the home. An entry comes from a sample of the thread's file and never from its
+// projection, so it is the same whatever has been indexed, and no file, however large or damaged, holds up the others.
+import { startProjection } from "../../history/projection.ts"
+import { RolloutCorrupt } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { ThreadSummary } from "../../protocol/thread.ts"
+import type { StoredThread } from "../contract.ts"
+import type { RolloutFile } from "../rollout-file/layout.ts"
+import { openSegment } from "../rollout-file/records.ts"
+import { encode } from "../rules/stored-text.ts"
+import type { Database } from "../sqlite/database.ts"
+import { listThread, unlistThread } from "../sqlite/listing.ts"
+import { dropProjection } from "../sqlite/projection.ts"
+import type { Home } from "./home.ts"
+import { Lanes } from "./lanes.ts"
+import { versionedStamp } from "./progress.ts"
+import { sampleSummary } from "./sample.ts"
+import { stampOf } from "./stamp.ts"
+import type { State } from "./state.ts"
+
+// No folder shows that a file has grown. So each listing looks at the newest files, and at some more in turn.
+const NEWEST_FILES = 100
+const FILES_IN_TURN = 1000
+const SLICE_MS = 15
+
+interface CatalogRow {
+  stamp: string
+  labels: string | null
+  header_id: ThreadId | null
+}
+
+/** What is known of a thread from outside its log. */
+type Labels = Pick<StoredThread, "name" | "metadata">
+
+export class Catalog {
+  readonly #home: Home
+  readonly #state: State
+  readonly #lane = new Lanes<null>()
+  /** The index that has been compared with the whole home. */
+  #checked: Database | undefined
+  #turn: Iterator<ThreadId> | undefined
+
+  constructor(home: Home, state: State) {
+    this.#home = home
+    this.#state = state
+  }
+
+  describe(summary: ThreadSummary, { path, archived }: RolloutFile, labels = this.#labels(summary.id)): StoredThread {
+    return { ...summary, name: labels.name ?? summary.name, metadata: labels.metadata, path, archived }
+  }
+
+  update(db: Database): Promise<void> {
+    return this.#lane.run(null, async () => {
+      const home = this.#home
+      home.scanIfDue()
+      home.names()
+      for (const id of db.read(() => this.#worthALook(db))) home.changed.add(id)
+      this.#checked = db
+      await this.#visit(db, [...home.changed])
+      // Which of several files with one id in their header is listed depends on the others.
+      const misnamed = db.read(() => this.#resolveAliases(db))
+      await this.#visit(db, misnamed)
+    })
+  }
+
+  /** The threads whose projection lacks something that the listing has seen. */
+  unindexed(db: Database): ThreadId[] {
+    const sql = `SELECT id FROM catalog c LEFT JOIN sources s USING (id)
+                 WHERE header_id IS NOT NULL AND s.stamp IS NOT c.stamp`
+    return db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
+  }
+
+  /** The rollouts that some thread's current file continues. */
+  bases(db: Database): string[] {
+    return db.all<{ base: string }>("SELECT DISTINCT base FROM catalog WHERE base IS NOT NULL").map(({ base }) => base)
+  }
+
+  #worthALook(db: Database): ThreadId[] {
+    const { threadIds } = this.#home
+    const ids = (sql: string): ThreadId[] => db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
+    if (this.#checked !== db) return [...threadIds, ...ids("SELECT id FROM catalog UNION SELECT id FROM sources")]
+    const chosen = ids(`SELECT id FROM catalog ORDER BY modified_at_ms DESC LIMIT ${NEWEST_FILES}`)
+    if (threadIds.size <= FILES_IN_TURN) return [...chosen, ...threadIds]
+    while (chosen.length < NEWEST_FILES + FILES_IN_TURN) {
+      const next = (this.#turn ??= threadIds.values()).next()
+      if (next.done) this.#turn = undefined
+      else chosen.push(next.value)
+    }
+    return chosen
+  }
+
+  #resolveAliases(db: Database): ThreadId[] {
+    const sql = "SELECT id, header_id FROM catalog INDEXED BY misnamed WHERE header_id != id ORDER BY id DESC"
+    const rows = db.all<{ id: ThreadId; header_id: ThreadId }>(sql)
+    this.#home.aliases = new Map(rows.map(({ id, header_id }) => [header_id, id]))
+    return rows.map(({ id }) => id)
+  }
+
+  async #visit(db: Database, ids: readonly ThreadId[]): Promise<void> {
+    for (let at = 0; at < ids.length;) {
+      const endMs = performance.now() + SLICE_MS
+      const slice: ThreadId[] = []
+      const changes: (() => void)[] = []
+      const names = this.#home.names()
+      this.#state.read(() => {
+        for (; at < ids.length && (slice.length === 0 || performance.now() < endMs); at++) {
+          slice.push(ids[at]!)
+          this.#home.changed.delete(ids[at]!)
+          const change = this.#changeTo(db, ids[at]!, names)
+          if (change) changes.push(change)
+        }
+      })
+      if (changes.length === 0 && at === ids.length) return
+      try {
+        await db.write(() => changes.forEach((change) => change()))
+      } catch (error) {
+        for (const id of slice) this.#home.changed.add(id)
+        throw error
+      }
+    }
+  }
+
+  #changeTo(db: Database, id: ThreadId, names: ReadonlyMap<ThreadId, string | null>): (() => void) | undefined {
+    const file = this.#home.known(id)
+    const stamp = file?.threadId === id ? stampOf(file.path) : undefined
+    if (!file || !stamp) return () => forget(db, id)
+
+    const labelsOf = (headerId: ThreadId): Labels | null => {
+      const isShadowed = headerId !== id && this.#home.known(headerId)?.threadId !== id
+      return isShadowed ? null : this.#labels(headerId, names)
+    }
+    const row = db.get<CatalogRow>("SELECT * FROM catalog WHERE id = ?", id)
+    const isUnchanged = row?.stamp === versionedStamp(stamp)
+    if (isUnchanged && (row.header_id === null || row.labels === encode(labelsOf(row.header_id)))) return undefined
+
+    const segment = unlessUnreadable(() => openSegment(file.path))
+    const chain = segment?.header.history_base ? unlessUnreadable(() => this.#home.chain(file)) : segment && [segment]
+    // With only its header readable a thread is still listed, so that it can be seen and removed.
+    const sample = chain && unlessUnreadable(() => sampleSummary(chain))
+    const summary = sample ?? (segment && startProjection(segment.header).summary)
+    const labels = summary && labelsOf(summary.id)
+    return () => {
+      db.run(
+        "INSERT OR REPLACE INTO catalog VALUES (?, ?, ?, ?, ?, ?)",
+        id,
+        versionedStamp(stamp),
+        // Without its labels the entry is made again each time: a base that is missing may come back.
+        chain ? encode(labels) : null,
+        stamp.modifiedAtMs,
+        summary?.id ?? null,
+        segment?.header.history_base?.thread_id.toLowerCase() ?? null,
+      )
+      if (summary && labels) listThread(db, id, this.describe(summary, file, labels))
+      else unlistThread(db, id)
+    }
+  }
+
+  #labels(id: ThreadId, names = this.#home.names()): Labels {
+    return { name: names.get(id) ?? null, metadata: this.#state.read(() => this.#state.journal.metadata(id)) }
+  }
+}
+
+function forget(db: Database, id: ThreadId): void {
+  db.run("DELETE FROM catalog WHERE id = ?", id)
+  db.run("DELETE FROM sources WHERE id = ?", id)
+  dropProjection(db, id)
+  unlistThread(db, id)
+}
+
+const FAULTS_OF_ONE_FILE = new Set(["ENOENT", "EACCES", "EPERM", "EISDIR", "ELOOP", "EIO"])
+
+/** Whether the fault lies with one file. Running out of memory or descriptors says nothing about it. */
+export const isUnreadable = (error: unknown): boolean =>
+  error instanceof RolloutCorrupt || FAULTS_OF_ONE_FILE.has((error as NodeJS.ErrnoException).code ?? "")
+
+export function unlessUnreadable<A>(read: () => A): A | undefined {
+  try {
+    return read()
+  } catch (error) {
+    if (isUnreadable(error)) return undefined
+    throw error
+  }
+}

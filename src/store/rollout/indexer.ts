@@ -1,0 +1,105 @@
+// Brings one thread's projection up to the end of its files, a batch at a time. Lines are read and parsed outside the
+// write lock, and the rows land together with the place that they reach, so any process can take over at any point.
+import { canSkip, SKIP_TEST_BYTES, startProjection, type ProjectionState } from "../../history/projection.ts"
+import { RolloutCorrupt } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import { positionAfter } from "../rollout-file/lines.ts"
+import { readEntries, type Entry, type Segment } from "../rollout-file/records.ts"
+import type { Database } from "../sqlite/database.ts"
+import { Projector } from "../sqlite/projector.ts"
+import { endOf, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
+import { fingerprint } from "./stamp.ts"
+
+const BATCH_BYTES = 2 * 1024 * 1024
+const BATCH_LINES = 2000
+const CLOSING_BRACE = 0x7d
+
+/** Plain JSON, so that it can be sent to a worker. */
+export interface IndexJob {
+  id: ThreadId
+  chain: Segment[]
+  /** What the index held when `progress` was worked out from it. */
+  stored: string | null
+  progress: Progress
+}
+
+interface Batch {
+  entries: Entry[]
+  endsFile: boolean
+  failure?: Progress["failure"]
+}
+
+/** Gives false if it stopped because another process has moved the projection on. */
+export async function runIndexJob(db: Database, job: IndexJob): Promise<boolean> {
+  const { id, chain } = job
+  const { header } = chain.at(-1)!
+  let { stored, progress } = job
+  let { state } = startProjection(header)
+
+  function land(batch: Batch): { stored: string; progress: Progress; state: ProjectionState } | undefined {
+    if (storedProgress(db, id) !== stored) return undefined
+    const isBegun = progress.marks.some(({ position }) => position.offset > 0)
+    const projector = isBegun ? Projector.resume(db, id)! : Projector.start(db, id, header)
+    const next = project(projector, progress, batch)
+    return { stored: saveProgress(db, id, next), progress: next, state: projector.state }
+  }
+
+  // A line that does not even end like a record is parsed, so that it gets reported.
+  const skip = (bytes: Buffer): boolean =>
+    bytes.at(-1) === CLOSING_BRACE && canSkip(state, bytes.toString("latin1", 0, SKIP_TEST_BYTES))
+
+  while (!progress.finished) {
+    const mark = progress.marks[progress.file]!
+    const segment = { ...chain[progress.file]!, endOffset: endOf(mark) }
+    for (const batch of batchesOf(readEntries(segment, { from: mark.position, skip }))) {
+      const landed = await db.write(() => land(batch))
+      if (!landed) return false
+      ;({ stored, progress, state } = landed)
+    }
+  }
+  return true
+}
+
+function* batchesOf(lines: Iterable<Entry>): Generator<Batch> {
+  let entries: Entry[] = []
+  try {
+    for (const entry of lines) {
+      entries.push(entry)
+      if (entries.length < BATCH_LINES && entry.line.end - entries[0]!.line.start < BATCH_BYTES) continue
+      yield { entries, endsFile: false }
+      entries = []
+    }
+  } catch (error) {
+    if (!(error instanceof RolloutCorrupt)) throw error
+    return yield { entries, endsFile: true, failure: { source: error.source, problem: error.problem } }
+  }
+  yield { entries, endsFile: true }
+}
+
+/** A place in the log is a byte offset into its files, taken one after another. */
+function project(projector: Projector, before: Progress, { entries, endsFile, failure }: Batch): Progress {
+  const progress = structuredClone(before)
+  const { file, marks } = progress
+  const mark = marks[file]!
+  const isLast = file === marks.length - 1
+  const base = marks.slice(0, file).reduce((sum, { endOffset = 0 }) => sum + endOffset, 0)
+  const report = (line: number, problem: string | undefined): void => {
+    if (problem === undefined) return
+    if (++progress.skippedCount <= SKIPPED_LINES_KEPT) progress.skipped.push({ file, line, problem })
+  }
+  for (const { line, records, problem } of entries) {
+    if (isLast && !line.terminated && records.length === 0) {
+      if (problem !== undefined) progress.torn = { file, line: line.number, problem }
+      break
+    }
+    let flaw = problem
+    for (const record of records) flaw = projector.take(record, base + line.start) ?? flaw
+    report(line.number, flaw)
+    mark.position = positionAfter(line)
+    mark.midLine = !line.terminated
+  }
+  projector.save(base + mark.position.offset)
+  mark.fingerprint = fingerprint(mark.stamp.path, mark.position.offset)
+  if (failure || (endsFile && isLast)) return { ...progress, finished: true, failure }
+  return endsFile ? { ...progress, file: file + 1 } : progress
+}

@@ -1,0 +1,111 @@
+// Naming, archiving and deleting threads.
+import { rmSync } from "node:fs"
+import { basename, join } from "node:path"
+import { ThreadNotArchived, ThreadNotFound } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import { archivedPath, unarchivedPath, type RolloutFile } from "../rollout-file/layout.ts"
+import { openSegment } from "../rollout-file/records.ts"
+import { appendThreadName } from "../rollout-file/thread-names.ts"
+import { isPaginated } from "../rules/log.ts"
+import { unlessUnreadable } from "./catalog.ts"
+import { RETAINED } from "./home.ts"
+import { findFile, requireFile, type Parts } from "./parts.ts"
+
+export function rename(parts: Parts, threadId: ThreadId, name: string | null): Promise<void> {
+  const { home, state, changes } = parts
+  return changes.inTurn(threadId, async () => {
+    if (state.read(() => state.journal.find(threadId))?.materialized !== 0) await requireFile(parts, threadId)
+    appendThreadName(home.path, threadId, name)
+  })
+}
+
+export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean): Promise<void> {
+  const { home, state, changes } = parts
+  const destinationOf = ({ path }: RolloutFile): string => (archived ? archivedPath : unarchivedPath)(home.path, path)
+  return changes.inTurn(threadId, async () => {
+    const found = await findFile(parts, threadId)
+    await changes.commit(threadId, () => {
+      const files = found ? home.siblings(found) : []
+      const [current] = files
+      if (!archived && !current?.archived) throw new ThreadNotArchived({ threadId })
+      if (!current) throw new ThreadNotFound({ threadId })
+      const row = state.journal.find(threadId)
+      if (row) {
+        state.journal.fence(row)
+        state.journal.setArchived(row, archived)
+        state.setPath(row, current.archived === archived ? current.path : destinationOf(current))
+      }
+      for (const file of files.toReversed()) {
+        if (file.archived === archived) continue
+        state.outbox.add(threadId, { kind: "move", path: file.path, destination: destinationOf(file) })
+      }
+    })
+    home.scan()
+  })
+}
+
+/** Whether a file's records may be part of a fork cannot be told from the file, so it is retained until that is known. */
+export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
+  const { home, state, changes } = parts
+  await changes.queue(threadId, async () => {
+    await changes.finish(threadId).catch(() => abandonAppends(parts, threadId))
+    const found = await findFile(parts, threadId)
+    await changes.commit(threadId, () => {
+      const row = state.journal.find(threadId)
+      const files = found ? home.siblings(found) : []
+      if (!row && files.length === 0) throw new ThreadNotFound({ threadId })
+      if (row) {
+        state.journal.fence(row)
+        state.journal.remove(row)
+      }
+      for (const file of files.toReversed()) {
+        const { path } = file
+        const destination = join(home.path, RETAINED, basename(path))
+        const isFirstCopy = files.find(({ rolloutId }) => rolloutId === file.rolloutId) === file
+        if (isFirstCopy && mayBeBase(parts, file)) state.outbox.add(threadId, { kind: "move", path, destination })
+        else state.outbox.add(threadId, { kind: "remove", path })
+      }
+    })
+    // The thread is gone by now. On a full disk the rest is left undone, rather than reported as its failure.
+    await tidyUp(parts, threadId).catch(() => {})
+  })
+  await clearRetained(parts).catch(() => {})
+}
+
+/** Records that cannot be written to the file must not keep their thread from being deleted. */
+const abandonAppends = ({ state }: Parts, threadId: ThreadId): Promise<void> =>
+  state.db.write(() => {
+    const row = state.journal.find(threadId)
+    if (row) state.journal.fence(row)
+    state.outbox.discardAppends(threadId)
+  })
+
+function mayBeBase({ home }: Parts, { path, rolloutId }: RolloutFile): boolean {
+  const segment = unlessUnreadable(() => openSegment(path))
+  return home.retainedPath(rolloutId) === undefined && (segment === undefined || isPaginated(segment.header))
+}
+
+async function tidyUp({ home, index, catalog }: Parts, threadId: ThreadId): Promise<void> {
+  if (home.names().get(threadId) != null) appendThreadName(home.path, threadId, null)
+  home.scan()
+  await index.use((db) => catalog.update(db))
+}
+
+/** Removes the retained files that no thread continues. */
+async function clearRetained({ home, index, catalog, changes }: Parts): Promise<void> {
+  const retained = home.retained()
+  if (retained.length === 0 || !(await changes.settleAll())) return
+  home.scan()
+  const needed = await index.use(async (db) => {
+    await catalog.update(db)
+    return new Set(db.read(() => catalog.bases(db)))
+  })
+  for (const rolloutId of needed) {
+    const path = home.rolloutPath(rolloutId)
+    const base = path === undefined ? undefined : unlessUnreadable(() => openSegment(path))?.header.history_base
+    if (base) needed.add(base.thread_id.toLowerCase())
+  }
+  // A thread that was deleted meanwhile may have a fork that was missed. Its own deletion will look again.
+  if (home.retained().some(({ path }) => !retained.some((file) => file.path === path))) return
+  for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) rmSync(path, { force: true })
+}

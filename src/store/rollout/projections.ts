@@ -1,0 +1,63 @@
+// Reads from a thread's projection, after catching it up with the files as they are when the read begins.
+import { RolloutCorrupt } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { RolloutFile } from "../rollout-file/layout.ts"
+import type { Database } from "../sqlite/database.ts"
+import { findProjection, type Projection } from "../sqlite/projection.ts"
+import type { Home } from "./home.ts"
+import type { IndexFile } from "./index-file.ts"
+import { IndexWorkers } from "./index-workers.ts"
+import { runIndexJob } from "./indexer.ts"
+import { Lanes } from "./lanes.ts"
+import { estimatedBytesLeft, isUpToDate, nextProgress, parseProgress, storedProgress } from "./progress.ts"
+import type { Progress } from "./progress.ts"
+
+/** Less than this is indexed sooner than a worker starts. */
+export const WORKER_BYTES = 16 * 1024 * 1024
+
+export type ProjectionReader<A> = (db: Database, projection: Projection, progress: Progress) => A
+
+export class Projections {
+  readonly #home: Home
+  readonly #index: IndexFile
+  readonly #workers = new IndexWorkers()
+  readonly #lanes = new Lanes<ThreadId>()
+
+  constructor(home: Home, index: IndexFile) {
+    this.#home = home
+    this.#index = index
+  }
+
+  read<A>(file: RolloutFile, reader: ProjectionReader<A>): Promise<A> {
+    const id = file.threadId
+    return this.#index.use(async (db) => {
+      // Once it has caught up, a read does not chase what is appended meanwhile.
+      for (let isCaughtUp = false; ; isCaughtUp = await this.#lanes.run(id, () => this.#catchUp(db, file))) {
+        const found = db.read(() => {
+          const progress = parseProgress(storedProgress(db, id))
+          if (!progress?.finished || !(isCaughtUp || isUpToDate(progress, file.path))) return undefined
+          if (progress.failure) throw new RolloutCorrupt(progress.failure)
+          return { value: reader(db, findProjection(db, id)!, progress) }
+        })
+        if (found) return found.value
+      }
+    })
+  }
+
+  close(): Promise<void> {
+    return this.#workers.close()
+  }
+
+  async #catchUp(db: Database, file: RolloutFile): Promise<boolean> {
+    const id = file.threadId
+    const stored = db.read(() => storedProgress(db, id))
+    const before = parseProgress(stored)
+    if (before && isUpToDate(before, file.path)) return true
+    const chain = this.#home.chain(file)
+    const job = { id, chain, stored, progress: nextProgress(before, chain) }
+    if (estimatedBytesLeft(job.progress) < WORKER_BYTES) return runIndexJob(db, job)
+    const finished = await this.#workers.run(this.#index.path, job)
+    if (db.read(() => storedProgress(db, id)) === stored) throw new Error("its index was replaced while being built")
+    return finished
+  }
+}

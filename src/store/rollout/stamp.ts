@@ -1,0 +1,46 @@
+// How to tell, without reading a file again, whether what was read of it still holds.
+import { createHash } from "node:crypto"
+import { closeSync, openSync, statSync } from "node:fs"
+import { isCompressed, readAt } from "../rollout-file/bytes.ts"
+
+const FINGERPRINT_BYTES = 4096
+
+export interface Stamp {
+  path: string
+  inode: number
+  size: number
+  modifiedAtMs: number
+  /** Unlike the time of modification, no program can set this back. A move changes it too. */
+  changedAtMs: number
+}
+
+export function stampOf(path: string): Stamp | undefined {
+  const stats = statSync(path, { throwIfNoEntry: false })
+  return stats && { path, inode: stats.ino, size: stats.size, modifiedAtMs: stats.mtimeMs, changedAtMs: stats.ctimeMs }
+}
+
+export const stampText = (stamp: Stamp | undefined): string => JSON.stringify(stamp ?? null)
+
+/** Whether it is the same file, at most moved or added to. */
+export function continues(before: Stamp, now: Stamp): boolean {
+  if (now.inode !== before.inode || isCompressed(now.path) !== isCompressed(before.path)) return false
+  if (now.size !== before.size) return now.size > before.size && !isCompressed(now.path)
+  return (
+    now.modifiedAtMs === before.modifiedAtMs && (now.path !== before.path || now.changedAtMs === before.changedAtMs)
+  )
+}
+
+/** Of both ends of a file's first `length` bytes. It tells a file that grew from one rewritten in place. */
+export function fingerprint(path: string, length: number): string {
+  if (length === 0 || isCompressed(path)) return ""
+  const size = Math.min(length, FINGERPRINT_BYTES)
+  const fd = openSync(path, "r")
+  try {
+    return createHash("sha256")
+      .update(readAt(fd, 0, size))
+      .update(readAt(fd, length - size, size))
+      .digest("base64")
+  } finally {
+    closeSync(fd)
+  }
+}

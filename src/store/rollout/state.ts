@@ -1,0 +1,127 @@
+// The state database: the journal, the outbox, and where each thread's file is or will be.
+import { constants, copyFileSync, existsSync, mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join, relative } from "node:path"
+import type Sqlite from "better-sqlite3"
+import type { ThreadId } from "../../protocol/ids.ts"
+import { BUSY_TIMEOUT_MS, openFile, openInMemory, versionOf } from "../sqlite/connection.ts"
+import type { Connection, Schema } from "../sqlite/connection.ts"
+import { Database } from "../sqlite/database.ts"
+import { JOURNAL_TABLES } from "../sqlite/journal-schema.ts"
+import { Journal, type JournalRow } from "../sqlite/journal.ts"
+import { Owner } from "../sqlite/owner.ts"
+import { OWN_FOLDER } from "./home.ts"
+import { Outbox, OUTBOX_TABLES } from "./outbox.ts"
+import { stampOf, stampText } from "./stamp.ts"
+
+const PATH_TABLE = "CREATE TABLE paths (thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE, path TEXT);"
+
+const STATE_SCHEMA: Schema = { applicationId: 0x544c4d32, migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE] }
+
+interface Link {
+  connection: Connection
+  /** Called before each read. */
+  refresh?: () => void
+  disconnect: () => void
+}
+
+export class State {
+  readonly db: Database
+  readonly journal: Journal
+  readonly outbox: Outbox
+  readonly #home: string
+  readonly #owner: Owner
+  readonly #link: Link
+
+  private constructor(home: string, link: Link, leaseMs: number) {
+    this.db = new Database(link.connection)
+    this.#owner = new Owner(this.db, leaseMs)
+    this.journal = new Journal(this.db, this.#owner)
+    this.outbox = new Outbox(this.db, home)
+    this.#home = home
+    this.#link = link
+  }
+
+  static async open(home: string, readOnly: boolean, leaseMs: number): Promise<State> {
+    const file = join(home, OWN_FOLDER, "state.sqlite")
+    if (readOnly) return new State(home, await observe(file), leaseMs)
+    const connection = await openFile(file, STATE_SCHEMA, "full")
+    return new State(home, { connection, disconnect: () => connection.handle.close() }, leaseMs)
+  }
+
+  read<A>(work: () => A): A {
+    if (!this.#link.connection.handle.inTransaction) this.#link.refresh?.()
+    return this.db.read(work)
+  }
+
+  pathOf(threadId: ThreadId): string | undefined {
+    const sql = "SELECT path FROM activity CROSS JOIN paths USING (thread) WHERE id = ?"
+    const row = this.db.get<{ path: string }>(sql, threadId)
+    return row && join(this.#home, row.path)
+  }
+
+  setPath({ thread }: JournalRow, path: string): void {
+    this.db.run("INSERT OR REPLACE INTO paths VALUES (?, ?)", thread, relative(this.#home, path))
+  }
+
+  async close(): Promise<void> {
+    await this.#owner.retire()
+    this.#link.disconnect()
+  }
+}
+
+/**
+ * Even to read a database, SQLite makes two files beside it. So the database itself is opened only once a writer has
+ * made those; until then a copy stands in for it, or an empty one if the home has none.
+ */
+async function observe(file: string): Promise<Link> {
+  const { default: Driver } = await import("better-sqlite3")
+  const connection = await openInMemory(STATE_SCHEMA)
+  let seen = stampText(undefined)
+  let copies: string | undefined
+  const discardCopy = (): void => {
+    if (copies !== undefined) rmSync(copies, { recursive: true, force: true })
+  }
+  const use = (path: string): boolean => {
+    const handle = new Driver(path, { readonly: true, timeout: BUSY_TIMEOUT_MS })
+    if (!hasTables(handle)) return false
+    connection.replace(handle)
+    discardCopy()
+    return true
+  }
+  function refresh(): void {
+    if (connection.handle.name === file) return
+    if (existsSync(`${file}-wal`)) return void use(file)
+    const stamp = stampOf(file)
+    if (!stamp || stampText(stamp) === seen) return
+    const folder = mkdtempSync(join(tmpdir(), "threadloom-"))
+    try {
+      copyFileSync(file, join(folder, "state.sqlite"), constants.COPYFILE_FICLONE)
+      if (stampText(stampOf(file)) !== stampText(stamp)) return refresh()
+      if (use(join(folder, "state.sqlite"))) copies = folder
+      seen = stampText(stamp)
+    } finally {
+      if (copies !== folder) rmSync(folder, { recursive: true })
+    }
+  }
+  refresh()
+  return {
+    connection,
+    refresh,
+    disconnect() {
+      connection.handle.close()
+      discardCopy()
+    },
+  }
+}
+
+/** Closes the handle unless it has. A writer that is only just starting has made none yet. */
+function hasTables(handle: Sqlite.Database): boolean {
+  let version = 0
+  try {
+    version = handle.transaction(() => versionOf(handle, STATE_SCHEMA))()
+    return version > 0
+  } finally {
+    if (version === 0) handle.close()
+  }
+}
