@@ -1,0 +1,7 @@
+import { describe, it } from "vitest"
+import { storeContract } from "../../src/testing/store-contract/index.ts"
+import { freshStores } from "./support.ts"
+
+describe.each(Object.entries(freshStores))("the %s store", (_, freshStore) => {
+  for (const { name, run } of storeContract) it(name, () => run(freshStore()))
+})

@@ -1,0 +1,64 @@
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { dirname, join } from "node:path"
+import { onTestFinished } from "vitest"
+import { memoryStore } from "../../src/store/memory-store.ts"
+import { rolloutStore } from "../../src/store/rollout-store.ts"
+import { sqliteStore } from "../../src/store/sqlite-store.ts"
+import { allPages, openSession } from "../../src/testing/store-contract/session.ts"
+
+export * from "../../src/testing/store-contract/samples.ts"
+export { allPages, memoryStore, rolloutStore, sqliteStore }
+
+/** Its name has spaces and accents, so that every test has. */
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "my thréads "))
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  return folder
+}
+
+export const onDisk = {
+  SQLite: (folder, options?) => sqliteStore(join(folder, "threads.db"), options),
+  rollout: (folder, options?) => rolloutStore(folder, options),
+}
+
+export const freshStores = {
+  memory: () => memoryStore(),
+  SQLite: () => onDisk.SQLite(scratch()),
+  rollout: () => onDisk.rollout(scratch()),
+}
+
+export async function open(store) {
+  const session = await openSession(store)
+  onTestFinished(() => session.close())
+  return session
+}
+
+export const jsonl = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join("")
+
+/** Writes a rollout as another program would, and gives its path. */
+export function putRollout(home, id, content, { folder = "sessions/2026/01/02", ending = ".jsonl" } = {}) {
+  const path = join(home, folder, `rollout-2026-01-02T03-04-05-${id}${ending}`)
+  mkdirSync(dirname(path), { recursive: true })
+  writeFileSync(path, content)
+  return path
+}
+
+export const removeIndex = (home) =>
+  readdirSync(join(home, "threadloom"))
+    .filter((name) => name.startsWith("index"))
+    .forEach((name) => rmSync(join(home, "threadloom", name)))
+
+/** Every file and folder, with its content and time. */
+export const snapshotOf = (folder) =>
+  [".", ...readdirSync(folder, { recursive: true }).sort()].map((name) => {
+    const stats = statSync(join(folder, name))
+    return [name, stats.mtimeMs, stats.isFile() && readFileSync(join(folder, name), "latin1")]
+  })
+
+/** All that a store shows of a thread. */
+export const everything = async (store, id) => ({
+  thread: await store.thread(id),
+  turns: await allPages((cursor) => store.turns(id, { limit: 100, direction: "asc", itemsView: "summary", cursor })),
+  items: await allPages((cursor) => store.items(id, { limit: 100, direction: "asc", cursor })),
+})
