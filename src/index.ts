@@ -1,1 +1,11 @@
-export {}
+export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
+export { responsesModel, type ResponsesModelOptions } from "./models/responses.ts"
+export { scriptedModel, type Script, type ScriptedModel, type ScriptedModelOptions } from "./models/scripted.ts"
+export { imageGenerationTool, webSearchTool } from "./tools/builtin/hosted.ts"
+export { requestPermissionsTool } from "./tools/builtin/request-permissions.ts"
+export { requestUserInputTool } from "./tools/builtin/request-user-input.ts"
+export { updatePlanTool } from "./tools/builtin/update-plan.ts"
+export { execCommandTool, type ExecCommandOptions } from "./tools/exec/exec-command.ts"
+export { mcpServer } from "./tools/mcp/mcp-server.ts"
+export type { McpServerOptions } from "./tools/mcp/options.ts"
+export { applyPatchTool, type ApplyPatchOptions } from "./tools/patch/apply-patch.ts"

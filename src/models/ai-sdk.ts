@@ -1,0 +1,191 @@
+// A model from any provider of the AI SDK. Only the provider's own package is needed at run time.
+import type {
+  LanguageModelV3,
+  LanguageModelV3CallOptions,
+  LanguageModelV3FinishReason,
+  LanguageModelV3StreamPart,
+  LanguageModelV3Usage,
+  SharedV3ProviderMetadata,
+} from "@ai-sdk/provider"
+import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
+import { newId } from "../protocol/ids.ts"
+import type { JsonObject } from "../protocol/json.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import { promptOf, type Version } from "./ai-sdk-prompt.ts"
+import { callOf, offersOf } from "./ai-sdk-tools.ts"
+import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
+import { limitsOf } from "./limits.ts"
+import type { Model, ModelEvent, ModelLimits } from "./model.ts"
+
+/** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
+export interface AiSdkLanguageModel {
+  readonly specificationVersion: Version
+  readonly provider: string
+  readonly modelId: string
+  doStream(options: never): PromiseLike<unknown>
+}
+
+export interface AiSdkModelOptions extends ModelLimits {
+  /** The AI SDK's settings for each call, such as `maxOutputTokens`, `temperature` and `providerOptions`. */
+  settings?: JsonObject
+}
+
+export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions = {}): Model {
+  const version = model?.specificationVersion
+  if (version !== "v3" && version !== "v4") {
+    throw new InvalidInput({ field: "model", problem: "expected a language model from a provider of AI SDK 6 or 7" })
+  }
+  return {
+    name: model.modelId,
+    provider: model.provider.split(".")[0]!,
+    ...limitsOf(options),
+    async *stream(request, signal) {
+      signal.throwIfAborted()
+      // Ends the request when the caller stops reading, too.
+      const attempt = new AbortController()
+      const abort = (): void => attempt.abort()
+      signal.addEventListener("abort", abort)
+      let answered = false
+      try {
+        const offers = offersOf(request)
+        const { stream } = await (model as LanguageModelV3).doStream({
+          ...options.settings,
+          prompt: promptOf(request, version),
+          ...(offers.size > 0 && { tools: [...offers.values()].map(({ tool }) => tool) }),
+          ...(request.outputSchema && { responseFormat: { type: "json", schema: request.outputSchema } }),
+          ...(version === "v4" && request.effort && { reasoning: request.effort }),
+          abortSignal: attempt.signal,
+        } as LanguageModelV3CallOptions)
+        answered = true
+        yield* translate(stream, offers)
+      } catch (error) {
+        signal.throwIfAborted()
+        throw failureOf(error, answered)
+      } finally {
+        signal.removeEventListener("abort", abort)
+        abort()
+      }
+    },
+  }
+}
+
+/** A message or a piece of reasoning that is still streaming. */
+interface Block {
+  kind: "text" | "reasoning"
+  id: string
+  text: string
+  metadata?: SharedV3ProviderMetadata
+}
+
+async function* translate(
+  parts: AsyncIterable<LanguageModelV3StreamPart>,
+  offers: ReturnType<typeof offersOf>,
+): AsyncIterable<ModelEvent> {
+  const blocks = new Map<string, Block>()
+  for await (const part of parts) {
+    switch (part.type) {
+      case "text-start":
+      case "text-delta":
+      case "text-end":
+      case "reasoning-start":
+      case "reasoning-delta":
+      case "reasoning-end": {
+        const kind = part.type.startsWith("text") ? "text" : "reasoning"
+        const key = `${kind} ${part.id}`
+        let block = blocks.get(key)
+        if (!block) {
+          block = { kind, id: `${kind === "text" ? "msg" : "rs"}_${newId()}`, text: "" }
+          blocks.set(key, block)
+          yield { type: "itemAdded", item: itemOf(block) }
+        }
+        block.metadata = part.providerMetadata ?? block.metadata
+        if ("delta" in part && part.delta !== "") {
+          block.text += part.delta
+          const deltaKind = kind === "text" ? "text" : "reasoningSummary"
+          yield { type: "delta", kind: deltaKind, index: 0, delta: part.delta, itemId: block.id }
+        } else if (part.type.endsWith("end")) {
+          blocks.delete(key)
+          yield { type: "itemDone", item: itemOf(block) }
+        }
+        break
+      }
+      case "tool-call":
+        if (part.providerExecuted) break
+        yield { type: "itemDone", item: withMetadata(callOf(part, offers), part.providerMetadata) }
+        break
+      case "finish":
+        checkFinish(part.finishReason)
+        for (const block of blocks.values()) yield { type: "itemDone", item: itemOf(block) }
+        yield { type: "completed", usage: usageOf(part.usage) }
+        return
+      case "error":
+        throw failureInStream(part.error)
+      default:
+        yield { type: "progress" }
+    }
+  }
+  throw connectionFailure("the model's stream closed before it finished")
+}
+
+const withMetadata = (item: ResponseItem, provider_metadata?: SharedV3ProviderMetadata): ResponseItem =>
+  provider_metadata ? Object.assign(item, { provider_metadata }) : item
+
+function itemOf({ kind, id, text, metadata }: Block): ResponseItem {
+  const parts = <Type>(type: Type): { type: Type; text: string }[] => (text === "" ? [] : [{ type, text }])
+  if (kind === "text") {
+    return withMetadata({ type: "message", id, role: "assistant", content: parts("output_text" as const) }, metadata)
+  }
+  // Even empty metadata tells this reasoning from that of the Responses API.
+  return withMetadata({ type: "reasoning", id, summary: parts("summary_text" as const) }, metadata ?? {})
+}
+
+function checkFinish({ unified, raw }: LanguageModelV3FinishReason): void {
+  if (unified === "length" || unified === "content-filter") {
+    throw finalFailure(`the model's response is incomplete: ${raw ?? unified}`)
+  }
+  // Some providers report a finish, with no reason, even when the stream was cut.
+  if (unified !== "stop" && unified !== "tool-calls" && !(unified === "other" && raw)) {
+    throw connectionFailure(`the model's response broke off: ${raw ?? "no reason given"}`)
+  }
+}
+
+function usageOf({ inputTokens: input, outputTokens: output }: LanguageModelV3Usage): TokenUsage | null {
+  if (input.total === undefined && output.total === undefined) return null
+  return {
+    totalTokens: (input.total ?? 0) + (output.total ?? 0),
+    inputTokens: input.total ?? 0,
+    cachedInputTokens: input.cacheRead ?? 0,
+    cacheWriteInputTokens: input.cacheWrite ?? 0,
+    outputTokens: output.total ?? 0,
+    reasoningOutputTokens: output.reasoning ?? 0,
+  }
+}
+
+/** The fields of the SDK's `APICallError`, and of the errors that providers put into a stream. */
+interface Reported {
+  name?: string
+  message?: string
+  code?: unknown
+  type?: unknown
+  statusCode?: number
+  responseHeaders?: Record<string, string>
+  data?: { error?: Reported }
+}
+
+function failureInStream(cause: unknown): ModelFailed {
+  const { message = messageOf(cause), code, type } = Object(cause) as Reported
+  return providerFailure({ message, codes: [code, type], cause })
+}
+
+function failureOf(cause: unknown, answered: boolean): ModelFailed {
+  if (cause instanceof ModelFailed) return cause
+  if (answered) return connectionFailure("the model's response broke off", cause)
+  const { name, statusCode: status, responseHeaders, data } = Object(cause) as Reported
+  const message = messageOf(cause)
+  if (name === "AI_LoadAPIKeyError") return new ModelFailed({ message, info: "unauthorized", retryable: false, cause })
+  if (name !== "AI_APICallError") return finalFailure(`could not build the model's request: ${message}`, cause)
+  if (status === undefined || status < 400) return connectionFailure("could not reach the model", cause)
+  const codes = [data?.error?.code, data?.error?.type]
+  return providerFailure({ message, status, headers: new Headers(responseHeaders), codes, cause })
+}
