@@ -17,7 +17,9 @@ export function notifier({ model }: Setup): (event: ThreadEvent) => Notification
   let summaryPart: string | undefined
   return (event) => {
     const { threadId, turnId, cursor } = event
-    const ofThread = (method: string, params: object): Notification[] => [{ method, params: { threadId, ...params }, cursor }]
+    const ofThread = (method: string, params: object): Notification[] => [
+      { method, params: { threadId, ...params }, cursor },
+    ]
     const ofTurn = (method: string, params: object): Notification[] => ofThread(method, { turnId, ...params })
     switch (event.type) {
       case "turn.started":

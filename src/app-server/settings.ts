@@ -111,7 +111,14 @@ export const turnOverrides = commonOverrides.extend({
 export function settingsOfTurn(params: z.infer<typeof turnOverrides>): Partial<ThreadSettings> {
   const { model, cwd, approvalPolicy, effort, summary, collaborationMode: chosen } = params
   return {
-    ...given({ model, cwd, approvalPolicy, effort, summary, sandbox: params.sandboxPolicy?.type ?? params.permissions }),
+    ...given({
+      model,
+      cwd,
+      approvalPolicy,
+      effort,
+      summary,
+      sandbox: params.sandboxPolicy?.type ?? params.permissions,
+    }),
     ...(chosen && {
       mode: chosen.mode,
       model: chosen.settings.model,
@@ -185,4 +192,6 @@ export function toWireSettings(settings: ThreadSettings, model: Setup["model"]):
 
 /** In a request, null means "as it is". */
 const given = <T extends object>(fields: T) =>
-  Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null)) as { [K in keyof T]?: NonNullable<T[K]> }
+  Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null)) as {
+    [K in keyof T]?: NonNullable<T[K]>
+  }

@@ -23,7 +23,11 @@ export interface Listener {
   close(): void
 }
 
-export async function listen(url: string, options: ListenOptions, accept: (client: Transport) => void): Promise<Listener> {
+export async function listen(
+  url: string,
+  options: ListenOptions,
+  accept: (client: Transport) => void,
+): Promise<Listener> {
   const { hostname, address, port } = await addressOf(url, options)
   const refusalOf = doorkeeper(options)
   const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, clientTracking: false })
@@ -77,7 +81,10 @@ function doorkeeper({ token, allowedOrigins = [] }: ListenOptions): (request: In
 function originOf(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (url?.host && !url.host.includes("*")) return `${url.protocol}//${url.host}`
-  throw new InvalidInput({ field: "origin", problem: `expected one like https://app.example, not ${JSON.stringify(text)}` })
+  throw new InvalidInput({
+    field: "origin",
+    problem: `expected one like https://app.example, not ${JSON.stringify(text)}`,
+  })
 }
 
 function socketTransport(socket: WebSocket): Transport {

@@ -1,8 +1,10 @@
 import type { Thread, Turn } from "../protocol/thread.ts"
 
 /** Escapes what JSON allows raw but others act on: line readers split at U+2028 and U+2029, terminals obey C1 controls. */
-export const toWireJson = (value: unknown): string =>
-  JSON.stringify(value).replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
+export const escapeRawControls = (json: string): string =>
+  json.replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
 /** The JSON of a thread with all its turns, a turn at a time: the whole may be more than one string can hold. */
 export async function* threadJson(thread: Thread, pages: AsyncIterable<Turn[]>): AsyncIterable<string> {

@@ -55,10 +55,23 @@ command("doctor", "check that every thread reads, and say what is wrong if not",
   .option("--json", "print the report as JSON")
   .action(async (options) => (await import("./commands/doctor.ts")).doctor(options))
 
-command("app-server", "serve Codex's app-server protocol", "app-server --listen stdio://", "app-server --db threads.db")
-  .addOption(new Option("--listen <url>", "where to listen").choices(["stdio://"]).default("stdio://"))
-  .option("--read-only", "change nothing in the home")
-  .action(async (options) => (await import("./commands/app-server.ts")).appServer(options))
+command(
+  "app-server",
+  "serve Codex's app-server protocol",
+  "app-server",
+  "app-server --listen ws://127.0.0.1:4500 -c model=gpt-5.5",
+)
+  .option("--listen <url>", "stdio:// or ws://HOST:PORT", "stdio://")
+  .option("-c, --config <key=value>", "in place of a key of the home's config.toml; may be repeated", collect)
+  .option("--token-file <file>", "holds the bearer token that WebSocket clients must send")
+  .option("--allow-origin <origin>", "let this web page connect; may be repeated", collect)
+  .addOption(
+    new Option("--recovery <how>", "what becomes of a turn that a crash cut off")
+      .choices(["interrupt", "continue"])
+      .default("interrupt"),
+  )
+  .option("--read-only", "change nothing in the store")
+  .action(async (options) => (await import("./commands/app-server.ts")).serve(options))
 
 function command(name: string, description: string, ...uses: string[]): Command {
   return program
@@ -71,6 +84,10 @@ function command(name: string, description: string, ...uses: string[]): Command 
 
 function examples(...uses: string[]): string {
   return `\nExamples:\n${uses.map((use) => `  threadloom ${use}`).join("\n")}`
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value]
 }
 
 function parseLimit(value: string): number {

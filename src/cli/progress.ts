@@ -2,7 +2,11 @@ import { setImmediate } from "node:timers/promises"
 import { Presets, SingleBar } from "cli-progress"
 
 /** Visits each item in turn, with a bar on standard error if that is a terminal. */
-export async function withProgress<T>(label: string, items: readonly T[], visit: (item: T) => Promise<void>): Promise<void> {
+export async function withProgress<T>(
+  label: string,
+  items: readonly T[],
+  visit: (item: T) => Promise<void>,
+): Promise<void> {
   const format = `${label} {bar} {percentage}%  {value}/{total}  {duration_formatted}`
   // Left to itself the bar turns line wrapping off, which would outlast an interrupted command.
   const bar = new SingleBar({ format, barsize: 30, clearOnComplete: true, linewrap: true }, Presets.shades_classic)

@@ -42,11 +42,14 @@ export const deleteThread = threadMethod(threadParams, async ({ threadId }, { ru
   return {}
 })
 
-export const rollback = threadMethod(threadParams.extend({ numTurns: z.uint32() }), async ({ threadId, numTurns }, call) => {
-  if (numTurns === 0) throw refusal("numTurns must be >= 1")
-  await (await loadedThread(threadId, call)).rollback(numTurns)
-  return withTurns({ thread: await wireThread(threadId, call) }, call.runtime.history(threadId))
-})
+export const rollback = threadMethod(
+  threadParams.extend({ numTurns: z.uint32() }),
+  async ({ threadId, numTurns }, call) => {
+    if (numTurns === 0) throw refusal("numTurns must be >= 1")
+    await (await loadedThread(threadId, call)).rollback(numTurns)
+    return withTurns({ thread: await wireThread(threadId, call) }, call.runtime.history(threadId))
+  },
+)
 
 export const revert = threadMethod(
   threadParams.extend({ beforeTurnId: z.string() }),

@@ -127,7 +127,8 @@ export const forkThread = threadMethod(
 
 export const unsubscribe = threadMethod(z.object({ threadId: threadIdParam }), async (params, { audience, client }) => {
   const threadId = parseThreadId(params.threadId)
-  if (!client.unwatch(threadId)) return { status: (await audience.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
+  if (!client.unwatch(threadId))
+    return { status: (await audience.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
   await audience.released([threadId])
   return { status: "unsubscribed" }
 })

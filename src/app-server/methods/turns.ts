@@ -53,12 +53,15 @@ export const steerTurn = threadMethod(messageParams.extend({ expectedTurnId: z.s
 })
 
 /** An empty id is that of a turn that the client has not heard of yet, so there need not be one. */
-export const interruptTurn = threadMethod(threadParams.extend({ turnId: z.string() }), async ({ threadId, turnId }, call) => {
-  const thread = await loadedThread(threadId, call)
-  const stopped = await thread.interrupt({ expectedTurnId: turnId || undefined })
-  if (!stopped && turnId !== "") throw new NoActiveTurn({ threadId: thread.id })
-  return {}
-})
+export const interruptTurn = threadMethod(
+  threadParams.extend({ turnId: z.string() }),
+  async ({ threadId, turnId }, call) => {
+    const thread = await loadedThread(threadId, call)
+    const stopped = await thread.interrupt({ expectedTurnId: turnId || undefined })
+    if (!stopped && turnId !== "") throw new NoActiveTurn({ threadId: thread.id })
+    return {}
+  },
+)
 
 export const compact = threadMethod(threadParams, async ({ threadId }, call) => {
   await (await loadedThread(threadId, call)).compact()

@@ -21,7 +21,11 @@ interface Options extends StoreOptions {
 
 export function list(options: Options): Promise<void> {
   return readFromRuntime(options, async (runtime) => {
-    const shown = await showPages(options, (page) => runtime.list(page), (thread) => row(thread, options))
+    const shown = await showPages(
+      options,
+      (page) => runtime.list(page),
+      (thread) => row(thread, options),
+    )
     if (shown === 0) warn(`No such threads in ${placeOf(options)}. To see Codex's, add --home ~/.codex`)
   })
 }

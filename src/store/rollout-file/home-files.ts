@@ -3,8 +3,7 @@ import { join } from "node:path"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
 
-/** Year, month and day. It also ends a loop of symbolic links. */
-const DEEPEST_FOLDER = 3
+const YEAR_MONTH_DAY = 3
 
 interface Folder {
   /** Undefined if the folder had only just changed, so that a further change might leave its time the same. */
@@ -18,14 +17,16 @@ interface Folder {
 export class HomeFiles {
   readonly home: string
   readonly #roots: readonly string[]
+  readonly #deepest: number
   #folders = new Map<string, Folder>()
   /** Each file is here under its thread id and under its rollout id. */
   readonly #byId = new Map<string, RolloutFile[]>()
 
-  /** `roots` are the folders inside `home` that hold rollouts. */
-  constructor(home: string, roots: readonly string[] = [SESSIONS, ARCHIVED_SESSIONS]) {
+  /** `roots` are the folders inside `home` that hold rollouts. `deepest` also ends a loop of symbolic links. */
+  constructor(home: string, roots: readonly string[] = [SESSIONS, ARCHIVED_SESSIONS], deepest = YEAR_MONTH_DAY) {
     this.home = home
     this.#roots = roots
+    this.#deepest = deepest
   }
 
   /** Costs one `stat` a folder, and lists only those that changed. Gives the threads that gained or lost a file. */
@@ -38,7 +39,7 @@ export class HomeFiles {
       if (folder === undefined) return
       folders.set(path, folder)
       if (folder !== known) this.#replace(known, folder, changed)
-      if (depth < DEEPEST_FOLDER) for (const child of folder.folders) visit(child, archived, depth + 1)
+      if (depth < this.#deepest) for (const child of folder.folders) visit(child, archived, depth + 1)
     }
     for (const root of this.#roots) visit(join(this.home, root), root === ARCHIVED_SESSIONS, 0)
     for (const [path, folder] of this.#folders) if (!folders.has(path)) this.#replace(folder, undefined, changed)

@@ -1,0 +1,95 @@
+import { toWireJson } from "../../app-server/wire-json.ts"
+import { messageOf } from "../../protocol/errors.ts"
+import type { Runtime } from "../../runtime/api.ts"
+import { HomeFiles } from "../../store/rollout-file/home-files.ts"
+import { agentOf } from "../agent.ts"
+import { readConfig } from "../config.ts"
+import { withProgress } from "../progress.ts"
+import { readFromRuntime } from "../runtime.ts"
+import { describeSkipped } from "../skipped.ts"
+import { homeOf, placeOf, type StoreOptions } from "../store.ts"
+import { counted, plain, print, styled } from "../terminal.ts"
+
+interface Finding {
+  /** An error hides a thread or stops the app-server. With a warning, the thread still reads. */
+  level: "error" | "warning"
+  threadId: string | null
+  message: string
+}
+
+interface Report {
+  store: string
+  threads: number
+  turns: number
+  findings: Finding[]
+}
+
+export async function doctor(options: StoreOptions & { json?: boolean }): Promise<void> {
+  const report: Report = { store: placeOf(options), threads: 0, turns: 0, findings: [] }
+  await readFromRuntime(options, async (runtime) => {
+    const ids = options.db === undefined ? checkFiles(report.store, report) : await listedIds(runtime)
+    await withProgress("Reading", ids, (id) => checkThread(id, runtime, report))
+  })
+  try {
+    agentOf(await readConfig(homeOf(options)))
+  } catch (error) {
+    report.findings.push({ level: "error", threadId: null, message: messageOf(error) })
+  }
+  if (report.findings.some(({ level }) => level === "error")) process.exitCode = 1
+  await print(`${options.json ? toWireJson(report) : render(report)}\n`)
+}
+
+/** Goes by the files, since a listing leaves out those that have no header. Gives the ids in their names. */
+function checkFiles(home: string, { findings }: Report): string[] {
+  const files = new HomeFiles(home)
+  files.refresh()
+  for (const path of files.strays()) {
+    const message = `${path}: its name holds no thread id, so it is not listed. \`threadloom import\` adds it.`
+    findings.push({ level: "warning", threadId: null, message })
+  }
+  return files.currentFiles().map(({ threadId, rolloutId, path }) => {
+    for (const copy of files.filesOf(threadId).filter((file) => file.rolloutId === rolloutId && file.path !== path)) {
+      findings.push({ level: "warning", threadId, message: `${copy.path}: it is passed over for ${path}` })
+    }
+    return threadId
+  })
+}
+
+async function listedIds(runtime: Runtime): Promise<string[]> {
+  const ids: string[] = []
+  for (const archived of [false, true]) {
+    let cursor: string | null = null
+    do {
+      const page = await runtime.list({ archived, cursor, limit: 100 })
+      ids.push(...page.data.map(({ id }) => id))
+      cursor = page.nextCursor
+    } while (cursor !== null)
+  }
+  return ids
+}
+
+async function checkThread(threadId: string, runtime: Runtime, report: Report): Promise<void> {
+  const find = (level: Finding["level"], message: string): unknown => report.findings.push({ level, threadId, message })
+  try {
+    const { id, path, skipped } = await runtime.read(threadId)
+    for await (const turns of runtime.history(threadId)) report.turns += turns.length
+    report.threads += 1
+    if (id !== threadId) find("warning", `${path}: its header names another thread, ${id}`)
+    if (skipped) find("warning", describeSkipped(skipped))
+  } catch (error) {
+    find("error", messageOf(error))
+  }
+}
+
+function render({ store, threads, turns, findings }: Report): string {
+  const count = (level: string): string => counted(findings.filter((finding) => finding.level === level).length, level)
+  const lines = findings.map(({ level, message }) => {
+    const label = styled(level === "error" ? "red" : "yellow", level.padEnd(7))
+    return `${label} ${plain(message).replaceAll("\n", "\n        ")}`
+  })
+  const verdict = findings.length === 0 ? "Nothing is wrong." : `${count("error")}, ${count("warning")}.`
+  return [
+    ...lines,
+    `Read ${counted(threads, "thread")} (${counted(turns, "turn")}) in ${plain(store)}. ${verdict}`,
+  ].join("\n")
+}

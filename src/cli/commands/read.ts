@@ -1,0 +1,73 @@
+import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { basename, join } from "node:path"
+import { threadJson } from "../../app-server/wire-json.ts"
+import { isUuid, newId } from "../../protocol/ids.ts"
+import type { Thread, Turn } from "../../protocol/thread.ts"
+import { isCompressed } from "../../store/rollout-file/bytes.ts"
+import { newRolloutPath, SESSIONS } from "../../store/rollout-file/layout.ts"
+import { readFromRuntime, usingRuntime } from "../runtime.ts"
+import { describeSkipped } from "../skipped.ts"
+import { sourceAt } from "../sources.ts"
+import { chosenStore, pathOf, type StoreOptions } from "../store.ts"
+import { print, terminalWidth, warn } from "../terminal.ts"
+
+interface Options extends StoreOptions {
+  recoverToolCalls?: boolean
+  full?: boolean
+  json?: boolean
+}
+
+export async function read(target: string, options: Options): Promise<void> {
+  const { recoverToolCalls } = options
+  if (isUuid(target)) {
+    return readFromRuntime(options, async (runtime) =>
+      show(await runtime.read(target), runtime.history(target, { recoverToolCalls }), options),
+    )
+  }
+  if (!existsSync(pathOf(target))) throw new Error(`${JSON.stringify(target)} is neither a thread id nor a file`)
+  return readFile(pathOf(target), options)
+}
+
+/** The file is linked into a home of its own, so that it reads by the same rules as any other, whatever its size. */
+async function readFile(path: string, options: Options): Promise<void> {
+  const source = sourceAt(path)
+  const chain = source.chain()
+  const { id } = chain.at(-1)!.header
+  const home = scratchHome()
+  const ownName = newRolloutPath(home, id, new Date(), newId()) + (isCompressed(path) ? ".zst" : "")
+  const linkTo = (file: string): string => join(home, SESSIONS, basename(file === path ? ownName : file))
+  for (const { file } of chain) symlinkSync(file, linkTo(file))
+  const unlinked = (text: string): string =>
+    chain.reduce((text, { file }) => text.replace(linkTo(file), () => file), text)
+
+  await usingRuntime(await chosenStore({ home }, { readOnly: false }), async (runtime) => {
+    const found = await runtime.read(id).catch((error: Error) => Promise.reject(new Error(unlinked(error.message))))
+    const thread = { ...found, path, archived: source.archived, name: source.nameOf(id) ?? found.name }
+    for (const line of thread.skipped?.lines ?? []) line.file = unlinked(line.file)
+    await show(thread, runtime.history(id, { recoverToolCalls: options.recoverToolCalls }), options)
+  })
+}
+
+function scratchHome(): string {
+  const home = mkdtempSync(join(tmpdir(), "threadloom-"))
+  process.once("exit", () => rmSync(home, { recursive: true, force: true }))
+  process.once("SIGINT", () => process.exit(130))
+  mkdirSync(join(home, SESSIONS))
+  return home
+}
+
+async function show(thread: Thread, pages: AsyncIterable<Turn[]>, { json, full = false }: Options): Promise<void> {
+  if (json) {
+    for await (const piece of threadJson(thread, pages)) await print(piece)
+    await print("\n")
+  } else {
+    const { renderHeading, renderTurn } = await import("../transcript.ts")
+    const layout = { width: terminalWidth(), full }
+    let number = 0
+    await print(renderHeading(thread))
+    for await (const turns of pages) for (const turn of turns) await print(renderTurn(turn, ++number, layout))
+    if (number === 0) await print("\nThis thread has no turns.\n")
+  }
+  if (thread.skipped) warn(describeSkipped(thread.skipped))
+}

@@ -1,0 +1,93 @@
+// The home's config.toml. Keys that are not named here are ignored, so Codex's own file will do.
+import { readFile } from "node:fs/promises"
+import { join } from "node:path"
+import { parse } from "smol-toml"
+import * as z from "zod"
+import { configSettings } from "../app-server/settings.ts"
+import { messageOf } from "../protocol/errors.ts"
+
+type Table = Record<string, unknown>
+
+const strings = z.record(z.string(), z.string()).optional()
+
+const provider = z.object({
+  base_url: z.url({ protocol: /^https?$/ }).optional(),
+  wire_api: z.string().optional(),
+  env_key: z.string().optional(),
+  experimental_bearer_token: z.string().optional(),
+  requires_openai_auth: z.boolean().optional(),
+  http_headers: strings,
+  env_http_headers: strings,
+  request_max_retries: z.uint32().optional(),
+  stream_max_retries: z.uint32().optional(),
+  stream_idle_timeout_ms: z.int().positive().optional(),
+})
+
+const mcpServer = z.object({
+  enabled: z.boolean().default(true),
+  command: z.string().optional(),
+  args: z.array(z.string()).optional(),
+  cwd: z.string().optional(),
+  env: strings,
+  env_vars: z.array(z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)])).default([]),
+  url: z.string().optional(),
+  bearer_token_env_var: z.string().optional(),
+  http_headers: strings,
+  env_http_headers: strings,
+  enabled_tools: z.array(z.string()).optional(),
+  disabled_tools: z.array(z.string()).optional(),
+  default_tools_approval_mode: z.string().optional(),
+  startup_timeout_sec: z.number().positive().optional(),
+  tool_timeout_sec: z.number().positive().optional(),
+})
+
+const configSchema = configSettings.extend({
+  model_provider: z.string().min(1).default("openai"),
+  model_context_window: z.int().positive().optional(),
+  openai_base_url: provider.shape.base_url,
+  web_search: z.string().optional(),
+  model_providers: z.record(z.string(), provider).default({}),
+  mcp_servers: z.record(z.string(), mcpServer).default({}),
+})
+
+export type Config = z.infer<typeof configSchema>
+export type ProviderConfig = z.infer<typeof provider>
+export type McpConfig = z.infer<typeof mcpServer>
+
+/** `overrides` are those of `-c`. */
+export async function readConfig(home: string, overrides: readonly string[] = []): Promise<Config> {
+  const file = join(home, "config.toml")
+  const { data, error } = configSchema.safeParse(overrides.reduce(overridden, await readTable(file)))
+  if (data) return data
+  const { path, message } = error.issues[0]!
+  throw new Error(`${path.join(".")} in ${file}${overrides.length > 0 ? " or -c" : ""}: ${message}`)
+}
+
+async function readTable(file: string): Promise<Table> {
+  try {
+    return parse(new TextDecoder().decode(await readFile(file)), { integersAsBigInt: "asNeeded" })
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return {}
+    throw new Error(`${file}: ${messageOf(error)}`)
+  }
+}
+
+function overridden(table: Table, override: string): Table {
+  const [, key, value] = /^([^=]+)=(.*)$/s.exec(override) ?? []
+  if (key === undefined || value === undefined) throw new Error(`-c takes key=value, not ${JSON.stringify(override)}`)
+  return withValue(table, key.trim().split("."), valueOf(value.trim()))
+}
+
+function withValue(table: unknown, [key, ...rest]: string[], value: unknown): Table {
+  const fields = typeof table === "object" ? (table as Table) : {}
+  return { ...fields, [key!]: rest.length === 0 ? value : withValue(fields[key!], rest, value) }
+}
+
+/** What is not TOML is a string, so that `-c model=gpt-5.5` needs no quotes. */
+function valueOf(text: string): unknown {
+  try {
+    return parse(`value = ${text}`).value
+  } catch {
+    return text
+  }
+}

@@ -1,0 +1,62 @@
+// The rollouts that a path on the command line stands for.
+import { existsSync, statSync } from "node:fs"
+import { basename, dirname, join } from "node:path"
+import type { ThreadId } from "../protocol/ids.ts"
+import { readChain } from "../store/rollout-file/chain.ts"
+import { HomeFiles } from "../store/rollout-file/home-files.ts"
+import { ARCHIVED_SESSIONS, SESSIONS } from "../store/rollout-file/layout.ts"
+import type { Segment } from "../store/rollout-file/records.ts"
+import { readThreadNames } from "../store/rollout-file/thread-names.ts"
+import { RETAINED } from "../store/rollout/home.ts"
+
+const ROOTS = [SESSIONS, ARCHIVED_SESSIONS]
+const DEEPEST_FOLDER = 8
+
+/** A thread's current file, with what the home around it knows. */
+export interface Source {
+  file: string
+  archived: boolean
+  /** The file, after those that it continues. */
+  chain(): Segment[]
+  nameOf(threadId: ThreadId): string | null
+}
+
+export function sourceAt(file: string): Source {
+  if (!statSync(file).isFile()) throw new Error(`${file} is not a file`)
+  return sourceMaker(homeAround(file), new HomeFiles(dirname(file), [""], 0))(file)
+}
+
+export function sourcesAt(path: string): Source[] {
+  if (!existsSync(path)) throw new Error(`${path} does not exist`)
+  if (!statSync(path).isDirectory()) return [sourceAt(path)]
+  const isHome = ROOTS.some((root) => existsSync(join(path, root)))
+  const files = isHome ? new HomeFiles(path) : new HomeFiles(path, [""], DEEPEST_FOLDER)
+  files.refresh()
+  const paths = [...files.currentFiles().map((file) => file.path), ...files.strays().sort()]
+  return paths.map(sourceMaker(isHome ? path : homeAround(path), files))
+}
+
+function sourceMaker(home: string | undefined, nearby: HomeFiles): (file: string) => Source {
+  const places = home === undefined ? [nearby] : [new HomeFiles(home, [RETAINED]), new HomeFiles(home), nearby]
+  const names = home === undefined ? undefined : readThreadNames(home)
+  function locate(rolloutId: string): string | undefined {
+    for (const place of places) {
+      place.refresh()
+      const found = place.rollout(rolloutId)
+      if (found) return found.path
+    }
+    return undefined
+  }
+  return (file) => ({
+    file,
+    archived: basename(dirname(file)) === ARCHIVED_SESSIONS,
+    chain: () => readChain(file, locate),
+    nameOf: (threadId) => names?.get(threadId) ?? null,
+  })
+}
+
+function homeAround(path: string): string | undefined {
+  const parent = dirname(path)
+  if (parent === path) return undefined
+  return ROOTS.includes(basename(path)) ? parent : homeAround(parent)
+}
