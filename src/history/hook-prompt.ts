@@ -14,7 +14,7 @@ export function hookPromptOf(item: ResponseItem, fallbackId: string): ThreadItem
 
 function fragmentOf(part: ContentItem): HookPromptFragment | undefined {
   const [, runId = "", text = ""] = (part.type === "input_text" && ELEMENT.exec(part.text)) || []
-  return runId.trim() === "" ? undefined : { text: unescape(text.trim()), hookRunId: unescape(runId) }
+  return runId.trim() === "" ? undefined : { text: unescape(text), hookRunId: unescape(runId) }
 }
 
 const unescape = (xml: string): string =>

@@ -75,6 +75,9 @@ function addItem(state: PaginatedState, before: TurnRow, item: ThreadItem): Step
   })
   const slot = summarySlot(before, item)
   if (!slot) return put(before)
+  if (slot === "userItemKey") {
+    return put({ ...before, userItemKey: key, earlyItemKeys: [before.agentItemKey, before.fallbackItemKey] })
+  }
   const summarized = { ...before, [slot]: key }
   if (before[slot] === null) return put(summarized)
   // A message that comes a second time keeps its place, and so does not become the last.

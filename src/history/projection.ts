@@ -10,6 +10,7 @@
 //   }
 import type { RolloutItem, RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSummary } from "../protocol/thread.ts"
+import { isCounted } from "./counted.ts"
 import { decodeRecord } from "./decode.ts"
 import { LEGACY_START, type LegacyState } from "./legacy-draft.ts"
 import { stepLegacy } from "./legacy.ts"
@@ -20,6 +21,7 @@ import type { Step } from "./rows.ts"
 import { startSummary, stepSummary, type SummaryState } from "./summary.ts"
 
 export { readHeader } from "./header.ts"
+export { summaryKeys } from "./row-changes.ts"
 export type { Change, ItemRow, Question, Step, Stepped, TurnRow } from "./rows.ts"
 
 /** Store it with the state. Rows and a state of another version must be thrown away and built again. */
@@ -59,6 +61,7 @@ export function step(state: ProjectionState, record: RolloutRecord): Step<Projec
 function stepTurns(state: ProjectionState, item: RolloutItem, ordinal: number | undefined): Step<ProjectionState> {
   if (!isPersisted(item, state.mode)) return unchanged(state)
   if (state.mode === "legacy") {
+    if (!isCounted(item)) return unchanged(state)
     return mapStep(stepLegacy(state.turns, item), (next) => ({ ...next, state: { ...state, turns: next.state } }))
   }
   if (typeof ordinal === "number" && ordinal < state.firstOwnOrdinal) return unchanged(state)

@@ -3,7 +3,7 @@ import { RolloutCorrupt } from "../protocol/errors.ts"
 import type { RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSummary, Turn } from "../protocol/thread.ts"
 import { MemoryRows, type TurnRows } from "./memory-rows.ts"
-import { type ProjectionState, readHeader, startProjection, step } from "./projection.ts"
+import { type ProjectionState, readHeader, startProjection, step, summaryKeys } from "./projection.ts"
 import { RecoveredCalls } from "./recovered-calls.ts"
 
 export interface ReplayOptions {
@@ -50,8 +50,7 @@ export class Replay {
   }
 }
 
-const summaryItems = ({ turn, items }: TurnRows): Turn["items"] =>
-  [turn.userItemKey, turn.agentItemKey].flatMap((key) => (key === null ? [] : [items.get(key)!.item]))
+const summaryItems = ({ turn, items }: TurnRows): Turn["items"] => summaryKeys(turn).map((key) => items.get(key)!.item)
 
 /** `records` begins with the header. `index` counts them from 0. */
 export function replay(records: readonly RolloutRecord[], options?: ReplayOptions) {

@@ -17,6 +17,12 @@ export const newTurn = (id: TurnId, key: number, position: number | null): TurnR
   fallbackItemKey: null,
 })
 
+/** The keys of the items in a turn's `summary` view, in order. */
+export function summaryKeys({ userItemKey, agentItemKey, earlyItemKeys }: TurnRow): string[] {
+  const keys = [userItemKey, agentItemKey].filter((key) => key !== null)
+  return earlyItemKeys?.includes(agentItemKey) ? keys.reverse() : keys
+}
+
 export const putTurn = (turn: TurnRow): Change => ({ type: "turnPut", turn })
 
 export const putItem = (

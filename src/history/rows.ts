@@ -16,11 +16,13 @@ export interface TurnRow extends Omit<Turn, "items" | "itemsView"> {
    * record that set it.
    */
   position: number | null
-  /** The `summary` view is the items of this turn that have these two keys, in this order. */
+  /** The `summary` view is the items of this turn that have these two keys, in the order of `summaryKeys`. */
   userItemKey: string | null
   agentItemKey: string | null
   /** For the reducer alone: the message that becomes the answer if the turn ends without a final one. */
   fallbackItemKey: string | null
+  /** For the reducer alone: the candidates for the answer that came before the user's first message. */
+  earlyItemKeys?: (string | null)[]
 }
 
 export interface ItemRow {

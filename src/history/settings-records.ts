@@ -21,7 +21,7 @@ export function turnContextItem(context: TurnContext, model: string): RolloutIte
       sandbox_policy: { type: context.sandbox },
       model,
       collaboration_mode: collaborationMode(context, model),
-      effort: context.effort,
+      effort: context.effort || null,
       summary: knownSummary(context.summary) ?? "auto",
       threadloom: true,
     },

@@ -64,7 +64,7 @@ const fromTurnContext = (context: TurnContextItem): Settings => ({
   summary: context.summary ?? null,
   approvalPolicy: approvalOf(context.approval_policy),
   cwd: context.cwd,
-  sandbox: sandbox.safeParse(context.sandbox_policy.type).data ?? "read-only",
+  sandbox: sandbox.safeParse(context.sandbox_policy.type ?? context.sandbox_policy.mode).data ?? "read-only",
   ...modeOf(context.collaboration_mode),
   ...(context.developer_instructions != null && { developerInstructions: context.developer_instructions }),
 })
@@ -85,7 +85,7 @@ const approvalOf = (policy: string | JsonObject): ApprovalPolicy =>
 
 const modeOf = (mode: CollaborationMode | null | undefined): Settings => ({
   mode: mode?.mode === "plan" ? "plan" : "default",
-  modeInstructions: mode?.settings.developer_instructions ?? null,
+  modeInstructions: mode?.settings?.developer_instructions ?? null,
 })
 
 function sandboxOf(profile: JsonObject): SandboxMode {

@@ -1,19 +1,24 @@
 // The part of a thread's summary that follows from its log.
 import type { EventMsg, EventOf } from "../protocol/event-msg.ts"
 import type { ThreadId } from "../protocol/ids.ts"
-import type { JsonObject } from "../protocol/json.ts"
 import type { RolloutItem, SessionMeta } from "../protocol/rollout.ts"
-import type { GitInfo, SessionSource, ThreadSummary } from "../protocol/thread.ts"
+import type { GitInfo, ThreadSummary } from "../protocol/thread.ts"
+import { readHeader } from "./header.ts"
+import { origin } from "./origin.ts"
+import { isAbsolutePath, resolvePath } from "./paths.ts"
 import { trim, userMessageEvent } from "./user-input.ts"
 
-/** What is still open to be learnt from later records. */
 export interface SummaryState {
   id: ThreadId
+  createdAtMs: number
   updatedAt: number
   recencyAt: number
   hasCwd: boolean
   hasPreview: boolean
-  hasTitle: boolean
+  hasRequest: boolean
+  /** Whether no later message can be the preview or the name. */
+  isTitled: boolean
+  isLegacy: boolean
 }
 
 type Fields = Partial<ThreadSummary>
@@ -21,29 +26,31 @@ type Fields = Partial<ThreadSummary>
 /** Editors put their own context before this line. */
 const REQUEST_MARKER = "## My request for Codex:"
 
-const toSeconds = (timestamp: string): number => Math.floor(Date.parse(timestamp) / 1000) || 0
+type Learnt = { state?: Partial<SummaryState>; fields: Fields } | undefined
 
 export function startSummary(header: SessionMeta): { state: SummaryState; summary: ThreadSummary } {
-  const { id, cwd } = header
-  const createdAt = toSeconds(header.timestamp)
+  const { id, cwd, history_mode: historyMode = "legacy" } = header
+  const createdAtMs = Date.parse(header.timestamp) || 0
+  const createdAt = Math.floor(createdAtMs / 1000)
   const times = { updatedAt: createdAt, recencyAt: createdAt }
   const summary: ThreadSummary = {
     id,
     forkedFromId: header.forked_from_id ?? null,
     parentThreadId: header.parent_thread_id ?? null,
     preview: "",
-    historyMode: header.history_mode ?? "legacy",
+    historyMode,
     modelProvider: header.model_provider ?? "",
     createdAt,
     ...times,
-    cwd,
+    cwd: tidy(cwd),
     cliVersion: header.cli_version,
     ...origin(header),
     threadSource: header.thread_source ?? null,
     gitInfo: gitInfo(header),
     name: null,
   }
-  return { summary, state: { id, ...times, hasCwd: cwd !== "", hasPreview: false, hasTitle: false } }
+  const known = { hasCwd: cwd !== "", hasPreview: false, hasRequest: false, isTitled: false }
+  return { summary, state: { id, createdAtMs, ...times, ...known, isLegacy: historyMode === "legacy" } }
 }
 
 /** Undefined when the record tells nothing new. */
@@ -52,15 +59,13 @@ export function stepSummary(
   item: RolloutItem,
   timestamp: string,
 ): { state: SummaryState; fields: Fields } | undefined {
-  if (item.type === "turn_context" && !state.hasCwd && item.payload.cwd !== "") {
-    return { state: { ...state, hasCwd: true }, fields: { cwd: item.payload.cwd } }
-  }
-  if (item.type !== "event_msg") return undefined
-  const event = item.payload
-  const times = laterTimes(state, event, toSeconds(timestamp))
-  const { fields, ...learnt } = state.hasTitle ? {} : titles(state, event)
-  if (!times && !fields) return undefined
-  return { state: { ...state, ...times, ...learnt }, fields: { ...times, ...fields } }
+  if (item.type === "response_item") return undefined
+  const atMs = Date.parse(timestamp)
+  const event = item.type === "event_msg" ? item.payload : undefined
+  const times = event && laterTimes(state, event, Math.floor(atMs / 1000))
+  const learnt = surroundings(state, item, atMs) ?? (event && titles(state, event))
+  if (!times && !learnt) return undefined
+  return { state: { ...state, ...times, ...learnt?.state }, fields: { ...times, ...learnt?.fields } }
 }
 
 /** `recencyAt` is when a turn last began, `updatedAt` when anything last happened. */
@@ -70,15 +75,40 @@ function laterTimes(state: SummaryState, { type }: EventMsg, at: number) {
   return type !== "token_count" && at > state.updatedAt ? { updatedAt: at } : undefined
 }
 
-/** The first request is the preview. If that had no words, the first that has them is the name. */
-function titles({ hasPreview }: SummaryState, event: EventMsg): Partial<SummaryState> & { fields?: Fields } {
+/** Where and on which provider the thread runs. What a fork has inherited does not overrule its own header. */
+function surroundings(state: SummaryState, { type, payload }: RolloutItem, atMs: number): Learnt {
+  if (type === "turn_context") return state.hasCwd ? undefined : movedTo(payload.cwd)
+  if (type === "event_msg" && payload.type === "thread_settings_applied" && !(atMs < state.createdAtMs)) {
+    return movedTo(payload.thread_settings.cwd, { modelProvider: payload.thread_settings.model_provider_id })
+  }
+  const found = type === "session_meta" && payload.id === state.id && readHeader({ type, payload })
+  if (!found || !("header" in found)) return undefined
+  const { cwd, model_provider: modelProvider, git } = found.header
+  return movedTo(cwd, { ...(modelProvider && { modelProvider }), ...(git && { gitInfo: gitInfo(found.header) }) })
+}
+
+const movedTo = (cwd: string, fields: Fields = {}): Learnt =>
+  cwd === "" ? { fields } : { state: { hasCwd: true }, fields: { ...fields, cwd: tidy(cwd) } }
+
+const tidy = (cwd: string): string => (isAbsolutePath(cwd) ? resolvePath(cwd, ".") : cwd)
+
+/** The first request or goal is the preview. If a legacy thread's first request had no words, the next is its name. */
+function titles({ hasPreview, hasRequest, isTitled, isLegacy }: SummaryState, event: EventMsg): Learnt {
+  if (isTitled) return undefined
+  if (event.type === "thread_goal_updated") {
+    const preview = trim(event.goal.objective)
+    return hasPreview || preview === "" ? undefined : { state: { hasPreview: true }, fields: { preview } }
+  }
   const message = userMessageOf(event)
-  if (!message) return {}
+  if (!message) return undefined
   const marker = message.message.indexOf(REQUEST_MARKER)
   const words = trim(message.message.slice(marker === -1 ? 0 : marker + REQUEST_MARKER.length))
-  if (words !== "") return { hasTitle: true, fields: hasPreview ? { name: words } : { preview: words } }
-  const preview = placeholder(message)
-  return hasPreview || !preview ? {} : { hasPreview: true, fields: { preview } }
+  const preview = words || placeholder(message)
+  if (!preview) return undefined
+  return {
+    state: { hasPreview: true, hasRequest: true, isTitled: words !== "" || !isLegacy },
+    fields: { ...(!hasPreview && { preview }), ...(hasRequest && words !== "" && { name: words }) },
+  }
 }
 
 function userMessageOf(event: EventMsg): EventOf<"user_message"> | undefined {
@@ -94,32 +124,4 @@ function placeholder({ images, local_images, audio, local_audio }: EventOf<"user
 function gitInfo({ git }: SessionMeta): GitInfo | null {
   const info = { sha: git?.commit_hash ?? null, branch: git?.branch ?? null, originUrl: git?.repository_url ?? null }
   return Object.values(info).some((value) => value !== null) ? info : null
-}
-
-const objectOf = (value: unknown): JsonObject | undefined =>
-  typeof value === "object" && value !== null ? (value as JsonObject) : undefined
-
-const textOf = (value: unknown): string | null => (typeof value === "string" ? value : null)
-
-/** Only a spawned sub-agent has a nickname and a role. */
-function origin(header: SessionMeta): Pick<ThreadSummary, "source" | "agentNickname" | "agentRole"> {
-  const spawn = objectOf(objectOf(objectOf(header.source)?.subagent)?.thread_spawn)
-  if (!spawn) return { source: plainSource(header.source ?? "vscode"), agentNickname: null, agentRole: null }
-  const agentNickname = header.agent_nickname ?? textOf(spawn.agent_nickname)
-  const agentRole = header.agent_role ?? header.agent_type ?? textOf(spawn.agent_role ?? spawn.agent_type)
-  const thread_spawn = {
-    parent_thread_id: spawn.parent_thread_id,
-    depth: spawn.depth,
-    agent_path: textOf(spawn.agent_path),
-    agent_nickname: agentNickname,
-    agent_role: agentRole,
-  }
-  return { source: { subAgent: { thread_spawn } }, agentNickname, agentRole }
-}
-
-function plainSource(source: string | JsonObject): SessionSource {
-  if (source === "mcp") return "appServer"
-  if (typeof source === "string") return ["cli", "vscode", "exec"].includes(source) ? source : "unknown"
-  if (typeof source.custom === "string") return { custom: source.custom }
-  return source.subagent == null ? "unknown" : { subAgent: source.subagent }
 }

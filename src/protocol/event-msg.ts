@@ -46,7 +46,8 @@ export type CoreUsageInfo = {
 
 export type CollaborationMode = {
   mode: string
-  settings: { model: string; reasoning_effort?: string | null; developer_instructions?: string | null }
+  /** Absent in old releases. */
+  settings?: { model: string; reasoning_effort?: string | null; developer_instructions?: string | null }
 }
 
 export type AppliedSettings = {

@@ -43,7 +43,8 @@ export type TurnContextItem = {
   turn_id?: TurnId | null
   cwd: string
   approval_policy: string | JsonObject
-  sandbox_policy: { type: string }
+  /** Old releases wrote `mode` for `type`. */
+  sandbox_policy: { type?: string; mode?: string }
   model: string
   effort?: string | null
   summary?: string | null

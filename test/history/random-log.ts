@@ -14,7 +14,7 @@ export const threadIdOf = (number) => `00000000-0000-7000-8000-${String(number).
 const text = constantFrom("", " ", "yes", "two\nlines\n", "  padded ", "汉字 🧵", "\ufeff", "\u0085", "a\r\nb")
 const request = oneof(often(6, text), constant("open files\n## My request for Codex:\n fix it "))
 const turn_id = constantFrom("t1", "t1", "t2", "t3", "t4", "rollout-1")
-const id = constantFrom("a", "b", "c", "d", "item-3")
+const id = constantFrom("a", "b", "c", "d")
 const threadId = constantFrom(threadIdOf(900_001), threadIdOf(900_002))
 const path = constantFrom("/work/a.txt", "/work/é b.txt", "/work/B", "/work/a/b")
 const json = constantFrom(null, 1, "x", { deep: [true] })

@@ -31,6 +31,8 @@ export const eventShape = shapesOf({
   thread_settings_applied: {
     thread_settings: z.object({
       model: text,
+      model_provider_id: text,
+      approvals_reviewer: text,
       approval_policy: approvalPolicy,
       permission_profile: anyObject,
       cwd: text,

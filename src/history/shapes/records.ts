@@ -5,7 +5,7 @@ export const approvalPolicy = z.union([text, anyObject])
 
 export const collaborationMode = z.object({
   mode: text,
-  settings: z.object({ model: text, reasoning_effort: maybeText, developer_instructions: maybeText }),
+  settings: z.object({ model: text, reasoning_effort: maybeText, developer_instructions: maybeText }).optional(),
 })
 
 /** The payload of each type of record. Events and response items are then judged by their own `type`. */
@@ -17,7 +17,7 @@ export const payloadShape = shapesOf({
     turn_id: maybeText,
     cwd: text,
     approval_policy: approvalPolicy,
-    sandbox_policy: z.object({ type: text }),
+    sandbox_policy: z.object({ type: text.optional(), mode: text.optional() }),
     model: text,
     effort: maybeText,
     summary: maybeText,

@@ -4,10 +4,13 @@ import { detail, maybeText, oneOf, phase, present, searchAction, shapesOf, text,
 const inputs = { input_text: { text }, input_image: { image_url: text, detail }, input_audio: { audio_url: text } }
 const encrypted = { encrypted_content: text }
 const output = z.union([text, z.array(oneOf({ ...inputs, encrypted_content: encrypted }))])
+const messageParts = { ...inputs, output_text: { text } }
+/** Such as a refusal. */
+const otherPart = z.object({ type: text.refine((type) => !Object.hasOwn(messageParts, type)) })
 const id = maybeText
 
 export const responseItemShape = shapesOf({
-  message: { id, role: text, content: z.array(oneOf({ ...inputs, output_text: { text } })), phase },
+  message: { id, role: text, content: z.array(z.union([oneOf(messageParts), otherPart])), phase },
   agent_message: {
     id,
     author: text,
