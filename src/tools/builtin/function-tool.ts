@@ -1,6 +1,7 @@
 // What the tools that come with Threadloom share: checked options, and checked arguments.
-import { z } from "zod"
-import { InvalidInput, messageOf } from "../../protocol/errors.ts"
+import * as z from "zod"
+import { InvalidInput } from "../../protocol/errors.ts"
+import { argumentsOf, checked } from "../call-item.ts"
 import type { Prepared, ToolHandler, ToolInvocation } from "../handler.ts"
 import { shapeOf } from "../schema.ts"
 
@@ -16,15 +17,6 @@ export function checkedOptions<Options>(factory: string, schema: z.ZodType<Optio
   throw new InvalidInput({ field: path.length > 0 ? path.join(".") : `options of ${factory}`, problem: message })
 }
 
-export function parseArguments({ call: { payload } }: ToolInvocation): unknown {
-  if (payload.type !== "function") throw new Error("this tool takes its arguments as JSON")
-  try {
-    return JSON.parse(payload.arguments.trim() || "{}")
-  } catch (cause) {
-    throw new Error(`the arguments are not JSON: ${messageOf(cause)}`, { cause })
-  }
-}
-
 export function functionTool<Input>(definition: {
   description: string
   input: z.ZodType<Input>
@@ -36,10 +28,6 @@ export function functionTool<Input>(definition: {
   return (name) => ({
     spec: { type: "function", name, description, parameters: shape.jsonSchema, strict: false },
     exclusive,
-    async prepare(invocation) {
-      const checked = await shape.check(parseArguments(invocation))
-      if ("problem" in checked) throw new Error(`invalid arguments: ${checked.problem}`)
-      return prepare(checked.value, invocation)
-    },
+    prepare: async (invocation) => prepare(await checked(shape, argumentsOf(invocation.call)), invocation),
   })
 }

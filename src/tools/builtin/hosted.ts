@@ -1,5 +1,5 @@
 // Tools that the provider runs inside a response. They are only announced here; their calls come back as items.
-import { z } from "zod"
+import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
 import type { Tool } from "../handler.ts"
 import { checkedOptions } from "./function-tool.ts"

@@ -1,5 +1,5 @@
 import { resolve } from "node:path"
-import { z } from "zod"
+import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
 import type { Answers } from "../../protocol/waiter.ts"
 import type { Tool, ToolResult } from "../handler.ts"

@@ -1,4 +1,4 @@
-import { z } from "zod"
+import * as z from "zod"
 import type { Tool } from "../handler.ts"
 import { checkedOptions, functionTool, milliseconds } from "./function-tool.ts"
 

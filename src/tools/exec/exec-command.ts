@@ -1,5 +1,5 @@
 import { resolve } from "node:path"
-import { z } from "zod"
+import * as z from "zod"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
 import { checkedOptions, functionTool, milliseconds } from "../builtin/function-tool.ts"
 import type { Tool } from "../handler.ts"

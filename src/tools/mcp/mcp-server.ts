@@ -4,7 +4,7 @@ import { providerName } from "../../models/tool-name.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { JsonObject } from "../../protocol/json.ts"
 import type { CallToolResult, McpToolCallItem } from "../../protocol/turn-item.ts"
-import { parseArguments } from "../builtin/function-tool.ts"
+import { argumentsOf } from "../call-item.ts"
 import { durationOf } from "../exec/command-item.ts"
 import type { Prepared, Tool, ToolHandler, ToolInvocation, ToolResult } from "../handler.ts"
 import { settingsOf, type McpServerOptions, type McpSettings } from "./options.ts"
@@ -53,7 +53,7 @@ function handlerOf(tool: McpTool, server: Server): ToolHandler {
 
 function prepareCall({ name, annotations }: McpTool, server: Server, invocation: ToolInvocation): Prepared {
   const { needsApproval, answerTimeoutMs: timeoutMs } = server.settings
-  const input = parseArguments(invocation) as JsonObject
+  const input = argumentsOf(invocation.call) as JsonObject
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
     throw new Error("the arguments must be a JSON object")
   }

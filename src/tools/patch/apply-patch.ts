@@ -1,5 +1,5 @@
 import { relative } from "node:path"
-import { z } from "zod"
+import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"

@@ -1,0 +1,50 @@
+import { once } from "node:events"
+import { createServer } from "node:http"
+import { Readable } from "node:stream"
+import { pipeline } from "node:stream/promises"
+import { createMcpHandler, WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/server"
+import { onTestFinished } from "vitest"
+import { shop } from "./shop.mjs"
+
+async function serve(handle) {
+  const requests = []
+  const server = createServer((incoming, outgoing) => {
+    const { method, headers } = incoming
+    const body = method === "POST" ? Readable.toWeb(incoming) : undefined
+    const hangUp = new AbortController()
+    const seen = { method, headers, answered: false, open: true }
+    requests.push(seen)
+    outgoing.on("close", () => ((seen.open = false), hangUp.abort()))
+    handle(new Request("http://127.0.0.1/mcp", { method, headers, body, duplex: "half", signal: hangUp.signal }))
+      .then((response) => {
+        outgoing.writeHead(response.status, Object.fromEntries(response.headers)).flushHeaders()
+        seen.answered = true
+        return pipeline(response.body ?? [], outgoing)
+      })
+      .catch(() => outgoing.destroy())
+  })
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  onTestFinished(() => new Promise((closed) => server.close(closed).closeAllConnections()))
+  return { url: `http://127.0.0.1:${server.address().port}/mcp`, requests }
+}
+
+/** The shop under the protocol of 2026, which has no sessions. */
+export const statelessShop = () => serve(createMcpHandler(() => shop(), { legacy: "reject" }).fetch)
+
+/** The shop under the protocol of 2025, with a server for each session. */
+export async function sessionShop(onHang) {
+  const sessions = new Map()
+  const http = await serve(async (request) => {
+    const id = request.headers.get("mcp-session-id")
+    if (id) return sessions.get(id)?.transport.handleRequest(request) ?? new Response(null, { status: 404 })
+    const server = shop(onHang)
+    const transport = new WebStandardStreamableHTTPServerTransport({
+      sessionIdGenerator: () => crypto.randomUUID(),
+      onsessioninitialized: (id) => void sessions.set(id, { server, transport }),
+      onsessionclosed: (id) => void sessions.delete(id),
+    })
+    await server.connect(transport)
+    return transport.handleRequest(request)
+  })
+  return { ...http, sessions }
+}

@@ -1,0 +1,185 @@
+import { once } from "node:events"
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
+import { fileURLToPath } from "node:url"
+import { describe, expect, it, vi } from "vitest"
+import { mcpServer } from "../../../src/index.ts"
+import { accept, decline, isRunning, threadWith } from "../builtin/support.ts"
+import { sessionShop, statelessShop } from "./http-server.ts"
+import { sizeForm } from "./shop.mjs"
+
+const stdio = { command: process.execPath, args: [fileURLToPath(new URL("shop.mjs", import.meta.url)), "stdio"] }
+const call = (tool, input = {}) => ({ tool, input, namespace: "mcp__shop" })
+const customer = (options, responses, runtimeOptions = {}) =>
+  threadWith({ shop: mcpServer(options) }, responses, {}, runtimeOptions)
+const offered = (model) => model.requests.at(-1).tools.flatMap(({ tools = [] }) => tools.map(({ name }) => name))
+const pidsIn = (cwd) => readFileSync(join(cwd, "pids"), "utf8").trim().split(" ")
+const eventually = (read) => expect.poll(read, { timeout: 10_000 })
+
+it.each([
+  ["stdio", () => stdio],
+  ["HTTP with sessions", async () => ({ url: (await sessionShop()).url })],
+  ["HTTP without sessions", async () => ({ url: (await statelessShop()).url })],
+])("over %s, a server's tools succeed, fail and ask", async (_, address) => {
+  const calls = [call("echo", { text: "ping" }), call("broken"), call("order"), call("order")]
+  const { run } = await customer(await address(), calls)
+  const answers = [{ action: "accept", content: { size: "L" } }, { action: "decline" }]
+  const { items, outputs, waiters } = await run(() => answers.shift())
+  expect(outputs).toEqual(['ping\n{"echoed":"ping"}', "The tool reported an error.\nit broke", "L", "decline"])
+  expect(items.slice(0, 2)).toMatchObject([
+    {
+      type: "mcpToolCall",
+      server: "shop",
+      tool: "echo",
+      arguments: { text: "ping" },
+      readOnlyHint: true,
+      status: "completed",
+      result: { content: [{ type: "text", text: "ping" }], structuredContent: { echoed: "ping" } },
+    },
+    { tool: "broken", status: "failed" },
+  ])
+  expect(waiters[0]).toMatchObject({ kind: "elicitation", server: "shop", request: { mode: "form", ...sizeForm } })
+})
+
+describe("a server's tools", () => {
+  it("can be chosen, get names that providers accept, and may return images", async () => {
+    const { url, requests } = await sessionShop()
+    const photo = "show_photo_80e84853"
+    const { model, run } = await customer({ url, tools: ["show.photo"], headers: { "x-shop": "7" } }, [call(photo)])
+    const { outputs, items } = await run()
+    expect(offered(model)).toEqual([photo])
+    expect(outputs).toEqual([{ type: "input_image", image_url: "data:image/png;base64,AAAA" }])
+    expect(items).toMatchObject([{ tool: "show.photo" }])
+    expect(new Set(requests.map(({ headers }) => headers["x-shop"]))).toEqual(new Set(["7"]))
+  })
+
+  it("can be hidden behind a search", async () => {
+    const { model, run } = await customer({ url: (await sessionShop()).url, deferred: true }, [])
+    await run()
+    expect(model.requests[0].tools).toMatchObject([{ type: "tool_search" }])
+  })
+
+  it("follow the server's changes", async () => {
+    const { url, sessions, requests } = await sessionShop()
+    const { model, run } = await customer({ url }, [])
+    await run()
+    await eventually(() => requests.some(({ method, answered }) => method === "GET" && answered)).toBe(true)
+    for (const { server } of sessions.values()) server.registerTool("late", {}, () => ({ content: [] }))
+    await eventually(() => run().then(() => offered(model))).toContain("late")
+  })
+
+  it("can need approval", async () => {
+    const options = { url: (await sessionShop()).url, needsApproval: ({ readOnly }) => !readOnly }
+    const { run } = await customer(options, [call("echo", { text: "free" }), call("broken"), call("broken")])
+    const answers = [decline(), accept()]
+    const { waiters, outputs } = await run(() => answers.shift())
+    expect(waiters.map(({ item }) => item.tool)).toEqual(["broken", "broken"])
+    expect(outputs.slice(1)).toEqual([expect.stringContaining("declined"), expect.stringContaining("it broke")])
+  })
+})
+
+describe("a call", () => {
+  it("is cancelled at the server by an interrupt", async () => {
+    const onHang = vi.fn((signal) => (void world.thread.interrupt(), once(signal, "abort")))
+    const world = await customer({ url: (await sessionShop(onHang)).url }, [call("hang")])
+    expect(await world.run()).toMatchObject({ status: "interrupted", items: [{ status: "failed" }] })
+    await onHang.mock.results[0].value
+  })
+
+  it("fails at its deadline", async () => {
+    const { run } = await customer({ url: (await sessionShop()).url, callTimeoutMs: 20 }, [call("hang")])
+    expect((await run()).items).toMatchObject([{ error: { message: expect.stringContaining("within 20 ms") } }])
+  })
+
+  it("fails when the server dies, and the next call starts the server again", async () => {
+    const { outputs } = await (await customer(stdio, [call("crash"), call("echo", { text: "back" })])).run()
+    expect(outputs).toEqual([expect.stringContaining("out of luck"), expect.stringContaining("back")])
+  })
+
+  it("fails when the server has forgotten the session, and the next call opens another", async () => {
+    const { url, sessions } = await sessionShop()
+    const { run } = await customer({ url }, [[() => sessions.clear(), call("broken")], call("echo", { text: "back" })])
+    expect((await run()).outputs).toEqual([expect.stringContaining("The call failed"), expect.stringContaining("back")])
+  })
+})
+
+describe("an elicitation", () => {
+  it("is cancelled when nobody answers in time, which the call's deadline does not count", async () => {
+    const options = { url: (await sessionShop()).url, callTimeoutMs: 500, answerTimeoutMs: 600 }
+    expect((await (await customer(options, [call("order")])).run()).outputs).toEqual(["cancel"])
+  })
+
+  it("is withdrawn by an interrupt", async () => {
+    const { thread, run } = await customer({ url: (await sessionShop()).url }, [call("order")])
+    const { of } = await run(() => void thread.interrupt())
+    expect(of("waiter.resolved")).toMatchObject([{ resolution: { status: "cancelled" } }])
+  })
+
+  it("can come outside a turn", async () => {
+    const { url, sessions, requests } = await sessionShop()
+    const { runtime, run } = await customer({ url }, [])
+    await run()
+    await eventually(() => requests.some(({ method, answered }) => method === "GET" && answered)).toBe(true)
+    const asked = [...sessions.values()][0].server.server.elicitInput(sizeForm)
+    const waiter = await vi.waitUntil(async () => (await runtime.waiters()).data[0], 10_000)
+    expect(waiter).toMatchObject({ kind: "elicitation", turnId: null })
+    await runtime.answer(waiter.id, { action: "accept", content: { size: "S" } })
+    expect(await asked).toEqual({ action: "accept", content: { size: "S" } })
+  })
+})
+
+describe("a server that does not start", () => {
+  it.each([
+    [{ command: "./no-such-program" }, /ENOENT/],
+    [{ command: "sh", args: ["-c", "echo no licence >&2"] }, /no licence/],
+    [{ command: "sleep", args: ["600"], startupTimeoutMs: 20 }, /timed out/],
+  ])("is a warning, and the turn goes on: %j", async (options, cause) => {
+    const { status, of } = await (await customer(options, [])).run()
+    expect(status).toBe("completed")
+    expect(of("warning")).toMatchObject([{ message: expect.stringMatching(cause) }])
+  })
+
+  it("does not hold up an interrupt, and ends with its thread", async () => {
+    const { cwd, thread } = await customer({ command: "sh", args: ["-c", "echo $$ > p; mv p pids; sleep 600"] }, [])
+    await thread.send("Go")
+    const [pid] = await vi.waitFor(() => pidsIn(cwd), 10_000)
+    expect(await thread.interrupt()).toBe(true)
+    await thread.close()
+    await eventually(() => isRunning(pid)).toBe(false)
+  })
+
+  it.each([
+    [{}, /invalid command/],
+    [{ url: "file:///shop" }, /invalid url/],
+    [{ url: "http://127.0.0.1/", command: "shop" }, /"command"/],
+  ])("is refused at once for the options %j", (options, cause) => expect(() => mcpServer(options)).toThrow(cause))
+})
+
+describe("unloading a thread", () => {
+  it.each([
+    ["when it is idle", { idleMs: 10 }, () => {}],
+    ["by closing it", {}, ({ thread }) => thread.close()],
+    ["by closing the runtime", {}, ({ runtime }) => runtime.close()],
+  ])("%s ends its server, and what the server started", async (_, options, unload) => {
+    const alive = []
+    const look = () => alive.push(...pidsIn(world.cwd).filter(isRunning))
+    const world = await customer(stdio, [[look, "Done"]], options)
+    await world.run()
+    expect(alive).toHaveLength(2)
+    await unload(world)
+    await eventually(() => alive.filter(isRunning)).toEqual([])
+  })
+
+  it("ends its HTTP session and streams, and those of no other thread", async () => {
+    const { url, sessions, requests } = await sessionShop()
+    const { runtime } = await customer({ url }, [])
+    const threads = await Promise.all(Array.from({ length: 8 }, () => runtime.start()))
+    expect(requests).toEqual([])
+    await Promise.all(threads.map(async (thread) => (await thread.send("Go")).result()))
+    await threads[0].close()
+    expect(sessions.size).toBe(7)
+    await runtime.close()
+    expect(sessions.size).toBe(0)
+    await eventually(() => requests.filter(({ open }) => open)).toEqual([])
+  })
+})

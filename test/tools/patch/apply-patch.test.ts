@@ -1,0 +1,160 @@
+import { execFileSync } from "node:child_process"
+import * as fs from "node:fs"
+import { join } from "node:path"
+import { describe, expect, it } from "vitest"
+import { applyPatchTool } from "../../../src/index.ts"
+import { parsePatch } from "../../../src/tools/patch/parse.ts"
+import { planPatch } from "../../../src/tools/patch/plan.ts"
+import { writePlan } from "../../../src/tools/patch/write.ts"
+import { accept, decline, directory, threadWith } from "../builtin/support.ts"
+
+const framed = (...parts) => ["*** Begin Patch", ...parts, "*** End Patch"].join("\n")
+const patch = (...parts) => ({
+  item: { type: "custom_tool_call", call_id: crypto.randomUUID(), name: "apply_patch", input: framed(...parts) },
+})
+const change = (path, from, to) => `*** Update File: ${path}\n@@\n-${from}\n+${to}`
+
+function directoryWith(files) {
+  const cwd = directory()
+  for (const [name, content] of Object.entries(files)) fs.writeFileSync(join(cwd, name), content)
+  return cwd
+}
+const contents = (cwd) =>
+  Object.fromEntries(
+    fs.readdirSync(cwd, { recursive: true }).map((name) => {
+      const path = join(cwd, name)
+      return [name, fs.statSync(path).isFile() ? fs.readFileSync(path, "latin1") : null]
+    }),
+  )
+const editor = (files, responses, settings = {}) =>
+  threadWith({ apply_patch: applyPatchTool() }, responses, { cwd: directoryWith(files), ...settings })
+const asking = { approvalPolicy: "untrusted" }
+
+describe("a patch", () => {
+  it("adds, moves and deletes files, and is shown as an item", async () => {
+    const move = "*** Update File: old\n*** Move to: deep/er/moved\n-one\n+two"
+    const call = patch("*** Add File: new\n+hello", move, "*** Delete File: gone")
+    const { cwd, run } = await editor({ old: "one\n", gone: "bye\n" }, [call])
+    const [item] = (await run()).items
+    expect(contents(cwd)).toEqual({ new: "hello\n", deep: null, "deep/er": null, "deep/er/moved": "two\n" })
+    expect(item).toMatchObject({ type: "fileChange", status: "completed" })
+    expect(item.changes).toMatchObject([
+      { path: `${cwd}/gone`, kind: { type: "delete" }, diff: "bye\n" },
+      { path: `${cwd}/new`, kind: { type: "add" }, diff: "hello\n" },
+      {
+        path: `${cwd}/old`,
+        kind: { type: "update", move_path: `${cwd}/deep/er/moved` },
+        diff: expect.stringContaining("@@ -1 +1 @@\n-one\n+two\n"),
+      },
+    ])
+  })
+
+  it.each(["custom", "function"])("is offered in the %s form", async (form) => {
+    const { model, run } = await threadWith({ apply_patch: applyPatchTool({ form }) }, [])
+    await run()
+    expect(model.requests[0].tools).toMatchObject([{ type: form, name: "apply_patch" }])
+  })
+
+  it("keeps a file's mode, and writes through a link", async () => {
+    const { cwd, run } = await editor({ script: "a\nb\n" }, [
+      patch(change("link", "a", "1"), change("script", "b", "2")),
+    ])
+    fs.chmodSync(join(cwd, "script"), 0o750)
+    fs.symlinkSync("script", join(cwd, "link"))
+    await run()
+    expect(contents(cwd)).toEqual({ link: "1\n2\n", script: "1\n2\n" })
+    expect(fs.statSync(join(cwd, "script")).mode & 0o777).toBe(0o750)
+  })
+
+  it("shows what it would overwrite", async () => {
+    const { run } = await editor({ a: "precious\n" }, [patch("*** Add File: a\n+new")], asking)
+    const [waiter] = (await run(decline)).waiters
+    expect(waiter.item.changes).toMatchObject([{ kind: { type: "update" }, diff: "@@ -1 +1 @@\n-precious\n+new\n" }])
+  })
+
+  it.each([
+    [change("b", "absent", "x"), /cannot update b: these lines were not found/],
+    [change("missing", "a", "x"), /no such file/],
+    [change("latin1", "a", "x"), /not UTF-8 text/],
+    ["*** Delete File: .", /not a regular file/],
+    ["*** Add File: b/under\n+x", /not a directory/],
+    ["*** Update File: b\n*** Move to: latin1", /exists already/],
+    ["*** Add File: c\n+x\n*** Add File: c/under\n+x", /no file was changed/],
+  ])("changes nothing when a later part fails: %j", async (part, cause) => {
+    const files = { a: "a\n", b: "b\n", latin1: Buffer.from("a\n\xe9\n", "latin1") }
+    const { cwd, run } = await editor(files, [patch(change("a", "a", "x"), "*** Add File: new/file\n+x", part)])
+    const before = contents(cwd)
+    const { outputs, of } = await run()
+    expect(outputs[0]).toMatch(cause)
+    expect(contents(cwd)).toEqual(before)
+    expect(of("diff.updated")).toEqual([])
+  })
+
+  it("changes nothing when it is interrupted", async () => {
+    const cwd = directoryWith({ a: "a\n" })
+    const plan = await planPatch(parsePatch(framed(change("a", "a", "x"), "*** Add File: new/file\n+x")), cwd)
+    await expect(writePlan(plan, AbortSignal.abort())).rejects.toThrow(/no file was changed/)
+    expect(contents(cwd)).toEqual({ a: "a\n" })
+  })
+
+  it("loses nothing to a patch of another thread", async () => {
+    const cwd = directoryWith({ a: "1\n2\n3\n4\n" })
+    const worlds = await Promise.all([1, 2, 3, 4].map((n) => editor({}, [patch(change("a", n, `${n}!`))], { cwd })))
+    await Promise.all(worlds.map(({ run }) => run()))
+    expect(contents(cwd)).toEqual({ a: "1!\n2!\n3!\n4!\n" })
+  })
+})
+
+describe("while a patch waits for approval", () => {
+  it.each([
+    ["an edit elsewhere in the file is kept", "a\nmine\n", "x\nmine\n", "completed"],
+    ["an edit of the same line stops the patch", "mine\n", "mine\n", "failed"],
+  ])("%s", async (_, edited, after, status) => {
+    const { cwd, run } = await editor({ a: "a\n" }, [patch(change("a", "a", "x"))], asking)
+    const { items } = await run(() => (fs.writeFileSync(join(cwd, "a"), edited), accept()))
+    expect(contents(cwd)).toEqual({ a: after })
+    expect(items).toMatchObject([{ status }])
+  })
+
+  it("an interrupt declines it", async () => {
+    const { cwd, thread, run } = await editor({ a: "a\n" }, [patch(change("a", "a", "x"))], asking)
+    expect(await run(() => void thread.interrupt())).toMatchObject({ items: [{ status: "declined" }] })
+    expect(contents(cwd)).toEqual({ a: "a\n" })
+  })
+
+  it("accepting for the session covers the same files only", async () => {
+    const calls = [patch(change("a", "a", "x")), patch(change("a", "x", "y")), patch(change("b", "b", "x"))]
+    const { cwd, run } = await editor({ a: "a\n", b: "b\n" }, calls, asking)
+    const answers = [{ decision: "acceptForSession" }, decline()]
+    await run(() => answers.shift())
+    expect(contents(cwd)).toEqual({ a: "y\n", b: "b\n" })
+  })
+})
+
+describe("the turn's diff", () => {
+  it("takes git from the turn's start to its end", async () => {
+    const files = { "a b": "1\r\n2\r\n", gone: "no newline", old: "same\n", back: "b\n" }
+    const calls = [
+      patch(change("a b", 1, "x"), change("back", "b", "c"), "*** Add File: brief\n+x", "*** Delete File: gone"),
+      patch(change("a b", 2, "y"), change("back", "c", "b"), "*** Delete File: brief", "*** Add File: empty"),
+      patch("*** Update File: old\n*** Move to: née"),
+    ]
+    const { cwd, run } = await editor(files, [calls])
+    const { diff } = (await run()).of("diff.updated").at(-1)
+    const copy = directoryWith(files)
+    execFileSync("git", ["apply", "--whitespace=nowarn"], { cwd: copy, input: diff })
+    expect(contents(copy)).toEqual(contents(cwd))
+    expect(contents(cwd)).toEqual({ "a b": "x\r\ny\r\n", back: "b\n", empty: "", née: "same\n" })
+    expect(diff).not.toMatch(/back|brief/)
+  })
+
+  it("starts afresh with each turn", async () => {
+    const { run } = await editor({}, [patch("*** Add File: z\n+z"), "Done", patch("*** Add File: a.txt\n+a")])
+    await run()
+    expect((await run()).of("diff.updated").map(({ diff }) => diff)).toEqual([
+      "diff --git a/a.txt b/a.txt\nnew file mode 100644\n" +
+        `index ${"0".repeat(40)}..78981922613b2afb6025042ff6bd878ac1994e85\n` +
+        "--- /dev/null\n+++ b/a.txt\n@@ -0,0 +1 @@\n+a\n",
+    ])
+  })
+})
