@@ -26,7 +26,7 @@ export function mcpServer(options: McpServerOptions): Tool {
         handlers: () =>
           session
             .tools()
-            .filter(({ name }) => settings.tools?.includes(name) ?? true)
+            .filter(({ name }) => (settings.tools?.includes(name) ?? true) && !settings.withoutTools.includes(name))
             .map((tool) => handlerOf(tool, { name: host.name, settings, session })),
         close: () => session.close(),
       }
@@ -67,7 +67,10 @@ function prepareCall({ name, annotations }: McpTool, server: Server, invocation:
     readOnlyHint: annotations?.readOnlyHint,
     status: "inProgress",
   }
-  const asks = typeof needsApproval === "function" ? needsApproval({ tool: name, input, readOnly }) : needsApproval
+  const asks =
+    typeof needsApproval === "function"
+      ? needsApproval({ tool: name, input, readOnly, context: invocation.context })
+      : needsApproval
   return {
     item,
     ...(asks && { approval: { input, reason: null, scope: JSON.stringify([server.name, name]), timeoutMs } }),

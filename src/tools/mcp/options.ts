@@ -1,5 +1,6 @@
 import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
+import type { TurnContext } from "../../protocol/settings.ts"
 import { checkedOptions, milliseconds } from "../builtin/function-tool.ts"
 
 interface McpCall {
@@ -7,6 +8,7 @@ interface McpCall {
   input: JsonObject
   /** What the server claims of the tool. */
   readOnly: boolean
+  context: TurnContext
 }
 
 export type McpServerOptions = (
@@ -22,6 +24,8 @@ export type McpServerOptions = (
 ) & {
   /** The server's tools that are offered. Default: all. */
   tools?: string[]
+  /** Tools that are not offered, even if `tools` names them. */
+  withoutTools?: string[]
   /** Hides the tools until the model finds them by searching. */
   deferred?: boolean
   /** Default false. */
@@ -38,6 +42,7 @@ const strings = z.record(z.string(), z.string()).optional()
 
 const common = {
   tools: z.array(z.string()).optional(),
+  withoutTools: z.array(z.string()).default([]),
   deferred: z.boolean().optional(),
   needsApproval: z
     .custom<boolean | ((call: McpCall) => boolean)>(

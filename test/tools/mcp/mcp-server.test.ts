@@ -45,7 +45,10 @@ describe("a server's tools", () => {
   it("can be chosen, get names that providers accept, and may return images", async () => {
     const { url, requests } = await sessionShop()
     const photo = "show_photo_80e84853"
-    const { model, run } = await customer({ url, tools: ["show.photo"], headers: { "x-shop": "7" } }, [call(photo)])
+    const { model, run } = await customer(
+      { url, tools: ["show.photo", "echo"], withoutTools: ["echo"], headers: { "x-shop": "7" } },
+      [call(photo)],
+    )
     const { outputs, items } = await run()
     expect(offered(model)).toEqual([photo])
     expect(outputs).toEqual([{ type: "input_image", image_url: "data:image/png;base64,AAAA" }])
