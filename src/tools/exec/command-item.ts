@@ -1,6 +1,7 @@
 // A command as people and the model see it.
 import { pathToFileURL } from "node:url"
 import type { CommandExecutionItem, Duration } from "../../protocol/turn-item.ts"
+import { purposeOf } from "./command-purpose.ts"
 import type { Command, CommandOutcome } from "./run-command.ts"
 
 export const durationOf = (ms: number): Duration => ({
@@ -18,7 +19,7 @@ export function startedCommand(
     id,
     command: argv,
     cwd: pathToFileURL(cwd).href,
-    parsed_cmd: [{ type: "unknown", cmd: argv.at(-1)! }],
+    parsed_cmd: [purposeOf(argv.at(-1)!)],
     source,
     status: "in_progress",
   }
