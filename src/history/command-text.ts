@@ -20,7 +20,7 @@ export const hideSecrets = (text: string): string =>
 /** The arguments of a line that `showCommand` could have made. Any other line is a script, for `sh` to run. */
 export function commandArguments(line: string): string[] {
   const argv = [""]
-  for (const [piece, single, double] of line.matchAll(/'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|[^ '"]+| /gs)) {
+  for (const [piece, single, double] of line.matchAll(/'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|[^ '"]+| /gsy)) {
     if (piece === " ") argv.push("")
     else argv[argv.length - 1] += single ?? double?.replace(/\\(.)/gs, "$1") ?? piece
   }

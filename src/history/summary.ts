@@ -17,7 +17,7 @@ export interface SummaryState {
   hasPreview: boolean
   hasRequest: boolean
   /** Whether no later message can be the preview or the name. */
-  isTitled: boolean
+  hasTitle: boolean
   isLegacy: boolean
 }
 
@@ -49,7 +49,7 @@ export function startSummary(header: SessionMeta): { state: SummaryState; summar
     gitInfo: gitInfo(header),
     name: null,
   }
-  const known = { hasCwd: cwd !== "", hasPreview: false, hasRequest: false, isTitled: false }
+  const known = { hasCwd: cwd !== "", hasPreview: false, hasRequest: false, hasTitle: false }
   return { summary, state: { id, createdAtMs, ...times, ...known, isLegacy: historyMode === "legacy" } }
 }
 
@@ -93,8 +93,8 @@ const movedTo = (cwd: string, fields: Fields = {}): Learnt =>
 const tidy = (cwd: string): string => (isAbsolutePath(cwd) ? resolvePath(cwd, ".") : cwd)
 
 /** The first request or goal is the preview. If a legacy thread's first request had no words, the next is its name. */
-function titles({ hasPreview, hasRequest, isTitled, isLegacy }: SummaryState, event: EventMsg): Learnt {
-  if (isTitled) return undefined
+function titles({ hasPreview, hasRequest, hasTitle, isLegacy }: SummaryState, event: EventMsg): Learnt {
+  if (hasTitle) return undefined
   if (event.type === "thread_goal_updated") {
     const preview = trim(event.goal.objective)
     return hasPreview || preview === "" ? undefined : { state: { hasPreview: true }, fields: { preview } }
@@ -106,7 +106,7 @@ function titles({ hasPreview, hasRequest, isTitled, isLegacy }: SummaryState, ev
   const preview = words || placeholder(message)
   if (!preview) return undefined
   return {
-    state: { hasPreview: true, hasRequest: true, isTitled: words !== "" || !isLegacy },
+    state: { hasPreview: true, hasRequest: true, hasTitle: words !== "" || !isLegacy },
     fields: { ...(!hasPreview && { preview }), ...(hasRequest && words !== "" && { name: words }) },
   }
 }

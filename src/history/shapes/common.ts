@@ -15,7 +15,17 @@ export const detail = z.enum(["auto", "low", "high", "original"]).nullish()
 export const phase = z.enum(["commentary", "final_answer"]).nullish()
 export const duration = z.object({ secs: count, nanos: count })
 
-export type Fields = Record<string, z.ZodType>
+/** Unlike `z.record`, this also judges a value whose key is `__proto__`. */
+export const valuesOf = (shape: z.ZodType): z.ZodType =>
+  z
+    .custom<object>(
+      (value) => typeof value === "object" && value !== null && !Array.isArray(value),
+      "expected an object",
+    )
+    .transform((value): unknown[] => Object.values(value))
+    .pipe(z.array(shape))
+
+type Fields = Record<string, z.ZodType>
 
 /** Objects told apart by their `type`. */
 export function oneOf(variants: Record<string, Fields>): z.ZodType {

@@ -1,6 +1,6 @@
 import * as z from "zod"
 import { count, detail, duration, maybeFlag, maybeText, maybeWhole, oneOf, phase } from "./common.ts"
-import { present, searchAction, shapesOf, text, texts, whole } from "./common.ts"
+import { present, searchAction, shapesOf, text, texts, valuesOf, whole } from "./common.ts"
 
 const range = z.object({ start: count, end: count })
 
@@ -18,8 +18,7 @@ export const memoryCitation = z
   })
   .nullish()
 
-export const fileChanges = z.record(
-  text,
+export const fileChanges = valuesOf(
   oneOf({ add: { content: text }, delete: { content: text }, update: { unified_diff: text, move_path: maybeText } }),
 )
 
@@ -131,7 +130,7 @@ export const turnItemShape = shapesOf({
     prompt: maybeText,
     model: maybeText,
     reasoning_effort: maybeText,
-    agents_states: z.record(text, agentStatus).optional(),
+    agents_states: valuesOf(agentStatus).optional(),
   },
   SubAgentActivity: { id, ...subAgentActivity },
   WebSearch: { id, query: text, action: searchAction, results },
