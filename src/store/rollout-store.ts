@@ -1,7 +1,7 @@
 import type { Store } from "./contract.ts"
 import { openRolloutBackend } from "./rollout/backend.ts"
 import { storeOf } from "./rules/backend.ts"
-import { leaseMsOf, pathOf, type StoreOptions } from "./rules/options.ts"
+import { leaseMsOf, pathOf, readOnlyOf, type StoreOptions } from "./rules/options.ts"
 
 /**
  * Keeps threads as rollout files in a folder laid out like a Codex home, which may be Codex's own. With `readOnly`,
@@ -10,6 +10,6 @@ import { leaseMsOf, pathOf, type StoreOptions } from "./rules/options.ts"
 export function rolloutStore(home: string, options: StoreOptions = {}): Store {
   const path = pathOf("home", home)
   const leaseMs = leaseMsOf(options)
-  const { readOnly = false } = options
+  const readOnly = readOnlyOf(options)
   return storeOf({ location: path, readOnly, open: () => openRolloutBackend(path, readOnly, leaseMs) })
 }

@@ -2,7 +2,7 @@ import { access } from "node:fs/promises"
 import { InvalidInput } from "../protocol/errors.ts"
 import type { Store } from "./contract.ts"
 import { storeOf } from "./rules/backend.ts"
-import { leaseMsOf, pathOf, type StoreOptions } from "./rules/options.ts"
+import { leaseMsOf, pathOf, readOnlyOf, type StoreOptions } from "./rules/options.ts"
 import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
 import { openFile } from "./sqlite/connection.ts"
 
@@ -13,7 +13,8 @@ export interface SqliteStoreOptions extends StoreOptions {
 
 /** Keeps threads in one SQLite file, which several processes on one host may share. */
 export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Store {
-  const { readOnly, synchronous = "full" } = options
+  const { synchronous = "full" } = options
+  const readOnly = readOnlyOf(options)
   const path = pathOf("file", file)
   const leaseMs = leaseMsOf(options)
   if (file === ":memory:") throw new InvalidInput({ field: "file", problem: "use memoryStore() to keep no file" })

@@ -5,21 +5,18 @@ import { onTestFinished } from "vitest"
 import { memoryStore } from "../../src/store/memory-store.ts"
 import { rolloutStore } from "../../src/store/rollout-store.ts"
 import { sqliteStore } from "../../src/store/sqlite-store.ts"
+import { held } from "../../src/testing/store-contract/samples.ts"
 import { allPages, openSession } from "../../src/testing/store-contract/session.ts"
+import { onDisk } from "./on-disk.ts"
 
 export * from "../../src/testing/store-contract/samples.ts"
-export { allPages, memoryStore, rolloutStore, sqliteStore }
+export { allPages, memoryStore, onDisk, rolloutStore, sqliteStore }
 
 /** Its name has spaces and accents, so that every test has. */
 export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "my thréads "))
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
   return folder
-}
-
-export const onDisk = {
-  SQLite: (folder, options?) => sqliteStore(join(folder, "threads.db"), options),
-  rollout: (folder, options?) => rolloutStore(folder, options),
 }
 
 export const freshStores = {
@@ -33,6 +30,14 @@ export async function open(store) {
   onTestFinished(() => session.close())
   return session
 }
+
+export const take = async (store, meta) => held(store, meta, (await store.acquire(meta.id)).epoch)
+
+export const linesOf = (path) =>
+  readFileSync(path, "utf8")
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line))
 
 export const jsonl = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join("")
 
@@ -62,3 +67,10 @@ export const everything = async (store, id) => ({
   turns: await allPages((cursor) => store.turns(id, { limit: 100, direction: "asc", itemsView: "summary", cursor })),
   items: await allPages((cursor) => store.items(id, { limit: 100, direction: "asc", cursor })),
 })
+
+/** A zstd frame of one raw block (RFC 8878), since Node 20 cannot compress. */
+export function zstdFrame(content) {
+  const head = Buffer.from([0x28, 0xb5, 0x2f, 0xfd, 0x00, 0x38, 0, 0, 0])
+  head.writeUIntLE((content.length << 3) | 1, 6, 3)
+  return Buffer.concat([head, content])
+}

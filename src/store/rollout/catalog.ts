@@ -18,9 +18,10 @@ import { sampleSummary } from "./sample.ts"
 import { stampOf } from "./stamp.ts"
 import type { State } from "./state.ts"
 
-// No folder shows that a file has grown. So each listing looks at the newest files, and at some more in turn.
-const NEWEST_FILES = 100
-const FILES_IN_TURN = 1000
+// No folder shows that a file has grown. So each listing looks at the newest files, and at more in turn: the longer
+// ago the last listing was, the more.
+const NEWEST_FILES = 50
+const FILES_IN_TURN = { least: 50, most: 2000, perMs: 2 }
 const SLICE_MS = 15
 
 interface CatalogRow {
@@ -38,6 +39,7 @@ export class Catalog {
   readonly #lane = new Lanes<null>()
   /** The index that has been compared with the whole home. */
   #checked: Database | undefined
+  #updatedAtMs = 0
   #turn: Iterator<ThreadId> | undefined
 
   constructor(home: Home, state: State) {
@@ -60,6 +62,7 @@ export class Catalog {
       // Which of several files with one id in their header is listed depends on the others.
       const misnamed = db.read(() => this.#resolveAliases(db))
       await this.#visit(db, misnamed)
+      this.#updatedAtMs = performance.now()
     })
   }
 
@@ -80,8 +83,10 @@ export class Catalog {
     const ids = (sql: string): ThreadId[] => db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
     if (this.#checked !== db) return [...threadIds, ...ids("SELECT id FROM catalog UNION SELECT id FROM sources")]
     const chosen = ids(`SELECT id FROM catalog ORDER BY modified_at_ms DESC LIMIT ${NEWEST_FILES}`)
-    if (threadIds.size <= FILES_IN_TURN) return [...chosen, ...threadIds]
-    while (chosen.length < NEWEST_FILES + FILES_IN_TURN) {
+    const { least, most, perMs } = FILES_IN_TURN
+    const count = NEWEST_FILES + Math.min(most, least + perMs * (performance.now() - this.#updatedAtMs))
+    if (threadIds.size <= count) return [...chosen, ...threadIds]
+    while (chosen.length < count) {
       const next = (this.#turn ??= threadIds.values()).next()
       if (next.done) this.#turn = undefined
       else chosen.push(next.value)

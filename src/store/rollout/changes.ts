@@ -54,7 +54,7 @@ export class Changes {
   /** Within a task: carries out what is in the thread's outbox. */
   async finish(threadId: ThreadId): Promise<void> {
     if (this.#isPending(threadId)) await this.#state.db.write(() => this.#state.outbox.carryOut(threadId))
-    this.#home.changed.add(threadId)
+    this.#home.touch(threadId)
   }
 
   /** Resolves once the thread's files hold all that has been committed. */

@@ -49,6 +49,11 @@ export class Home {
     this.#scannedAtMs = performance.now()
   }
 
+  /** The first scan finds every thread changed, so until then there is nothing to remember. */
+  touch(threadId: ThreadId): void {
+    if (this.#scannedAtMs > -Infinity) this.changed.add(threadId)
+  }
+
   scanIfDue(): void {
     if (this.threadIds.size <= SMALL_HOME_THREADS || performance.now() > this.#scannedAtMs + LARGE_HOME_SCAN_MS) {
       this.scan()

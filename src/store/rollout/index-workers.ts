@@ -1,7 +1,7 @@
 // Runs index jobs off the main thread, a few at a time.
 import { once } from "node:events"
 import { createRequire } from "node:module"
-import { Worker, type WorkerOptions } from "node:worker_threads"
+import { Worker } from "node:worker_threads"
 import type { IndexJob } from "./indexer.ts"
 
 const MAX_WORKERS = 2
@@ -14,7 +14,11 @@ export class IndexWorkers {
   async run(index: string, job: IndexJob): Promise<boolean> {
     while (this.#running.size >= MAX_WORKERS) await Promise.race(this.#running.values())
     if (this.#closed) throw new Error("it is closed")
-    const worker = start({ workerData: { index, job }, execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 16 } })
+    const worker = new Worker(entryPoint(), {
+      workerData: { index, job },
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: 16 },
+    })
     const over = new Promise((resolve) => worker.once("exit", () => resolve(this.#running.delete(worker))))
     this.#running.set(worker, over)
     const [finished] = (await Promise.race([once(worker, "message"), over.then(() => [])])) as [boolean?]
@@ -29,10 +33,7 @@ export class IndexWorkers {
   }
 }
 
-function start(options: WorkerOptions): Worker {
+function entryPoint(): string {
   const { resolve } = createRequire(import.meta.url)
-  if (!import.meta.url.endsWith(".ts")) return new Worker(resolve("#index-worker"), options)
-  // Run from source, the worker needs a loader of its own.
-  const [loader, parent] = [resolve("tsx/esm/api"), import.meta.url].map((text) => JSON.stringify(text))
-  return new Worker(`require(${loader}).tsImport("./index-worker.ts", ${parent})`, { ...options, eval: true })
+  return resolve(import.meta.url.endsWith(".ts") ? "./index-worker-from-source.mjs" : "#index-worker")
 }

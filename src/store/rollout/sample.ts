@@ -15,9 +15,12 @@ const HEAD_BYTES = 64 * 1024
 const LIMIT_BYTES = 4 * 1024 * 1024
 
 const LEADING_BYTES = 160
-const MODEL_RECORD = /"type":"(response_item|compacted)"/
+const MODEL_RECORD = /^\{[^{]*"type":"(response_item|compacted)"/
 const TURN_START = /"payload":\{"type":"(task_started|turn_started)"/
 const USER_MESSAGE = /"payload":\{"type":"user_message"/
+
+const leadingText = (bytes: Buffer): string => bytes.toString("latin1", 0, LEADING_BYTES)
+const isForModel = (bytes: Buffer): boolean => MODEL_RECORD.test(leadingText(bytes))
 
 class Summarizer {
   summary: ThreadSummary
@@ -27,6 +30,11 @@ class Summarizer {
     const { state, summary } = startProjection(segment.header)
     this.summary = summary
     this.#state = state
+  }
+
+  /** Whether preview and name are final. */
+  get hasTitle(): boolean {
+    return this.#state.summary.hasTitle
   }
 
   take(record: RolloutRecord): void {
@@ -47,11 +55,10 @@ function answerWithoutRows(question: Question<ProjectionState>): Step<Projection
 export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
   const current = chain.at(-1)!
   const summarizer = new Summarizer(current)
-  // These cannot be entered at their end.
-  const forwardsOnly = current.flat || isCompressed(current.file)
-  const reached = readHead(chain, summarizer, forwardsOnly ? LIMIT_BYTES : HEAD_BYTES)
+  const reached = readHead(chain, summarizer)
   if (reached === undefined) return summarizer.summary
-  if (forwardsOnly) {
+  if (isCompressed(current.file)) {
+    // Its end could be reached only by unpacking all of it.
     const modifiedAt = Math.floor(statSync(current.file).mtimeMs / 1000)
     return { ...summarizer.summary, updatedAt: modifiedAt, recencyAt: modifiedAt }
   }
@@ -60,16 +67,16 @@ export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
 }
 
 /** Gives how far into the current file it got, unless it came to the end. */
-function readHead(chain: readonly Segment[], summarizer: Summarizer, leastBytes: number): number | undefined {
+function readHead(chain: readonly Segment[], summarizer: Summarizer): number | undefined {
   let before = 0
   for (const segment of chain) {
     const isCurrent = segment.endOffset === undefined
     const endOffset = Math.min(segment.endOffset ?? Infinity, LIMIT_BYTES - before)
     let end = 0
-    for (const { line, records } of readEntries({ ...segment, endOffset })) {
+    for (const { line, records } of readEntries({ ...segment, endOffset }, { skip: isForModel })) {
       for (const record of records) summarizer.take(record)
       end = line.end
-      const isEnough = before + end >= (summarizer.summary.preview === "" ? LIMIT_BYTES : leastBytes)
+      const isEnough = before + end >= (summarizer.hasTitle ? HEAD_BYTES : LIMIT_BYTES)
       if (isEnough) return isCurrent ? end : 0
     }
     before += end
@@ -77,14 +84,14 @@ function readHead(chain: readonly Segment[], summarizer: Summarizer, leastBytes:
   return undefined
 }
 
-/** The last record, and the events back to the start of the last turn. */
+/** The events back to the start of the last turn. */
 function lastTurn({ file }: Segment, from: number): RolloutRecord[] {
   const { size } = statSync(file)
   const records: RolloutRecord[] = []
   let hasUserMessage = false
   for (const { bytes } of readLinesBackwards(file, Math.max(from, size - LIMIT_BYTES), size)) {
-    const leading = bytes.toString("latin1", 0, LEADING_BYTES)
-    if (records.length > 0 && MODEL_RECORD.test(leading)) continue
+    if (isForModel(bytes)) continue
+    const leading = leadingText(bytes)
     const value = parseObject(bytes)
     if (typeof value === "string") continue
     records.push(value as unknown as RolloutRecord)

@@ -5,6 +5,7 @@ import type { Import } from "../contract.ts"
 import { goneAnotherWay, headerOf, isSameRecord, withoutBase } from "./log.ts"
 
 const STEP_RECORDS = 500
+const STEP_CHARACTERS = 8 * 1024 * 1024
 
 export interface ImportTarget {
   /** The records that the thread has now, oldest first. */
@@ -22,10 +23,12 @@ export async function importLog(
   let known = 0
   let added = 0
   let step: RolloutRecord[] = []
+  let characters = 0
   const flush = async (target: ImportTarget): Promise<void> => {
     await target.append(known + added, step)
     added += step.length
     step = []
+    characters = 0
   }
   try {
     for await (let record of Stream.toAsyncIterable(log.records)) {
@@ -36,10 +39,12 @@ export async function importLog(
         record = withoutBase(record)
       }
       const stored = thread.existing.next()
-      if (stored.done) step.push(record)
-      else if (isSameRecord(stored.value, record)) known += 1
+      if (stored.done) {
+        step.push(record)
+        characters += JSON.stringify(record).length
+      } else if (isSameRecord(stored.value, record)) known += 1
       else throw goneAnotherWay(thread.header.id, known)
-      if (step.length === STEP_RECORDS) await flush(thread.target)
+      if (step.length === STEP_RECORDS || characters >= STEP_CHARACTERS) await flush(thread.target)
     }
     if (!thread) headerOf(undefined, "the imported log")
     else if (step.length > 0) await flush(thread.target)

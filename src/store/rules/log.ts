@@ -4,6 +4,7 @@ import { readHeader } from "../../history/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
+import { encodeLines } from "../rollout-file/json-line.ts"
 
 export const isPaginated = (header: SessionMeta): boolean => header.history_mode === "paginated"
 
@@ -59,8 +60,10 @@ export const leadsIntoTurn = (record: RolloutRecord): boolean =>
   record.type === "turn_context" ||
   (record.type === "response_item" && ["user", "developer"].includes(fieldOf(record, "role") as string))
 
-export const isSameRecord = (a: RolloutRecord, b: RolloutRecord): boolean =>
-  isDeepStrictEqual(JSON.parse(JSON.stringify(numbered(a, 0))), JSON.parse(JSON.stringify(numbered(b, 0))))
+const asInFile = (record: RolloutRecord): unknown => JSON.parse(encodeLines([numbered(record, 0)]).toString())
+
+/** But for its ordinal, and for what a file cannot keep. */
+export const isSameRecord = (a: RolloutRecord, b: RolloutRecord): boolean => isDeepStrictEqual(asInFile(a), asInFile(b))
 
 export const goneAnotherWay = (threadId: ThreadId, position: number): RolloutCorrupt =>
   new RolloutCorrupt({

@@ -16,6 +16,11 @@ export function leaseMsOf({ leaseMs = DEFAULT_LEASE_MS }: StoreOptions): number 
   throw new InvalidInput({ field: "leaseMs", problem: `expected a whole number from 1 to ${MAX_LEASE_MS}` })
 }
 
+export function readOnlyOf({ readOnly = false }: StoreOptions): boolean {
+  if (typeof readOnly === "boolean") return readOnly
+  throw new InvalidInput({ field: "readOnly", problem: "expected true or false" })
+}
+
 /** Absolute, so that a later change of directory does not move the store. */
 export function pathOf(field: string, path: string): string {
   if (typeof path === "string" && path.trim() !== "" && !path.includes("\0")) return resolve(path)

@@ -71,6 +71,13 @@ export const managingCases: Cases = {
     assert.deepEqual(await turnIds(store, meta.id), ["t1", "t2"])
   },
 
+  async "an import with half of a surrogate pair can be repeated"(store) {
+    const meta = header()
+    const log = importOf([headerRecord(meta), ...turnRecords(meta, "t1", { answer: "cut \ud83e" })])
+    assert.deepEqual([await store.import(log), await store.import(log)], [7, 0])
+    assert.equal((await store.items(meta.id, { limit: 9, direction: "asc" })).data.length, 2)
+  },
+
   async "an import without a header is refused"(store) {
     await refuses(store.import(importOf([])), "RolloutCorrupt")
     await refuses(store.import(importOf(turnRecords(header(), "t1"))), "RolloutCorrupt")

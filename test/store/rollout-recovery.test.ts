@@ -1,0 +1,92 @@
+// A commit reaches the state database first and the file second. Here the second step breaks off.
+import { appendFileSync } from "node:fs"
+import { afterEach, expect, it, vi } from "vitest"
+import {
+  asStored,
+  header,
+  jsonl,
+  linesOf,
+  listedIds,
+  logOf,
+  newDraft,
+  newThread,
+  note,
+  open,
+  rolloutStore,
+} from "./support.ts"
+import { scratch, turnIds, turnRecords } from "./support.ts"
+
+/** While `path` is set, appends to it stop after `bytes`. */
+const full = vi.hoisted(() => ({ path: undefined, bytes: 0 }))
+vi.mock("../../src/store/rollout-file/append.ts", async (original) => {
+  const actual = await original()
+  return {
+    ...actual,
+    finishAppend(path, offset, lines) {
+      if (path !== full.path) return actual.finishAppend(path, offset, lines)
+      actual.finishAppend(path, offset, lines.subarray(0, full.bytes))
+      throw new Error("ENOSPC: no space left on device, write")
+    },
+  }
+})
+afterEach(() => (full.path = undefined))
+
+const breakOff = async (store, { id }, bytes) => Object.assign(full, { path: (await store.acquire(id)).path, bytes })
+
+it.each([0, 1, 200, Infinity])(
+  "an append that broke off after %s bytes is finished, once, by the next open",
+  async (bytes) => {
+    const home = scratch()
+    const store = await open(rolloutStore(home))
+    for (const isFirstCommit of [true, false]) {
+      const thread = isFirstCommit ? await newDraft(store) : await newThread(store, header(), [])
+      const log = logOf(thread.meta, "t1")
+      const { path } = await breakOff(store, thread, bytes)
+      await thread.append(isFirstCommit ? log : log.slice(1))
+      full.path = undefined
+      await open(rolloutStore(home))
+      expect(linesOf(path)).toEqual(asStored(thread.meta, log))
+      // The first writer comes back, as one that was frozen would.
+      await thread.append(turnRecords(thread.meta, "t2"))
+      expect(linesOf(path)).toEqual(asStored(thread.meta, logOf(thread.meta, "t1", "t2")))
+    }
+  },
+)
+
+it("while a file cannot be written its thread fails visibly, others go on, and nothing is lost", async () => {
+  const store = await open(rolloutStore(scratch()))
+  const [thread, other] = [await newThread(store), await newThread(store)]
+  await breakOff(store, thread, 100)
+  const events = await thread.append(turnRecords(thread.meta, "t2"), { events: [note("kept")] })
+
+  const failure = { _tag: "StoreFailed", message: expect.stringContaining("no space left") }
+  await expect(thread.append(turnRecords(thread.meta, "lost"), { events: [note("lost")] })).rejects.toMatchObject(
+    failure,
+  )
+  await expect(turnIds(store, thread.id)).rejects.toMatchObject(failure)
+  await other.append(turnRecords(other.meta, "t2"))
+  expect(await listedIds(store)).toEqual([thread.id, other.id])
+
+  full.path = undefined
+  expect(await turnIds(store, thread.id)).toEqual(["t1", "t2"])
+  expect(await store.events(thread.id, { after: 0, limit: 9 })).toEqual(events)
+})
+
+it("a thread whose file cannot be written can still be deleted", async () => {
+  const store = await open(rolloutStore(scratch()))
+  const thread = await newThread(store)
+  await breakOff(store, thread, 100)
+  await thread.append(turnRecords(thread.meta, "t2"))
+  await store.delete(thread.id)
+  expect(await listedIds(store)).toEqual([])
+})
+
+it("what another program appended before the recovery is kept too", async () => {
+  const store = await open(rolloutStore(scratch()))
+  const thread = await newThread(store, header({ history_mode: "legacy" }))
+  const { path } = await breakOff(store, thread, 0)
+  await thread.append(turnRecords(thread.meta, "ours"))
+  appendFileSync(path, jsonl(turnRecords(thread.meta, "theirs")))
+  full.path = undefined
+  expect(await turnIds(store, thread.id)).toEqual(["t1", "theirs", "ours"])
+})
