@@ -85,7 +85,7 @@ const activity = {
 const imageFailure = maybe(tagged("usageLimitExceeded", { limitId: text, resetsAt: oneof(constant(null), nat()) }))
 
 export const shellWord = oneof(
-  often(5, fc.string({ unit: constantFrom(..."ab1 '\"\\^$`!=,%]@-_*\né"), maxLength: 7 })),
+  often(5, fc.string({ unit: constantFrom(..."ab1 '\"\\^$`!=,%]@-_*\né".split("")), maxLength: 7 })),
   constantFrom("token=0123456789", `sk-${"x".repeat(24)}`, "bearer abcdefgh.ijklmnopq==", `AKIA${"A".repeat(16)}`),
 )
 const parsedCommand = oneof(
