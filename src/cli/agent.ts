@@ -4,6 +4,7 @@ import type { Model } from "../models/model.ts"
 import { responsesModel } from "../models/responses.ts"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
+import { clearanceFor } from "../tools/builtin/approval-rule.ts"
 import { webSearchTool } from "../tools/builtin/hosted.ts"
 import { requestUserInputTool } from "../tools/builtin/request-user-input.ts"
 import { updatePlanTool } from "../tools/builtin/update-plan.ts"
@@ -62,9 +63,11 @@ function modelOf(config: Config): Model {
   if ((provider.wire_api ?? "responses") !== "responses") {
     throw new Error(`model_providers.${name}.wire_api: only "responses" is spoken`)
   }
+  const isOpenAI = name === "openai" || provider.requires_openai_auth
+  if (!isOpenAI && provider.base_url === undefined) throw new Error(`model_providers.${name} has no base_url`)
   const { env_key, request_max_retries: forRequests, stream_max_retries: forStreams } = provider
   // OpenAI's key goes to no other provider unless that one asks for it.
-  const otherwise = name === "openai" || provider.requires_openai_auth ? undefined : null
+  const otherwise = isOpenAI ? undefined : null
   return responsesModel({
     model: config.model ?? DEFAULT_MODEL,
     provider: name,
@@ -88,7 +91,8 @@ function mcpServerOf(server: McpConfig): Tool {
       : { url, headers: { ...headersOf(server), ...(token && { authorization: `Bearer ${token}` }) } }),
     tools: server.enabled_tools,
     withoutTools: server.disabled_tools,
-    needsApproval: ({ readOnly }) => approval === "prompt" || (approval !== "approve" && !readOnly),
+    needsApproval: ({ readOnly, context }) =>
+      approval === "prompt" || (approval !== "approve" && !readOnly && clearanceFor(context) !== "none"),
     startupTimeoutMs: toMs(server.startup_timeout_sec),
     callTimeoutMs: toMs(server.tool_timeout_sec),
   })
