@@ -56,7 +56,7 @@ export const removeIndex = (home) =>
 
 /** Every file and folder, with its content and time. */
 export const snapshotOf = (folder) =>
-  [".", ...readdirSync(folder, { recursive: true }).sort()].map((name) => {
+  [".", ...readdirSync(folder, { recursive: true, encoding: "utf8" }).sort()].map((name) => {
     const stats = statSync(join(folder, name))
     return [name, stats.mtimeMs, stats.isFile() && readFileSync(join(folder, name), "latin1")]
   })

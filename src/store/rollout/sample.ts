@@ -1,4 +1,4 @@
-// A thread's summary from the beginning of its log and its last turn, at a cost that does not grow with the log.
+// A thread's summary from the two ends of its log, at a cost that does not grow with the log.
 import { statSync } from "node:fs"
 import { startProjection, step } from "../../history/projection.ts"
 import type { ProjectionState, Question, Step } from "../../history/projection.ts"
@@ -16,8 +16,8 @@ const LIMIT_BYTES = 4 * 1024 * 1024
 
 const LEADING_BYTES = 160
 const MODEL_RECORD = /^\{[^{]*"type":"(response_item|compacted)"/
-const TURN_START = /"payload":\{"type":"(task_started|turn_started)"/
-const USER_MESSAGE = /"payload":\{"type":"user_message"/
+const TURN_START = /"payload":\{"type":"(task_started|turn_started|user_message)"/
+const SETTINGS = /"(thread_settings_applied|session_meta)"/
 
 const leadingText = (bytes: Buffer): string => bytes.toString("latin1", 0, LEADING_BYTES)
 const isForModel = (bytes: Buffer): boolean => MODEL_RECORD.test(leadingText(bytes))
@@ -55,49 +55,58 @@ function answerWithoutRows(question: Question<ProjectionState>): Step<Projection
 export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
   const current = chain.at(-1)!
   const summarizer = new Summarizer(current)
-  const reached = readHead(chain, summarizer)
-  if (reached === undefined) return summarizer.summary
-  if (isCompressed(current.file)) {
-    // Its end could be reached only by unpacking all of it.
-    const modifiedAt = Math.floor(statSync(current.file).mtimeMs / 1000)
-    return { ...summarizer.summary, updatedAt: modifiedAt, recencyAt: modifiedAt }
-  }
-  for (const record of lastTurn(current, reached)) summarizer.take(record)
-  return summarizer.summary
+  const stop = readHead(chain, summarizer)
+  if (stop === undefined) return summarizer.summary
+  for (const record of tellingRecords(tailOf(chain, stop))) summarizer.take(record)
+  if (!isCompressed(current.file)) return summarizer.summary
+  const modifiedAt = Math.floor(statSync(current.file).mtimeMs / 1000)
+  return { ...summarizer.summary, updatedAt: modifiedAt, recencyAt: modifiedAt }
 }
 
-/** Gives how far into the current file it got, unless it came to the end. */
-function readHead(chain: readonly Segment[], summarizer: Summarizer): number | undefined {
+interface Stop {
+  segment: Segment
+  offset: number
+}
+
+/** Gives where it stopped, unless it came to the end. */
+function readHead(chain: readonly Segment[], summarizer: Summarizer): Stop | undefined {
   let before = 0
   for (const segment of chain) {
-    const isCurrent = segment.endOffset === undefined
     const endOffset = Math.min(segment.endOffset ?? Infinity, LIMIT_BYTES - before)
-    let end = 0
+    let offset = 0
     for (const { line, records } of readEntries({ ...segment, endOffset }, { skip: isForModel })) {
       for (const record of records) summarizer.take(record)
-      end = line.end
-      const isEnough = before + end >= (summarizer.hasTitle ? HEAD_BYTES : LIMIT_BYTES)
-      if (isEnough) return isCurrent ? end : 0
+      offset = line.end
+      if (before + offset >= (summarizer.hasTitle ? HEAD_BYTES : LIMIT_BYTES)) return { segment, offset }
     }
-    before += end
+    before += offset
   }
   return undefined
 }
 
-/** The events back to the start of the last turn. */
-function lastTurn({ file }: Segment, from: number): RolloutRecord[] {
-  const { size } = statSync(file)
+/** The lines after `stop`, the last first. The end of a compressed file could be had only by unpacking all of it. */
+function* tailOf(chain: readonly Segment[], stop: Stop): Generator<Buffer> {
+  let budget = LIMIT_BYTES
+  for (const segment of chain.slice(chain.indexOf(stop.segment)).reverse()) {
+    if (isCompressed(segment.file) || budget === 0) return
+    const end = segment.endOffset ?? statSync(segment.file).size
+    const start = Math.max(segment === stop.segment ? stop.offset : 0, end - budget)
+    for (const { bytes } of readLinesBackwards(segment.file, start, end)) yield bytes
+    budget -= end - start
+  }
+}
+
+/** In order: the changes of settings, and the events of the last turn. */
+function tellingRecords(linesBackwards: Iterable<Buffer>): RolloutRecord[] {
   const records: RolloutRecord[] = []
-  let hasUserMessage = false
-  for (const { bytes } of readLinesBackwards(file, Math.max(from, size - LIMIT_BYTES), size)) {
-    if (isForModel(bytes)) continue
+  let isInLastTurn = true
+  for (const bytes of linesBackwards) {
     const leading = leadingText(bytes)
+    if (isInLastTurn ? MODEL_RECORD.test(leading) : !SETTINGS.test(leading)) continue
     const value = parseObject(bytes)
     if (typeof value === "string") continue
     records.push(value as unknown as RolloutRecord)
-    // In a log that marks no turns, the message before the last shows that the last turn's start has been passed.
-    if (TURN_START.test(leading) || (hasUserMessage && USER_MESSAGE.test(leading))) break
-    hasUserMessage ||= USER_MESSAGE.test(leading)
+    isInLastTurn &&= !TURN_START.test(leading)
   }
   return records.reverse()
 }

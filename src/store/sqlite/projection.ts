@@ -1,5 +1,5 @@
 // Reads a thread's turns and items. Each page is one range of one index, wherever it lies in the history.
-import { PROJECTION_VERSION, type TurnRow } from "../../history/projection.ts"
+import { PROJECTION_VERSION, summaryKeys, type TurnRow } from "../../history/projection.ts"
 import { TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
@@ -93,7 +93,7 @@ export function readItems(db: Database, { projection, id }: Projection, query: I
 
 function toTurn(db: Database, projection: number, row: TurnRow, itemsView: StoredItemsView): Turn {
   const { id, status, error, startedAt, completedAt, durationMs } = row
-  const keys = itemsView === "summary" ? [row.userItemKey, row.agentItemKey].filter((key) => key !== null) : []
+  const keys = itemsView === "summary" ? summaryKeys(row) : []
   const items = keys.flatMap((key) => {
     const sql = "SELECT body FROM items WHERE projection = ? AND turn_key = ? AND key = ?"
     const item = db.get<{ body: string }>(sql, projection, row.key, encode(key))

@@ -1,10 +1,20 @@
 // Listing and search.
 import assert from "node:assert/strict"
-import type { SessionMeta } from "../../protocol/rollout.ts"
+import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { ListQuery } from "../../store/contract.ts"
 import { foundIds, header, headerRecord, inBothModes, LIST, listedIds, newDraft, newThread, timeAt } from "./samples.ts"
-import { turnRecords, type Held, type TurnSample } from "./samples.ts"
+import { newFork, record, turnId, turnRecords, type Held, type TurnSample } from "./samples.ts"
 import { refuses, type Cases, type Session } from "./session.ts"
+
+const SETTINGS = {
+  cwd: "/elsewhere",
+  model: "gpt-5.5",
+  model_provider_id: "local",
+  approval_policy: "never",
+  approvals_reviewer: "user",
+  permission_profile: { type: "disabled" },
+  collaboration_mode: { mode: "default", settings: { model: "gpt-5.5" } },
+}
 
 async function threadSaying(store: Session, sample: TurnSample, fields: Partial<SessionMeta> = {}): Promise<Held> {
   const thread = await newDraft(store, header(fields))
@@ -97,6 +107,20 @@ export const listingCases: Cases = {
   },
 
   ...inBothModes((history_mode) => ({
+    async "a listing shows a long thread as reading it does, after a change of settings, a fork or a revert"(store) {
+      const thread = await threadSaying(store, {}, { history_mode })
+      const turn = (second: number): RolloutRecord[] =>
+        turnRecords(thread.meta, `at ${second}`, { second, answer: "long ".repeat(10_000) })
+      const moved = record("event_msg", { type: "thread_settings_applied", thread_settings: SETTINGS }, 15)
+      await thread.append([...turn(10), moved, ...turn(20), ...turn(30), ...turn(40)])
+      const fork = await newFork(store, thread, "at 20")
+      if (history_mode === "paginated") {
+        await store.commit(thread.id, thread.epoch, { revertFrom: turnId("at 40"), records: [], journal: {} })
+      }
+      assert.deepEqual((await store.list(LIST)).data, [await store.thread(thread.id), await store.thread(fork.id)])
+      assert.ok((await listedIds(store, { cwds: [SETTINGS.cwd] })).includes(thread.id))
+    },
+
     async "search finds new messages in any case, once a thread, with the text around the match"(store) {
       const thread = await threadSaying(store, {}, { history_mode })
       assert.deepEqual(await foundIds(store, "needle"), [])
