@@ -1,7 +1,7 @@
 import { createAnthropic as version3 } from "@ai-sdk/anthropic"
 import { createAnthropic as version4 } from "ai-sdk-7-anthropic"
 import { describe, expect, it } from "vitest"
-import { aiSdkModel } from "../../src/models/ai-sdk.ts"
+import { aiSdkModel, memoryStore, openRuntime, tool } from "../../src/index.ts"
 import { anthropicServer } from "./anthropic-server.ts"
 import { eventsOf, itemsOf, request, userMessage } from "./support.ts"
 
@@ -103,6 +103,31 @@ describe.each([
         { role: "user", content: [{ type: "tool_result", content: [sentImage] }, { text: "Late" }] },
       ],
     })
+  })
+
+  it("drives a thread through a retry and a tool call", async () => {
+    const { model, server } = await serve(
+      [
+        { status: 529, error: { type: "overloaded_error", message: "Busy" } },
+        {
+          steps: [
+            { thinking: "Hm", signature: "sig" },
+            { tool: "shout", input: { input: "hi" } },
+          ],
+          end: "tool_use",
+        },
+        { steps: ["It said HI"] },
+      ],
+      { retryDelayMs: 0 },
+    )
+    const shout = tool({ description: "Shouts", input: "text", run: (text) => text.toUpperCase() })
+    await using runtime = await openRuntime({ store: memoryStore(), model, tools: { shout } })
+    const turn = await (await runtime.start()).send("Go")
+    expect(await turn.result()).toMatchObject({ status: "completed", text: "It said HI", usage: { totalTokens: 42 } })
+    expect(server.requests[2].body.messages.slice(1)).toMatchObject([
+      { content: [{ type: "thinking", signature: "sig" }, { type: "tool_use" }] },
+      { content: [{ type: "tool_result", content: "HI" }] },
+    ])
   })
 
   it("is asked for structured output", async () => {

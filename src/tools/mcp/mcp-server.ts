@@ -11,6 +11,9 @@ import { settingsOf, type McpServerOptions, type McpSettings } from "./options.t
 import { outputOf } from "./result.ts"
 import { openSession, type Session } from "./session.ts"
 
+/** A result is stored whole. The client reads no longer message over stdio. */
+const MAX_RESULT_CHARS = 10_000_000
+
 interface Server {
   name: string
   settings: McpSettings
@@ -84,6 +87,7 @@ function prepareCall({ name, annotations }: McpTool, server: Server, invocation:
       })
       try {
         const result = await server.session.call(name, input, invocation)
+        if (JSON.stringify(result).length > MAX_RESULT_CHARS) throw new Error("the result is larger than 10 MB")
         const status = result.isError ? "failed" : "completed"
         return { output: outputOf(result), item: ended({ status, result: result as CallToolResult }) }
       } catch (error) {

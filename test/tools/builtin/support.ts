@@ -29,8 +29,8 @@ export async function threadWith(tools, responses, settings = {}, options = {}) 
     for (let next = await first; next.value.type !== "turn.completed"; next = await live.next()) {
       const event = next.value
       events.push(event)
-      await watch(event)
-      const answer = event.type === "waiter.opened" && (await react(event.waiter))
+      watch(event)
+      const answer = event.type === "waiter.opened" && react(event.waiter)
       if (answer) await runtime.answer(event.waiter.id, answer)
     }
     await live.return()

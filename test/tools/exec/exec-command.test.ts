@@ -55,6 +55,16 @@ describe("a command", () => {
     expect((await run()).items).toMatchObject([{ exitCode: 124 }])
   })
 
+  it("runs beside the others of its response, without a warning from Node", async () => {
+    const warned = vi.fn()
+    process.on("warning", warned)
+    onTestFinished(() => void process.off("warning", warned))
+    const meet = (n) => exec(`touch ${n}; until [ $(ls | wc -l) -eq 12 ]; do sleep 0.05; done`)
+    const { items } = await (await shell([Array.from({ length: 12 }, (_, n) => meet(n))])).run()
+    expect(items.map(({ exitCode }) => exitCode)).toEqual(Array(12).fill(0))
+    expect(warned).not.toHaveBeenCalled()
+  })
+
   it("is not run on bad arguments", async () => {
     const { items, outputs } = await (await shell([{ tool: "exec_command", input: { cmd: 7 } }])).run()
     expect(items).toEqual([])
@@ -107,7 +117,7 @@ describe("a command's process group", () => {
 
   it("leaves what it printed before an interrupt", async () => {
     const { thread, run } = await shell([exec("echo begun; sleep 600")])
-    const { status, items } = await run(undefined, ({ kind }) => kind === "commandOutput" && thread.interrupt())
+    const { status, items } = await run(undefined, ({ kind }) => kind === "commandOutput" && void thread.interrupt())
     expect(status).toBe("interrupted")
     expect(items).toMatchObject([{ status: "failed", aggregatedOutput: "begun\n" }])
   })

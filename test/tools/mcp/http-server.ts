@@ -28,6 +28,8 @@ async function serve(handle) {
   return { url: `http://127.0.0.1:${server.address().port}/mcp`, requests }
 }
 
+export const silentServer = () => serve(() => new Promise(() => {}))
+
 /** The shop under the protocol of 2026, which has no sessions. */
 export const statelessShop = () => serve(createMcpHandler(() => shop(), { legacy: "reject" }).fetch)
 

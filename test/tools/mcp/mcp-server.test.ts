@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url"
 import { describe, expect, it, vi } from "vitest"
 import { mcpServer } from "../../../src/index.ts"
 import { accept, decline, isRunning, threadWith } from "../builtin/support.ts"
-import { sessionShop, statelessShop } from "./http-server.ts"
+import { sessionShop, silentServer, statelessShop } from "./http-server.ts"
 import { sizeForm } from "./shop.mjs"
 
 const stdio = { command: process.execPath, args: [fileURLToPath(new URL("shop.mjs", import.meta.url)), "stdio"] }
@@ -94,6 +94,11 @@ describe("a call", () => {
     expect((await run()).items).toMatchObject([{ error: { message: expect.stringContaining("within 20 ms") } }])
   })
 
+  it("fails on a result that is too large to keep", async () => {
+    const { run } = await customer({ url: (await sessionShop()).url }, [call("flood")])
+    expect((await run()).items).toMatchObject([{ result: null, error: { message: "the result is larger than 10 MB" } }])
+  })
+
   it("fails when the server dies, and the next call starts the server again", async () => {
     const { outputs } = await (await customer(stdio, [call("crash"), call("echo", { text: "back" })])).run()
     expect(outputs).toEqual([expect.stringContaining("out of luck"), expect.stringContaining("back")])
@@ -140,6 +145,15 @@ describe("a server that does not start", () => {
     const { status, of } = await (await customer(options, [])).run()
     expect(status).toBe("completed")
     expect(of("warning")).toMatchObject([{ message: expect.stringMatching(cause) }])
+  })
+
+  it("over HTTP is hung up on when its thread closes", async () => {
+    const { url, requests } = await silentServer()
+    const { thread } = await customer({ url }, [])
+    await thread.send("Go")
+    await eventually(() => requests.length).toBe(1)
+    await thread.close()
+    await eventually(() => requests.filter(({ open }) => open)).toEqual([])
   })
 
   it("does not hold up an interrupt, and ends with its thread", async () => {

@@ -18,6 +18,7 @@ export function shop(onHang = () => {}) {
   server.registerTool("echo", echo, ({ text }) => ({ ...say(text), structuredContent: { echoed: text } }))
   server.registerTool("broken", {}, () => ({ ...say("it broke"), isError: true }))
   server.registerTool("show.photo", {}, () => ({ content: [{ type: "image", mimeType: "image/png", data: "AAAA" }] }))
+  server.registerTool("flood", {}, () => say("x".repeat(11_000_000)))
   server.registerTool("hang", {}, ({ mcpReq }) => new Promise(() => onHang(mcpReq.signal)))
   server.registerTool("order", {}, ({ mcpReq: { inputResponses } }) => {
     if (!inputResponses) return inputRequired({ inputRequests: { form: inputRequired.elicit(sizeForm) } })
