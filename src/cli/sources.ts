@@ -8,6 +8,7 @@ import { ARCHIVED_SESSIONS, SESSIONS } from "../store/rollout-file/layout.ts"
 import type { Segment } from "../store/rollout-file/records.ts"
 import { readThreadNames } from "../store/rollout-file/thread-names.ts"
 import { RETAINED } from "../store/rollout/home.ts"
+import { warn } from "./terminal.ts"
 
 const ROOTS = [SESSIONS, ARCHIVED_SESSIONS]
 const DEEPEST_FOLDER = 8
@@ -32,6 +33,7 @@ export function sourcesAt(path: string): Source[] {
   const isHome = ROOTS.some((root) => existsSync(join(path, root)))
   const files = isHome ? new HomeFiles(path) : new HomeFiles(path, [""], DEEPEST_FOLDER)
   files.refresh()
+  for (const folder of files.barred()) warn(`${folder}: passed over, as this folder cannot be read`)
   const paths = [...files.currentFiles().map((file) => file.path), ...files.strays().sort()]
   return paths.map(sourceMaker(isHome ? path : homeAround(path), files))
 }

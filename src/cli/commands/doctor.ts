@@ -43,6 +43,9 @@ export async function doctor(options: StoreOptions & { json?: boolean }): Promis
 function checkFiles(home: string, { findings }: Report): string[] {
   const files = new HomeFiles(home)
   files.refresh()
+  for (const path of files.barred()) {
+    findings.push({ level: "error", threadId: null, message: `${path}: this folder cannot be read` })
+  }
   for (const path of files.strays()) {
     const message = `${path}: its name holds no thread id, so it is not listed. \`threadloom import\` adds it.`
     findings.push({ level: "warning", threadId: null, message })

@@ -1,4 +1,4 @@
-import { readdirSync, type Stats, statSync } from "node:fs"
+import { readdirSync, statSync } from "node:fs"
 import { join } from "node:path"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
@@ -19,6 +19,7 @@ export class HomeFiles {
   readonly #roots: readonly string[]
   readonly #deepest: number
   #folders = new Map<string, Folder>()
+  #barred: string[] = []
   /** Each file is here under its thread id and under its rollout id. */
   readonly #byId = new Map<string, RolloutFile[]>()
 
@@ -31,11 +32,15 @@ export class HomeFiles {
 
   /** Costs one `stat` a folder, and lists only those that changed. Gives the threads that gained or lost a file. */
   refresh(): Set<ThreadId> {
+    this.#barred = []
     const changed = new Set<ThreadId>()
     const folders = new Map<string, Folder>()
     const visit = (path: string, archived: boolean, depth: number): void => {
       const known = this.#folders.get(path)
-      const folder = readFolder(path, archived, known)
+      const folder = unlessBarred(
+        () => readFolder(path, archived, known),
+        () => this.#barred.push(path),
+      )
       if (folder === undefined) return
       folders.set(path, folder)
       if (folder !== known) this.#replace(known, folder, changed)
@@ -67,6 +72,11 @@ export class HomeFiles {
     return [...this.#folders.values()].flatMap(({ files }) => [...files.keys()].filter((path) => !files.get(path)))
   }
 
+  /** Folders that may not be read, or are links in a circle. Whatever they hold counts as absent. */
+  barred(): readonly string[] {
+    return this.#barred
+  }
+
   #replace(before: Folder | undefined, after: Folder | undefined, changed: Set<ThreadId>): void {
     const update = (file: RolloutFile, change: (files: RolloutFile[]) => RolloutFile[]): void => {
       changed.add(file.threadId)
@@ -86,7 +96,7 @@ export class HomeFiles {
 }
 
 function readFolder(path: string, archived: boolean, known: Folder | undefined): Folder | undefined {
-  const stats = statIfThere(path)
+  const stats = statSync(path, { throwIfNoEntry: false })
   if (!stats?.isDirectory()) return undefined
   if (stats.ctimeMs === known?.changedAtMs) return known
   // File systems keep time in ticks: a few milliseconds on most, up to two seconds on some.
@@ -102,12 +112,13 @@ function readFolder(path: string, archived: boolean, known: Folder | undefined):
   return folder
 }
 
-/** A link that leads nowhere, or in a circle, is as good as absent. */
-function statIfThere(path: string): Stats | undefined {
+function unlessBarred(read: () => Folder | undefined, onBarred: () => void): Folder | undefined {
   try {
-    return statSync(path, { throwIfNoEntry: false })
+    return read()
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ELOOP") return undefined
-    throw error
+    const { code = "" } = error as NodeJS.ErrnoException
+    if (["EACCES", "EPERM", "ELOOP"].includes(code)) onBarred()
+    else if (code !== "ENOENT" && code !== "ENOTDIR") throw error
+    return undefined
   }
 }
