@@ -5,19 +5,12 @@ import type { TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd, TurnPlan, TurnProgress } from "../src/protocol/open-turn.ts"
 import { port } from "./port.ts"
 import { runningTaskMachine, type TaskOutcome, type TaskRun } from "./running-task.ts"
-import {
-  turnStateMachine,
-  type Steer,
-  type SteerSettled,
-  type TurnReport,
-  type TurnStateActor,
-} from "./turn-state.ts"
+import { turnStateMachine, type Steer, type SteerSettled, type TurnReport, type TurnStateActor } from "./turn-state.ts"
 import { waitersOf, type WaiterResolved } from "./waiter.ts"
 
 export type TurnOpening =
   /** `queue` is what is left of the queue, when the turn comes out of it. */
-  | { type: "new"; submission: TurnSubmission; queue?: TurnId[] }
-  | { type: "continued"; attempts: number }
+  { type: "new"; submission: TurnSubmission; queue?: TurnId[] } | { type: "continued"; attempts: number }
 
 export interface TurnStart {
   threadId: ThreadId
@@ -49,7 +42,8 @@ interface ActiveTurnContext {
 
 function endOf({ start, outcome, abortReason }: ActiveTurnContext): TurnEnd {
   const { turnId } = start.plan.context
-  if (abortReason) return { turnId, status: "interrupted", reason: abortReason === "replaced" ? "replaced" : "interrupted" }
+  if (abortReason)
+    return { turnId, status: "interrupted", reason: abortReason === "replaced" ? "replaced" : "interrupted" }
   if (outcome?.type === "failed") return { turnId, status: "failed", error: turnErrorOf(outcome.error) }
   return { turnId, status: "completed" }
 }
@@ -57,7 +51,9 @@ function endOf({ start, outcome, abortReason }: ActiveTurnContext): TurnEnd {
 /** A turn whose end cannot be stored has failed, for that reason unless it already had one. */
 function unrecordedEndOf(context: ActiveTurnContext): TurnEnd {
   const end = endOf(context)
-  return end.status === "failed" ? end : { turnId: end.turnId, status: "failed", error: turnErrorOf(context.storeError) }
+  return end.status === "failed"
+    ? end
+    : { turnId: end.turnId, status: "failed", error: turnErrorOf(context.storeError) }
 }
 
 const runOf = ({ context: { start, turnState } }: { context: ActiveTurnContext }): TaskRun => ({
@@ -89,6 +85,7 @@ export const activeTurnMachine = setup({
     hasWorkLeft: ({ context: { outcome }, event }) =>
       event.type === "turn.report" &&
       ((outcome?.type === "done" && event.hasInput) || (outcome?.type === "parked" && event.hasAnswers)),
+    isAborting: ({ context }) => context.abortReason !== null,
     onlyWaits: ({ context }) => context.outcome?.type === "parked",
     goesOnElsewhere: ({ context: { abortReason, start, turnState } }) =>
       abortReason === "halted" &&
@@ -101,8 +98,9 @@ export const activeTurnMachine = setup({
     askForReport: sendTo("turnState", { type: "report.wanted" }),
     cancelTask: sendTo("runningTask", { type: "task.cancel" }),
     keepOutcome: assign((_, outcome: TaskOutcome) => ({ outcome })),
-    keepAbortReason: assign(({ event }) => ({ abortReason: event.type === "turn.abort" ? event.reason : "interrupted" })),
-    keepStoreError: assign((_, storeError: unknown) => ({ storeError })),
+    keepAbortReason: assign(({ event }) => ({
+      abortReason: event.type === "turn.abort" ? event.reason : "interrupted",
+    })),
   },
 }).createMachine({
   id: "activeTurn",
@@ -130,7 +128,7 @@ export const activeTurnMachine = setup({
         src: "recordStart",
         input: ({ context }) => context.start,
         onDone: { target: "occupied", actions: { type: "tell", params: { type: "turn.started" } } },
-        onError: { target: "unstarted", actions: { type: "keepStoreError", params: ({ event }) => event.error } },
+        onError: { target: "unstarted", actions: assign({ storeError: ({ event }) => event.error }) },
       },
     },
     occupied: {
@@ -138,7 +136,10 @@ export const activeTurnMachine = setup({
         id: "runningTask",
         src: "runningTask",
         input: runOf,
-        onDone: { target: "settling", actions: { type: "keepOutcome", params: ({ event }) => event.output } },
+        onDone: [
+          { guard: "isAborting", target: "cleaningUp" },
+          { target: "settling", actions: { type: "keepOutcome", params: ({ event }) => event.output } },
+        ],
       },
       initial: "running",
       states: {
@@ -149,7 +150,7 @@ export const activeTurnMachine = setup({
             "turn.report": { guard: "wasCancelled", target: "aborting", actions: "keepAbortReason" },
           },
         },
-        aborting: { entry: "cancelTask", on: { "xstate.done.actor.runningTask": "#activeTurn.cleaningUp" } },
+        aborting: { entry: "cancelTask" },
       },
     },
     settling: {
@@ -188,7 +189,7 @@ export const activeTurnMachine = setup({
         src: "recordEnd",
         input: ({ context }) => ({ threadId: context.start.threadId, end: endOf(context) }),
         onDone: { target: "ended", actions: assign({ lastMessage: ({ event }) => event.output }) },
-        onError: { target: "unrecorded", actions: { type: "keepStoreError", params: ({ event }) => event.error } },
+        onError: { target: "unrecorded", actions: assign({ storeError: ({ event }) => event.error }) },
       },
     },
     suspending: {
@@ -199,7 +200,10 @@ export const activeTurnMachine = setup({
         onError: "suspended",
       },
     },
-    ended: { type: "final", output: ({ context }): TurnExit => ({ type: "ended", end: endOf(context), lastMessage: context.lastMessage }) },
+    ended: {
+      type: "final",
+      output: ({ context }): TurnExit => ({ type: "ended", end: endOf(context), lastMessage: context.lastMessage }),
+    },
     unrecorded: {
       type: "final",
       description: "The store refused the end. The thread takes over the debt.",

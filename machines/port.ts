@@ -1,4 +1,5 @@
-import { fromPromise, type PromiseActorLogic } from "xstate"
+import { enqueueActions, fromPromise } from "xstate"
+import type { ActionFunction, EventObject, MachineContext, ParameterizedObject, PromiseActorLogic } from "xstate"
 
 /** Names a piece of I/O. It rejects until the real one is supplied through `machine.provide()`. */
 export const port = <Output, Input>(name: string): PromiseActorLogic<Output, Input> =>
@@ -8,3 +9,12 @@ export const port = <Output, Input>(name: string): PromiseActorLogic<Output, Inp
 export const outlet =
   <Params>(): ((args: unknown, params: Params) => void) =>
   () => {}
+
+/** XState's `enqueueActions`, whose own type cannot be inferred in the `setup` that names the actions it enqueues. */
+export const steps = <
+  Context extends MachineContext,
+  Event extends EventObject,
+  Params extends ParameterizedObject["params"],
+>(
+  collect: Parameters<typeof enqueueActions<Context, Event, Params>>[0],
+): ActionFunction<Context, Event, Event, Params, never, never, never, never, never> => enqueueActions(collect) as never

@@ -39,7 +39,10 @@ export const runningTaskMachine = setup({
         id: "task",
         src: "runTask",
         input: ({ context }) => context.run,
-        onDone: { target: "returned", actions: { type: "keepOutcome", params: ({ event }) => ({ type: event.output }) } },
+        onDone: {
+          target: "returned",
+          actions: { type: "keepOutcome", params: ({ event }) => ({ type: event.output }) },
+        },
         onError: {
           target: "returned",
           actions: { type: "keepOutcome", params: ({ event }) => ({ type: "failed", error: event.error }) },

@@ -52,7 +52,9 @@ export function rule(op: Op, thread: ThreadContext): Ruling {
 
 function wrongTurn(expected: string | undefined, { turn }: ThreadContext): Ruling | undefined {
   const actual = turn?.plan.context.turnId
-  return actual && expected !== undefined && expected !== actual ? refuse(new WrongTurn({ expected, actual })) : undefined
+  return actual && expected !== undefined && expected !== actual
+    ? refuse(new WrongTurn({ expected, actual }))
+    : undefined
 }
 
 function steer({ plan: { task, context } }: NonNullable<ThreadContext["turn"]>): Ruling {

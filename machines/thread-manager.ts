@@ -1,8 +1,8 @@
-import { createActor, enqueueActions, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
+import { assign, createActor, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
 import { RuntimeClosed, ThreadClosed } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
 import type { Receipt, Submission } from "../src/protocol/op.ts"
-import { outlet } from "./port.ts"
+import { outlet, steps } from "./port.ts"
 import type { ThreadContext, ThreadExit, ThreadPolicy } from "./thread-context.ts"
 import { threadMachine, type ThreadActor } from "./thread.ts"
 import type { WaiterResolved } from "./waiter.ts"
@@ -21,7 +21,7 @@ type Submit = { type: "submit"; threadId: ThreadId; submission: Submission }
 
 type ManagerEvent =
   | Submit
-  | { type: "read"; requestId: string; threadId: ThreadId }
+  | { type: "read"; requestId: number; threadId: ThreadId }
   | { type: "resolved"; threadId: ThreadId; event: WaiterResolved }
   | { type: "close"; drainMs: number }
   | { type: "xstate.done.actor.thread"; output: ThreadExit }
@@ -43,38 +43,42 @@ export const threadManagerMachine = setup({
     reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),
     refuse: outlet<{ id: SubmissionId; error: unknown }>(),
     /** Tells a read whether there is a loaded thread to lay over what is stored. */
-    route: outlet<{ requestId: string; thread: ThreadContext | null }>(),
+    route: outlet<{ requestId: number; thread: ThreadContext | null }>(),
     /** Releases whatever a thread held when its machine broke. */
     abandon: outlet<{ threadId: ThreadId; error: unknown }>(),
 
-    deliver: ({ context, self }, { threadId, submission }: Submit) => {
+    deliver: steps(({ context, self, enqueue }, { threadId, submission }: Submit) => {
       const thread = context.threads.get(threadId) ?? startThread(self, context, threadId)
-      thread.send({ type: "submit", submission })
-    },
-    routeRead: enqueueActions(({ context, enqueue }, { requestId, threadId }: { requestId: string; threadId: ThreadId }) => {
+      enqueue.sendTo(thread, { type: "submit", submission })
+    }),
+    routeRead: steps(({ context, enqueue }, { requestId, threadId }: { requestId: number; threadId: ThreadId }) => {
       const snapshot = context.threads.get(threadId)?.getSnapshot()
       enqueue({ type: "route", params: { requestId, thread: snapshot?.matches("open") ? snapshot.context : null } })
     }),
-    pass: ({ context }, { threadId, event }: { threadId: ThreadId; event: WaiterResolved }) =>
-      context.threads.get(threadId)?.send(event),
-    askToLeave: ({ context }, { how, threadId }: { how: "draining" | "halting"; threadId?: ThreadId }) => {
-      for (const id of threadId ? [threadId] : [...context.threads.keys()]) {
-        context.threads.get(id)?.send({ type: "leave", how })
-      }
-    },
+    pass: steps(({ context, enqueue }, { threadId, event }: { threadId: ThreadId; event: WaiterResolved }) => {
+      const thread = context.threads.get(threadId)
+      if (thread) enqueue.sendTo(thread, event)
+    }),
+    askToLeave: steps(
+      ({ context, enqueue }, { how, threadId }: { how: "draining" | "halting"; threadId?: ThreadId }) => {
+        const threads = threadId ? [context.threads.get(threadId)] : context.threads.values()
+        for (const thread of threads) if (thread) enqueue.sendTo(thread, { type: "leave", how })
+      },
+    ),
     /** What was sent to a thread on its way out goes to its successor, unless it was closed or could not load. */
-    bury: enqueueActions(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
+    bury: steps(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
       context.threads.delete(threadId)
       for (const submission of unanswered) {
         const { id, op } = submission
         if (reason.type === "failed") enqueue({ type: "refuse", params: { id, error: reason.error } })
-        else if (reason.type === "unloaded" || op.type === "load") enqueue.raise({ type: "submit", threadId, submission })
+        else if (reason.type === "unloaded" || op.type === "load")
+          enqueue.raise({ type: "submit", threadId, submission })
         else if (op.type === "shutdown" || op.type === "interrupt") {
           enqueue({ type: "reply", params: { id, receipt: { turnId: null } } })
         } else enqueue({ type: "refuse", params: { id, error: new ThreadClosed({ threadId }) } })
       }
     }),
-    buryBroken: enqueueActions(({ context, enqueue }, error: unknown) => {
+    buryBroken: steps(({ context, enqueue }, { error }: { error: unknown }) => {
       for (const [threadId, thread] of context.threads) {
         const snapshot = thread.getSnapshot()
         if (snapshot.status !== "error") continue
@@ -85,13 +89,14 @@ export const threadManagerMachine = setup({
   },
 }).createMachine({
   id: "threadManager",
-  description: "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
+  description:
+    "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
   context: ({ input }) => ({ policy: input.policy, threads: new Map(), drainMs: 0 }),
   on: {
     read: { actions: { type: "routeRead", params: ({ event }) => event } },
     resolved: { actions: { type: "pass", params: ({ event }) => event } },
     "xstate.done.actor.thread": { actions: { type: "bury", params: ({ event }) => event.output } },
-    "xstate.error.actor.thread": { actions: { type: "buryBroken", params: ({ event }) => event.error } },
+    "xstate.error.actor.thread": { actions: { type: "buryBroken", params: ({ event }) => ({ error: event.error }) } },
   },
   initial: "running",
   states: {
@@ -100,7 +105,7 @@ export const threadManagerMachine = setup({
         submit: { actions: { type: "deliver", params: ({ event }) => event } },
         close: {
           target: "draining",
-          actions: enqueueActions(({ enqueue, event }) => enqueue.assign({ drainMs: event.drainMs })),
+          actions: assign({ drainMs: ({ event }) => event.drainMs }),
         },
       },
     },

@@ -1,12 +1,12 @@
 // The thread machine's vocabulary: its ports, questions and verbs.
-import { assign, enqueueActions, raise, sendTo, setup } from "xstate"
+import { assign, raise, sendTo, setup } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
 import { activeTurnMachine, type TurnAbort, type TurnExit, type TurnNews } from "./active-turn.ts"
-import { outlet, port } from "./port.ts"
+import { outlet, port, steps } from "./port.ts"
 import { rule, type Ruling } from "./submission-rules.ts"
 import {
   agentStatusAfter,
@@ -97,6 +97,7 @@ export const threadSetup = setup({
       !context.owedEnd &&
       // Closing a thread gives each queued turn its start and its end.
       (ruling(context)?.action === "close" || (context.policy.runsTurns && !context.leaving)),
+    replacementIsDue: ({ context }) => !context.owedEnd && ruling(context)?.action === "start",
     turnCameFromInbox: ({ context }) => cameFromInbox(context),
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
     isLeaving: ({ context }) => context.leaving !== null,
@@ -110,19 +111,19 @@ export const threadSetup = setup({
     showRest: outlet<OfThread & { end: TurnEnd | null }>(),
 
     admit: assign(({ context }, submission: Submission) => ({ inbox: [...context.inbox, submission] })),
-    turnAway: enqueueActions(({ context: { threadId }, enqueue }, { id }: Submission) => {
+    turnAway: steps(({ context: { threadId }, enqueue }, { id }: Submission) => {
       const error = new QueueFull({ threadId, queue: "submissions", limit: MAX_INBOX })
       enqueue({ type: "refuse", params: { id, error } })
     }),
-    replyToHead: enqueueActions(({ context, enqueue }, turnId: TurnId | null) => {
+    replyToHead: steps(({ context, enqueue }, turnId: TurnId | null) => {
       enqueue({ type: "reply", params: { id: head(context).id, receipt: { turnId } } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
-    refuseHead: enqueueActions(({ context, enqueue }, error: unknown) => {
+    refuseHead: steps(({ context, enqueue }, error: unknown) => {
       enqueue({ type: "refuse", params: { id: head(context).id, error } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
-    applyKey: enqueueActions(({ context, enqueue }, use: KeyUse | undefined) => {
+    applyKey: steps(({ context, enqueue }, use: KeyUse | undefined) => {
       const { id, key } = head(context)
       if (!use || !key) return enqueue.assign({ keyChecked: id })
       if (use.fingerprint !== key.fingerprint) enqueue({ type: "refuse", params: { id, error: new KeyConflict(key) } })
@@ -143,12 +144,12 @@ export const threadSetup = setup({
     }),
     fillSlot: raise({ type: "slot.filled" }),
     markRunning: assign({ agentStatus: { type: "running" } }),
-    beginTurn: enqueueActions(({ context: { threadId, log }, enqueue }) => {
+    beginTurn: steps(({ context: { threadId, log }, enqueue }) => {
       if (log === "draft") enqueue.assign({ log: "materialized" })
       enqueue({ type: "showActive", params: { threadId } })
     }),
     /** The slot is cleared first, and only then is anyone told. */
-    endTurn: enqueueActions(({ context, enqueue }, exit: TurnExit) => {
+    endTurn: steps(({ context, enqueue }, exit: TurnExit) => {
       enqueue.assign({ turn: null })
       if (exit.type === "unstarted") {
         enqueue.assign({ agentStatus: { type: "errored", message: messageOf(exit.error) } })
@@ -162,7 +163,7 @@ export const threadSetup = setup({
       }
       enqueue.raise({ type: "slot.cleared", turnId: context.turn?.plan.context.turnId ?? null })
     }),
-    settleOwedEnd: enqueueActions(({ context: { threadId, owedEnd: end }, enqueue }) => {
+    settleOwedEnd: steps(({ context: { threadId, owedEnd: end }, enqueue }) => {
       if (end) enqueue.assign({ owedEnd: null, agentStatus: agentStatusAfter(end, null) })
       enqueue({ type: "showRest", params: { threadId, end } })
     }),
@@ -182,11 +183,11 @@ export const threadSetup = setup({
         [waiter.id]: spawn("waiter", { id: freeWaiterId(waiters), input: { waiter, resolution: null } }),
       },
     })),
-    dropWaiter: enqueueActions(({ context: { waiters }, enqueue }, { waiterId }: WaiterEnded) => {
+    dropWaiter: steps(({ context: { waiters }, enqueue }, { waiterId }: WaiterEnded) => {
       if (waiters[waiterId]) enqueue.stopChild(waiters[waiterId])
       enqueue.assign({ waiters: withoutWaiters(waiters, [waiterId]) })
     }),
-    passResolution: enqueueActions(({ context, enqueue }, event: WaiterResolved) => {
+    passResolution: steps(({ context, enqueue }, event: WaiterResolved) => {
       const to = context.waiters[event.waiterId] ?? (context.turn && "activeTurn")
       if (to) enqueue.sendTo(to, event)
     }),

@@ -1,4 +1,4 @@
-import { and, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
+import { and, or, raise, stateIn, type ActorRefFrom } from "xstate"
 import { turnIdOf } from "../src/protocol/ids.ts"
 import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
 import { rule } from "./submission-rules.ts"
@@ -11,6 +11,11 @@ const ofThread = ({ context }: Has) => ({ threadId: context.threadId })
 const activeTurnId = ({ context }: Has) => context.turn?.plan.context.turnId ?? null
 const errorOf = ({ event }: { event: { error: unknown } }) => event.error
 const failure = ({ event }: { event: { error: unknown } }) => ({ type: "failed" as const, error: event.error })
+
+function refusal({ context }: Has): Error | undefined {
+  const ruling = rule(head(context).op, context)
+  return ruling.action === "refuse" ? ruling.error : undefined
+}
 
 function owedEnd({ context: { threadId, owedEnd: end } }: Has) {
   if (!end) throw new Error("no end is owed")
@@ -73,13 +78,7 @@ const loop = threadSetup.createStateConfig({
         { guard: and(["owesEnd", "headWrites"]), target: "repairing" },
         {
           guard: { type: "headMust", params: "refuse" },
-          actions: {
-            type: "refuseHead",
-            params: ({ context }) => {
-              const ruling = rule(head(context).op, context)
-              return ruling.action === "refuse" && ruling.error
-            },
-          },
+          actions: { type: "refuseHead", params: refusal },
         },
         { guard: { type: "headMust", params: "start" }, target: "starting", actions: "takeFromInbox" },
         { guard: { type: "headMust", params: "steer" }, target: "steering" },
@@ -115,7 +114,11 @@ const loop = threadSetup.createStateConfig({
       entry: "fillSlot",
       on: {
         "turn.started": [
-          { guard: "turnCameFromInbox", target: "ready", actions: ["beginTurn", { type: "replyToHead", params: activeTurnId }] },
+          {
+            guard: "turnCameFromInbox",
+            target: "ready",
+            actions: ["beginTurn", { type: "replyToHead", params: activeTurnId }],
+          },
           { target: "ready", actions: "beginTurn" },
         ],
         "turn.unstarted": [
@@ -148,7 +151,7 @@ const loop = threadSetup.createStateConfig({
           },
           {
             description: "A replacement goes ahead of the queue.",
-            guard: and([not("owesEnd"), { type: "headMust", params: "start" }]),
+            guard: "replacementIsDue",
             target: "starting",
             actions: "takeFromInbox",
           },
@@ -247,7 +250,10 @@ export const threadMachine = threadSetup.createMachine({
       always: [
         { guard: "hasTurn", target: "open.loop.starting" },
         { guard: "owesEnd", target: "recovering" },
-        { target: "open", actions: { type: "showRest", params: ({ context }) => ({ threadId: context.threadId, end: null }) } },
+        {
+          target: "open",
+          actions: { type: "showRest", params: ({ context }) => ({ threadId: context.threadId, end: null }) },
+        },
       ],
     },
     recovering: {

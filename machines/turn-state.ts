@@ -1,4 +1,4 @@
-import { assertEvent, assign, enqueueActions, sendParent, setup, type ActorRefFrom } from "xstate"
+import { assertEvent, assign, sendParent, setup, type ActorRefFrom } from "xstate"
 import { activeFlags } from "../src/history/status.ts"
 import { QueueFull } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId, TurnId, WaiterId } from "../src/protocol/ids.ts"
@@ -6,7 +6,7 @@ import type { JsonObject } from "../src/protocol/json.ts"
 import type { Message } from "../src/protocol/op.ts"
 import type { TurnCounters, TurnProgress } from "../src/protocol/open-turn.ts"
 import type { ActiveFlag } from "../src/protocol/thread.ts"
-import { outlet, port } from "./port.ts"
+import { outlet, port, steps } from "./port.ts"
 import {
   freeWaiterId,
   waiterMachine,
@@ -42,10 +42,10 @@ export interface TurnReport {
 /** What a commit of the task has changed. */
 export type TurnAdvanced = {
   type: "turn.advanced"
-  tookInput?: readonly SubmissionId[]
-  settled?: readonly WaiterId[]
-  granted?: JsonObject
-  counters?: TurnCounters
+  tookInput: readonly SubmissionId[]
+  settled: readonly WaiterId[]
+  permissions: JsonObject[]
+  counters: TurnCounters
 }
 
 type TurnStateEvent = Steer | TurnAdvanced | WaiterOpened | WaiterResolved | WaiterEnded | { type: "report.wanted" }
@@ -69,7 +69,7 @@ export const turnStateMachine = setup({
   guards: { inputIsFull: ({ context }) => context.pendingInput.length >= MAX_PENDING_INPUT },
   actions: {
     showFlags: outlet<{ threadId: ThreadId; flags: ActiveFlag[] }>(),
-    noteWaiters: enqueueActions(({ context, enqueue }) => {
+    noteWaiters: steps(({ context, enqueue }) => {
       const open = waitersOf(context.waiters).filter(({ resolution }) => !resolution)
       const flags = activeFlags(open.map(({ waiter }) => waiter.kind))
       enqueue({ type: "showFlags", params: { threadId: context.threadId, flags } })
@@ -77,17 +77,17 @@ export const turnStateMachine = setup({
     spawnWaiter: assign(({ context: { waiters }, spawn }, input: WaiterContext) => ({
       waiters: { ...waiters, [input.waiter.id]: spawn("waiter", { id: freeWaiterId(waiters), input }) },
     })),
-    passResolution: enqueueActions(({ context, enqueue }, event: WaiterResolved) => {
+    passResolution: steps(({ context, enqueue }, event: WaiterResolved) => {
       const waiter = context.waiters[event.waiterId]
       if (waiter?.getSnapshot().status === "active") enqueue.sendTo(waiter, event)
     }),
-    advance: enqueueActions(({ context, enqueue }, { tookInput = [], settled = [], granted, counters }: TurnAdvanced) => {
+    advance: steps(({ context, enqueue }, { tookInput, settled, permissions, counters }: TurnAdvanced) => {
       for (const id of settled) if (context.waiters[id]) enqueue.stopChild(context.waiters[id])
       enqueue.assign({
         pendingInput: context.pendingInput.filter(({ id }) => !tookInput.includes(id)),
         waiters: withoutWaiters(context.waiters, settled),
-        permissions: granted ? [...context.permissions, granted] : context.permissions,
-        counters: counters ?? context.counters,
+        permissions,
+        counters,
       })
     }),
     keepInput: assign(({ context }, message: Message) => ({ pendingInput: [...context.pendingInput, message] })),

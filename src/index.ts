@@ -1,3 +1,12 @@
+export type * from "./runtime/api.ts"
+export { openRuntime } from "./runtime/open-runtime.ts"
+
+export type { Store } from "./store/contract.ts"
+export { memoryStore } from "./store/memory-store.ts"
+export { rolloutStore } from "./store/rollout-store.ts"
+export { sqliteStore } from "./store/sqlite-store.ts"
+
+export type { Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
 export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
 export { responsesModel, type ResponsesModelOptions } from "./models/responses.ts"
 export { scriptedModel, type Script, type ScriptedModel, type ScriptedModelOptions } from "./models/scripted.ts"
@@ -9,3 +18,63 @@ export { execCommandTool, type ExecCommandOptions } from "./tools/exec/exec-comm
 export { mcpServer } from "./tools/mcp/mcp-server.ts"
 export type { McpServerOptions } from "./tools/mcp/options.ts"
 export { applyPatchTool, type ApplyPatchOptions } from "./tools/patch/apply-patch.ts"
+export type { Tool } from "./tools/handler.ts"
+export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
+export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
+export type { Task, TaskContext } from "./tasks/task.ts"
+
+export {
+  Fenced,
+  HistoryTooLarge,
+  InvalidCursor,
+  InvalidInput,
+  InvalidOutput,
+  InvalidThreadId,
+  KeyConflict,
+  ModelFailed,
+  ModelMissing,
+  ModelStalled,
+  NoActiveTurn,
+  QueueFull,
+  RepeatedCursor,
+  RolloutCorrupt,
+  RuntimeClosed,
+  StepLimitReached,
+  StoreFailed,
+  StoreReadOnly,
+  ThreadArchived,
+  ThreadBusy,
+  ThreadClosed,
+  ThreadEphemeral,
+  ThreadLeased,
+  ThreadNotArchived,
+  ThreadNotFound,
+  ThreadNotMaterialized,
+  TurnNotFound,
+  TurnNotSteerable,
+  WaiterNotFound,
+  WrongHistoryMode,
+  WrongTurn,
+} from "./protocol/errors.ts"
+export type { CallId, SessionId, ThreadId, TurnId, WaiterId } from "./protocol/ids.ts"
+export type { Json, JsonObject } from "./protocol/json.ts"
+export type { IfBusy, Op, Receipt } from "./protocol/op.ts"
+export type { ResponseItem } from "./protocol/response-item.ts"
+export type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings, TurnContext } from "./protocol/settings.ts"
+export type { ThreadEvent } from "./protocol/thread-event.ts"
+export type { ThreadItem, UserInput } from "./protocol/thread-item.ts"
+export type {
+  AgentStatus,
+  HistoryMode,
+  Metadata,
+  Page,
+  Thread,
+  ThreadStatus,
+  ThreadUsage,
+  TokenUsage,
+  Turn,
+  TurnError,
+  TwoWayPage,
+} from "./protocol/thread.ts"
+export type { ReviewTarget } from "./protocol/turn-item.ts"
+export type { Answer, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"

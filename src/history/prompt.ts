@@ -26,14 +26,16 @@ export function stamp<Item extends ResponseItem>(item: Item, turnId: TurnId, new
   return { ...item, ...id, internal_chat_message_metadata_passthrough: metadata }
 }
 
-export const turnOf = (item: ResponseItem): string | undefined => item.internal_chat_message_metadata_passthrough?.turn_id
+export const turnOf = (item: ResponseItem): string | undefined =>
+  item.internal_chat_message_metadata_passthrough?.turn_id
 
 export function message(role: "user" | "developer" | "assistant", content: string | ContentItem[]): Message {
   const type = role === "assistant" ? "output_text" : "input_text"
   return { type: "message", role, content: typeof content === "string" ? [{ type, text: content }] : content }
 }
 
-export const textOf = ({ content }: Message): string => content.map((part) => ("text" in part ? part.text : "")).join("")
+export const textOf = ({ content }: Message): string =>
+  content.map((part) => ("text" in part ? part.text : "")).join("")
 
 const CALLS = new Set(["function_call", "custom_tool_call", "tool_search_call", "local_shell_call"])
 const OUTPUTS = new Set(["function_call_output", "custom_tool_call_output", "tool_search_output"])

@@ -14,7 +14,9 @@ const FLAGS: Record<WaiterKind, ActiveFlag | null> = {
 }
 
 export const activeFlags = (openWaiters: readonly WaiterKind[]): ActiveFlag[] =>
-  (["waitingOnApproval", "waitingOnUserInput"] as const).filter((flag) => openWaiters.some((kind) => FLAGS[kind] === flag))
+  (["waitingOnApproval", "waitingOnUserInput"] as const).filter((flag) =>
+    openWaiters.some((kind) => FLAGS[kind] === flag),
+  )
 
 export interface StatusFacts {
   /** What the journal says. */

@@ -1,7 +1,8 @@
 import { messageOf, ModelFailed } from "../protocol/errors.ts"
 import type { CodexErrorInfo, TurnError } from "../protocol/thread.ts"
 
-const isDisconnection = (info: CodexErrorInfo): boolean => typeof info === "object" && "responseStreamDisconnected" in info
+const isDisconnection = (info: CodexErrorInfo): boolean =>
+  typeof info === "object" && "responseStreamDisconnected" in info
 
 /** Whatever failed a turn, as the JSON that is stored and shown. */
 export function turnErrorOf(error: unknown): TurnError {

@@ -55,8 +55,8 @@ export interface Submission<O extends Op = Op> {
   op: O
   /** An idempotency key, with a digest of the input that it came with. */
   key?: { key: string; fingerprint: string }
-  /** The input's local images as data URLs, by path: they are read once, when the input is accepted. */
-  images?: Record<string, string>
+  /** The local files of the input as data URLs, by path: they are read once, when the input is accepted. */
+  files?: Record<string, string>
 }
 
 export type TurnSubmission = Submission<UserInputOp | TaskOp>

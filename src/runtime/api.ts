@@ -22,9 +22,9 @@ import type {
   Turn,
   TwoWayPage,
 } from "../protocol/thread.ts"
+import type { ReviewTarget } from "../protocol/turn-item.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
-import type { ReviewTarget } from "../tasks/review.ts"
 import type { Task } from "../tasks/task.ts"
 import type { Tool } from "../tools/handler.ts"
 
@@ -114,6 +114,7 @@ export interface StartOptions extends Partial<ThreadSettings>, KeyOptions {
   ephemeral?: boolean
   /** Who started it, as a rollout's header spells it. Default `"mcp"`, which reads as `"appServer"`. */
   source?: SessionSource
+  threadSource?: string
 }
 
 export interface ForkOptions extends Partial<ThreadSettings>, KeyOptions {
@@ -121,6 +122,7 @@ export interface ForkOptions extends Partial<ThreadSettings>, KeyOptions {
   lastTurnId?: string
   /** Default: that of the source. */
   metadata?: Metadata
+  threadSource?: string
 }
 
 export interface ReadOptions {
@@ -200,6 +202,10 @@ export interface ThreadState {
   settings: ThreadSettings
   agentStatus: AgentStatus
   usage: ThreadUsage | null
+  /** The turn in which `usage` was last counted. */
+  usageTurnId: TurnId | null
+  /** Of the last durable event: `events` can go on from here. */
+  cursor: string
 }
 
 /** A handle outlives unloading: its thread is loaded again when needed. `close` ends it. */

@@ -1,0 +1,115 @@
+// The runtime's options, checked and with their defaults.
+import * as z from "zod"
+import type { Model } from "../models/model.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import type { ThreadSettings } from "../protocol/settings.ts"
+import { compactTask } from "../tasks/compact.ts"
+import { regularTask } from "../tasks/regular.ts"
+import { reviewTask } from "../tasks/review.ts"
+import type { SessionTask } from "../tasks/running-turn.ts"
+import { hostTask, type Task } from "../tasks/task.ts"
+import { userShellTask } from "../tasks/user-shell.ts"
+import type { Store } from "../store/contract.ts"
+import type { Tool, ToolHandler, ToolSource } from "../tools/handler.ts"
+import type { RuntimeOptions } from "./api.ts"
+import { Settings, ToolName } from "./shapes.ts"
+
+const BUILT_IN_TASKS = { regular: regularTask, compact: compactTask, review: reviewTask, shell: userShellTask }
+
+const having = <T>(member: string, what: string): z.ZodType<T> =>
+  z.custom<T>((value) => typeof value === "object" && value !== null && member in value, `expected ${what}`)
+const callable = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "function", "expected a function")
+
+const AModel = having<Model>("stream", "a model, such as responsesModel(...)")
+const ATool = z.custom<Tool>(
+  (value) => typeof value === "function" || (typeof value === "object" && value !== null && "open" in value),
+  "expected a tool, such as tool(...)",
+)
+const TaskName = z
+  .string()
+  .refine((name) => !Object.hasOwn(BUILT_IN_TASKS, name), "this name belongs to a built-in task")
+
+const Options = z.strictObject({
+  store: having<Store>("open", "a store, such as sqliteStore(file)"),
+  model: AModel.optional(),
+  models: z.record(z.string(), AModel).default({}),
+  tools: z.record(ToolName, ATool).default({}),
+  tasks: z.record(TaskName, having<Task>("run", "an object with a run function")).default({}),
+  defaults: Settings.default({}),
+  fallbackProvider: z.string().optional(),
+  recovery: z.enum(["interrupt", "continue"]).default("interrupt"),
+  maxRecoveries: z.int().nonnegative().default(3),
+  maxSteps: z.int().positive().default(200),
+  graceMs: z.int().nonnegative().default(1000),
+  idleMs: z
+    .union([z.int().positive(), z.literal(Infinity)], "expected a whole number from 1, or Infinity")
+    .default(60_000),
+  pollMs: z.int().positive().default(200),
+  maxReadBytes: z
+    .int()
+    .positive()
+    .default(256 * 2 ** 20),
+  inspect: z.union([callable<() => void>(), having<object>("next", "a function or an observer")]).optional(),
+  onError: callable<NonNullable<RuntimeOptions["onError"]>>().optional(),
+})
+
+export interface Config
+  extends
+    Pick<RuntimeOptions, "store" | "model" | "inspect">,
+    Required<Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps">>,
+    Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes">> {
+  models: ReadonlyMap<string, Model>
+  tools: ReadonlyMap<string, ToolHandler | ToolSource>
+  tasks: ReadonlyMap<string, SessionTask>
+  defaults: ThreadSettings
+  /** For a failure that no caller is waiting for. It never throws. */
+  report: (error: unknown, threadId: ThreadId | null) => void
+}
+
+export function configOf(given: RuntimeOptions): Config {
+  const { models, tools, tasks, defaults, onError, ...options } = parse(Options, given, "")
+  return {
+    ...options,
+    inspect: given.inspect,
+    fallbackProvider: options.fallbackProvider ?? options.model?.provider ?? "openai",
+    models: new Map(Object.entries(models)),
+    tools: new Map(Object.entries(tools).map(([name, tool]) => [name, typeof tool === "function" ? tool(name) : tool])),
+    tasks: new Map([
+      ...Object.entries(BUILT_IN_TASKS),
+      ...Object.entries(tasks).map(([name, task]) => [name, hostTask(task)] as const),
+    ]),
+    defaults: {
+      model: null,
+      effort: null,
+      summary: null,
+      approvalPolicy: "on-request",
+      instructions: null,
+      developerInstructions: null,
+      cwd: process.cwd(),
+      sandbox: "read-only",
+      mode: "default",
+      modeInstructions: null,
+      tools: null,
+      dynamicTools: [],
+      ...defaults,
+    },
+    report(error, threadId) {
+      try {
+        onError?.(error, threadId)
+      } catch {
+        // A listener that fails must not harm the thread that it was told about.
+      }
+    },
+  }
+}
+
+/** The model that serves a thread's `model` setting, and the name to ask it for. */
+export function modelFor(
+  { model, models }: Config,
+  setting: string | null,
+): { model: Model; name: string } | undefined {
+  const named = setting === null ? undefined : models.get(setting)
+  if (named) return { model: named, name: named.name }
+  return model && { model, name: setting ?? model.name }
+}

@@ -1,0 +1,33 @@
+// What the parts of one runtime share.
+import type { ThreadId } from "../protocol/ids.ts"
+import type { ThreadHandle } from "./api.ts"
+import type { KeepAlive } from "./clock.ts"
+import type { Config } from "./config.ts"
+import type { Hub } from "./hub.ts"
+import type { Session } from "./session.ts"
+import type { Stores } from "./stores.ts"
+import type { Supervisor } from "./supervisor.ts"
+import type { Watch } from "./watch.ts"
+
+export interface Core {
+  readonly config: Config
+  readonly stores: Stores
+  readonly supervisor: Supervisor
+  readonly sessions: Map<ThreadId, Session>
+  readonly watch: Watch
+  readonly hub: Hub
+  readonly keepAlive: KeepAlive
+  /** The handle that each thread has until it is closed. One that nobody holds is forgotten. */
+  readonly handles: Map<ThreadId, WeakRef<ThreadHandle>>
+  isClosing(): boolean
+  /** Throws `RuntimeClosed` once `close` has been called. */
+  assertOpen(): void
+  /** Throws it only once the turns have drained: until then they can be followed and answered. */
+  assertReadable(): void
+}
+
+export function sessionOf({ sessions }: Core, threadId: ThreadId): Session {
+  const session = sessions.get(threadId)
+  if (!session) throw new Error(`thread ${threadId} is not loaded`)
+  return session
+}

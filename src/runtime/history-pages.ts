@@ -1,0 +1,81 @@
+// Pages of turns and items. A page that fails, or does not advance, fails the whole read.
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { Replay } from "../history/replay.ts"
+import { liveTurnId } from "../history/status.ts"
+import { RepeatedCursor } from "../protocol/errors.ts"
+import type { ThreadId, TurnId } from "../protocol/ids.ts"
+import type { ThreadItem } from "../protocol/thread-item.ts"
+import type { ItemsView, Page, Turn, TwoWayPage } from "../protocol/thread.ts"
+import type { PageQuery, StoredItemsView, ThreadStore } from "../store/contract.ts"
+import type { Core } from "./core.ts"
+import { statusFacts } from "./status.ts"
+import { run } from "./stores.ts"
+
+const LIMIT = 100
+
+async function* pages<T>(threadId: ThreadId, fetch: (query: PageQuery) => Promise<Page<T>>): AsyncGenerator<T[]> {
+  let cursor: string | undefined
+  do {
+    const { data, nextCursor } = await fetch({ cursor, limit: LIMIT, direction: "asc" })
+    if (nextCursor === cursor) throw new RepeatedCursor({ threadId })
+    yield data
+    cursor = nextCursor ?? undefined
+  } while (cursor !== undefined)
+}
+
+export async function itemsOfTurn(store: ThreadStore, threadId: ThreadId, turnId: TurnId): Promise<ThreadItem[]> {
+  const items: ThreadItem[] = []
+  for await (const page of pages(threadId, (query) => run(store.items(threadId, { ...query, turnId })))) {
+    for (const { item } of page) items.push(item)
+  }
+  return items
+}
+
+/** An open turn that nobody is running or will run reads as interrupted. Nothing is written. */
+async function withoutStale(core: Core, threadId: ThreadId, turns: Turn[], view: StoredItemsView): Promise<Turn[]> {
+  if (!turns.some(({ status }) => status === "inProgress")) return turns
+  const live = liveTurnId(await statusFacts(core, threadId))
+  const settled: Turn[] = []
+  for (const turn of turns) {
+    const isStale = turn.status === "inProgress" && turn.id !== live
+    // It may have ended between the two looks at the store.
+    const now = isStale ? await run(core.stores.main.turn(threadId, turn.id, view)) : undefined
+    const hasEnded = now && now.status !== "inProgress" && now.startedAt === turn.startedAt && turn.startedAt !== null
+    settled.push(hasEnded ? now : isStale ? { ...turn, status: "interrupted" } : turn)
+  }
+  return settled
+}
+
+export async function turnsPage(
+  core: Core,
+  threadId: ThreadId,
+  query: PageQuery,
+  view: ItemsView,
+): Promise<TwoWayPage<Turn>> {
+  const store = core.stores.main
+  const itemsView = view === "full" ? "notLoaded" : view
+  const page = await run(store.turns(threadId, { ...query, itemsView }))
+  const turns = await withoutStale(core, threadId, page.data, itemsView)
+  if (view !== "full") return { ...page, data: turns }
+  const data: Turn[] = []
+  for (const turn of turns)
+    data.push({ ...turn, items: await itemsOfTurn(store, threadId, turn.id), itemsView: "full" })
+  return { ...page, data }
+}
+
+export const allTurns = (core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> =>
+  pages(threadId, (query) => turnsPage(core, threadId, query, "full"))
+
+/** The projection does not hold the calls that legacy history drops, so the log is replayed for them. */
+export async function* recoveredTurns(core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> {
+  const store = core.stores.main
+  const replay = new Replay((await run(store.journal(threadId))).header, { recoverToolCalls: true })
+  const before = liveTurnId(await statusFacts(core, threadId))
+  await run(Stream.runForEach(store.records(threadId, "asc"), (record) => Effect.sync(() => replay.add(record))))
+  const live = [before, liveTurnId(await statusFacts(core, threadId))]
+  const turns = replay.turns().map((turn): Turn => {
+    return turn.status === "inProgress" && !live.includes(turn.id) ? { ...turn, status: "interrupted" } : turn
+  })
+  for (let start = 0; start < turns.length; start += LIMIT) yield turns.slice(start, start + LIMIT)
+}

@@ -1,0 +1,66 @@
+// Resuming, naming, archiving and deleting threads.
+import * as z from "zod"
+import {
+  ModelMissing,
+  ThreadArchived,
+  ThreadEphemeral,
+  ThreadLeased,
+  ThreadNotMaterialized,
+} from "../protocol/errors.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import { hasUnfinishedWork } from "../tasks/journal.ts"
+import type { Core } from "./core.ts"
+import { run } from "./stores.ts"
+
+const Name = z.string().trim().min(1, "must not be empty").max(1024).nullable()
+
+/** A thread that another runtime is running still has a handle: what it refuses is a send. */
+export async function resume({ config, stores, supervisor }: Core, threadId: ThreadId): Promise<void> {
+  const found = config.model
+    ? supervisor.submit(threadId, { type: "load" })
+    : run(stores.of(threadId).activity(threadId))
+  await found.catch((error: unknown) => {
+    if (!(error instanceof ThreadLeased)) throw error
+  })
+}
+
+function refuseEphemeral({ stores }: Core, threadId: ThreadId): void {
+  if (stores.isEphemeral(threadId)) throw new ThreadEphemeral({ threadId })
+}
+
+export async function rename(core: Core, threadId: ThreadId, name: string | null): Promise<void> {
+  refuseEphemeral(core, threadId)
+  await run(core.stores.main.rename(threadId, parse(Name, name, "name")))
+}
+
+/** Ends the thread's turns, waiters and sub-agents. One with none of them need not be loaded for that. */
+async function closeFirst({ stores, supervisor }: Core, threadId: ThreadId): Promise<void> {
+  const store = stores.of(threadId)
+  const hasWork = await run(store.journal(threadId)).then(
+    ({ entries }) => hasUnfinishedWork(new Map(Object.entries(entries))),
+    // A thread that cannot be read can still be put away.
+    () => false,
+  )
+  if (!hasWork && !supervisor.thread(threadId)) return
+  await supervisor.submit(threadId, { type: "shutdown" }).catch((error: unknown) => {
+    if (!(error instanceof ThreadArchived || error instanceof ModelMissing)) throw error
+  })
+}
+
+export async function archive(core: Core, threadId: ThreadId): Promise<void> {
+  refuseEphemeral(core, threadId)
+  const { sessions, stores } = core
+  if (sessions.get(threadId)?.liveThread?.materialized === false) throw new ThreadNotMaterialized({ threadId })
+  await closeFirst(core, threadId)
+  await run(stores.main.archive(threadId))
+  core.handles.delete(threadId)
+}
+
+export async function remove(core: Core, threadId: ThreadId): Promise<void> {
+  const wasEphemeral = core.stores.isEphemeral(threadId)
+  await closeFirst(core, threadId)
+  if (!wasEphemeral) await run(core.stores.main.delete(threadId))
+  core.handles.delete(threadId)
+  core.hub.nudge(threadId)
+}

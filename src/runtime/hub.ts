@@ -1,0 +1,112 @@
+// Hands events to the mailboxes of subscribers. It calls no subscriber's code, so none can hold up or harm a thread.
+import { sequenceOf } from "../protocol/cursor.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import type { DurableEvent, LiveEvent, LiveEventBody } from "../protocol/thread-event.ts"
+import { Mailbox, type Mail } from "./mailbox.ts"
+
+type Delta = Extract<LiveEvent, { type: "item.delta" }>
+
+/** Characters of one item in progress that are kept for those who join late. */
+const MAX_PARTIAL = 2 ** 20
+
+interface Loaded {
+  /** Of the last durable event that was posted. */
+  sequence: number
+  /** The text so far of each item in progress. */
+  partial: Delta[]
+}
+
+export class Hub {
+  /** Under null, those who follow every thread. */
+  readonly #mailboxes = new Map<ThreadId | null, Set<Mailbox>>()
+  readonly #loaded = new Map<ThreadId, Loaded>()
+
+  subscribe(threadId: ThreadId | null): Mailbox {
+    const mailbox = new Mailbox()
+    this.#mailboxes.set(threadId, (this.#mailboxes.get(threadId) ?? new Set()).add(mailbox))
+    const loaded = threadId && this.#loaded.get(threadId)
+    if (loaded) for (const event of loaded.partial) mailbox.post({ threadId, after: loaded.sequence, event })
+    return mailbox
+  }
+
+  unsubscribe(threadId: ThreadId | null, mailbox: Mailbox): void {
+    const mailboxes = this.#mailboxes.get(threadId)
+    mailboxes?.delete(mailbox)
+    if (mailboxes?.size === 0) this.#mailboxes.delete(threadId)
+  }
+
+  /** The sequence that subscribers have been told up to, if the thread is loaded. */
+  sequence(threadId: ThreadId): number | undefined {
+    return this.#loaded.get(threadId)?.sequence
+  }
+
+  load(threadId: ThreadId, sequence: number): void {
+    this.#loaded.set(threadId, { sequence, partial: [] })
+    this.nudge(threadId)
+  }
+
+  unload(threadId: ThreadId): void {
+    this.#loaded.delete(threadId)
+    this.nudge(threadId)
+  }
+
+  /** Events that are stored. */
+  publish(events: readonly DurableEvent[]): void {
+    for (const event of events) {
+      const { threadId } = event
+      const after = sequenceOf(threadId, event.cursor) - 1
+      const loaded = this.#loaded.get(threadId)
+      if (loaded) {
+        if (after < loaded.sequence) continue
+        this.reach(threadId, after)
+        loaded.sequence = after + 1
+        if (event.type === "turn.completed") loaded.partial = []
+        if (event.type === "item.completed")
+          loaded.partial = loaded.partial.filter(({ itemId }) => itemId !== event.item.id)
+      }
+      this.#post({ threadId, after, event })
+    }
+  }
+
+  /** The events of a loaded thread are stored up to here, whoever stored them. */
+  reach(threadId: ThreadId, through: number): void {
+    const loaded = this.#loaded.get(threadId)
+    if (!loaded || loaded.sequence >= through) return
+    this.#post({ threadId, after: loaded.sequence, through })
+    loaded.sequence = through
+  }
+
+  show(threadId: ThreadId, body: LiveEventBody): void {
+    const event: LiveEvent = { ...body, threadId }
+    const loaded = this.#loaded.get(threadId)
+    if (loaded && event.type === "item.delta") grow(loaded.partial, event)
+    this.#post({ threadId, after: loaded?.sequence ?? 0, event })
+  }
+
+  /** Has the thread's subscribers look at the store again. */
+  nudge(threadId: ThreadId): void {
+    for (const mailbox of this.#mailboxes.get(threadId) ?? []) mailbox.nudge(true)
+  }
+
+  nudgeAll(isStale: boolean): void {
+    for (const mailboxes of this.#mailboxes.values()) for (const mailbox of mailboxes) mailbox.nudge(isStale)
+  }
+
+  close(error: Error): void {
+    for (const mailboxes of this.#mailboxes.values()) for (const mailbox of mailboxes) mailbox.close({ error })
+  }
+
+  #post(mail: Mail): void {
+    for (const mailbox of this.#mailboxes.get(mail.threadId) ?? []) mailbox.post(mail)
+    for (const mailbox of this.#mailboxes.get(null) ?? []) mailbox.post(mail)
+  }
+}
+
+function grow(partial: Delta[], next: Delta): void {
+  const at = partial.findLastIndex(
+    ({ itemId, kind, index }) => itemId === next.itemId && kind === next.kind && index === next.index,
+  )
+  const soFar = partial[at]
+  if (!soFar) partial.push(next)
+  else if (soFar.delta.length < MAX_PARTIAL) partial[at] = { ...soFar, delta: soFar.delta + next.delta }
+}

@@ -1,0 +1,117 @@
+// Starting and forking threads.
+import * as z from "zod"
+import manifest from "../../package.json" with { type: "json" }
+import { KeyConflict, ThreadEphemeral, ThreadNotMaterialized } from "../protocol/errors.ts"
+import { newThreadId, sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import type { SessionMeta } from "../protocol/rollout.ts"
+import type { ThreadSettings } from "../protocol/settings.ts"
+import type { HistoryMode } from "../protocol/thread.ts"
+import type { Created, KeyUse } from "../store/contract.ts"
+import { unloggedSettings } from "../tasks/journal.ts"
+import { checkToolNames, fingerprintOf } from "./admission.ts"
+import type { ForkOptions, StartOptions } from "./api.ts"
+import { modelFor } from "./config.ts"
+import type { Core } from "./core.ts"
+import { AnyObject, definedOf, Label, Metadata, settingFields } from "./shapes.ts"
+import { run } from "./stores.ts"
+
+const common = { ...settingFields, key: Label, metadata: Metadata, threadSource: Label }
+const Start = z
+  .strictObject({
+    ...common,
+    historyMode: z.enum(["legacy", "paginated"]),
+    ephemeral: z.boolean(),
+    source: z.union([Label, AnyObject]),
+  })
+  .partial()
+const Fork = z.strictObject({ ...common, lastTurnId: Label }).partial()
+
+export function newHeader(
+  { config }: Core,
+  id: ThreadId,
+  settings: ThreadSettings,
+  historyMode: HistoryMode,
+): SessionMeta {
+  return {
+    id,
+    session_id: sessionIdOfRoot(id),
+    timestamp: new Date().toISOString(),
+    cwd: settings.cwd,
+    originator: "threadloom",
+    cli_version: manifest.version,
+    source: "mcp",
+    model_provider: modelFor(config, settings.model)?.model.provider ?? config.fallbackProvider,
+    ...(settings.instructions === null ? {} : { base_instructions: { text: settings.instructions } }),
+    history_mode: historyMode,
+  }
+}
+
+/** Loads a thread that has just been made, and says that it is there. */
+export async function announce({ watch, supervisor, hub }: Core, threadId: ThreadId): Promise<void> {
+  watch.add(threadId, "resting")
+  await supervisor.submit(threadId, { type: "load" })
+  hub.show(threadId, { type: "thread.started", turnId: null })
+}
+
+export async function startThread(core: Core, options: StartOptions): Promise<ThreadId> {
+  const { key, ...given } = definedOf(parse(Start, options, ""))
+  const { metadata = {}, historyMode = "paginated", ephemeral, source, threadSource, ...chosen } = given
+  checkToolNames(core.config, chosen)
+  const id = newThreadId()
+  const settings = { ...core.config.defaults, ...chosen }
+  const header = {
+    ...newHeader(core, id, settings, historyMode),
+    ...definedOf({ source, thread_source: threadSource }),
+  }
+  const use = keyUseOf(key, ["start", given], id)
+  const store = ephemeral ? await core.stores.addEphemeral(id) : core.stores.main
+  const created = await run(
+    store.create({ header, metadata, entries: unloggedSettings.set(settings).entries!, key: use }),
+  )
+  if ("earlier" in created) core.stores.forgetEphemeral(id)
+  return settle(core, id, created, use)
+}
+
+export async function forkThread(core: Core, sourceId: ThreadId, options: ForkOptions): Promise<ThreadId> {
+  const { key, ...given } = definedOf(parse(Fork, options, ""))
+  const { metadata, lastTurnId, threadSource, ...chosen } = given
+  checkToolNames(core.config, chosen)
+  const store = core.stores.main
+  const id = newThreadId()
+  const use = keyUseOf(key, ["fork", sourceId, given], id)
+  // The first result stands even if the source has since been deleted.
+  const earlier = key === undefined ? undefined : await run(store.key(null, key))
+  if (earlier) return settle(core, id, { earlier }, use)
+
+  if (core.stores.isEphemeral(sourceId)) throw new ThreadEphemeral({ threadId: sourceId })
+  await core.sessions.get(sourceId)?.flushed()
+  const source = await run(store.journal(sourceId))
+  if (!source.materialized) throw new ThreadNotMaterialized({ threadId: sourceId })
+  const { cwd, base_instructions, dynamic_tools, history_mode = "legacy" } = source.header
+  const header: SessionMeta = {
+    ...newHeader(core, id, { ...core.config.defaults, instructions: null, cwd, ...chosen }, history_mode),
+    forked_from_id: sourceId,
+    ...definedOf({
+      base_instructions,
+      dynamic_tools,
+      thread_source: threadSource,
+      source: source.header.parent_thread_id ? undefined : source.header.source,
+    }),
+  }
+  const entries = unloggedSettings.set({
+    ...unloggedSettings.get(new Map(Object.entries(source.entries))),
+    ...chosen,
+  }).entries!
+  const draft = { header, metadata: metadata ?? source.metadata, entries, key: use }
+  return settle(core, id, await run(store.fork(sourceId, draft, lastTurnId as TurnId | undefined)), use)
+}
+
+const keyUseOf = (key: string | undefined, input: unknown, result: ThreadId): KeyUse | undefined =>
+  key === undefined ? undefined : { key, fingerprint: fingerprintOf(input), result }
+
+async function settle(core: Core, id: ThreadId, created: Created, use: KeyUse | undefined): Promise<ThreadId> {
+  if ("lease" in created) return announce(core, id).then(() => id)
+  if (created.earlier.fingerprint !== use?.fingerprint) throw new KeyConflict({ key: created.earlier.key })
+  return created.earlier.result as ThreadId
+}

@@ -1,0 +1,130 @@
+// Puts a runtime together.
+import { setImmediate } from "node:timers/promises"
+import * as z from "zod"
+import { RuntimeClosed } from "../protocol/errors.ts"
+import { parseThreadId, type TurnId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import { answer, listWaiters } from "./answers.ts"
+import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.ts"
+import { KeepAlive } from "./clock.ts"
+import { configOf } from "./config.ts"
+import type { Core } from "./core.ts"
+import { followAll, subscription, threadEvents } from "./follow.ts"
+import { archive, remove, rename, resume } from "./housekeeping.ts"
+import { Hub } from "./hub.ts"
+import { forkThread, startThread } from "./new-thread.ts"
+import { Patrol } from "./patrol.ts"
+import * as reads from "./reads.ts"
+import { Label } from "./shapes.ts"
+import { sse } from "./sse.ts"
+import { run, Stores } from "./stores.ts"
+import { Supervisor } from "./supervisor.ts"
+import { handleOf } from "./thread-handle.ts"
+import { turnHandle } from "./turn-handle.ts"
+import { Watch } from "./watch.ts"
+import { wire } from "./wiring.ts"
+
+const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
+
+export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const config = configOf(options)
+  const stores = await Stores.open(config.store)
+  const hub = new Hub()
+  const keepAlive = new KeepAlive()
+  let closing: Promise<void> | undefined
+  let isDrained = false
+
+  const core: Core = {
+    config,
+    stores,
+    hub,
+    keepAlive,
+    supervisor: new Supervisor(keepAlive),
+    watch: new Watch((threadId, status) => hub.show(threadId, { type: "status.changed", turnId: null, status })),
+    sessions: new Map(),
+    handles: new Map(),
+    isClosing: () => closing !== undefined,
+    assertOpen() {
+      if (closing) throw new RuntimeClosed()
+    },
+    assertReadable() {
+      if (isDrained) throw new RuntimeClosed()
+    },
+  }
+  core.supervisor.start(wire(core), config)
+  const patrol = new Patrol(core)
+  await patrol.start()
+
+  async function shutDown(drainMs: number): Promise<void> {
+    try {
+      await core.supervisor.close(drainMs)
+      await patrol.stop()
+      // Subscribers read the last ends, and what they were behind by, before the store goes.
+      await setImmediate()
+    } finally {
+      isDrained = true
+      hub.close(new RuntimeClosed())
+      keepAlive.close()
+      await stores.close()
+    }
+  }
+  const close: Runtime["close"] = async (options = {}) => {
+    const { drainMs } = parse(Close, options, "")
+    return (closing ??= shutDown(drainMs))
+  }
+  return { ...operations(core), close, [Symbol.asyncDispose]: () => close() }
+}
+
+function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDispose> {
+  const guarded =
+    (check: () => void) =>
+    <Args extends unknown[], Result>(work: (...args: Args) => Promise<Result>) =>
+    async (...args: Args): Promise<Result> => {
+      check()
+      return work(...args)
+    }
+  const writing = guarded(() => core.assertOpen())
+  const reading = guarded(() => core.assertReadable())
+
+  return {
+    start: writing(async (options = {}) => handleOf(core, await startThread(core, options))),
+    fork: writing(async (id, options = {}) => handleOf(core, await forkThread(core, parseThreadId(id), options))),
+    resume: writing(async (id) => {
+      const threadId = parseThreadId(id)
+      await resume(core, threadId)
+      return handleOf(core, threadId)
+    }),
+    turn: (id, turnId) => turnHandle(core, parseThreadId(id), parse(Label, turnId, "turnId") as TurnId),
+
+    read: reading((id, options = {}) => reads.read(core, parseThreadId(id), options)),
+    async *history(id, options = {}) {
+      core.assertReadable()
+      yield* reads.history(core, parseThreadId(id), options)
+    },
+    turns: reading((id, options = {}) => reads.turns(core, parseThreadId(id), options)),
+    items: reading((id, options = {}) => reads.items(core, parseThreadId(id), options)),
+    list: reading((options = {}) => reads.list(core, options)),
+    search: reading((text, options = {}) => reads.search(core, text, options)),
+    loaded: reading(() => Promise.resolve([...core.sessions.keys()])),
+
+    events(...args: [string, EventsOptions?] | [WaitOptions?]) {
+      core.assertReadable()
+      const [first, options = {}] = args
+      if (typeof first === "object" || args.length === 0) {
+        return subscription(core, null, (first as WaitOptions | undefined)?.signal, (mailbox) =>
+          followAll(core, mailbox),
+        )
+      }
+      return threadEvents(core, parseThreadId(first), options)
+    },
+    sse: reading((id, request) => sse(core, parseThreadId(id), request ?? {})),
+
+    waiters: reading((options = {}) => listWaiters(core, options)),
+    answer: reading((waiterId, given, options = {}) => answer(core, waiterId, given, options)),
+
+    rename: writing((id, name) => rename(core, parseThreadId(id), name)),
+    archive: writing((id) => archive(core, parseThreadId(id))),
+    unarchive: writing((id) => run(core.stores.main.unarchive(parseThreadId(id)))),
+    delete: writing((id) => remove(core, parseThreadId(id))),
+  }
+}

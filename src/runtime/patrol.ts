@@ -1,0 +1,119 @@
+// Looks at the store at intervals for what no event announces: answers and events from other processes, deadlines of
+// unloaded threads, and turns whose owner has died. Each round starts from what is stored, so a missed one loses nothing.
+import { ThreadLeased } from "../protocol/errors.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import { callsOf, openTurn, queuedTurns } from "../tasks/journal.ts"
+import { answerIfAtRest } from "./agents.ts"
+import { clock } from "./clock.ts"
+import type { Core } from "./core.ts"
+import { run } from "./stores.ts"
+
+const PAGE = 100
+/** Rounds for which a thread that could not be taken up is left alone. */
+const REST_ROUNDS = 10
+
+/** Loads a thread that has work to do, if nobody holds it and this runtime has what the work needs. */
+export async function takeUp(core: Core, threadId: ThreadId): Promise<boolean> {
+  const { config, stores, supervisor } = core
+  if (!config.model || core.isClosing()) return false
+  const store = stores.of(threadId)
+  if ((await run(store.activity(threadId))).holder === "other") return false
+  const entries = new Map(Object.entries((await run(store.journal(threadId))).entries))
+  const hasTools = callsOf(entries).every(({ tool }) => tool === null || config.tools.has(tool))
+  const next = openTurn.get(entries) ? [] : queuedTurns.all(entries)
+  if (!hasTools || !next.every(({ op }) => op.type !== "task" || config.tasks.has(op.name))) return false
+  return supervisor.submit(threadId, { type: "load" }).then(
+    () => true,
+    (error: unknown) => {
+      if (error instanceof ThreadLeased) return false
+      throw error
+    },
+  )
+}
+
+export class Patrol {
+  readonly #core: Core
+  /** By thread, the round from which it is tried again. */
+  readonly #resting = new Map<ThreadId, number>()
+  #rounds = 0
+  #revision: number | undefined
+  #timer: ReturnType<typeof clock.setTimeout> | undefined
+  #round: Promise<void> = Promise.resolve()
+  #isStopped = false
+
+  constructor(core: Core) {
+    this.#core = core
+  }
+
+  /** Resolves after the first round. */
+  start(): Promise<void> {
+    const { config } = this.#core
+    this.#round = this.#look()
+      .catch((error: unknown) => config.report(error, null))
+      .then(() => {
+        if (!this.#isStopped) this.#timer = clock.setTimeout(() => void this.start(), config.pollMs)
+      })
+    return this.#round
+  }
+
+  stop(): Promise<void> {
+    this.#isStopped = true
+    if (this.#timer) clock.clearTimeout(this.#timer)
+    return this.#round
+  }
+
+  async #look(): Promise<void> {
+    const { stores, hub, config } = this.#core
+    this.#rounds++
+    for (const [threadId, until] of this.#resting) if (until <= this.#rounds) this.#resting.delete(threadId)
+
+    const revision = await run(stores.main.revision)
+    hub.nudgeAll(revision !== this.#revision)
+    this.#revision = revision
+    if (!config.model) return
+    await this.#visitDue()
+    await this.#visitParents()
+  }
+
+  async #visitDue(): Promise<void> {
+    const { stores, config } = this.#core
+    const query = { nowMs: Date.now(), cutOffTurns: config.recovery === "continue", limit: PAGE }
+    let due: ThreadId[] = []
+    do {
+      due = await run(stores.main.due({ ...query, afterId: due.at(-1) }))
+      await Promise.all(due.filter((threadId) => !this.#resting.has(threadId)).map((threadId) => this.#visit(threadId)))
+    } while (due.length === PAGE)
+  }
+
+  async #visit(threadId: ThreadId): Promise<void> {
+    const core = this.#core
+    try {
+      if (core.supervisor.thread(threadId) ? await this.#passAnswers(threadId) : await takeUp(core, threadId)) return
+    } catch (error) {
+      core.config.report(error, threadId)
+    }
+    this.#resting.set(threadId, this.#rounds + REST_ROUNDS)
+  }
+
+  async #passAnswers(threadId: ThreadId): Promise<true> {
+    const { stores, supervisor, hub, sessions } = this.#core
+    const { waiters } = await run(stores.main.journal(threadId))
+    const { holder, lastSequence } = await run(stores.main.activity(threadId))
+    if (holder !== "self" && supervisor.context(threadId)) supervisor.thread(threadId)?.send({ type: "fenced" })
+    // What this runtime has stored itself is told by whoever stored it.
+    await sessions.get(threadId)?.flushed()
+    if (sessions.get(threadId)?.untold.length === 0) hub.reach(threadId, lastSequence)
+    for (const { waiter, resolution } of waiters) if (resolution) supervisor.resolved(waiter, resolution)
+    return true
+  }
+
+  /** A sub-agent can come to rest by dying with its process. */
+  async #visitParents(): Promise<void> {
+    let cursor: string | undefined
+    do {
+      const page = await run(this.#core.stores.main.waiters({ kind: "agents", cursor, limit: PAGE }))
+      for (const waiter of page.data) await answerIfAtRest(this.#core, waiter)
+      cursor = page.nextCursor ?? undefined
+    } while (cursor)
+  }
+}

@@ -1,0 +1,153 @@
+// Reading threads. A read loads no thread and appends nothing.
+import { resolve } from "node:path"
+import * as z from "zod"
+import { startProjection } from "../history/projection.ts"
+import { threadStatus } from "../history/status.ts"
+import { HistoryTooLarge, ThreadEphemeral, ThreadNotFound, ThreadNotMaterialized } from "../protocol/errors.ts"
+import { parseThreadId, sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import type { Thread, Turn, TwoWayPage } from "../protocol/thread.ts"
+import type { ListQuery, StoredThread, TurnItemEntry } from "../store/contract.ts"
+import { parentTurn } from "../tasks/journal.ts"
+import type { ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
+import type { Core } from "./core.ts"
+import { allTurns, recoveredTurns, turnsPage } from "./history-pages.ts"
+import { Direction, Label, Metadata, pageFields } from "./shapes.ts"
+import { statusFacts } from "./status.ts"
+import { run } from "./stores.ts"
+
+const Read = z.strictObject({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() })
+const paged = { ...pageFields, sortDirection: Direction }
+const Turns = z.strictObject({ ...paged, itemsView: z.enum(["notLoaded", "summary", "full"]).nullish() })
+const Items = z.strictObject({ ...paged, turnId: z.string().nullish() })
+const Names = z.array(z.string()).max(1000).optional()
+const Needle = z.string().max(4096)
+const List = z.strictObject({
+  ...paged,
+  sortKey: z.enum(["createdAt", "updatedAt", "recencyAt"]).default("createdAt"),
+  archived: z.boolean().default(false),
+  metadata: Metadata.optional(),
+  cwds: Names,
+  modelProviders: Names,
+  sourceKinds: Names,
+  parentThreadId: Label.optional(),
+  title: Needle.optional(),
+})
+
+/** Only a true "not found" of this very thread lets a read try another source. */
+const isMissing = (error: unknown, threadId: ThreadId): boolean =>
+  error instanceof ThreadNotFound && error.threadId === threadId
+
+/** The stored summary if there is one, else what a thread without a log can say of itself. */
+async function summaryOf({ stores, sessions }: Core, threadId: ThreadId): Promise<StoredThread> {
+  const store = stores.of(threadId)
+  try {
+    return await run(store.thread(threadId))
+  } catch (error) {
+    if (!isMissing(error, threadId)) throw error
+    const session = sessions.get(threadId)
+    const { header, metadata } = session ?? (await run(store.journal(threadId)))
+    const { summary } = startProjection(header)
+    return { ...summary, recencyAt: summary.createdAt, path: session?.lease.path ?? null, archived: false, metadata }
+  }
+}
+
+/** Lays the loaded thread, if there is one, over a summary, and resolves its status. */
+async function viewOf(core: Core, stored: StoredThread, threadId: ThreadId = stored.id): Promise<Thread> {
+  const { config, supervisor, sessions, stores } = core
+  const session = (await supervisor.route(threadId)) ? sessions.get(threadId) : undefined
+  // A thread that was deleted after it was listed is at least not running.
+  const facts = await statusFacts(core, threadId).catch((error: unknown) => {
+    if (!isMissing(error, threadId)) throw error
+  })
+  return {
+    ...stored,
+    modelProvider: stored.modelProvider || config.fallbackProvider,
+    cwd: resolve(config.defaults.cwd, stored.cwd),
+    path: stored.path ?? session?.lease.path ?? null,
+    sessionId: session?.header.session_id ?? sessionIdOfRoot(stored.id),
+    ephemeral: stores.isEphemeral(threadId),
+    canAcceptDirectInput: session ? true : null,
+    status: facts ? threadStatus(facts) : { type: "notLoaded" },
+    turns: [],
+  }
+}
+
+/** Waits for what a loaded thread is storing, and explains why a thread that exists has no history. */
+async function withHistory<T>({ stores, sessions }: Core, threadId: ThreadId, read: () => Promise<T>): Promise<T> {
+  if (stores.isEphemeral(threadId)) throw new ThreadEphemeral({ threadId })
+  await sessions.get(threadId)?.flushed()
+  try {
+    return await read()
+  } catch (error) {
+    if (!isMissing(error, threadId)) throw error
+    await run(stores.main.activity(threadId))
+    throw new ThreadNotMaterialized({ threadId })
+  }
+}
+
+export async function* history(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> {
+  const { recoverToolCalls } = parse(Read, options, "")
+  const { historyMode } = await withHistory(core, threadId, () => run(core.stores.main.thread(threadId)))
+  yield* recoverToolCalls && historyMode === "legacy" ? recoveredTurns(core, threadId) : allTurns(core, threadId)
+}
+
+export async function read(core: Core, threadId: ThreadId, options: ReadOptions): Promise<Thread> {
+  const { includeTurns } = parse(Read, options, "")
+  if (includeTurns) await core.sessions.get(threadId)?.flushed()
+  const stored = await summaryOf(core, threadId)
+  const turns = includeTurns ? await collect(core, threadId, options) : []
+  const thread = { ...(await viewOf(core, stored, threadId)), turns }
+  if (!stored.parentThreadId) return thread
+  const { entries } = await run(core.stores.of(threadId).journal(threadId))
+  const parentTurnId = parentTurn.get(new Map(Object.entries(entries)))
+  return parentTurnId ? { ...thread, parentTurnId } : thread
+}
+
+async function collect(core: Core, threadId: ThreadId, options: ReadOptions): Promise<Turn[]> {
+  const limitBytes = core.config.maxReadBytes
+  const turns: Turn[] = []
+  let bytes = 0
+  for await (const page of history(core, threadId, options)) {
+    for (const turn of page) {
+      for (const item of turn.items) bytes += Buffer.byteLength(JSON.stringify(item))
+      if (bytes > limitBytes) throw new HistoryTooLarge({ threadId, limitBytes })
+      turns.push(turn)
+    }
+  }
+  return turns
+}
+
+export function turns(core: Core, threadId: ThreadId, options: TurnsOptions): Promise<TwoWayPage<Turn>> {
+  const { sortDirection, itemsView, ...page } = parse(Turns, options, "")
+  const query = { ...page, direction: sortDirection ?? "desc" }
+  return withHistory(core, threadId, () => turnsPage(core, threadId, query, itemsView ?? "summary"))
+}
+
+export function items(core: Core, threadId: ThreadId, options: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>> {
+  const { sortDirection, turnId, ...page } = parse(Items, options, "")
+  const query = { ...page, direction: sortDirection ?? "asc", turnId: (turnId ?? undefined) as TurnId | undefined }
+  return withHistory(core, threadId, () => run(core.stores.main.items(threadId, query)))
+}
+
+function listQuery(options: ListOptions): ListQuery {
+  const { sortDirection, parentThreadId, ...query } = parse(List, options, "")
+  const parent = parentThreadId === undefined ? undefined : parseThreadId(parentThreadId)
+  return { ...query, direction: sortDirection ?? "desc", parentThreadId: parent }
+}
+
+export async function list(core: Core, options: ListOptions): Promise<TwoWayPage<Thread>> {
+  const page = await run(core.stores.main.list(listQuery(options)))
+  return { ...page, data: await Promise.all(page.data.map((stored) => viewOf(core, stored))) }
+}
+
+export async function search(
+  core: Core,
+  text: string,
+  options: ListOptions,
+): Promise<TwoWayPage<{ thread: Thread; snippet: string }>> {
+  const needle = parse(Needle.trim().min(1, "must not be empty"), text, "text")
+  const page = await run(core.stores.main.search(needle, listQuery(options)))
+  const hits = page.data.map(async ({ thread, snippet }) => ({ thread: await viewOf(core, thread), snippet }))
+  return { ...page, data: await Promise.all(hits) }
+}

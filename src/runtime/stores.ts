@@ -1,0 +1,56 @@
+// The open stores of a runtime. An ephemeral thread has a journal too, in a store in memory that ends with the runtime.
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import type { ThreadId } from "../protocol/ids.ts"
+import type { Store, ThreadStore } from "../store/contract.ts"
+import { memoryStore } from "../store/memory-store.ts"
+
+/** Rejects with the effect's own error. */
+export const run = <A, E>(effect: Effect.Effect<A, E>): Promise<A> => Effect.runPromise(effect)
+
+export class Stores {
+  readonly main: ThreadStore
+  readonly #scope: Scope.Closeable
+  readonly #ephemeralIds = new Set<ThreadId>()
+  #opening: Promise<ThreadStore> | undefined
+  #scratch: ThreadStore | undefined
+
+  private constructor(main: ThreadStore, scope: Scope.Closeable) {
+    this.main = main
+    this.#scope = scope
+  }
+
+  static async open(store: Store): Promise<Stores> {
+    const scope = Scope.makeUnsafe()
+    const opening = Scope.provide(store.open, scope).pipe(Effect.onError(() => Scope.close(scope, Exit.void)))
+    return new Stores(await run(opening), scope)
+  }
+
+  /** The main store first. */
+  get all(): ThreadStore[] {
+    return this.#scratch ? [this.main, this.#scratch] : [this.main]
+  }
+
+  of(threadId: ThreadId): ThreadStore {
+    return this.#scratch && this.isEphemeral(threadId) ? this.#scratch : this.main
+  }
+
+  isEphemeral(threadId: ThreadId): boolean {
+    return this.#ephemeralIds.has(threadId)
+  }
+
+  async addEphemeral(threadId: ThreadId): Promise<ThreadStore> {
+    this.#scratch = await (this.#opening ??= run(Scope.provide(memoryStore().open, this.#scope)))
+    this.#ephemeralIds.add(threadId)
+    return this.#scratch
+  }
+
+  forgetEphemeral(threadId: ThreadId): void {
+    this.#ephemeralIds.delete(threadId)
+  }
+
+  close(): Promise<void> {
+    return run(Scope.close(this.#scope, Exit.void))
+  }
+}

@@ -1,0 +1,126 @@
+// Turns the thread manager's events into calls with answers.
+import { createActor, toPromise, type InspectionEvent } from "xstate"
+import type { ThreadContext } from "../../machines/thread-context.ts"
+import type { ManagerActor, threadManagerMachine } from "../../machines/thread-manager.ts"
+import type { ThreadActor } from "../../machines/thread.ts"
+import { RuntimeClosed } from "../protocol/errors.ts"
+import { newSubmissionId, type SubmissionId, type ThreadId } from "../protocol/ids.ts"
+import type { Op, Receipt, Submission } from "../protocol/op.ts"
+import type { Resolution, Waiter } from "../protocol/waiter.ts"
+import { clock, type KeepAlive } from "./clock.ts"
+import type { Config } from "./config.ts"
+
+interface Caller {
+  threadId: ThreadId
+  resolve(receipt: Receipt): void
+  reject(error: unknown): void
+}
+
+export class Supervisor {
+  readonly #callers = new Map<SubmissionId, Caller>()
+  readonly #readers = new Map<number, (thread: ThreadContext | null) => void>()
+  readonly #keepAlive: KeepAlive
+  #manager!: ManagerActor
+  #reads = 0
+
+  constructor(keepAlive: KeepAlive) {
+    this.#keepAlive = keepAlive
+  }
+
+  start(machine: typeof threadManagerMachine, config: Config): void {
+    const { recovery, maxRecoveries, model, report } = config
+    const tasks = Object.fromEntries(
+      [...config.tasks].map(([name, { kind, steerable, reentrant }]) => [name, { kind, steerable, reentrant }]),
+    )
+    const policy = { recovery, maxRecoveries, runsTurns: model !== undefined, tasks }
+    this.#manager = createActor(machine, {
+      id: "threadManager",
+      input: { policy },
+      clock,
+      inspect: inspectorOf(config),
+    })
+    this.#manager.subscribe({ error: (error) => report(error, null) })
+    this.#manager.start()
+  }
+
+  /** Loads the thread if need be, and resolves once it has dealt with the submission. */
+  submit(threadId: ThreadId, op: Op, extras?: Pick<Submission, "key" | "files">): Promise<Receipt> {
+    if (!this.#isRunning) return Promise.reject(new RuntimeClosed())
+    const submission = { id: newSubmissionId(), op, ...extras }
+    const reply = new Promise<Receipt>((resolve, reject) =>
+      this.#callers.set(submission.id, { threadId, resolve, reject }),
+    )
+    this.#manager.send({ type: "submit", threadId, submission })
+    return this.#keepAlive.during(reply)
+  }
+
+  /** The loaded thread that a read must lay over what is stored, if there is one. It loads none. */
+  route(threadId: ThreadId): Promise<ThreadContext | null> {
+    if (!this.#isRunning) return Promise.resolve(null)
+    return new Promise((resolve) => {
+      const requestId = this.#reads++
+      this.#readers.set(requestId, resolve)
+      this.#manager.send({ type: "read", requestId, threadId })
+    })
+  }
+
+  /** Tells the waiter's thread, if it is loaded. */
+  resolved({ threadId, id }: Waiter, resolution: Resolution): void {
+    if (!this.#isRunning) return
+    this.#manager.send({ type: "resolved", threadId, event: { type: "waiter.resolved", waiterId: id, resolution } })
+  }
+
+  thread(threadId: ThreadId): ThreadActor | undefined {
+    return this.#manager.getSnapshot().context.threads.get(threadId)
+  }
+
+  /** What the thread knows, once it has loaded and until it begins to close. */
+  context(threadId: ThreadId): ThreadContext | undefined {
+    const snapshot = this.thread(threadId)?.getSnapshot()
+    return snapshot?.matches("open") ? snapshot.context : undefined
+  }
+
+  async close(drainMs: number): Promise<void> {
+    const closed = toPromise(this.#manager)
+    this.#manager.send({ type: "close", drainMs })
+    await this.#keepAlive.during(closed)
+  }
+
+  // What the machines tell
+
+  reply(id: SubmissionId, receipt: Receipt): void {
+    this.#callers.get(id)?.resolve(receipt)
+    this.#callers.delete(id)
+  }
+
+  refuse(id: SubmissionId, error: unknown): void {
+    this.#callers.get(id)?.reject(error)
+    this.#callers.delete(id)
+  }
+
+  refuseAll(threadId: ThreadId, error: unknown): void {
+    for (const [id, caller] of this.#callers) if (caller.threadId === threadId) this.refuse(id, error)
+  }
+
+  routed(requestId: number, thread: ThreadContext | null): void {
+    this.#readers.get(requestId)?.(thread)
+    this.#readers.delete(requestId)
+  }
+
+  get #isRunning(): boolean {
+    return this.#manager.getSnapshot().status === "active"
+  }
+}
+
+/** XState would let what an inspector throws break the actor that it was looking at. */
+function inspectorOf({ inspect, report }: Config): ((event: InspectionEvent) => void) | undefined {
+  if (!inspect) return undefined
+  return (event) => {
+    try {
+      if (typeof inspect === "function") inspect(event)
+      else inspect.next?.(event)
+    } catch (error) {
+      report(error, null)
+    }
+  }
+}

@@ -1,0 +1,127 @@
+// A handle on one thread. Every method is a submission, and loads the thread if it has to.
+import { settingsOf } from "../../machines/thread-context.ts"
+import { eventCursor } from "../protocol/cursor.ts"
+import { KeyConflict, NoActiveTurn, ThreadClosed, ThreadLeased } from "../protocol/errors.ts"
+import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
+import type { Op, Receipt, Submission, TaskOp } from "../protocol/op.ts"
+import type { UserInput } from "../protocol/thread-item.ts"
+import { shapeOf, type Shape } from "../tools/schema.ts"
+import { admit } from "./admission.ts"
+import type { Input, KeyOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
+import type { Core } from "./core.ts"
+import { run } from "./stores.ts"
+import { turnHandle } from "./turn-handle.ts"
+
+const forgotten = new FinalizationRegistry<() => void>((forget) => forget())
+
+export function handleOf(core: Core, threadId: ThreadId): ThreadHandle {
+  const { handles } = core
+  const known = handles.get(threadId)?.deref()
+  if (known) return known
+  const handle = newHandle(core, threadId)
+  const reference = new WeakRef(handle)
+  handles.set(threadId, reference)
+  forgotten.register(handle, forgetter(handles, threadId, reference))
+  return handle
+}
+
+/** Apart, so that the function does not hold the handle. */
+const forgetter = (handles: Core["handles"], threadId: ThreadId, reference: WeakRef<ThreadHandle>) => (): void => {
+  if (handles.get(threadId) === reference) handles.delete(threadId)
+}
+
+const partsOf = (input: Input): UserInput[] =>
+  typeof input === "string" ? [{ type: "text", text: input }] : (input as UserInput[])
+
+function newHandle(core: Core, id: ThreadId): ThreadHandle {
+  const isCurrent = (): boolean => core.handles.get(id)?.deref() === handle
+  let closing: Promise<void> | undefined
+
+  async function submit(op: Op, { key }: KeyOptions = {}): Promise<Receipt> {
+    const stops = op?.type === "interrupt" || op?.type === "shutdown"
+    if (stops && !isCurrent()) return { turnId: null }
+    if (stops) core.assertReadable()
+    else core.assertOpen()
+    if (!stops && (closing || !isCurrent())) throw new ThreadClosed({ threadId: id })
+    return deliver(core, id, admit(core.config, op, key))
+  }
+  const done = (op: Op): Promise<void> => submit(op).then(() => {})
+  const opened = async <Output>(op: Op, options: KeyOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
+    turnHandle(core, id, (await submit(op, options)).turnId!, shape)
+  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], options: TaskOptions = {}): Promise<TurnHandle> =>
+    opened({ type: "task", name, input, ifBusy: options.ifBusy ?? ifBusy }, options)
+
+  const handle: ThreadHandle = {
+    id,
+    submit,
+    async send(input, { output, ifBusy = output ? "queue" : "steer", key } = {}) {
+      const shape = output && shapeOf(output, "output")
+      return opened(
+        { type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema },
+        { key },
+        shape,
+      )
+    },
+    steer: (input, { expectedTurnId, key } = {}) =>
+      opened({ type: "steer", input: partsOf(input), expectedTurnId }, { key }),
+    compact: (options) => task("compact", null, "interrupt", options),
+    review: (target, options) => task("review", target, "interrupt", options),
+    shell: (command, options) => task("shell", command, "queue", options),
+    run: (name, input = null, options) => task(name, input, "queue", options),
+    interrupt: async ({ expectedTurnId } = {}) => (await submit({ type: "interrupt", expectedTurnId })).turnId !== null,
+    rollback: (numTurns) => done({ type: "rollback", numTurns }),
+    revert: (turnId) => done({ type: "revert", turnId }),
+    configure: (settings, { currentTurn } = {}) => done({ type: "configure", settings, currentTurn }),
+    async state() {
+      let state: ThreadState | undefined
+      while (!state) state = await submit({ type: "load" }).then(() => stateOf(core, id))
+      return state
+    },
+    close: () =>
+      (closing ??= done({ type: "shutdown" }).catch((error: unknown) => {
+        closing = undefined
+        throw error
+      })),
+  }
+  return handle
+}
+
+async function deliver(core: Core, threadId: ThreadId, { op, ...extras }: Omit<Submission, "id">): Promise<Receipt> {
+  const submit = (): Promise<Receipt> => core.supervisor.submit(threadId, op, extras)
+  try {
+    const receipt = await submit()
+    return op.type === "interrupt" && !receipt.turnId && (await dropIfTaken(core, threadId)) ? await submit() : receipt
+  } catch (error) {
+    if (error instanceof NoActiveTurn && (await dropIfTaken(core, threadId))) return submit()
+    // The retry of a message that the other runtime has already accepted.
+    const { key } = extras
+    const earlier = error instanceof ThreadLeased && key && (await run(core.stores.main.key(threadId, key.key)))
+    if (!earlier) throw error
+    if (earlier.fingerprint !== key.fingerprint) throw new KeyConflict({ key: key.key })
+    return { turnId: earlier.result as TurnId }
+  }
+}
+
+/** An idle thread learns that it was taken over only when it writes, so "there is no turn" has to be checked. */
+async function dropIfTaken({ stores, supervisor }: Core, threadId: ThreadId): Promise<boolean> {
+  if (!supervisor.context(threadId)) return false
+  const { holder } = await run(stores.of(threadId).activity(threadId))
+  if (holder === "self" || !supervisor.context(threadId)) return false
+  supervisor.thread(threadId)?.send({ type: "fenced" })
+  return true
+}
+
+function stateOf({ supervisor, sessions, hub }: Core, threadId: ThreadId): ThreadState | undefined {
+  const thread = supervisor.context(threadId)
+  const session = sessions.get(threadId)
+  if (!thread || !session) return undefined
+  return {
+    sessionId: session.header.session_id ?? sessionIdOfRoot(threadId),
+    settings: structuredClone(settingsOf(thread)),
+    agentStatus: thread.agentStatus,
+    usage: session.usage,
+    usageTurnId: session.usageTurnId,
+    cursor: eventCursor(threadId, hub.sequence(threadId) ?? 0),
+  }
+}

@@ -1,0 +1,79 @@
+// The tools of a loaded thread. Sources are opened when first needed, and closed with the thread's scope.
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import { messageOf } from "../protocol/errors.ts"
+import type { TurnId } from "../protocol/ids.ts"
+import type { TurnContext } from "../protocol/settings.ts"
+import { dynamicTool } from "../tools/dynamic.ts"
+import type { OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../tools/handler.ts"
+import { ToolRouter, type Route } from "../tools/router.ts"
+import { agentControl } from "./agents.ts"
+import type { Core } from "./core.ts"
+import type { Session } from "./session.ts"
+import { run } from "./stores.ts"
+import { askOutsideTurn } from "./waiters.ts"
+
+export interface ThreadTools {
+  router(context: TurnContext): Promise<ToolRouter>
+}
+
+export const toolsOf = (core: Core, session: Session): ThreadTools => (session.tools ??= threadTools(core, session))
+
+function threadTools(core: Core, session: Session): ThreadTools {
+  const { threadId, scope } = session
+  const sources = new Map<string, Promise<OpenTools | { failedIn: TurnId }>>()
+
+  async function open(
+    name: string,
+    source: ToolSource,
+    { cwd, turnId }: TurnContext,
+  ): Promise<OpenTools | { failedIn: TurnId }> {
+    const closing = new AbortController()
+    const { signal } = closing
+    const host: ToolSourceHost = {
+      name,
+      threadId,
+      cwd,
+      signal,
+      agents: agentControl(core, session),
+      ask: ((request, timeoutMs) =>
+        askOutsideTurn(core, session, request, { timeoutMs, signal })) as ToolSourceHost["ask"],
+    }
+    const opening = (async () => source.open(host))()
+    const close = async (): Promise<void> => {
+      closing.abort()
+      const opened = await opening.catch(() => undefined)
+      await opened?.close().catch((error: unknown) => core.config.report(error, threadId))
+    }
+    await Promise.all([run(Scope.addFinalizer(scope, Effect.promise(close))), opening.catch(() => {})])
+    return opening.catch((error: unknown) => {
+      core.hub.show(threadId, { type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
+      return { failedIn: turnId }
+    })
+  }
+
+  /** A source that failed to open is tried again in the next turn. */
+  async function handlersOf(name: string, source: ToolSource, context: TurnContext): Promise<readonly ToolHandler[]> {
+    const attempt = sources.get(name) ?? open(name, source, context)
+    sources.set(name, attempt)
+    const opened = await attempt
+    if (!("failedIn" in opened)) return opened.handlers()
+    if (opened.failedIn === context.turnId) return []
+    if (sources.get(name) === attempt) sources.delete(name)
+    return handlersOf(name, source, context)
+  }
+
+  return {
+    async router(context) {
+      const chosen = [...core.config.tools].filter(([name]) => context.tools?.includes(name) ?? true)
+      const routes = await Promise.all(
+        chosen.map(async ([entry, tool]): Promise<Route[]> => {
+          const handlers = "open" in tool ? await handlersOf(entry, tool, context) : [tool]
+          return handlers.map((handler) => ({ handler, entry }))
+        }),
+      )
+      const dynamic = context.dynamicTools.map((tool) => ({ handler: dynamicTool(tool), entry: null }))
+      return new ToolRouter([...routes.flat(), ...dynamic])
+    },
+  }
+}

@@ -1,0 +1,73 @@
+// What a thread stores outside its turns.
+import type { KeyUse, SettingsChange } from "../../machines/thread-setup.ts"
+import { settingsAppliedEvent, worldStateItem } from "../history/settings-records.ts"
+import { turnIdOf, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import type { RewindOp, Submission, TurnSubmission } from "../protocol/op.ts"
+import type { ThreadSettings } from "../protocol/settings.ts"
+import type * as Contract from "../store/contract.ts"
+import { queuedTurns, stepSettings, unloggedSettings } from "../tasks/journal.ts"
+import { reported, type Write } from "../tasks/writes.ts"
+import { modelFor } from "./config.ts"
+import { sessionOf, type Core } from "./core.ts"
+import { readTail } from "./restored.ts"
+import type { Session } from "./session.ts"
+import { run } from "./stores.ts"
+
+type OfThread = { threadId: ThreadId }
+
+export const keyUse = ({ key }: Submission, turnId: TurnId): Contract.KeyUse | undefined =>
+  key && { ...key, result: turnId }
+
+export const settingsLogged = (settings: ThreadSettings): Write[] => [
+  { items: [worldStateItem(settings)] },
+  unloggedSettings.set(null),
+]
+
+export const findKey = ({ stores }: Core, { threadId, key }: OfThread & { key: string }): Promise<KeyUse | undefined> =>
+  run(stores.of(threadId).key(threadId, key))
+
+export async function storeQueued(
+  core: Core,
+  { threadId, submission, queue }: OfThread & { submission: TurnSubmission; queue: TurnId[] },
+): Promise<void> {
+  const change = { key: keyUse(submission, turnIdOf(submission.id)), queuedTurnIds: queue }
+  await sessionOf(core, threadId).commit([queuedTurns(submission.id).set(submission)], change)
+}
+
+export async function storeSettings(core: Core, { threadId, log, settings, step }: SettingsChange): Promise<void> {
+  const session = sessionOf(core, threadId)
+  const served = modelFor(core.config, settings.model)
+  const applied = settingsAppliedEvent(
+    settings,
+    served?.name ?? "",
+    served?.model.provider ?? core.config.fallbackProvider,
+  )
+  const events = await session.commit([
+    ...(log === "materialized"
+      ? [{ items: [applied] }, ...settingsLogged(settings)]
+      : [unloggedSettings.set(settings)]),
+    Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(session.entries), ...step }) : {},
+    { events: [{ type: "settings.updated", turnId: null, settings }] },
+  ])
+  core.hub.publish(events)
+}
+
+export async function storeRewind(
+  core: Core,
+  { threadId, op, settings }: OfThread & { op: RewindOp; settings: ThreadSettings },
+): Promise<void> {
+  const session = sessionOf(core, threadId)
+  const rewound: Write[] = [...settingsLogged(settings), { events: [{ type: "history.rewound", turnId: null }] }]
+  const events = await (op.type === "revert"
+    ? session.commit(rewound, { revertFrom: op.turnId as TurnId })
+    : session.commit([reported({ type: "thread_rolled_back", num_turns: op.numTurns }), ...rewound]))
+  // The rewind has happened whether or not the log can be read back now; if not, the next turn reads it.
+  session.isRewound = true
+  core.hub.publish(events)
+  await refresh(session).catch((error: unknown) => core.config.report(error, threadId))
+}
+
+export async function refresh(session: Session): Promise<void> {
+  session.restore(await readTail(session.store, session.header))
+  session.isRewound = false
+}

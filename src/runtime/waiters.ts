@@ -1,0 +1,94 @@
+// Raising and resolving waiters. The store decides which resolution is the first; then the waiter's thread is told.
+import { toPromise } from "xstate"
+import { WaiterNotFound } from "../protocol/errors.ts"
+import type { Answer, Resolution, Waiter, WaiterRequest } from "../protocol/waiter.ts"
+import type { Resolved } from "../store/contract.ts"
+import type { Asking, RunningTurn } from "../tasks/running-turn.ts"
+import { newWaiter, waiterOpened } from "../tasks/writes.ts"
+import type { Core } from "./core.ts"
+import type { Session } from "./session.ts"
+import { run } from "./stores.ts"
+
+export async function resolve(
+  { stores, hub, supervisor }: Core,
+  waiter: Waiter,
+  resolution: Resolution,
+): Promise<Resolved> {
+  const resolved = await run(stores.of(waiter.threadId).resolveWaiter(waiter.id, resolution))
+  if (!resolved) throw new WaiterNotFound({ waiterId: waiter.id })
+  if (resolved.event) hub.publish([resolved.event])
+  supervisor.resolved(waiter, resolved.resolution)
+  return resolved
+}
+
+export const cancelled = (cause: "expired" | "withdrawn"): Resolution => ({
+  status: "cancelled",
+  cause,
+  atMs: Date.now(),
+})
+
+export const expire = async (core: Core, { waiter }: { waiter: Waiter }): Promise<Resolution> =>
+  (await resolve(core, waiter, cancelled("expired"))).resolution
+
+const answerOf = (resolution: Resolution | null): Answer | null =>
+  resolution?.status === "answered" ? resolution.answer : null
+
+/** Calls `withdraw` when the signal aborts, until the function that it returns is called. */
+function withdrawOn(core: Core, waiter: Waiter, signal: AbortSignal | undefined, unless?: AbortSignal): () => void {
+  const withdraw = (): void => {
+    if (unless?.aborted) return
+    resolve(core, waiter, cancelled("withdrawn")).catch((error: unknown) => core.config.report(error, waiter.threadId))
+  }
+  if (signal?.aborted) withdraw()
+  else signal?.addEventListener("abort", withdraw, { once: true })
+  return () => signal?.removeEventListener("abort", withdraw)
+}
+
+/** From running code. When the turn is ending, its end cancels the waiter. */
+export async function ask(
+  core: Core,
+  turn: RunningTurn,
+  request: WaiterRequest,
+  asking: Asking,
+): Promise<Answer | null> {
+  const { threadId, turnId, signal } = turn
+  if (signal.aborted) return null
+  const waiter = newWaiter(request, {
+    threadId,
+    turnId,
+    callId: asking.callId,
+    timeoutMs: asking.timeoutMs,
+    durable: false,
+  })
+  await turn.commit(waiterOpened(waiter))
+  const keep = withdrawOn(core, waiter, asking.signal, signal)
+  while (!turn.resolution(waiter.id) && !signal.aborted) await turn.changed()
+  keep()
+  const answer = answerOf(turn.resolution(waiter.id))
+  if (!signal.aborted) await turn.commit({ settled: [waiter.id] })
+  return answer
+}
+
+export async function askOutsideTurn(
+  core: Core,
+  session: Session,
+  request: WaiterRequest,
+  { timeoutMs, signal }: { timeoutMs?: number; signal: AbortSignal },
+): Promise<Answer | null> {
+  const { threadId } = session
+  if (signal.aborted) return null
+  const waiter = newWaiter(request, { threadId, turnId: null, callId: null, timeoutMs, durable: false })
+  const events = await session.commit([waiterOpened(waiter)])
+  const thread = core.supervisor.thread(threadId)
+  thread?.send({ type: "waiter.opened", waiter })
+  const actor = thread?.getSnapshot().context.waiters[waiter.id]
+  const ended = actor && toPromise(actor)
+  core.hub.publish(events)
+  const keep = withdrawOn(core, waiter, signal)
+  // A waiter that is stopped with its thread ends without an output.
+  const resolution = (await ended) ?? null
+  if (!resolution) return null
+  keep()
+  await session.commit([{ settled: [waiter.id] }])
+  return answerOf(resolution)
+}

@@ -1,0 +1,54 @@
+// How a tool call leaves the journal: with exactly one output, in the commit that removes it.
+import { outputItem } from "../history/prompt.ts"
+import type { Json } from "../protocol/json.ts"
+import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
+import type { ToolResult } from "../tools/handler.ts"
+import { callTypeOf } from "../tools/router.ts"
+import { memory, pendingCalls, threadGrants, turnGrants, type Entries, type PendingCall } from "./journal.ts"
+import { abandonItem, closeItem } from "./open-items.ts"
+import { told, type TurnRef, type Write } from "./writes.ts"
+
+type Turn = TurnRef & { entries: Entries }
+
+export const OUTCOME_UNKNOWN =
+  "Outcome unknown: this call had begun when its work was cut off. It may or may not have taken effect, and it was not run again."
+
+/** Characters of one text that the model is given. */
+const MAX_OUTPUT = 200_000
+
+function clip(text: string): string {
+  if (text.length <= MAX_OUTPUT) return text
+  const note = `\n[${text.length - MAX_OUTPUT} characters left out]\n`
+  return Buffer.from(text.slice(0, MAX_OUTPUT / 2) + note + text.slice(-MAX_OUTPUT / 2)).toString()
+}
+
+const bounded = (output: ToolOutput): ToolOutput =>
+  typeof output === "string"
+    ? clip(output)
+    : output.map((part) => (part.type === "input_text" ? { ...part, text: clip(part.text) } : part))
+
+function answered(turn: Turn, { call, order, waiterId }: PendingCall, { output, tools }: ToolResult): Write[] {
+  const item = outputItem(callTypeOf(call), call.callId, bounded(output))
+  const found: ResponseItem = item.type === "tool_search_output" && tools ? { ...item, tools: tools as Json[] } : item
+  return [told(turn, found), pendingCalls(order).set(null), { settled: waiterId ? [waiterId] : [] }]
+}
+
+export function callFinished(turn: Turn, pending: PendingCall, result: ToolResult): Write[] {
+  const { turnId } = turn
+  const { item, plan, diff, remember = {}, grant } = result
+  const grants = grant?.scope === "session" ? threadGrants : turnGrants
+  return [
+    ...answered(turn, pending, result),
+    ...(item ? closeItem(turn, item) : abandonItem(turn, pending.call.callId, "The call gave no result.")),
+    ...Object.entries(remember).map(([name, value]) => memory(name).set(value)),
+    grant ? grants(`${turnId}.${pending.order}`).set(grant.permissions) : {},
+    plan ? { events: [{ type: "plan.updated", turnId, ...plan }] } : {},
+    diff === undefined ? {} : { events: [{ type: "diff.updated", turnId, diff }] },
+  ]
+}
+
+/** Ends a call that has no result, and tells the model and people why. */
+export const callRefused = (turn: Turn, pending: PendingCall, why: string): Write[] => [
+  ...answered(turn, pending, { output: why }),
+  ...abandonItem(turn, pending.call.callId, clip(why)),
+]

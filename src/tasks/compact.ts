@@ -1,0 +1,125 @@
+// Replaces the model's context with a summary of it. The history that people read stays whole.
+import { message, promptItems, stamp, textOf } from "../history/prompt.ts"
+import { worldStateItem } from "../history/settings-records.ts"
+import { ModelFailed } from "../protocol/errors.ts"
+import { newId } from "../protocol/ids.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import { memory, NO_USAGE, tally, tallyOf } from "./journal.ts"
+import { responseCounted } from "./respond.ts"
+import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { sample } from "./sampling.ts"
+import { addUsage, itemCompleted, itemStarted } from "./writes.ts"
+
+const REQUEST = `The conversation above is about to be replaced by your summary of it. Write that summary for someone who
+must carry on without seeing any of it: the goal, what has been decided and done, what is left, and every name, number,
+path and wish of the user's that still matters. Write only the summary.`
+
+const PREFACE = "The earlier part of this conversation was replaced by this summary. Carry on from it."
+
+/** A thread compacts by itself once this share of the context window is used. */
+const FULL_AT = 0.9
+/** The user's latest messages are kept word for word, up to this many tokens or a tenth of the window. */
+const MAX_KEPT_TOKENS = 20_000
+const TOKENS_PER_MEDIUM = 1_000
+
+const compacted = memory("compacted")
+
+export const compactTask: SessionTask = {
+  kind: "compact",
+  steerable: false,
+  reentrant: true,
+  needsModel: true,
+  async run(turn) {
+    if (!compacted.get(turn.entries)) await compact(turn)
+    return "done"
+  },
+}
+
+export const isContextFull = (error: unknown): boolean =>
+  error instanceof ModelFailed && error.info === "contextWindowExceeded"
+
+export function isNearLimit(turn: RunningTurn): boolean {
+  const { contextWindow } = turn.model().model
+  const counted = turn.usage()?.last.totalTokens
+  if (contextWindow === undefined || counted === undefined) return false
+  const recent = turn.recent()
+  const uncounted = recent.slice(recent.findLastIndex((item) => !isInput(item) && !item.type.endsWith("_output")) + 1)
+  return counted + estimateTokens(uncounted) >= contextWindow * FULL_AT
+}
+
+export async function compact(turn: RunningTurn): Promise<void> {
+  const item = { type: "ContextCompaction", id: newId() } as const
+  const startedAtMs = Date.now()
+  await turn.commit(itemStarted(turn, item, startedAtMs))
+
+  const prompt = turn.prompt()
+  // What the model has yet to answer stays as it is, after the summary.
+  const cut = turn.task.kind === "compact" ? prompt.length : prompt.findLastIndex((entry) => !isInput(entry)) + 1
+  const past = prompt.slice(0, cut)
+  const { text, usage } = await summarize(turn, past)
+  const summary = `${PREFACE}\n\n${text}`
+  const budget = Math.min(MAX_KEPT_TOKENS, (turn.model().model.contextWindow ?? Infinity) / 10)
+  const context = [
+    ...latestUserMessages(past, budget),
+    stamp(message("user", summary), turn.turnId, newId),
+    ...prompt.slice(cut),
+  ]
+  const before = tallyOf(turn.entries)
+  await turn.commit(
+    { items: [{ type: "compacted", payload: { message: summary, replacement_history: context } }] },
+    // So that a resume need not read past this compaction.
+    { items: [worldStateItem(turn.threadSettings())] },
+    responseCounted(turn, usage, { ...NO_USAGE, totalTokens: estimateTokens(context) }),
+    itemCompleted(turn, item, startedAtMs),
+    tally.set({ ...before, usage: addUsage(before.usage, usage) }),
+    compacted.set(true),
+  )
+}
+
+/** A conversation that does not fit is tried again without its older half. */
+async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ text: string; usage: TokenUsage }> {
+  try {
+    return await sample(turn, () => {
+      let text = ""
+      return {
+        request: { input: [...past, message("user", REQUEST)] },
+        take(event) {
+          if (event.type === "itemDone" && event.item.type === "message") text = textOf(event.item)
+        },
+        finish(usage) {
+          if (text.trim()) return { text, usage: usage ?? NO_USAGE }
+          throw new ModelFailed({ message: "the model gave no summary", info: "other", retryable: false })
+        },
+      }
+    })
+  } catch (error) {
+    if (!isContextFull(error) || past.length <= 1) throw error
+    return summarize(turn, promptItems(past.slice(past.length >> 1)))
+  }
+}
+
+const isInput = (item: ResponseItem): boolean =>
+  item.type === "agent_message" || (item.type === "message" && item.role !== "assistant")
+
+function latestUserMessages(past: ResponseItem[], budget: number): ResponseItem[] {
+  const kept: ResponseItem[] = []
+  for (const item of past.toReversed()) {
+    if (item.type !== "message" || item.role !== "user" || textOf(item).startsWith(PREFACE)) continue
+    const content = item.content.filter((part) => "text" in part)
+    budget -= estimateTokens([{ ...item, content }])
+    if (budget < 0) break
+    if (content.length > 0) kept.unshift({ ...item, content })
+  }
+  return kept
+}
+
+/** Four characters to a token, and a flat rate for an image or a sound. */
+function estimateTokens(items: readonly ResponseItem[]): number {
+  let media = 0
+  const text = JSON.stringify(items, (field, value: unknown) => {
+    if (field === "image_url" || field === "audio_url") media++
+    return /^(image_url|audio_url|id|internal_chat_message_metadata_passthrough)$/.test(field) ? undefined : value
+  })
+  return Math.ceil(text.length / 4) + media * TOKENS_PER_MEDIUM
+}

@@ -1,0 +1,47 @@
+// A message to a thread, as the log keeps it: once for the model and once for people.
+import { toCoreInput } from "../history/user-input.ts"
+import { message } from "../history/prompt.ts"
+import { newId } from "../protocol/ids.ts"
+import type { Message } from "../protocol/op.ts"
+import type { ContentItem } from "../protocol/response-item.ts"
+import type { UserInput } from "../protocol/thread-item.ts"
+import { itemShown, told, type TurnRef, type Write } from "./writes.ts"
+
+function contentOf(part: UserInput, files: Message["files"] = {}): ContentItem {
+  switch (part.type) {
+    case "text":
+      return { type: "input_text", text: part.text }
+    case "image":
+    case "localImage": {
+      const image_url = part.type === "image" ? part.url : (files[part.path] ?? "")
+      return { type: "input_image", image_url, ...(part.detail ? { detail: part.detail } : {}) }
+    }
+    case "audio":
+      return { type: "input_audio", audio_url: part.url }
+    case "localAudio":
+      return { type: "input_audio", audio_url: files[part.path] ?? "" }
+    case "skill":
+    case "mention":
+      return { type: "input_text", text: `[${part.name}](${part.path})` }
+  }
+}
+
+export function messageLogged(turn: TurnRef & { agentPath: string }, { op, key, files }: Message): Write[] {
+  const author = op.type === "userInput" ? op.from : undefined
+  const clientId = key && !author ? { client_id: key.key } : {}
+  const shown = itemShown(turn, { type: "UserMessage", id: newId(), ...clientId, content: op.input.map(toCoreInput) })
+  if (!author)
+    return [
+      told(
+        turn,
+        message(
+          "user",
+          op.input.map((part) => contentOf(part, files)),
+        ),
+      ),
+      ...shown,
+    ]
+  const content = op.input.map((part) => (part.type === "text" ? part.text : "")).join("\n")
+  const payload = { author, recipient: turn.agentPath, other_recipients: [], content, trigger_turn: true }
+  return [{ items: [{ type: "inter_agent_communication", payload }] }, ...shown]
+}

@@ -1,0 +1,53 @@
+// The agent loop. It keeps nothing in memory between steps: what comes next follows from the journal.
+import { StepLimitReached } from "../protocol/errors.ts"
+import { runCalls } from "./calls.ts"
+import { compact, isContextFull, isNearLimit } from "./compact.ts"
+import { messageLogged } from "./input.ts"
+import { steeringInput, tally, tallyOf } from "./journal.ts"
+import { respond, type Manner } from "./respond.ts"
+import type { RunningTurn, SessionTask, TaskReturn } from "./running-turn.ts"
+
+export const regularTask: SessionTask = {
+  kind: "regular",
+  steerable: true,
+  reentrant: true,
+  needsModel: true,
+  run: (turn) => converse(turn, {}),
+}
+
+export async function converse(turn: RunningTurn, manner: Manner): Promise<TaskReturn> {
+  for (;;) {
+    if ((await runCalls(turn)) === "parked") return "parked"
+    await takeInput(turn)
+    const { answered, steps } = tallyOf(turn.entries)
+    if (answered) return "done"
+    if (steps >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
+    // Compacting the whole conversation does nothing for a task that sees only a part of it.
+    await (manner.input ? respond(turn, manner) : respondWithinLimit(turn, manner))
+  }
+}
+
+async function takeInput(turn: RunningTurn): Promise<void> {
+  const messages = turn.pendingInput()
+  if (messages.length === 0) return
+  await turn.commit(
+    ...messages.flatMap((message) => [...messageLogged(turn, message), steeringInput(message.id).set(null)]),
+    tally.set({ ...tallyOf(turn.entries), answered: false }),
+  )
+}
+
+async function respondWithinLimit(turn: RunningTurn, manner: Manner): Promise<void> {
+  if (!isNearLimit(turn)) {
+    try {
+      return await respond(turn, manner)
+    } catch (error) {
+      if (!isContextFull(error) || !hasAnswer(turn)) throw error
+    }
+  }
+  await compact(turn)
+  await respond(turn, manner)
+}
+
+/** Before the model has said anything there is nothing that a summary could shorten. */
+const hasAnswer = (turn: RunningTurn): boolean =>
+  turn.prompt().some((item) => item.type !== "agent_message" && (item.type !== "message" || item.role === "assistant"))

@@ -1,0 +1,102 @@
+// One step: asks the model, stores its response, and journals the calls in it.
+import { message } from "../history/prompt.ts"
+import type { ModelRequest } from "../models/model.ts"
+import type { JsonObject } from "../protocol/json.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { TurnContext } from "../protocol/settings.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import { toolCallOf, type ToolRouter } from "../tools/router.ts"
+import { NO_USAGE, pendingCalls, tally, tallyOf } from "./journal.ts"
+import { PLAN_INSTRUCTIONS } from "./plan-mode.ts"
+import { ResponseView } from "./response-view.ts"
+import type { RunningTurn } from "./running-turn.ts"
+import { sample } from "./sampling.ts"
+import { addUsage, told, usageCounted, type Write } from "./writes.ts"
+
+/** How a task that is not the regular one talks to the model. */
+export interface Manner {
+  /** Narrows the conversation that the model sees. */
+  input?(prompt: ResponseItem[]): ResponseItem[]
+  outputSchema?: JsonObject
+  hidesMessages?: boolean
+}
+
+function guidance({ developerInstructions, mode, modeInstructions }: TurnContext): ResponseItem[] {
+  const texts = [developerInstructions, modeInstructions ?? (mode === "plan" ? PLAN_INSTRUCTIONS : null)]
+  return texts.flatMap((text) => (text ? [message("developer", text)] : []))
+}
+
+function requestOf(
+  turn: RunningTurn,
+  router: ToolRouter,
+  manner: Manner,
+): Pick<ModelRequest, "input" | "tools" | "outputSchema"> {
+  const context = turn.context()
+  const prompt = manner.input?.(turn.prompt()) ?? turn.prompt()
+  const preface = guidance(context)
+  return {
+    input: preface.length > 0 ? preface.concat(prompt) : prompt,
+    tools: router.specs,
+    outputSchema: manner.outputSchema ?? context.outputSchema,
+  }
+}
+
+export async function respond(turn: RunningTurn, manner: Manner): Promise<void> {
+  const router = await turn.tools()
+  await sample(turn, () => {
+    const view = new ResponseView(turn, manner.hidesMessages ?? false)
+    // Calls count only once their response is complete, and reasoning only with what it led to.
+    let held: ResponseItem[] = []
+    return {
+      request: requestOf(turn, router, manner),
+      take(event) {
+        if (event.type === "itemAdded") return view.added(event.item)
+        if (event.type === "delta") return view.grew(event)
+        if (event.type !== "itemDone") return
+        held.push(event.item)
+        const writes = view.done(event.item)
+        if (event.item.type !== "reasoning" && !held.some(toolCallOf)) {
+          writes.unshift(told(turn, ...held))
+          held = []
+        }
+        return writes.length > 0 ? turn.commit(...writes) : undefined
+      },
+      finish: (usage) => turn.commit(...responseEnded(turn, router, held, usage)),
+    }
+  })
+}
+
+function responseEnded(turn: RunningTurn, router: ToolRouter, held: ResponseItem[], usage: TokenUsage | null): Write[] {
+  const before = tallyOf(turn.entries)
+  const usedIds = new Set(turn.recent().map((item) => toolCallOf(item)?.callId))
+  let order = before.toolCalls
+  const writes = held.flatMap((given) => {
+    const id = toolCallOf(given)?.callId
+    // A call's id is also that of its item, so it must be the only one in its turn.
+    const item = id && usedIds.has(id) ? { ...given, call_id: `${id}_${order}` } : given
+    const call = toolCallOf(item)
+    if (!call) return [told(turn, item)]
+    usedIds.add(call.callId)
+    const route = router.find(call)
+    const place = { tool: route?.entry ?? null, exclusive: route?.handler.exclusive ?? false }
+    return [told(turn, item), pendingCalls(order).set({ call, order: order++, stage: "requested", ...place })]
+  })
+  return [
+    ...writes,
+    usage ? responseCounted(turn, usage, usage) : {},
+    tally.set({
+      steps: before.steps + 1,
+      toolCalls: order,
+      usage: addUsage(before.usage, usage ?? NO_USAGE),
+      answered: order === before.toolCalls,
+    }),
+  ]
+}
+
+/** Adds what was `spent` to the thread's total. `last` says how full the context now is. */
+export const responseCounted = (turn: RunningTurn, spent: TokenUsage, last: TokenUsage): Write =>
+  usageCounted({
+    total: addUsage(turn.usage()?.total ?? NO_USAGE, spent),
+    last,
+    modelContextWindow: turn.model().model.contextWindow ?? null,
+  })

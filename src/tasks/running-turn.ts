@@ -1,0 +1,68 @@
+// What a task sees of its turn. The runtime supplies it, anew for each run of the task.
+import type { Model } from "../models/model.ts"
+import type { CallId, WaiterId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
+import type { Message } from "../protocol/op.ts"
+import type { TaskTraits, TurnPlan } from "../protocol/open-turn.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { ThreadSettings, TurnContext } from "../protocol/settings.ts"
+import type { LiveEventBody } from "../protocol/thread-event.ts"
+import type { Metadata, ThreadUsage } from "../protocol/thread.ts"
+import type { Answer, Resolution, WaiterRequest } from "../protocol/waiter.ts"
+import type { ToolRouter } from "../tools/router.ts"
+import type { Entries } from "./journal.ts"
+import type { TurnRef, Write } from "./writes.ts"
+
+export interface Asking {
+  callId: CallId | null
+  timeoutMs?: number
+  /** Withdraws the question. */
+  signal?: AbortSignal
+}
+
+export interface RunningTurn extends TurnRef {
+  readonly task: TurnPlan["task"]
+  readonly metadata: Metadata
+  /** Such as `/root/agent_1`. */
+  readonly agentPath: string
+  readonly maxSteps: number
+  readonly signal: AbortSignal
+  /** The journal as it is stored. */
+  readonly entries: Entries
+
+  /** The turn's settings, with those of the next step applied. */
+  context(): TurnContext
+  /** The thread's own, which may have changed since the turn began. */
+  threadSettings(): ThreadSettings
+  /** As it was logged. */
+  conversation(): ResponseItem[]
+  /** As a provider accepts it. */
+  prompt(): ResponseItem[]
+  /** The part of the conversation that this turn has added since it was last loaded or compacted. */
+  recent(): readonly ResponseItem[]
+  usage(): ThreadUsage | null
+  model(): { model: Model; name: string }
+  tools(): Promise<ToolRouter>
+
+  pendingInput(): readonly Message[]
+  resolution(waiterId: WaiterId): Resolution | null
+  /** Resolves at the next change to the turn's waiters or input, or when the signal aborts. */
+  changed(): Promise<void>
+  ask(request: WaiterRequest, asking: Asking): Promise<Answer | null>
+
+  /** All or nothing. It rejects once this run is over, so a late result is dropped. */
+  commit(...writes: Write[]): Promise<void>
+  show(event: LiveEventBody): void
+}
+
+/** A task returns `parked` when all that is left for it is to wait. */
+export type TaskReturn = "done" | "parked"
+
+export interface SessionTask extends TaskTraits {
+  needsModel: boolean
+  /** Throws `InvalidInput` before a turn is opened for input that the task cannot use. */
+  check?(input: Json): void
+  run(turn: RunningTurn): Promise<TaskReturn>
+  /** Called when the turn is interrupted or replaced, once `run` has stopped or been abandoned. */
+  abort?(turn: RunningTurn): Promise<void>
+}

@@ -1,0 +1,96 @@
+// One request to the model: retried while its failure may pass, and given up when it stalls.
+import * as Effect from "effect/Effect"
+import { turnErrorOf } from "../history/turn-error.ts"
+import type { Model, ModelEvent, ModelRequest } from "../models/model.ts"
+import { ModelFailed, ModelStalled } from "../protocol/errors.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import type { RunningTurn } from "./running-turn.ts"
+
+const MAX_RETRY_DELAY_MS = 60_000
+
+export interface Attempt<Result> {
+  request: Pick<ModelRequest, "input"> & Partial<Pick<ModelRequest, "tools" | "outputSchema">>
+  /** The stream pauses while a promise that this returns is pending. */
+  take(event: Exclude<ModelEvent, { type: "completed" }>): void | Promise<void>
+  finish(usage: TokenUsage | null): Result | Promise<Result>
+}
+
+/** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
+export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Result>): Promise<Result> {
+  const { model, name } = turn.model()
+  const { instructions, effort, summary } = turn.context()
+  const { maxRetries = 4 } = model
+  const base = { model: name, instructions, effort, summary, tools: [], outputSchema: null, cacheKey: turn.threadId }
+
+  const once = (attempt: Attempt<Result>, signal: AbortSignal): Promise<() => Result | Promise<Result>> =>
+    stream(model, { ...base, ...attempt.request }, attempt, signal).then((usage) => () => attempt.finish(usage))
+
+  const tryFrom = (retry: number): Effect.Effect<() => Result | Promise<Result>, unknown> =>
+    Effect.tryPromise({ try: (signal) => once(begin(), signal), catch: (error) => error }).pipe(
+      Effect.catch((error) => {
+        if (!(error instanceof ModelFailed && error.retryable) || retry > maxRetries) return Effect.fail(error)
+        showRetry(turn, error, `${retry}/${maxRetries}`)
+        return Effect.andThen(Effect.sleep(delayMs(model, error, retry)), () => tryFrom(retry + 1))
+      }),
+    )
+
+  turn.signal.throwIfAborted()
+  return (await Effect.runPromise(tryFrom(1), { signal: turn.signal }))()
+}
+
+function delayMs({ retryDelayMs = 200 }: Model, { retryAfterMs }: ModelFailed, retry: number): number {
+  const jitter = 0.9 + Math.random() * 0.2
+  return Math.min(retryAfterMs ?? retryDelayMs * 2 ** (retry - 1) * jitter, MAX_RETRY_DELAY_MS)
+}
+
+function showRetry(turn: RunningTurn, failure: ModelFailed, count: string): void {
+  const [details] = typeof failure.info === "object" ? Object.values(failure.info) : []
+  const error = {
+    ...turnErrorOf(failure),
+    message: `Reconnecting... ${count}`,
+    codexErrorInfo: { responseStreamDisconnected: details ?? { httpStatusCode: null } },
+    additionalDetails: failure.message,
+  }
+  turn.show({ type: "error", turnId: turn.turnId, error, willRetry: true })
+}
+
+/** It does not rely on the model to heed its signal. */
+function stream(
+  model: Model,
+  request: ModelRequest,
+  attempt: Attempt<unknown>,
+  outer: AbortSignal,
+): Promise<TokenUsage | null> {
+  const { stallMs = 300_000 } = model
+  const connection = new AbortController()
+  let awaitsModel = true
+  let watchdog: NodeJS.Timeout
+
+  async function read(): Promise<TokenUsage | null> {
+    for await (const event of model.stream(request, connection.signal)) {
+      connection.signal.throwIfAborted()
+      if (event.type === "completed") return event.usage
+      const taking = attempt.take(event)
+      awaitsModel = false
+      if (taking) await taking
+      awaitsModel = true
+      watchdog.refresh()
+    }
+    const info = { responseStreamDisconnected: { httpStatusCode: null } }
+    throw new ModelFailed({
+      message: "the model's stream ended before its response was complete",
+      info,
+      retryable: true,
+    })
+  }
+
+  return new Promise<TokenUsage | null>((resolve, reject) => {
+    const stop = (reason: Error): void => {
+      connection.abort(reason)
+      reject(reason)
+    }
+    watchdog = setTimeout(() => awaitsModel && stop(new ModelStalled({ stallMs })), stallMs)
+    outer.addEventListener("abort", () => stop(outer.reason), { once: true })
+    read().then(resolve, reject)
+  }).finally(() => clearTimeout(watchdog))
+}

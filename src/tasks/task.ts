@@ -1,0 +1,62 @@
+// A host's own way to run a turn.
+import { toTurnItem } from "../history/turn-items.ts"
+import { message } from "../history/prompt.ts"
+import { newId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
+import type { ToolContext } from "../tools/tool.ts"
+import { lastMessage, tally, tallyOf } from "./journal.ts"
+import { agentMessage } from "./model-items.ts"
+import { converse } from "./regular.ts"
+import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { itemShown, told } from "./writes.ts"
+
+export interface TaskContext extends Omit<ToolContext, "callId" | "idempotencyKey" | "permissions"> {
+  /** Stores and shows an agent message, which the model sees in later turns. */
+  readonly say: (text: string) => Promise<void>
+  /** Gives the model a message that people do not see, and runs it with the thread's tools until it has answered. */
+  readonly prompt: (text: string) => Promise<string | null>
+}
+
+/** It runs in one go: a crash interrupts its turn, and its waiters end with the process. */
+export interface Task {
+  /** What it throws fails the turn. */
+  run(input: Json, context: TaskContext): unknown
+  /** Called when the turn is interrupted or replaced, once `run` has stopped or been abandoned. */
+  abort?(input: Json, context: TaskContext): unknown
+}
+
+export const hostTask = (task: Task): SessionTask => ({
+  kind: "regular",
+  steerable: false,
+  reentrant: false,
+  needsModel: false,
+  async run(turn) {
+    await task.run(turn.task.input, contextOf(turn))
+    return "done"
+  },
+  async abort(turn) {
+    await task.abort?.(turn.task.input, contextOf(turn))
+  },
+})
+
+const contextOf = (turn: RunningTurn): TaskContext => ({
+  threadId: turn.threadId,
+  turnId: turn.turnId,
+  settings: turn.context(),
+  metadata: turn.metadata,
+  signal: turn.signal,
+  conversation: () => turn.conversation(),
+  emit: async (item) => turn.commit(...itemShown(turn, toTurnItem(item))),
+  ask: ((request, timeoutMs) => turn.ask(request, { callId: null, timeoutMs })) as TaskContext["ask"],
+  say(text) {
+    const item = agentMessage(newId(), text)
+    return turn.commit(told(turn, message("assistant", text)), ...itemShown(turn, item), lastMessage.set(item))
+  },
+  async prompt(text) {
+    const unanswered = tally.set({ ...tallyOf(turn.entries), answered: false })
+    await turn.commit(told(turn, message("user", text)), unanswered, lastMessage.set(null))
+    await converse(turn, {})
+    const answer = lastMessage.get(turn.entries)
+    return answer?.type === "AgentMessage" ? answer.content.map((part) => part.text).join("") : null
+  },
+})

@@ -1,0 +1,91 @@
+// What is stored when a turn begins, and when it ends in whatever way.
+import { toCoreError } from "../history/core-error.ts"
+import { toThreadItem } from "../history/items.ts"
+import { message } from "../history/prompt.ts"
+import type { TurnEnd } from "../protocol/open-turn.ts"
+import type { Turn } from "../protocol/thread.ts"
+import { callRefused, OUTCOME_UNKNOWN } from "./call-end.ts"
+import { messageLogged } from "./input.ts"
+import * as journal from "./journal.ts"
+import { abandonItem } from "./open-items.ts"
+import { reported, told, type TurnRef, type Write } from "./writes.ts"
+
+type Ending = TurnRef & { entries: journal.Entries; agentPath: string }
+
+const NOT_RUN = "This call has no result: its turn ended while it was waiting."
+const ABORTED =
+  "<turn_aborted>\nThe last turn was stopped before it was over. Work that it had begun may be half done.\n</turn_aborted>"
+
+const seconds = (ms: number): number => Math.floor(ms / 1000)
+
+export function turnBegun(entry: journal.OpenTurnEntry, contextWindow: number | null): Write[] {
+  const { turnId, mode } = entry.context
+  return [
+    reported({
+      type: "task_started",
+      turn_id: turnId,
+      started_at: seconds(entry.startedAtMs),
+      model_context_window: contextWindow,
+      collaboration_mode_kind: mode,
+    }),
+    journal.openTurn.set(entry),
+  ]
+}
+
+/** Leaves nothing of the turn open: each call has an output, each item an end, and accepted input is in the log. */
+export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMessage: string | null } {
+  const { entries, turnId } = turn
+  const calls = journal.callsOf(entries)
+  const callIds = new Set<string>(calls.map(({ call }) => call.callId))
+  const otherItems = journal.openItems.all(entries).filter(({ item }) => !callIds.has(item.id))
+  const ended = endedTurn(entries, end)
+  const [last] = ended.items
+  const lastMessage = last?.type === "agentMessage" ? last.text : null
+  const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
+
+  const writes = [
+    ...calls.flatMap((call) => callRefused(turn, call, call.stage === "started" ? OUTCOME_UNKNOWN : NOT_RUN)),
+    ...otherItems.flatMap(({ item }) => abandonItem(turn, item.id, "The turn ended first.")),
+    ...journal.inOrder(journal.steeringInput.all(entries)).flatMap((input) => messageLogged(turn, input)),
+    ...(end.status === "interrupted"
+      ? [
+          told(turn, message("user", ABORTED)),
+          reported({
+            type: "turn_aborted",
+            turn_id: turnId,
+            reason: end.reason === "replaced" ? "replaced" : "interrupted",
+            ...times,
+          }),
+        ]
+      : [
+          reported({
+            type: "task_complete",
+            turn_id: turnId,
+            last_agent_message: lastMessage,
+            ...(end.status === "failed" ? { error: toCoreError(end.error) } : {}),
+            ...times,
+          }),
+        ]),
+    {
+      events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage }],
+    } satisfies Write,
+    journal.withoutTurnEntries(entries),
+  ]
+  return { writes, lastMessage }
+}
+
+export function endedTurn(entries: journal.Entries, end: TurnEnd): Turn {
+  const startedAtMs = journal.openTurn.get(entries)?.startedAtMs
+  const endedAtMs = end.status === "interrupted" && end.reason === "lost" ? undefined : Date.now()
+  const last = end.status === "completed" ? journal.lastMessage.get(entries) : undefined
+  return {
+    id: end.turnId,
+    items: last ? [toThreadItem(last)] : [],
+    itemsView: last ? "summary" : "notLoaded",
+    status: end.status,
+    error: end.status === "failed" ? end.error : null,
+    startedAt: startedAtMs === undefined ? null : seconds(startedAtMs),
+    completedAt: endedAtMs === undefined ? null : seconds(endedAtMs),
+    durationMs: startedAtMs === undefined || endedAtMs === undefined ? null : Math.max(0, endedAtMs - startedAtMs),
+  }
+}

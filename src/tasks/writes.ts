@@ -1,0 +1,80 @@
+// The pieces that a commit is made of.
+import { stamp } from "../history/prompt.ts"
+import { toCoreUsageInfo } from "../history/usage.ts"
+import type { EventMsg } from "../protocol/event-msg.ts"
+import { newId, newWaiterId, type CallId, type ThreadId, type TurnId, type WaiterId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { RolloutItem } from "../protocol/rollout.ts"
+import type { DurableEventBody } from "../protocol/thread-event.ts"
+import type { ThreadUsage, TokenUsage } from "../protocol/thread.ts"
+import type { TurnItem } from "../protocol/turn-item.ts"
+import type { Waiter, WaiterRequest } from "../protocol/waiter.ts"
+
+export interface TurnRef {
+  readonly threadId: ThreadId
+  readonly turnId: TurnId
+}
+
+export interface Write {
+  /** Candidates for the log, which the persistence policy filters. Those that are news to clients become events too. */
+  items?: RolloutItem[]
+  /** Events that no record stands for. */
+  events?: DurableEventBody[]
+  /** Null removes an entry. */
+  entries?: Record<string, Json>
+  settled?: WaiterId[]
+}
+
+export const reported = (payload: EventMsg): Write => ({ items: [{ type: "event_msg", payload }] })
+
+/** Adds to the model's context. */
+export const told = ({ turnId }: TurnRef, ...items: ResponseItem[]): Write => ({
+  items: items.map((item) => ({ type: "response_item", payload: stamp(item, turnId, newId) })),
+})
+
+export const itemStarted = ({ threadId, turnId }: TurnRef, item: TurnItem, atMs: number = Date.now()): Write =>
+  reported({ type: "item_started", thread_id: threadId, turn_id: turnId, item, started_at_ms: atMs })
+
+export const itemCompleted = ({ threadId, turnId }: TurnRef, item: TurnItem, startedAtMs: number): Write =>
+  reported({
+    type: "item_completed",
+    thread_id: threadId,
+    turn_id: turnId,
+    item,
+    started_at_ms: startedAtMs,
+    completed_at_ms: Date.now(),
+  })
+
+/** An item that takes no time. */
+export function itemShown(turn: TurnRef, item: TurnItem): Write[] {
+  const atMs = Date.now()
+  return [itemStarted(turn, item, atMs), itemCompleted(turn, item, atMs)]
+}
+
+export function addUsage(a: TokenUsage, b: TokenUsage): TokenUsage {
+  const sum = { ...a }
+  for (const field of Object.keys(sum) as (keyof TokenUsage)[]) sum[field] += b[field] ?? 0
+  return sum
+}
+
+export const usageCounted = (usage: ThreadUsage): Write =>
+  reported({ type: "token_count", info: toCoreUsageInfo(usage) })
+
+export interface WaiterPlace {
+  threadId: ThreadId
+  turnId: TurnId | null
+  callId: CallId | null
+  durable: boolean
+  timeoutMs?: number
+}
+
+export function newWaiter(request: WaiterRequest, { timeoutMs = Infinity, ...place }: WaiterPlace): Waiter {
+  const createdAtMs = Date.now()
+  const deadlineAtMs = Number.isFinite(timeoutMs) ? Math.round(createdAtMs + timeoutMs) : null
+  return { ...request, ...place, id: newWaiterId(), createdAtMs, deadlineAtMs }
+}
+
+export const waiterOpened = (waiter: Waiter): Write => ({
+  events: [{ type: "waiter.opened", turnId: waiter.turnId, waiter }],
+})

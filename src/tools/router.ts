@@ -1,0 +1,74 @@
+// Finds the handler of a model's call, and tells the model which tools there are.
+import type { FunctionSpec, ToolSpec } from "../models/model.ts"
+import type { CallId } from "../protocol/ids.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { ToolCall, ToolHandler } from "./handler.ts"
+import { toolSearch } from "./tool-search.ts"
+
+export interface Route {
+  handler: ToolHandler
+  /** The name in the runtime's `tools` that supplies it, if any does. */
+  entry: string | null
+}
+
+/** The call that an item asks the client to run, if it is one. */
+export function toolCallOf(item: ResponseItem): ToolCall | undefined {
+  if (!("call_id" in item) || !item.call_id) return undefined
+  const callId = item.call_id as CallId
+  if (item.type === "tool_search_call" && item.execution === "client") {
+    return { callId, name: "tool_search", namespace: null, payload: { type: "toolSearch", arguments: item.arguments } }
+  }
+  if (item.type !== "function_call" && item.type !== "custom_tool_call") return undefined
+  const payload: ToolCall["payload"] =
+    item.type === "function_call"
+      ? { type: "function", arguments: item.arguments }
+      : { type: "custom", input: item.input }
+  return { callId, name: item.name, namespace: item.namespace ?? null, payload }
+}
+
+export const callTypeOf = ({ payload }: ToolCall): string =>
+  ({ function: "function_call", custom: "custom_tool_call", toolSearch: "tool_search_call" })[payload.type]
+
+const routeKey = (namespace: string | null | undefined, name: string): string =>
+  JSON.stringify([namespace ?? null, name])
+
+const nameOf = (spec: ToolSpec): string => ("name" in spec && typeof spec.name === "string" ? spec.name : spec.type)
+
+export class ToolRouter {
+  /** What the model is told. Deferred tools are left out, but can be called. */
+  readonly specs: ToolSpec[]
+  readonly #routes = new Map<string, Route>()
+
+  /** Of two tools with one name the first counts, so a thread's dynamic tool cannot stand in for the host's. */
+  constructor(routes: readonly Route[]) {
+    for (const route of routes) this.#add(route)
+    const deferred = this.#handlers().filter((handler) => handler.deferred)
+    if (deferred.length > 0) this.#add({ handler: toolSearch(deferred, specsOf), entry: null })
+    this.specs = specsOf(this.#handlers().filter((handler) => !handler.deferred))
+  }
+
+  find({ namespace, name }: ToolCall): Route | undefined {
+    return this.#routes.get(routeKey(namespace, name))
+  }
+
+  #add(route: Route): void {
+    const key = routeKey(route.handler.namespace, nameOf(route.handler.spec))
+    if (!this.#routes.has(key)) this.#routes.set(key, route)
+  }
+
+  #handlers(): ToolHandler[] {
+    return [...this.#routes.values()].map(({ handler }) => handler)
+  }
+}
+
+function specsOf(handlers: readonly ToolHandler[]): ToolSpec[] {
+  const specs: ToolSpec[] = []
+  const namespaces = new Map<string, FunctionSpec[]>()
+  for (const { spec, namespace } of handlers) {
+    if (namespace === undefined || spec.type !== "function") specs.push(spec)
+    else namespaces.set(namespace, [...(namespaces.get(namespace) ?? []), spec])
+  }
+  for (const [name, tools] of namespaces)
+    specs.push({ type: "namespace", name, description: `Tools of ${name}.`, tools })
+  return specs
+}

@@ -1,0 +1,111 @@
+// A host's own tool.
+import { createHash } from "node:crypto"
+import { toTurnItem } from "../history/turn-items.ts"
+import type { ToolSpec } from "../models/model.ts"
+import { InvalidInput } from "../protocol/errors.ts"
+import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
+import type { JsonObject } from "../protocol/json.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import type { TurnContext } from "../protocol/settings.ts"
+import type { ThreadItem } from "../protocol/thread-item.ts"
+import type { Metadata } from "../protocol/thread.ts"
+import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
+import type { Action, Tool, ToolInvocation } from "./handler.ts"
+import { shapeOf, type Schema } from "./schema.ts"
+
+export interface ToolContext {
+  readonly threadId: ThreadId
+  readonly turnId: TurnId
+  readonly callId: CallId
+  readonly settings: TurnContext
+  readonly metadata: Metadata
+  /** The same whenever this call is tried, in any process, and different for every other call. */
+  readonly idempotencyKey: string
+  /** Aborts when the turn is interrupted. */
+  readonly signal: AbortSignal
+  /** What `request_permissions` has won for this turn or for the whole thread. */
+  readonly permissions: readonly JsonObject[]
+  /** The conversation as the model sees it. */
+  readonly conversation: () => readonly ResponseItem[]
+  /** Stores and shows a finished item of the tool's own. The model does not see it. */
+  readonly emit: (item: ThreadItem) => Promise<void>
+  /** Opens a waiter, which ends with the process. Null when it was cancelled or ran out of time. */
+  readonly ask: ToolInvocation["ask"]
+}
+
+export interface ToolOptions<Input> {
+  description: string
+  /** A Standard Schema or a JSON Schema. With `"text"` the model writes free text. Default: no arguments. */
+  input?: Schema<Input> | (string extends Input ? "text" : never)
+  /** For the model, when `input` is a Standard Schema that cannot give its own JSON Schema. */
+  jsonSchema?: JsonObject
+  /** Asked whatever the thread's approval policy is. */
+  needsApproval?: boolean | ((input: Input, context: Pick<ToolContext, "metadata">) => boolean | Promise<boolean>)
+  /** An approval that takes longer counts as declined. */
+  approvalTimeoutMs?: number
+  /** Whether a call may run again when a crash left its outcome unknown. */
+  repeatable?: boolean
+  /** Hidden from the model until it finds the tool by searching. */
+  deferred?: boolean
+  /** The model gets a string as it is, anything else as JSON, and the message of what is thrown. */
+  run: (input: Input, context: ToolContext) => unknown
+}
+
+const NO_ARGUMENTS = { type: "object", properties: {} }
+
+export function tool(options: ToolOptions<string> & { input: "text" }): Tool
+export function tool<Input = JsonObject>(options: ToolOptions<Input>): Tool
+export function tool<Input>(options: ToolOptions<Input>): Tool {
+  check(options)
+  const { description, input: schema = NO_ARGUMENTS, needsApproval = false } = options
+  const shape = shapeOf<Input>(schema === "text" ? { type: "string" } : schema, "input", options.jsonSchema)
+  const specOf = (name: string): ToolSpec =>
+    schema === "text"
+      ? { type: "custom", name, description }
+      : { type: "function", name, description, parameters: shape.jsonSchema, strict: false }
+
+  return (name) => ({
+    spec: specOf(name),
+    deferred: options.deferred,
+    async prepare(invocation): Promise<Action> {
+      const given = argumentsOf(invocation.call)
+      const input = await checked(shape, given)
+      const { metadata } = invocation
+      const asks = typeof needsApproval === "function" ? await needsApproval(input, { metadata }) : needsApproval
+      const scope = createHash("sha256").update(JSON.stringify(given)).digest("hex")
+      const item = callItem(invocation.call, given)
+      return {
+        item,
+        approval: asks ? { input: given, reason: null, scope, timeoutMs: options.approvalTimeoutMs } : undefined,
+        repeatable: options.repeatable ?? false,
+        async run() {
+          const value = await options.run(input, contextOf(invocation))
+          const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "Done.")
+          return { output: text, item: endedCallItem(item, true, [{ type: "inputText", text }]) }
+        },
+      }
+    },
+  })
+}
+
+function check<Input>({ description, run, approvalTimeoutMs }: ToolOptions<Input>): void {
+  if (typeof description !== "string") throw new InvalidInput({ field: "description", problem: "expected a string" })
+  if (typeof run !== "function") throw new InvalidInput({ field: "run", problem: "expected a function" })
+  if (approvalTimeoutMs !== undefined && !(Number.isSafeInteger(approvalTimeoutMs) && approvalTimeoutMs >= 0)) {
+    throw new InvalidInput({ field: "approvalTimeoutMs", problem: "expected a whole number from 0" })
+  }
+}
+
+const contextOf = (invocation: ToolInvocation): ToolContext => ({
+  threadId: invocation.threadId,
+  turnId: invocation.turnId,
+  callId: invocation.call.callId,
+  settings: invocation.context,
+  metadata: invocation.metadata,
+  idempotencyKey: invocation.idempotencyKey,
+  signal: invocation.signal,
+  permissions: invocation.permissions,
+  conversation: () => invocation.conversation(),
+  emit: async (item) => invocation.emitItem(toTurnItem(item)),
+  ask: (request, timeoutMs) => invocation.ask(request, timeoutMs),
+})
