@@ -69,13 +69,26 @@ export async function connect(settings: McpSettings, host: ConnectionHost): Prom
     await transport.close()
   }
 
+  // Not every step of the client's handshake heeds a signal or a timeout, but each ends with the transport.
+  let timedOut = false
+  const hangUp = (): void => void transport.close()
+  const deadline = setTimeout(() => {
+    timedOut = true
+    hangUp()
+  }, settings.startupTimeoutMs)
+  host.signal.addEventListener("abort", hangUp)
   try {
-    const limits = { signal: host.signal, timeout: settings.startupTimeoutMs }
+    host.signal.throwIfAborted()
+    const limits = { signal: host.signal, timeout: LONGEST_TIMER_MS }
     await client.connect(transport, limits)
     if (client.getServerCapabilities()?.tools) host.onTools((await client.listTools(undefined, limits)).tools)
   } catch (error) {
+    clearTimeout(deadline)
     await close()
-    throw explain(error)
+    throw explain(timedOut ? `it did not start within ${settings.startupTimeoutMs} ms` : error)
+  } finally {
+    clearTimeout(deadline)
+    host.signal.removeEventListener("abort", hangUp)
   }
   return {
     isOpen: () => open,

@@ -140,7 +140,7 @@ describe("a server that does not start", () => {
   it.each([
     [{ command: "./no-such-program" }, /ENOENT/],
     [{ command: "sh", args: ["-c", "echo no licence >&2"] }, /no licence/],
-    [{ command: "sleep", args: ["600"], startupTimeoutMs: 20 }, /timed out/],
+    [{ command: "sleep", args: ["600"], startupTimeoutMs: 20 }, /did not start within 20 ms/],
   ])("is a warning, and the turn goes on: %j", async (options, cause) => {
     const { status, of } = await (await customer(options, [])).run()
     expect(status).toBe("completed")
