@@ -4,9 +4,10 @@ import { canSkip, SKIP_TEST_BYTES, startProjection, type ProjectionState } from 
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { positionAfter } from "../rollout-file/lines.ts"
-import { readEntries, type Entry, type Segment } from "../rollout-file/records.ts"
+import type { Entry, Segment } from "../rollout-file/records.ts"
 import type { Database } from "../sqlite/database.ts"
 import { Projector } from "../sqlite/projector.ts"
+import { historyEntries } from "./log.ts"
 import { endOf, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
 import { fingerprint } from "./stamp.ts"
 
@@ -51,7 +52,7 @@ export async function runIndexJob(db: Database, job: IndexJob): Promise<boolean>
   while (!progress.finished) {
     const mark = progress.marks[progress.file]!
     const segment = { ...chain[progress.file]!, endOffset: endOf(mark) }
-    for (const batch of batchesOf(readEntries(segment, { from: mark.position, skip }))) {
+    for (const batch of batchesOf(historyEntries(segment, { from: mark.position, skip }))) {
       const landed = await db.write(() => land(batch))
       if (!landed) return false
       ;({ stored, progress, state } = landed)

@@ -7,8 +7,14 @@ import { isCompressed } from "../rollout-file/bytes.ts"
 import { ordinalOf } from "../rollout-file/chain.ts"
 import { encodeLines, MAX_NESTING, nestsTooDeep } from "../rollout-file/json-line.ts"
 import { parseRolloutPath } from "../rollout-file/layout.ts"
-import { MAX_LINE_BYTES, readLinesBackwards } from "../rollout-file/lines.ts"
-import { readEntries, readRecordsBackwards, type Segment } from "../rollout-file/records.ts"
+import { MAX_LINE_BYTES, readLinesBackwards, type Line } from "../rollout-file/lines.ts"
+import {
+  readEntries,
+  readRecordsBackwards,
+  type Entry,
+  type ReadOptions,
+  type Segment,
+} from "../rollout-file/records.ts"
 import { isPaginated, leadsIntoTurn, marksTurnStart, numbered, withoutBase } from "../rules/log.ts"
 
 /** The chain as it is now, whatever is appended later. */
@@ -40,6 +46,16 @@ export function baseAfter(chain: readonly Segment[]): HistoryBase {
     break
   }
   return { thread_id, end_ordinal_exclusive, end_byte_offset: end_byte_offset ?? 0 }
+}
+
+/** Whether the line only opens one of a paginated log's files. It must not undo what records before it have said. */
+export const opensFile = ({ header, headerOffset }: Segment, { start }: Line): boolean =>
+  start === headerOffset && isPaginated(header)
+
+/** A file's entries, as the reducer is to see them. */
+export function* historyEntries(segment: Segment, options: ReadOptions): Generator<Entry> {
+  for (const entry of readEntries(segment, options))
+    yield opensFile(segment, entry.line) ? { ...entry, records: [] } : entry
 }
 
 /** The header as it is written, with the fields that we do not know. */

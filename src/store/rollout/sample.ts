@@ -7,7 +7,8 @@ import type { ThreadSummary } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"
 import { parseObject } from "../rollout-file/json-line.ts"
 import { readLinesBackwards } from "../rollout-file/lines.ts"
-import { readEntries, type Segment } from "../rollout-file/records.ts"
+import type { Segment } from "../rollout-file/records.ts"
+import { historyEntries, opensFile } from "./log.ts"
 
 /** This much of a log's beginning is always read, and more only for want of a preview. */
 const HEAD_BYTES = 64 * 1024
@@ -74,7 +75,7 @@ function readHead(chain: readonly Segment[], summarizer: Summarizer): Stop | und
   for (const segment of chain) {
     const endOffset = Math.min(segment.endOffset ?? Infinity, LIMIT_BYTES - before)
     let offset = 0
-    for (const { line, records } of readEntries({ ...segment, endOffset }, { skip: isForModel })) {
+    for (const { line, records } of historyEntries({ ...segment, endOffset }, { skip: isForModel })) {
       for (const record of records) summarizer.take(record)
       offset = line.end
       if (before + offset >= (summarizer.hasTitle ? HEAD_BYTES : LIMIT_BYTES)) return { segment, offset }
@@ -91,7 +92,7 @@ function* tailOf(chain: readonly Segment[], stop: Stop): Generator<Buffer> {
     if (isCompressed(segment.file) || budget === 0) return
     const end = segment.endOffset ?? statSync(segment.file).size
     const start = Math.max(segment === stop.segment ? stop.offset : 0, end - budget)
-    for (const { bytes } of readLinesBackwards(segment.file, start, end)) yield bytes
+    for (const line of readLinesBackwards(segment.file, start, end)) if (!opensFile(segment, line)) yield line.bytes
     budget -= end - start
   }
 }
