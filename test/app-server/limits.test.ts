@@ -1,0 +1,174 @@
+import { once } from "node:events"
+import { readFileSync } from "node:fs"
+import { describe, expect, it } from "vitest"
+import { appServer } from "../../src/app-server/index.ts"
+import { MAX_REQUESTS_IN_FLIGHT } from "../../src/app-server/connection.ts"
+import { methods } from "../../src/app-server/methods/table.ts"
+import { MAX_UNSENT_BYTES, Outbox } from "../../src/app-server/outbox.ts"
+import { MAX_MESSAGE_BYTES } from "../../src/app-server/transport.ts"
+import { host, pause, socketClient } from "./clients.ts"
+
+const ANY_PORT = "ws://127.0.0.1:0"
+const works = async (client) => expect(await client.call("account/read")).toMatchObject({ account: null })
+
+describe("on a stream", () => {
+  it("what is no message gets no answer, and harms nothing", async () => {
+    const client = await (await host()).connect()
+    const lines = [
+      "not json",
+      "null",
+      "7",
+      "[]",
+      "{}",
+      '{"id":{},"method":"x"}',
+      '{"id":1,"method":7}',
+      '{"id":9,"result":1}',
+    ]
+    for (const line of lines) client.sendText(line)
+    client.input.write(Buffer.from([0xff, 0xfe, 0x0a]))
+
+    await works(client)
+    expect(client.received).toHaveLength(2)
+  })
+
+  it("a message that is too large or too deep is refused, and the next is served", async () => {
+    const client = await (await host()).connect()
+    client.input.write(Buffer.alloc(MAX_MESSAGE_BYTES + 1, "x"))
+    client.sendText("")
+    client.sendText("[".repeat(100_000))
+
+    await works(client)
+    expect(client.received.filter(({ id }) => id === null).map(({ error }) => error.message)).toEqual([
+      `Invalid request: the message is over ${MAX_MESSAGE_BYTES} bytes`,
+      "Invalid request: the message is nested over 512 levels deep",
+    ])
+  })
+
+  it("no method fails internally, whatever its params", async () => {
+    const client = await (await host()).connect()
+    const threadId = await client.startThread()
+    const odd = [
+      undefined,
+      7,
+      [],
+      { threadId: 7 },
+      { threadId, input: [{}], limit: -1, target: 1, cursor: "x", cwd: 1 },
+    ]
+    for (const method of methods.keys()) {
+      for (const params of odd) expect((await client.ask(method, params)).error?.code ?? -32600, method).toBe(-32600)
+    }
+    expect((await client.ask("constructor")).error.code).toBe(-32601)
+  })
+
+  it("line separators and terminal controls are escaped", async () => {
+    const client = await (await host(["a\u2028b\u009b"])).connect()
+    let raw = ""
+    client.output.on("data", (chunk) => (raw += chunk))
+    const turn = await client.runTurn(await client.startThread(), "c\u2029d")
+
+    expect(turn.items[0].text).toBe("a\u2028b\u009b")
+    expect(raw).not.toMatch(/[\u2028\u2029\u009b]/)
+  })
+
+  it("requests past the limit in flight are turned away", async () => {
+    const { runtime, model } = await host()
+    const held = pause()
+    const slow = { ...runtime, loaded: () => held.step().then(() => []) }
+    await using server = appServer({ runtime: slow, model })
+    const client = await socketClient(await server.listen(ANY_PORT))
+
+    const waiting = Array.from({ length: MAX_REQUESTS_IN_FLIGHT }, () => client.call("thread/loaded/list"))
+    expect((await client.ask("account/read")).error.code).toBe(-32001)
+    held.release()
+
+    await Promise.all(waiting)
+    await works(client)
+  })
+})
+
+describe("a client that does not read", () => {
+  it("holds up nobody", async () => {
+    const { connect } = await host(["One", "x".repeat(1_000_000)])
+    const [quick, slow] = [await connect(), await connect()]
+    const threadId = await quick.startThread()
+    await quick.runTurn(threadId, "Hi")
+    await slow.call("thread/resume", { threadId })
+    slow.output.pause()
+
+    const turn = await quick.runTurn(threadId, "A long answer, please")
+
+    expect(slow.all("turn/completed")).toEqual([])
+    slow.output.resume()
+    expect(await slow.finishedTurn(turn)).toEqual(turn)
+  })
+
+  it("is disconnected once more than the bound waits for it", () => {
+    let hungUp = false
+    const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), hangUp: () => (hungUp = true) })
+    for (const message of ["x".repeat(MAX_UNSENT_BYTES), "x"]) void outbox.post("thread", message)
+    expect(hungUp).toBe(false)
+
+    void outbox.post("thread", "x")
+    expect(hungUp).toBe(true)
+  })
+})
+
+describe("on a WebSocket", () => {
+  it("a history that is sent in pieces arrives as one message", async () => {
+    const answer = "é".repeat(1_200_000)
+    const client = await socketClient(await (await host([answer])).server.listen(ANY_PORT))
+    const threadId = await client.startThread()
+    await client.runTurn(threadId, "Hi")
+
+    const { thread } = await client.call("thread/read", { threadId, includeTurns: true })
+    expect(thread.turns[0].items[1].text === answer).toBe(true)
+  })
+
+  it("a message that is too large or badly framed ends only its own connection", async () => {
+    const url = await (await host()).server.listen(ANY_PORT)
+    const [large, broken, other] = [await socketClient(url), await socketClient(url), await socketClient(url)]
+    const closings = [large, broken].map(async ({ socket }) => (await once(socket, "close"))[0])
+
+    large.socket.send(Buffer.alloc(MAX_MESSAGE_BYTES + 1))
+    broken.socket.send(Buffer.from([0xff]), { binary: false })
+
+    expect(await Promise.all(closings)).toEqual([1009, 1007])
+    await works(other)
+  })
+
+  it("a web page gets in only if its origin is allowed", async () => {
+    const { server } = await host()
+    const closed = await server.listen(ANY_PORT)
+    const open = await server.listen(ANY_PORT, { allowedOrigins: ["http://localhost:5173/"] })
+
+    await expect(socketClient(closed, { origin: "http://localhost:5173" })).rejects.toThrow("403")
+    for (const origin of ["http://localhost:5174", "null"])
+      await expect(socketClient(open, { origin })).rejects.toThrow("403")
+    await works(await socketClient(open, { origin: "http://localhost:5173" }))
+  })
+
+  it("a token, once set, is asked of everyone", async () => {
+    const url = await (await host()).server.listen(ANY_PORT, { token: "open-sesame" })
+    const bearing = (token) => socketClient(url, { headers: { authorization: `Bearer ${token}` } })
+
+    await expect(socketClient(url)).rejects.toThrow("401")
+    await expect(bearing("open-sesam")).rejects.toThrow("401")
+    await works(await bearing("open-sesame"))
+  })
+
+  it("the server does not listen beyond loopback without a token", async () => {
+    const { server } = await host()
+    for (const url of ["ws://0.0.0.0:0", "ws://[::]:0"])
+      await expect(server.listen(url)).rejects.toThrow("bearer token")
+    await expect(server.listen(ANY_PORT, { token: "" })).rejects.toThrow("invalid token")
+    await expect(server.listen("http://127.0.0.1:0")).rejects.toThrow("expected ws://HOST:PORT")
+    expect(await server.listen("ws://:0")).toMatch(/^ws:\/\/127\.0\.0\.1:\d+$/)
+  })
+})
+
+it("the manual lists every method that is served, and no other as served", () => {
+  const manual = readFileSync(new URL("../../docs/app-server.md", import.meta.url), "utf8")
+  const table = /## Methods served\n([^]*?)\n## /.exec(manual)[1]
+  const firstCells = table.match(/^\| `[^|]*/gm).join("")
+  expect(firstCells.match(/(?<=`)[\w/]+(?=`)/g).sort()).toEqual([...methods.keys()].sort())
+})

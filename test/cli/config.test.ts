@@ -1,0 +1,78 @@
+import { join } from "node:path"
+import { expect, it } from "vitest"
+import { agentOf } from "../../src/cli/agent.ts"
+import { readConfig } from "../../src/cli/config.ts"
+import { commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
+import { put, resaved, scratchFolder } from "../store/rollout-file/files.ts"
+import { responsesServer } from "../support/responses-server.ts"
+
+function homeWith(config) {
+  const home = scratchFolder()
+  put(join(home, "config.toml"), config)
+  return home
+}
+
+it("reads a file that was saved on Windows, and ignores keys that it does not know", async () => {
+  const text = 'model = "m"\napproval_policy = "on-failure"\n[tui]\ntheme = "dark"\n'
+  const config = await readConfig(homeWith(resaved(text)))
+  expect(config).toEqual(await readConfig(homeWith(text)))
+  expect(agentOf(config).defaults).toMatchObject({ model: "m", approvalPolicy: "on-request" })
+})
+
+it("takes -c values as TOML, or else as text, at any depth", async () => {
+  const home = homeWith('model = "m"\n[mcp_servers.docs]\ncommand = "docs"\n')
+  const overrides = [
+    "model=gpt-5.5",
+    "model_context_window = 1000",
+    'mcp_servers.docs.args=["a=b"]',
+    "__proto__.model=x",
+  ]
+
+  expect(await readConfig(home, overrides)).toMatchObject({
+    model: "gpt-5.5",
+    model_context_window: 1000,
+    mcp_servers: { docs: { command: "docs", args: ["a=b"] } },
+  })
+  expect({}).not.toHaveProperty("model")
+})
+
+it.each([
+  ["model = ", /config\.toml: Invalid TOML/],
+  ['sandbox_mode = "none"', /^sandbox_mode in .*config\.toml: /],
+  ['model_provider = "mine"', /no \[model_providers\.mine\]/],
+  ['model_provider = "a"\nmodel_providers.a = { wire_api = "chat" }', /only "responses"/],
+  ['model_provider = "a"\nmodel_providers.a = { env_key = "KEY" }', /model_providers\.a has no base_url/],
+  ["[mcp_servers.docs]", /^mcp_servers\.docs: /],
+])("says what is wrong with %j", async (text, message) => {
+  await expect(readConfig(homeWith(text)).then(agentOf)).rejects.toThrow(message)
+})
+
+it("sends a provider its own key and headers, and never OpenAI's key", async () => {
+  await using model = await responsesServer(() => "Hello")
+  const home = homeFor(model.url, 'http_headers = { x-team = "a" }')
+  const env = { OPENAI_API_KEY: "of-openai", OWN_KEY: "own" }
+  async function headersWith(args) {
+    const client = await commandClient(home, args, env)
+    await client.runTurn(await client.startThread(), "Hi")
+    return model.requests.at(-1).headers
+  }
+
+  expect(await headersWith([])).not.toHaveProperty("authorization")
+  expect(await headersWith(["-c", "model_providers.mock.env_key=OWN_KEY"])).toMatchObject({
+    authorization: "Bearer own",
+    "x-team": "a",
+  })
+})
+
+it("listens with the token of a file, shows no secret, and stops on SIGTERM", async () => {
+  const home = homeFor("http://127.0.0.1:9/v1", 'experimental_bearer_token = "secret"')
+  const { url, stop } = await listeningCommand(home, ["--token-file", put(join(home, "token"), "\ufeffabc\r\n")])
+
+  await expect(socketClient(url)).rejects.toThrow("401")
+  const client = await socketClient(url, { headers: { authorization: "Bearer abc" } })
+  const shown = await client.call("config/read")
+
+  expect(shown.config).toMatchObject({ model: "gpt-5.5", model_provider: "mock" })
+  expect(JSON.stringify(shown)).not.toContain("secret")
+  expect(await stop()).toBe(0)
+})
