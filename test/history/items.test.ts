@@ -7,7 +7,7 @@ import { decodeRecord } from "../../src/history/decode.ts"
 import { toThreadItem } from "../../src/history/items.ts"
 import { toTurnItem } from "../../src/history/turn-items.ts"
 import { toCoreUsageInfo, toThreadUsage } from "../../src/history/usage.ts"
-import { shellWord, turnItem } from "./random-log.ts"
+import { shellWord, turnItem } from "./random-items.ts"
 import { item, paginatedLog } from "./records.ts"
 
 const command = (fields) =>

@@ -4,7 +4,7 @@ import { toThreadItem } from "../../src/history/items.ts"
 import { recordsFor } from "../../src/history/policy.ts"
 import { replay } from "../../src/history/replay.ts"
 import { toTurnItem } from "../../src/history/turn-items.ts"
-import { turnItem } from "./random-log.ts"
+import { turnItem } from "./random-items.ts"
 import { aborted, agent, agentItem, compacted, completed, event, item, legacyLog, modelItem } from "./records.ts"
 import { planItem, said, started, turnContext, user } from "./records.ts"
 

@@ -1,6 +1,7 @@
 // Builders for logs. Each hides whatever a test does not mention.
 import { replay } from "../../src/history/replay.ts"
-import { threadIdOf, wholeLog } from "./random-log.ts"
+import { threadIdOf } from "./random-items.ts"
+import { wholeLog } from "./random-log.ts"
 
 export const event = (type, fields = {}) => ({ type: "event_msg", payload: { type, ...fields } })
 export const started = (turn_id, fields) => event("task_started", { turn_id, ...fields })

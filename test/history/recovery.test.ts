@@ -3,7 +3,8 @@ import { describe, expect, it } from "vitest"
 import { flatReader, isFlatHeader } from "../../src/history/flat-2025.ts"
 import { replay } from "../../src/history/replay.ts"
 import { restore } from "../../src/history/restore.ts"
-import { anyLog, threadIdOf } from "./random-log.ts"
+import { threadIdOf } from "./random-items.ts"
+import { anyLog } from "./random-log.ts"
 import { agent, event, legacyLog, modelItem, outline, rolledBack, said, started, user } from "./records.ts"
 
 const recover = { recoverToolCalls: true }
