@@ -5,6 +5,7 @@ await build({
   entryPoints: {
     index: "src/index.ts",
     machines: "machines/index.ts",
+    testing: "src/testing/index.ts",
     "app-server": "src/app-server/index.ts",
     cli: "src/cli/main.ts",
     "index-worker": "src/store/rollout/index-worker.ts",
