@@ -22,10 +22,18 @@ import { rolloutStore, scratch, snapshotOf, turnIds, turnRecords, zstdFrame } fr
 
 /** Notes each line that the main thread reads for records. */
 const linesRead = vi.hoisted(() => [])
+/** Each is called once, just before a file is next opened for its header. */
+const beforeOpening = vi.hoisted(() => new Map())
 vi.mock("../../src/store/rollout-file/records.ts", async (original) => {
   const actual = await original()
   return {
     ...actual,
+    openSegment(path) {
+      const meddle = beforeOpening.get(path)
+      beforeOpening.delete(path)
+      meddle?.()
+      return actual.openSegment(path)
+    },
     *readEntries(...input) {
       for (const entry of actual.readEntries(...input)) {
         linesRead.push(entry.line.number)
@@ -248,6 +256,28 @@ describe("a chain of files", () => {
     expect([await turnIds(store, fork.id), await turnIds(store, second.id)]).toEqual([["t1"], ["other"]])
     for (const { id } of [source, fork, second]) await store.delete(id)
     expect(rollouts()).toEqual([])
+  })
+
+  async function forkOnTheMove(moved) {
+    const home = scratch()
+    const store = await open(rolloutStore(home))
+    const source = await newThread(store)
+    const threads = { source, fork: await newFork(store, source) }
+    const { path } = await store.acquire(threads[moved].id)
+    mkdirSync(join(home, "archived_sessions"))
+    beforeOpening.set(path, () => renameSync(path, join(home, "archived_sessions", basename(path))))
+    return { store, ...threads }
+  }
+
+  it("is read while another program archives its base", async () => {
+    const { store, fork } = await forkOnTheMove("source")
+    expect([await turnIds(store, fork.id), beforeOpening.size]).toEqual([["t1"], 0])
+  })
+
+  it("keeps a deleted base while another program archives the fork", async () => {
+    const { store, source, fork } = await forkOnTheMove("fork")
+    await store.delete(source.id)
+    expect([beforeOpening.size, await turnIds(store, fork.id)]).toEqual([0, ["t1"]])
   })
 
   it("is exported with a sub-agent's own history still its own", async () => {

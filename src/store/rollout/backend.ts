@@ -8,6 +8,7 @@ import type { Activity, DueQuery, StoredJournal, StoredThread } from "../contrac
 import type { RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import type { Backend } from "../rules/backend.ts"
+import { hasCode } from "../sqlite/connection.ts"
 import type { Database } from "../sqlite/database.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { listPage } from "../sqlite/listing.ts"
@@ -28,6 +29,7 @@ import { acquire, commit, create, fork } from "./writing.ts"
 
 const BATCH_RECORDS = 64
 const BATCH_MS = 2
+const READ_ATTEMPTS = 5
 
 export async function openRolloutBackend(path: string, readOnly: boolean, leaseMs: number): Promise<Backend> {
   if (readOnly && !(await stat(path)).isDirectory()) throw new Error("it is not a folder")
@@ -56,14 +58,14 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     return requireFile(parts, threadId)
   }
 
-  /** Tries again if the file was moved under it. */
+  /** Tries again if one of the thread's files, or its ancestors', was moved under it. */
   async function withFile<A>(threadId: ThreadId, read: (file: RolloutFile) => Promise<A>): Promise<A> {
-    const file = await settledFile(threadId)
-    try {
-      return await read(file)
-    } catch (error) {
-      if (!isUnreadable(error) || (await settledFile(threadId)).path === file.path) throw error
-      return withFile(threadId, read)
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await read(await settledFile(threadId))
+      } catch (error) {
+        if (!hasCode(error, "ENOENT") || attempt === READ_ATTEMPTS) throw error
+      }
     }
   }
 

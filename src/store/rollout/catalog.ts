@@ -150,7 +150,7 @@ export class Catalog {
         id,
         versionedStamp(stamp),
         // Without its labels the entry is made again each time: a base that is missing may come back.
-        chain ? encode(labels) : null,
+        sample || chain?.length === 1 ? encode(labels) : null,
         stamp.modifiedAtMs,
         summary?.id ?? null,
         segment?.header.history_base?.thread_id.toLowerCase() ?? null,

@@ -26,6 +26,8 @@ export class Home {
   readonly changed = new Set<ThreadId>()
   /** From the id in a header to the other id in its file's name. */
   aliases = new Map<ThreadId, ThreadId>()
+  /** How often a scan has found the files of a known thread moved, added to or gone. */
+  reshuffles = 0
   readonly #files: HomeFiles
   readonly #retained: HomeFiles
   readonly #recordedPath: (threadId: ThreadId) => string | undefined
@@ -43,6 +45,7 @@ export class Home {
   scan(): void {
     for (const id of this.#files.refresh()) {
       this.changed.add(id)
+      if (this.threadIds.has(id)) this.reshuffles += 1
       if (this.#files.filesOf(id).length > 0) this.threadIds.add(id)
       else this.threadIds.delete(id)
     }

@@ -11,6 +11,8 @@ import { unlessUnreadable } from "./catalog.ts"
 import { RETAINED } from "./home.ts"
 import { findFile, requireFile, type Parts } from "./parts.ts"
 
+const CLEAR_ATTEMPTS = 3
+
 export function rename(parts: Parts, threadId: ThreadId, name: string | null): Promise<void> {
   const { home, state, changes } = parts
   return changes.inTurn(threadId, async () => {
@@ -91,11 +93,25 @@ async function tidyUp({ home, index, catalog }: Parts, threadId: ThreadId): Prom
   await index.use((db) => catalog.update(db))
 }
 
-/** Removes the retained files that no thread continues. */
-async function clearRetained({ home, index, catalog, changes }: Parts): Promise<void> {
-  const retained = home.retained()
-  if (retained.length === 0 || !(await changes.settleAll())) return
-  home.scan()
+/** Removes the retained files that no thread continues. If the home will not hold still, the next deletion does. */
+async function clearRetained(parts: Parts): Promise<void> {
+  const { home, changes } = parts
+  for (let attempt = 0; attempt < CLEAR_ATTEMPTS; attempt++) {
+    const retained = home.retained()
+    if (retained.length === 0 || !(await changes.settleAll())) return
+    home.scan()
+    const { reshuffles } = home
+    const needed = await neededRollouts(parts)
+    home.scan()
+    // A thread that was moved or deleted meanwhile may have been missed, or a fork of it.
+    const paths = new Set(retained.map(({ path }) => path))
+    if (home.reshuffles !== reshuffles || home.retained().some(({ path }) => !paths.has(path))) continue
+    for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) rmSync(path, { force: true })
+    return
+  }
+}
+
+async function neededRollouts({ home, index, catalog }: Parts): Promise<Set<string>> {
   const needed = await index.use(async (db) => {
     await catalog.update(db)
     return new Set(db.read(() => catalog.bases(db)))
@@ -105,7 +121,5 @@ async function clearRetained({ home, index, catalog, changes }: Parts): Promise<
     const base = path === undefined ? undefined : unlessUnreadable(() => openSegment(path))?.header.history_base
     if (base) needed.add(base.thread_id.toLowerCase())
   }
-  // A thread that was deleted meanwhile may have a fork that was missed. Its own deletion will look again.
-  if (home.retained().some(({ path }) => !retained.some((file) => file.path === path))) return
-  for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) rmSync(path, { force: true })
+  return needed
 }

@@ -1,6 +1,5 @@
 // How far a thread's projection has read its files, and whether that still holds.
 import { PROJECTION_VERSION } from "../../history/projection.ts"
-import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { SkippedLines } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"
@@ -8,7 +7,7 @@ import { FILE_START, readLines, type Position } from "../rollout-file/lines.ts"
 import type { Segment } from "../rollout-file/records.ts"
 import { decodeOrNull, encode } from "../rules/stored-text.ts"
 import type { Database } from "../sqlite/database.ts"
-import { continues, fingerprint, stampOf, stampText, type Stamp } from "./stamp.ts"
+import { continues, fingerprint, requireStamp, stampOf, stampText, type Stamp } from "./stamp.ts"
 
 export const SKIPPED_LINES_KEPT = 100
 
@@ -71,9 +70,7 @@ export const isUpToDate = ({ finished, marks }: Progress, currentPath: string): 
 /** Where to go on from in the files as they are now: where `before` stopped, or else at their start. */
 export function nextProgress(before: Progress | undefined, chain: readonly Segment[]): Progress {
   const marks = chain.map(({ file, endOffset }): Mark => {
-    const stamp = stampOf(file)
-    if (!stamp) throw new RolloutCorrupt({ source: file, problem: "it was moved or deleted while being read" })
-    return { stamp, endOffset, position: FILE_START, midLine: false, fingerprint: "" }
+    return { stamp: requireStamp(file), endOffset, position: FILE_START, midLine: false, fingerprint: "" }
   })
   if (before?.marks.length !== marks.length || !before.marks.every((mark, at) => stillHolds(mark, marks[at]!))) {
     return { version: PROJECTION_VERSION, marks, file: 0, finished: false, skippedCount: 0, skipped: [] }

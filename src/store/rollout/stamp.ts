@@ -14,9 +14,13 @@ export interface Stamp {
   changedAtMs: number
 }
 
+export function requireStamp(path: string, stats = statSync(path)): Stamp {
+  return { path, inode: stats.ino, size: stats.size, modifiedAtMs: stats.mtimeMs, changedAtMs: stats.ctimeMs }
+}
+
 export function stampOf(path: string): Stamp | undefined {
   const stats = statSync(path, { throwIfNoEntry: false })
-  return stats && { path, inode: stats.ino, size: stats.size, modifiedAtMs: stats.mtimeMs, changedAtMs: stats.ctimeMs }
+  return stats && requireStamp(path, stats)
 }
 
 export const stampText = (stamp: Stamp | undefined): string => JSON.stringify(stamp ?? null)
