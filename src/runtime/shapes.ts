@@ -48,7 +48,7 @@ const Span = z.object({
   placeholder: Text.nullable().default(null),
 })
 
-const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
+export const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: Text, text_elements: z.array(Span).max(10_000).optional() }),
   z.object({ type: z.literal("image"), url: Url, detail: Detail }),
   z.object({ type: z.literal("localImage"), path: Path, detail: Detail }),
