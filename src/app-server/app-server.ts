@@ -1,8 +1,7 @@
 import type { Readable, Writable } from "node:stream"
-import { InvalidInput } from "../protocol/errors.ts"
 import { Audience } from "./audience.ts"
 import { serveConnection } from "./connection.ts"
-import { type AppServerOptions, setupOf } from "./setup.ts"
+import { type AppServerOptions, type Setup, setupOf } from "./setup.ts"
 import { streamTransport } from "./stdio.ts"
 import type { Transport } from "./transport.ts"
 import type { Listener, ListenOptions } from "./websocket.ts"
@@ -17,19 +16,17 @@ export interface AppServer extends AsyncDisposable {
 }
 
 /** Serves a runtime's threads in the app-server protocol of Codex. */
-export function appServer(options: AppServerOptions): AppServer {
-  for (const field of ["runtime", "model"] as const) {
-    if (!options?.[field]) throw new InvalidInput({ field, problem: "it is missing" })
-  }
-  const setup = setupOf(options)
-  const audience = new Audience(setup.runtime)
+export const appServer = (options: AppServerOptions): AppServer => serverOf(setupOf(options))
+
+export function serverOf(setup: Setup): AppServer {
+  const audience = new Audience(setup)
   const connections = new Map<Transport, Promise<void>>()
   const listeners: Listener[] = []
   const closing = new AbortController()
   const { signal } = closing
 
   async function follow(): Promise<void> {
-    for await (const event of setup.runtime.events({ signal })) audience.hear(event, setup.onError)
+    for await (const event of setup.runtime.events({ signal })) audience.hear(event)
   }
   follow().catch((error: unknown) => signal.aborted || setup.onError(error))
 

@@ -1,21 +1,25 @@
 // All connected clients, and the news that goes to every one of them whether it watches the thread or not.
 import { isDeepStrictEqual } from "node:util"
+import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
-import type { ThreadStatus } from "../protocol/thread.ts"
-import type { Runtime } from "../runtime/api.ts"
+import type { Thread, ThreadStatus } from "../protocol/thread.ts"
 import type { Client } from "./client.ts"
+import type { Setup } from "./setup.ts"
 
 const IDLE: ThreadStatus = { type: "idle" }
 const NOT_LOADED: ThreadStatus = { type: "notLoaded" }
 
 export class Audience {
   readonly clients = new Set<Client>()
-  readonly #runtime: Runtime
+  readonly #setup: Setup
   /** What clients were last told of each thread that counts as loaded. */
   readonly #statuses = new Map<string, ThreadStatus>()
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime
+  /** Of the threads that a client has opened. */
+  readonly #settings = new Map<string, ThreadSettings>()
+
+  constructor(setup: Setup) {
+    this.#setup = setup
   }
 
   watches(threadId: string): boolean {
@@ -24,11 +28,15 @@ export class Audience {
 
   /** To clients a thread is loaded while any of them watches it, though the runtime may unload it while it rests. */
   async loaded(): Promise<Set<string>> {
-    return new Set([...(await this.#runtime.loaded()), ...[...this.clients].flatMap((client) => client.watched)])
+    return new Set([...(await this.#setup.runtime.loaded()), ...[...this.clients].flatMap((client) => client.watched)])
   }
 
   statusShown(threadId: string, status: ThreadStatus): ThreadStatus {
     return status.type === "notLoaded" && this.watches(threadId) ? (this.#statuses.get(threadId) ?? IDLE) : status
+  }
+
+  settingsOf(threadId: string): ThreadSettings | undefined {
+    return this.#settings.get(threadId)
   }
 
   announce(threadId: string, method: string, params: object = { threadId }): void {
@@ -36,16 +44,17 @@ export class Audience {
   }
 
   /** A client has started, forked or resumed the thread. Only of a resumed one is the first status news. */
-  opened(threadId: string, status: ThreadStatus, how: "new" | "resumed"): void {
-    if (this.#statuses.has(threadId)) return
-    if (how === "new") this.#statuses.set(threadId, status)
-    else this.#show(threadId, status)
+  opened({ id, status }: Thread, settings: ThreadSettings, how: "new" | "resumed"): void {
+    this.#settings.set(id, settings)
+    if (this.#statuses.has(id)) return
+    if (how === "new") this.#statuses.set(id, status)
+    else this.#show(id, status.type === "notLoaded" ? IDLE : status)
   }
 
   /** The thread was archived or deleted. */
   dismiss(threadId: string): void {
     for (const client of this.clients) client.unwatch(threadId)
-    this.#show(threadId, NOT_LOADED)
+    this.#unloaded(threadId)
   }
 
   /** Some client has stopped watching these threads. */
@@ -56,9 +65,10 @@ export class Audience {
   }
 
   /** Takes the events of all threads. */
-  hear(event: ThreadEvent, onError: (error: unknown) => void): void {
+  hear(event: ThreadEvent): void {
     const { threadId } = event
-    if (event.type === "thread.started") this.#introduce(threadId).catch(onError)
+    if (event.type === "thread.started") this.#introduce(threadId).catch(this.#setup.onError)
+    if (event.type === "settings.updated" && this.#settings.has(threadId)) this.#settings.set(threadId, event.settings)
     if (event.type !== "status.changed") return
     if (event.status.type === "notLoaded") this.#unloaded(threadId)
     else if (event.status.type !== "idle" || this.#statuses.has(threadId)) this.#show(threadId, event.status)
@@ -66,14 +76,17 @@ export class Audience {
 
   /** Whoever watches a thread also watches its sub-agents, since they too may ask for approval. */
   async #introduce(threadId: string): Promise<void> {
-    const { parentThreadId } = await this.#runtime.read(threadId)
+    const { parentThreadId } = await this.#setup.runtime.read(threadId)
     for (const client of this.clients) {
       if (parentThreadId && client.watches(parentThreadId)) client.watch(threadId, { after: null })
     }
   }
 
   #unloaded(threadId: string): void {
-    if (!this.watches(threadId)) this.#show(threadId, NOT_LOADED)
+    if (this.watches(threadId)) return
+    this.#settings.delete(threadId)
+    this.#setup.requestedMcp?.forget(threadId)
+    this.#show(threadId, NOT_LOADED)
   }
 
   #show(threadId: string, status: ThreadStatus): void {

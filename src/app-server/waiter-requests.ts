@@ -1,7 +1,7 @@
 // A waiter as a request to the client, and the client's response as its answer.
 import * as z from "zod"
-import type { JsonObject } from "../protocol/json.ts"
 import type { Answer, Answers, Waiter } from "../protocol/waiter.ts"
+import { ANSWERS } from "../runtime/shapes.ts"
 import type { Response } from "./messages.ts"
 
 type ServerRequest = { method: string; params: object }
@@ -51,28 +51,13 @@ function approvalRequest({ item, tool, input }: Extract<Waiter, { kind: "approva
   return { method: "item/commandExecution/requestApproval", params }
 }
 
-const approval = z.object({
-  decision: z.union([
-    z.enum(DECISIONS),
-    // We keep no rules for later commands, so this one alone is approved.
-    z.object({ acceptWithExecpolicyAmendment: z.object({}) }).transform(() => "accept" as const),
-  ]),
-})
-const userInput = z.object({ answers: z.record(z.string(), z.object({ answers: z.array(z.string()) })) })
-const permissions = z.object({
-  permissions: z.record(z.string(), z.json()) as z.ZodType<JsonObject>,
-  scope: z.enum(["turn", "session"]).optional(),
-})
-const dynamicTool = z.object({
-  success: z.boolean(),
-  contentItems: z.array(
-    z.union([
-      z.object({ type: z.literal("inputText"), text: z.string() }),
-      z.object({ type: z.literal("inputImage"), imageUrl: z.string() }),
-    ]),
-  ),
-})
-const elicitation = z.object({ action: z.enum(["accept", "decline", "cancel"]), content: z.json().optional() })
+const approval = z.union([
+  ANSWERS.approval,
+  // We keep no rules for later commands, so this one alone is approved.
+  z
+    .object({ decision: z.object({ acceptWithExecpolicyAmendment: z.object({}) }) })
+    .transform(() => ({ decision: "accept" as const })),
+])
 
 const toolFailure = (text: string): Answers["dynamicTool"] => ({
   success: false,
@@ -84,13 +69,15 @@ export function answerOf({ kind }: Waiter, { result, failed }: Response): Answer
   const read = <T>(schema: z.ZodType<T>): T | undefined => (failed ? undefined : schema.safeParse(result).data)
   switch (kind) {
     case "userInput":
-      return read(userInput) ?? { answers: {} }
+      return read(ANSWERS.userInput) ?? { answers: {} }
     case "permissions":
-      return read(permissions) ?? { permissions: {} }
+      return read(ANSWERS.permissions) ?? { permissions: {} }
     case "dynamicTool":
-      return read(dynamicTool) ?? toolFailure(`dynamic tool ${failed ? "request failed" : "response was invalid"}`)
+      return (
+        read(ANSWERS.dynamicTool) ?? toolFailure(`dynamic tool ${failed ? "request failed" : "response was invalid"}`)
+      )
     case "elicitation":
-      return read(elicitation) ?? { action: "decline" }
+      return read(ANSWERS.elicitation) ?? { action: "decline" }
     default:
       return read(approval) ?? { decision: "decline" }
   }

@@ -80,7 +80,7 @@ function modelOf(config: Config): Model {
   })
 }
 
-function mcpServerOf(server: McpConfig): Tool {
+export function mcpServerOf(server: McpConfig): Tool {
   const { url, command = "", args, cwd, default_tools_approval_mode: approval } = server
   const token = server.bearer_token_env_var && secret(server.bearer_token_env_var)
   const passedOn = fromEnvironment(Object.fromEntries(server.env_vars.map((name) => [name, name])))

@@ -5,6 +5,7 @@ import { parse } from "smol-toml"
 import * as z from "zod"
 import { configSettings } from "../app-server/settings.ts"
 import { messageOf } from "../protocol/errors.ts"
+import { parse as checked } from "../protocol/parse.ts"
 
 type Table = Record<string, unknown>
 
@@ -63,6 +64,12 @@ export async function readConfig(home: string, overrides: readonly string[] = []
   throw new Error(`${path.join(".")} in ${file}${overrides.length > 0 ? " or -c" : ""}: ${message}`)
 }
 
+/** The MCP servers in a request's `config`, whose keys are dotted like those of `-c`. */
+export function mcpServersIn(config: object): Record<string, McpConfig> {
+  const table = Object.entries(config).reduce((table, [key, value]) => withValue(table, key.split("."), value), {})
+  return checked(configSchema.pick({ mcp_servers: true }), table, "config").mcp_servers
+}
+
 async function readTable(file: string): Promise<Table> {
   try {
     return parse(new TextDecoder().decode(await readFile(file)), { integersAsBigInt: "asNeeded" })
@@ -79,7 +86,7 @@ function overridden(table: Table, override: string): Table {
 }
 
 function withValue(table: unknown, [key, ...rest]: string[], value: unknown): Table {
-  const fields = typeof table === "object" ? (table as Table) : {}
+  const fields = table && typeof table === "object" ? (table as Table) : {}
   return { ...fields, [key!]: rest.length === 0 ? value : withValue(fields[key!], rest, value) }
 }
 

@@ -15,7 +15,7 @@ import {
   pageParams,
   threadIdParam,
   turnsBackwards,
-  wireThread,
+  toWireThread,
   withTurns,
 } from "./shapes.ts"
 
@@ -33,6 +33,7 @@ export const startThread = method(
     dynamicTools: dynamicTools.nullish(),
   }),
   async (params, call) => {
+    const giveMcpServers = requestedMcpServers(params, call)
     const thread = await call.runtime.start({
       ...call.defaults,
       ...requestedSettings(params, call),
@@ -42,8 +43,9 @@ export const startThread = method(
       threadSource: params.threadSource ?? undefined,
       source: "vscode",
     })
-    warnOfUnusedConfig(thread.id, params, call)
-    return (await introduce(thread, call)).result
+    const { result } = await introduce(thread, call)
+    giveMcpServers(thread.id)
+    return result
   },
 )
 
@@ -62,6 +64,7 @@ export const resumeThread = threadMethod(
     // Fails for a thread that has no history, as the protocol wants.
     await runtime.turns(threadId, { limit: 1, itemsView: "notLoaded" })
     const wasLoaded = (await audience.loaded()).has(threadId)
+    if (!audience.watches(threadId)) requestedMcpServers(params, call)(threadId)
     const handle = await runtime.resume(threadId)
     // Whoever joins other watchers takes the thread as it is.
     if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
@@ -73,10 +76,10 @@ export const resumeThread = threadMethod(
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
     client.watch(threadId, { after, replayThrough: state.cursor, open })
     await watchBusySubAgents(threadId, call)
-    warnOfUnusedConfig(threadId, params, call)
 
-    const thread = await wireThread(threadId, call)
-    audience.opened(threadId, thread.status, "resumed")
+    const stored = await runtime.read(threadId)
+    audience.opened(stored, state.settings, "resumed")
+    const thread = toWireThread(stored, call)
     const result = {
       thread,
       ...toWireSession(state.settings, call.model),
@@ -103,6 +106,7 @@ export const forkThread = threadMethod(
     const { runtime } = call
     if (lastTurnId != null && beforeTurnId != null) throw refusal("`beforeTurnId` cannot be combined with `lastTurnId`")
     const requested = requestedSettings(params, call)
+    const giveMcpServers = requestedMcpServers(params, call)
     const source = await runtime.read(threadId)
     if (source.ephemeral) throw new ThreadEphemeral({ threadId: source.id })
     const previous = beforeTurnId == null ? undefined : await turnBefore(threadId, beforeTurnId, runtime)
@@ -117,8 +121,8 @@ export const forkThread = threadMethod(
     }
     if (source.name !== null) await runtime.rename(fork.id, source.name)
     await reopenWith(fork, requested, false, call)
-    warnOfUnusedConfig(fork.id, params, call)
     const { result, state } = await introduce(fork, call)
+    giveMcpServers(fork.id)
     if (excludeTurns) return result
     repeatUsage(fork.id, state, call)
     return withTurns(result, runtime.history(fork.id))
@@ -137,9 +141,10 @@ export const unsubscribe = threadMethod(z.object({ threadId: threadIdParam }), a
 export async function introduce(handle: ThreadHandle, call: Call) {
   await call.hold(handle.id)
   const state = await handle.state()
-  const thread = await wireThread(handle.id, call)
+  const stored = await call.runtime.read(handle.id)
   call.client.watch(handle.id, { after: state.cursor })
-  call.audience.opened(handle.id, thread.status, "new")
+  call.audience.opened(stored, state.settings, "new")
+  const thread = toWireThread(stored, call)
   call.audience.announce(handle.id, "thread/started", { thread })
   return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
 }
@@ -160,10 +165,20 @@ async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSetting
   if (changes) await handle.configure(changes)
 }
 
-function warnOfUnusedConfig(threadId: string, { config }: Overrides, { client }: Call): void {
-  if (!Object.keys(config ?? {}).some((key) => key.split(".")[0] === "mcp_servers")) return
-  const message = "The MCP servers in this request were not started. Name them in the server's config.toml, or with -c."
-  void client.notify(threadId, { method: "warning", params: { threadId, message } })
+function requestedMcpServers(
+  { config }: Overrides,
+  { requestedMcp, audience, client }: Call,
+): (threadId: string) => void {
+  if (!config || !Object.keys(config).some((key) => key.split(".")[0] === "mcp_servers")) return () => undefined
+  const give = requestedMcp?.parse(config)
+  return (threadId) => {
+    const message = "This server does not start the MCP servers that a request names."
+    if (!give) return void client.notify(threadId, { method: "warning", params: { threadId, message } })
+    give(threadId, (name, error) => {
+      const params = { threadId, name, status: error === null ? "ready" : "failed", error, failureReason: null }
+      audience.announce(threadId, "mcpServer/startupStatus/updated", params)
+    })
+  }
 }
 
 function repeatUsage(threadId: string, { usage, usageTurnId }: ThreadState, { client }: Call): void {

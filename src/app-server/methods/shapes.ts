@@ -26,15 +26,21 @@ export const pageParams = z.object({
 
 export const itemsViewParam = z.enum(["notLoaded", "summary", "full"]).nullish()
 
-/** Adds the fields of Codex features that we do not have. */
-export const toWireThread = (thread: Thread, { audience }: Call): Thread & Record<string, unknown> => ({
-  ...thread,
-  status: audience.statusShown(thread.id, thread.status),
-  extra: null,
-  section: null,
-  sectionEnteredAt: null,
-  projectId: null,
-})
+export function toWireThread(thread: Thread, { audience, model }: Call): Thread & Record<string, unknown> {
+  const settings = audience.settingsOf(thread.id)
+  return {
+    ...thread,
+    status: audience.statusShown(thread.id, thread.status),
+    // Later releases of Codex have these two, and clients read them.
+    model: settings ? (settings.model ?? model.name) : null,
+    reasoningEffort: settings?.effort ?? null,
+    // These belong to features that we do not have.
+    extra: null,
+    section: null,
+    sectionEnteredAt: null,
+    projectId: null,
+  }
+}
 
 export const wireThread = async (threadId: string, call: Call): Promise<Thread> =>
   toWireThread(await call.runtime.read(threadId), call)

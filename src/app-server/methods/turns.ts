@@ -3,34 +3,16 @@ import * as z from "zod"
 import { NoActiveTurn, ThreadEphemeral } from "../../protocol/errors.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Runtime, TurnHandle } from "../../runtime/api.ts"
+import { Part } from "../../runtime/shapes.ts"
 import { reviewHint } from "../../tasks/review.ts"
-import { refusal } from "../errors.ts"
+import { refusal, unknownMethod } from "../errors.ts"
 import { threadMethod } from "../method.ts"
 import { jsonObject, turnOverrides } from "../settings.ts"
 import { applyOverrides } from "./manage.ts"
 import { introduce } from "./open.ts"
 import { loadedThread, threadParams, turnsBackwards } from "./shapes.ts"
 
-const textElement = z.object({
-  byteRange: z.object({ start: z.uint32(), end: z.uint32() }),
-  placeholder: z.string().nullable().default(null),
-})
-const detail = z.enum(["auto", "low", "high", "original"]).nullish()
-
-const messageParams = threadParams.extend({
-  clientUserMessageId: z.string().nullish(),
-  input: z.array(
-    z.discriminatedUnion("type", [
-      z.object({ type: z.literal("text"), text: z.string(), text_elements: z.array(textElement).default([]) }),
-      z.object({ type: z.literal("image"), url: z.string(), detail }),
-      z.object({ type: z.literal("localImage"), path: z.string(), detail }),
-      z.object({ type: z.literal("audio"), url: z.string() }),
-      z.object({ type: z.literal("localAudio"), path: z.string() }),
-      z.object({ type: z.literal("skill"), name: z.string(), path: z.string() }),
-      z.object({ type: z.literal("mention"), name: z.string(), path: z.string() }),
-    ]),
-  ),
-})
+const messageParams = threadParams.extend({ clientUserMessageId: z.string().nullish(), input: z.array(Part) })
 
 export const startTurn = threadMethod(
   messageParams.extend({ ...turnOverrides.shape, outputSchema: jsonObject.nullish() }),
@@ -71,6 +53,7 @@ export const compact = threadMethod(threadParams, async ({ threadId }, call) => 
 export const runShellCommand = threadMethod(
   threadParams.extend({ command: z.string().trim() }),
   async ({ threadId, command }, call) => {
+    if (!call.allowShell) throw unknownMethod("thread/shellCommand")
     if (command === "") throw refusal("command must not be empty")
     await (await loadedThread(threadId, call)).shell(command)
     return {}

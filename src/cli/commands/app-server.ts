@@ -1,9 +1,11 @@
 import { readFile } from "node:fs/promises"
-import { appServer } from "../../app-server/app-server.ts"
+import { serverOf } from "../../app-server/app-server.ts"
+import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import { openRuntime } from "../../runtime/open-runtime.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
+import { requestedMcpServers } from "../requested-mcp.ts"
 import { chosenStore, homeOf, pathOf, type StoreOptions } from "../store.ts"
 import { warn } from "../terminal.ts"
 
@@ -19,12 +21,15 @@ interface Options extends StoreOptions {
 export async function serve(options: Options): Promise<void> {
   const { listen, tokenFile, allowOrigin, recovery, readOnly = false } = options
   const home = homeOf(options)
-  const { model, tools, defaults } = agentOf(await readConfig(home, options.config))
+  const config = await readConfig(home, options.config)
+  const { model, tools, defaults } = agentOf(config)
+  const requestedMcp = requestedMcpServers(Object.keys(config.mcp_servers))
+  tools.requested_mcp_servers = requestedMcp
   const token = tokenFile === undefined ? undefined : (await readFile(pathOf(tokenFile), "utf8")).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
   const runtime = await openRuntime({ store, model, tools, defaults, recovery, onError })
-  const server = appServer({ runtime, model, defaults, home, onError })
+  const server = serverOf({ ...setupOf({ runtime, model, defaults, allowShell: true, home, onError }), requestedMcp })
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {

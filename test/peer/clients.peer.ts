@@ -1,0 +1,166 @@
+// Unmodified clients of Codex, each through a turn with an approval, and then a resume on a new server.
+import { execFileSync, spawn } from "node:child_process"
+import { once } from "node:events"
+import { appendFileSync, existsSync } from "node:fs"
+import { join } from "node:path"
+import { createInterface } from "node:readline"
+import { pathToFileURL } from "node:url"
+import { expect, it, onTestFinished } from "vitest"
+import { listeningCommand } from "../app-server/clients.ts"
+import { CLI } from "../cli/run.ts"
+import { scratchFolder } from "../store/rollout-file/files.ts"
+import { functionCall, responsesServer } from "../support/responses-server.ts"
+import { codexHome } from "./codex.ts"
+
+const installed = (path) => join(process.env.CODEX_CLIENTS, path)
+
+async function scene() {
+  const model = await responsesServer(({ input, text }) => {
+    const sent = JSON.stringify(input)
+    if (text?.format) return '{"title":"A title"}'
+    if (sent.includes("Second question")) return sent.includes("First answer") ? "Second answer" : "I have forgotten"
+    return sent.includes("function_call_output") ? "First answer" : functionCall("exec_command", { cmd: "touch made" })
+  })
+  const home = codexHome(model.url)
+  onTestFinished(model.close)
+  onTestFinished(home.remove)
+  const cwd = scratchFolder()
+  return { home: home.path, cwd, made: () => existsSync(join(cwd, "made")) }
+}
+
+it("ai-sdk-provider-codex-cli", async () => {
+  const { home, cwd, made } = await scene()
+  const { createCodexAppServer } = await import(
+    pathToFileURL(installed("ai-sdk-provider-codex-cli/dist/index.js")).href
+  )
+  const asked = []
+  const warnings = []
+  async function generate(text, options) {
+    const provider = createCodexAppServer({
+      defaultSettings: {
+        codexPath: CLI,
+        cwd,
+        env: { THREADLOOM_HOME: home },
+        approvalPolicy: "untrusted",
+        threadMode: "persistent",
+        logger: { debug() {}, info() {}, warn: (text) => warnings.push(text), error: (text) => warnings.push(text) },
+        serverRequests: {
+          onCommandExecutionApproval({ params }) {
+            asked.push([params.command, made()])
+            return Promise.resolve({ decision: "accept" })
+          },
+        },
+      },
+    })
+    try {
+      expect((await provider.listModels()).defaultModel.id).toBe("gpt-5.5")
+      const prompt = [{ role: "user", content: [{ type: "text", text }] }]
+      return await provider("gpt-5.5").doGenerate({ prompt, providerOptions: { "codex-app-server": options } })
+    } finally {
+      await provider.close()
+    }
+  }
+
+  const first = await generate("First question", {})
+  const second = await generate("Second question", { threadId: first.providerMetadata["codex-app-server"].threadId })
+
+  expect(asked).toEqual([[expect.stringContaining("touch made"), false]])
+  expect(made()).toBe(true)
+  expect([first, second].map(({ content }) => content.findLast(({ type }) => type === "text").text)).toEqual([
+    "First answer",
+    "Second answer",
+  ])
+  // It warns of each notification that it drops, and of our `userAgent`, which claims no version of Codex.
+  expect(warnings.filter((text) => !text.includes("userAgent"))).toEqual([])
+})
+
+/** The editor's side of the Agent Client Protocol. It allows whatever it is asked, once. */
+async function editor(home) {
+  const env = { PATH: process.env.PATH, HOME: home, CODEX_PATH: CLI, THREADLOOM_HOME: home }
+  const adapter = installed("@agentclientprotocol/codex-acp/dist/index.js")
+  const child = spawn(process.execPath, [adapter], { env, stdio: ["pipe", "pipe", "inherit"] })
+  const closed = once(child, "close")
+  onTestFinished(() => void child.kill())
+  const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`)
+  const [updates, asked, waiting] = [[], [], []]
+  createInterface({ input: child.stdout }).on("line", (line) => {
+    const { id, method, params, result, error } = JSON.parse(line)
+    if (method === "session/update") updates.push(params.update)
+    else if (method === "session/request_permission") {
+      asked.push(params.toolCall)
+      const { optionId } = params.options.find(({ kind }) => kind === "allow_once")
+      send({ id, result: { outcome: { outcome: "selected", optionId } } })
+    } else if (!method) waiting[id](error ? Promise.reject(new Error(JSON.stringify(error))) : result)
+  })
+  const call = (method, params) => new Promise((resolve) => send({ id: waiting.push(resolve) - 1, method, params }))
+  await call("initialize", { protocolVersion: 1, clientCapabilities: {} })
+  const said = () =>
+    updates.flatMap((update) => (update.sessionUpdate === "agent_message_chunk" ? update.content.text : []))
+  return { call, asked, said: () => said().join(""), close: () => (child.stdin.end(), closed) }
+}
+
+it("@agentclientprotocol/codex-acp", async () => {
+  const { home, cwd, made } = await scene()
+  const prompt = (text) => [{ type: "text", text }]
+  const first = await editor(home)
+  const { sessionId } = await first.call("session/new", { cwd, mcpServers: [] })
+
+  expect(await first.call("session/prompt", { sessionId, prompt: prompt("First question") })).toMatchObject({
+    stopReason: "end_turn",
+  })
+  expect(JSON.stringify(first.asked)).toContain("touch made")
+  expect([first.said(), made()]).toEqual(["First answer", true])
+  await first.close()
+
+  const second = await editor(home)
+  expect((await second.call("session/list", {})).sessions).toMatchObject([{ sessionId }])
+  await second.call("session/load", { sessionId, cwd, mcpServers: [] })
+  expect(second.said()).toBe("First answer")
+  await second.call("session/prompt", { sessionId, prompt: prompt("Second question") })
+  expect(second.said()).toBe("First answerSecond answer")
+  await second.close()
+})
+
+/** Codex's terminal UI, in a tmux server of its own. It has its own home: all that it shows comes over the socket. */
+function terminal(cwd, args) {
+  const home = codexHome()
+  appendFileSync(join(home.path, "config.toml"), `\nprojects.${JSON.stringify(cwd)}.trust_level = "trusted"`)
+  const env = { PATH: process.env.PATH, HOME: home.path, CODEX_HOME: home.path, LANG: "C.UTF-8" }
+  const tmux = (...words) => execFileSync("tmux", ["-S", join(home.path, "tmux"), ...words], { env, encoding: "utf8" })
+  const bin = process.env.CODEX_TUI_BIN ?? process.env.CODEX_BIN
+  tmux("new-session", "-d", "-x", "120", "-y", "50", "-c", cwd, bin, ...args, ";", "set", "remain-on-exit", "on")
+  onTestFinished(() => {
+    tmux("kill-server")
+    home.remove()
+  })
+  const shows = (text) => expect.poll(() => tmux("capture-pane", "-p")).toContain(text)
+  return {
+    shows,
+    press: (key) => tmux("send-keys", key),
+    /** Pasted, since the UI takes an Enter that follows fast typing for part of a paste. */
+    async enter(text) {
+      tmux("set-buffer", text, ";", "paste-buffer", "-p")
+      await shows(text)
+      tmux("send-keys", "Enter")
+    },
+  }
+}
+
+it("Codex's terminal UI", async () => {
+  const { home, cwd, made } = await scene()
+  const server = await listeningCommand(home)
+  const first = terminal(cwd, ["--remote", server.url, "--cd", cwd])
+  await first.shows("gpt-5.5 default")
+  await first.enter("First question")
+  await first.shows("Would you like to run the following command?")
+  expect(made()).toBe(false)
+  first.press("y")
+  await first.shows("First answer")
+  expect(made()).toBe(true)
+  await server.stop()
+
+  const second = terminal(cwd, ["resume", "--last", "--remote", (await listeningCommand(home)).url])
+  await second.shows("First answer")
+  await second.enter("Second question")
+  await second.shows("Second answer")
+})
