@@ -99,7 +99,7 @@ export interface ThreadStore {
   records(threadId: ThreadId, direction: SortDirection): Stream.Stream<RolloutRecord, ThreadNotFound | Failure>
   thread(threadId: ThreadId): Read<StoredThread, ThreadNotFound>
   turn(threadId: ThreadId, turnId: TurnId, itemsView: StoredItemsView): Read<Turn | undefined, ThreadNotFound>
-  turns(threadId: ThreadId, query: TurnsQuery): Read<TwoWayPage<Turn>, ThreadNotFound | InvalidCursor>
+  turns(threadId: ThreadId, query: TurnsQuery): Read<TurnsPage, ThreadNotFound | InvalidCursor>
   items(threadId: ThreadId, query: ItemsQuery): Read<TwoWayPage<TurnItemEntry>, ThreadNotFound | InvalidCursor>
   list(query: ListQuery): Read<TwoWayPage<StoredThread>, InvalidCursor>
   /** Threads whose name or messages hold `text`, ignoring case. The text is never read as query syntax. */
@@ -239,8 +239,15 @@ export interface TurnsQuery extends PageQuery {
   itemsView: StoredItemsView
 }
 
+export interface TurnsPage extends TwoWayPage<Turn> {
+  /** One for each turn of `data`. A legacy log may start one id twice, and then only the key tells the turns apart. */
+  turnKeys: number[]
+}
+
 export interface ItemsQuery extends PageQuery {
   turnId?: TurnId
+  /** Which of the turns that have `turnId`: by default the first. */
+  turnKey?: number
 }
 
 export interface TurnItemEntry {

@@ -4,9 +4,9 @@ import { TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { ThreadSummary, Turn, TwoWayPage } from "../../protocol/thread.ts"
-import type { ItemsQuery, StoredItemsView, TurnItemEntry, TurnsQuery } from "../contract.ts"
+import type { ItemsQuery, StoredItemsView, TurnItemEntry, TurnsPage, TurnsQuery } from "../contract.ts"
 import { pageOf, rangeOf, type Place } from "../rules/page-cursor.ts"
-import { decode, encode } from "../rules/stored-text.ts"
+import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 
 export interface Projection {
@@ -60,17 +60,18 @@ export function readTurn(
   return found?.start == null ? undefined : toTurn(db, projection, found.turn, view)
 }
 
-export function readTurns(db: Database, { projection, id }: Projection, query: TurnsQuery): TwoWayPage<Turn> {
+export function readTurns(db: Database, { projection, id }: Projection, query: TurnsQuery): TurnsPage {
   const listing = `turns ${id}`
   const range = rangeOf(listing, query)
-  const rows = db.all<Place & { body: string }>(
-    `SELECT position AS rank, 0 AS tie, body FROM turns INDEXED BY turns_in_order
+  const rows = db.all<Place & { key: number; body: string }>(
+    `SELECT position AS rank, 0 AS tie, key, body FROM turns INDEXED BY turns_in_order
      WHERE projection = ? AND position ${range.operator} ? ORDER BY position ${range.order} LIMIT ?`,
     projection,
     range.from.rank,
     range.count,
   )
-  return pageOf(listing, range, rows, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
+  const page = pageOf(listing, range, rows, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
+  return { ...page, turnKeys: rows.slice(0, page.data.length).map(({ key }) => key) }
 }
 
 export function readItems(db: Database, { projection, id }: Projection, query: ItemsQuery): TwoWayPage<TurnItemEntry> {
@@ -80,13 +81,14 @@ export function readItems(db: Database, { projection, id }: Projection, query: I
   const selection =
     query.turnId === undefined
       ? `(section, i.position) ${operator} (:rank, :tie) ORDER BY section ${order}, i.position ${order}`
-      : `turn_key = :turnKey AND i.position ${operator} :tie ORDER BY i.position ${order}`
-  const turnKey = query.turnId === undefined ? null : (turnById(db, projection, query.turnId)?.turn.key ?? null)
+      : `turn_key = :turnKey AND t.id = :turnId AND i.position ${operator} :tie ORDER BY i.position ${order}`
+  const turnKey =
+    query.turnId === undefined ? null : (query.turnKey ?? turnById(db, projection, query.turnId)?.turn.key ?? null)
   const rows = db.all<Place & { turnId: string; body: string }>(
     `SELECT section AS rank, i.position AS tie, t.id AS turnId, i.body
      FROM items i CROSS JOIN turns t ON t.projection = i.projection AND t.key = turn_key
      WHERE i.projection = :projection AND ${selection} LIMIT :count`,
-    { projection, turnKey, ...range.from, count: range.count },
+    { projection, turnKey, turnId: encodeOrNull(query.turnId), ...range.from, count: range.count },
   )
   return pageOf(listing, range, rows, (row) => ({ turnId: decode(row.turnId), item: decode(row.body) }))
 }

@@ -1,6 +1,7 @@
 // The log and its turns and items.
 import assert from "node:assert/strict"
 import * as Stream from "effect/Stream"
+import type { TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import { asStored, header, inBothModes, LIST, logOf, newThread, record, turnId, turnRecords } from "./samples.ts"
 import { allPages, refuses, type Cases } from "./session.ts"
@@ -75,6 +76,20 @@ export const readingCases: Cases = inBothModes((history_mode) => ({
     }
     const none = await store.items(id, { ...PAGE, turnId: turnId("unknown") })
     assert.deepEqual(none, { data: [], nextCursor: null, backwardsCursor: null })
+  },
+
+  async "a turn's key selects its items, even if its id was started twice"(store) {
+    const thread = await newThread(store, header({ history_mode }), ["t1", "t2"])
+    if (history_mode === "legacy") await thread.append(turnRecords(thread.meta, "t1", { answer: "again" }))
+    const { data, turnKeys } = await store.turns(thread.id, { ...PAGE, limit: 9 })
+    const answersOf = async (id: TurnId, turnKey?: number): Promise<string[]> => {
+      const page = await store.items(thread.id, { ...PAGE, turnId: id, turnKey })
+      return page.data.flatMap(({ item }) => (item.type === "agentMessage" ? [item.text] : []))
+    }
+    const answers = await Promise.all(data.map(({ id }, at) => answersOf(id, turnKeys[at])))
+    assert.deepEqual(answers, [["answer t1"], ["answer t2"], ...(history_mode === "legacy" ? [["again"]] : [])])
+    assert.deepEqual(await answersOf(turnId("t1")), ["answer t1"])
+    assert.deepEqual(await answersOf(turnId("t1"), turnKeys[1]), [])
   },
 
   async "a cursor suits either direction, and outlasts appends and restarts"(store, open) {
