@@ -34,6 +34,12 @@ function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, thr
   return thread.start()
 }
 
+/** XState leaves the children of a broken actor running. */
+function orphansOf(broken: AnyActorRef): AnyActorRef[] {
+  const children: AnyActorRef[] = Object.values(broken.getSnapshot().children ?? {})
+  return children.flatMap((child) => (child.getSnapshot().status === "active" ? [child] : orphansOf(child)))
+}
+
 export const threadManagerMachine = setup({
   types: {} as { input: { policy: ThreadPolicy }; context: ManagerContext; events: ManagerEvent },
   actors: { thread: threadMachine },
@@ -83,6 +89,7 @@ export const threadManagerMachine = setup({
         const snapshot = thread.getSnapshot()
         if (snapshot.status !== "error") continue
         context.threads.delete(threadId)
+        for (const orphan of orphansOf(thread)) enqueue.sendTo(orphan, { type: "xstate.stop" })
         enqueue({ type: "abandon", params: { threadId, error } })
       }
     }),

@@ -1,9 +1,11 @@
 // Every failure that a caller can meet. Branch on `_tag`; the wording may change.
+import { inspect } from "node:util"
 import * as Data from "effect/Data"
 import type { ThreadId, TurnId } from "./ids.ts"
 import type { CodexErrorInfo, HistoryMode } from "./thread.ts"
 
-export const messageOf = (cause: unknown): string => (cause instanceof Error ? cause.message : String(cause))
+export const messageOf = (cause: unknown): string =>
+  cause instanceof Error ? cause.message : typeof cause === "string" ? cause : inspect(cause)
 
 export class InvalidThreadId extends Data.TaggedError("InvalidThreadId")<{ value: string }> {
   override get message(): string {

@@ -84,6 +84,7 @@ export class Supervisor {
     const closed = toPromise(this.#manager)
     this.#manager.send({ type: "close", drainMs })
     await this.#keepAlive.during(closed)
+    for (const id of this.#callers.keys()) this.refuse(id, new RuntimeClosed())
   }
 
   // What the machines tell

@@ -47,32 +47,29 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     return deliver(core, id, admit(core.config, op, key))
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
-  const opened = async <Output>(op: Op, options: KeyOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
-    turnHandle(core, id, (await submit(op, options)).turnId!, shape)
-  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], options: TaskOptions = {}): Promise<TurnHandle> =>
-    opened({ type: "task", name, input, ifBusy: options.ifBusy ?? ifBusy }, options)
+  const opened = async <Output>(op: Op, key?: string, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
+    turnHandle(core, id, (await submit(op, { key })).turnId!, shape)
+  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], { key, ...rest }: TaskOptions = {}) =>
+    opened({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, key)
 
+  // Options go into the op whole, so that admission names one that is misspelt.
   const handle: ThreadHandle = {
     id,
     submit,
-    async send(input, { output, ifBusy = output ? "queue" : "steer", key } = {}) {
+    async send(input, { output, ifBusy = output ? "queue" : "steer", key, ...rest } = {}) {
       const shape = output && shapeOf(output, "output")
-      return opened(
-        { type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema },
-        { key },
-        shape,
-      )
+      const op: Op = { ...rest, type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema }
+      return opened(op, key, shape)
     },
-    steer: (input, { expectedTurnId, key } = {}) =>
-      opened({ type: "steer", input: partsOf(input), expectedTurnId }, { key }),
+    steer: (input, { key, ...rest } = {}) => opened({ ...rest, type: "steer", input: partsOf(input) }, key),
     compact: (options) => task("compact", null, "interrupt", options),
     review: (target, options) => task("review", target, "interrupt", options),
     shell: (command, options) => task("shell", command, "queue", options),
     run: (name, input = null, options) => task(name, input, "queue", options),
-    interrupt: async ({ expectedTurnId } = {}) => (await submit({ type: "interrupt", expectedTurnId })).turnId !== null,
+    interrupt: async (options) => (await submit({ ...options, type: "interrupt" })).turnId !== null,
     rollback: (numTurns) => done({ type: "rollback", numTurns }),
     revert: (turnId) => done({ type: "revert", turnId }),
-    configure: (settings, { currentTurn } = {}) => done({ type: "configure", settings, currentTurn }),
+    configure: (settings, options) => done({ ...options, type: "configure", settings }),
     async state() {
       let state: ThreadState | undefined
       while (!state) state = await submit({ type: "load" }).then(() => stateOf(core, id))

@@ -5,7 +5,7 @@ import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
 import type { ToolResult } from "../tools/handler.ts"
 import { callTypeOf } from "../tools/router.ts"
 import { memory, pendingCalls, threadGrants, turnGrants, type Entries, type PendingCall } from "./journal.ts"
-import { abandonItem, closeItem } from "./open-items.ts"
+import { abandonItem, closeItem, type Abandoned } from "./open-items.ts"
 import { told, type TurnRef, type Write } from "./writes.ts"
 
 type Turn = TurnRef & { entries: Entries }
@@ -39,7 +39,7 @@ export function callFinished(turn: Turn, pending: PendingCall, result: ToolResul
   const grants = grant?.scope === "session" ? threadGrants : turnGrants
   return [
     ...answered(turn, pending, result),
-    ...(item ? closeItem(turn, item) : abandonItem(turn, pending.call.callId, "The call gave no result.")),
+    ...(item ? closeItem(turn, item) : abandonItem(turn, pending.call.callId, "The call gave no result.", "failed")),
     ...Object.entries(remember).map(([name, value]) => memory(name).set(value)),
     grant ? grants(`${turnId}.${pending.order}`).set(grant.permissions) : {},
     plan ? { events: [{ type: "plan.updated", turnId, ...plan }] } : {},
@@ -48,7 +48,7 @@ export function callFinished(turn: Turn, pending: PendingCall, result: ToolResul
 }
 
 /** Ends a call that has no result, and tells the model and people why. */
-export const callRefused = (turn: Turn, pending: PendingCall, why: string): Write[] => [
+export const callRefused = (turn: Turn, pending: PendingCall, why: string, status: Abandoned): Write[] => [
   ...answered(turn, pending, { output: why }),
-  ...abandonItem(turn, pending.call.callId, clip(why)),
+  ...abandonItem(turn, pending.call.callId, clip(why), status),
 ]

@@ -63,7 +63,8 @@ export interface PendingCall {
   call: ToolCall
   /** Counts the turn's calls from 0. */
   order: number
-  stage: "requested" | "waiting" | "started"
+  /** It has a waiter while it is `approving` or `asking`. */
+  stage: "requested" | "approving" | "asking" | "started"
   /** Which of the runtime's tools it needs. */
   tool: string | null
   exclusive: boolean
@@ -75,8 +76,6 @@ export interface PendingCall {
 export interface OpenItem {
   item: TurnItem
   startedAtMs: number
-  /** False while it awaits approval. */
-  begun: boolean
 }
 
 export const openTurn = entry<OpenTurnEntry>("turn/plan")

@@ -1,17 +1,19 @@
 // Items that take time. Each is in the journal from its start, so that it is completed however the turn ends.
 import type { TurnItem } from "../protocol/turn-item.ts"
 import { durationOf } from "../tools/exec/command-item.ts"
-import { openItems, type Entries, type OpenItem } from "./journal.ts"
+import { openItems, type Entries } from "./journal.ts"
 import { itemCompleted, itemStarted, type TurnRef, type Write } from "./writes.ts"
 
 type Turn = TurnRef & { entries: Entries }
 
-/** An item that is open already only changes whether it has `begun`. */
-export function openItem(turn: Turn, item: TurnItem, begun: boolean): Write[] {
-  const open = openItems(item.id).get(turn.entries)
-  const startedAtMs = open?.startedAtMs ?? Date.now()
-  const entry = openItems(item.id).set({ item, startedAtMs, begun })
-  return open ? [entry] : [itemStarted(turn, item, startedAtMs), entry]
+/** `declined` is what was never allowed to begin. Only commands and file changes can show the difference. */
+export type Abandoned = "declined" | "failed"
+
+/** An item that is open already does not start again. */
+export function openItem(turn: Turn, item: TurnItem): Write[] {
+  if (openItems(item.id).get(turn.entries)) return []
+  const startedAtMs = Date.now()
+  return [itemStarted(turn, item, startedAtMs), openItems(item.id).set({ item, startedAtMs })]
 }
 
 export function closeItem(turn: Turn, item: TurnItem): Write[] {
@@ -22,17 +24,16 @@ export function closeItem(turn: Turn, item: TurnItem): Write[] {
 }
 
 /** Completes the item with this id, if it is open, as one that came to nothing. */
-export function abandonItem(turn: Turn, id: string, why: string): Write[] {
+export function abandonItem(turn: Turn, id: string, why: string, status: Abandoned): Write[] {
   const open = openItems(id).get(turn.entries)
-  const item = open && abandoned(open, why)
-  return item ? closeItem(turn, item) : []
+  return open ? closeItem(turn, abandoned(open.item, why, status)) : []
 }
 
-function abandoned({ item, begun }: OpenItem, why: string): TurnItem {
+function abandoned(item: TurnItem, why: string, status: Abandoned): TurnItem {
   switch (item.type) {
     case "CommandExecution":
     case "FileChange":
-      return { ...item, status: begun ? "failed" : "declined" }
+      return { ...item, status }
     case "DynamicToolCall":
       return { ...item, status: "failed", success: false, content_items: [{ type: "inputText", text: why }] }
     case "McpToolCall":

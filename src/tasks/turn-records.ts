@@ -44,8 +44,12 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
 
   const writes = [
-    ...calls.flatMap((call) => callRefused(turn, call, call.stage === "started" ? OUTCOME_UNKNOWN : NOT_RUN)),
-    ...otherItems.flatMap(({ item }) => abandonItem(turn, item.id, "The turn ended first.")),
+    ...calls.flatMap((call) =>
+      call.stage === "started"
+        ? callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
+        : callRefused(turn, call, NOT_RUN, "declined"),
+    ),
+    ...otherItems.flatMap(({ item }) => abandonItem(turn, item.id, "The turn ended first.", "failed")),
     ...journal.inOrder(journal.steeringInput.all(entries)).flatMap((input) => messageLogged(turn, input)),
     ...(end.status === "interrupted"
       ? [

@@ -22,7 +22,7 @@ export const userShellTask: SessionTask = {
     const script = Script.parse(turn.task.input)
     const command = shellCommand(script, turn.context().cwd, { login: true })
     const item = startedCommand(newId(), command, "user_shell")
-    await turn.commit(...openItem(turn, item, true))
+    await turn.commit(...openItem(turn, item))
     const outcome = await runCommand(command, {
       signal,
       onOutput: (delta) =>

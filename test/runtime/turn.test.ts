@@ -30,10 +30,10 @@ describe("a turn", () => {
       if (event.type === "status.changed") return event.status.type
       return event.type === "item.delta" ? event.delta : event.type
     })
-    expect(story).toEqual([
-      ...["active", "turn.started", "item.started", "item.completed"],
-      ...["item.started", "Hello ", "there", "item.completed", "usage.updated", "idle", "turn.completed"],
-    ])
+    expect(story.join()).toBe(
+      "active,turn.started,item.started,item.completed," +
+        "item.started,Hello ,there,item.completed,usage.updated,idle,turn.completed",
+    )
     expect(await turn.result()).toMatchObject({ status: "completed", text: "Hello there", usage: { totalTokens: 5 } })
   })
 

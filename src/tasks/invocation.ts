@@ -1,0 +1,30 @@
+// What a tool is given of the turn that calls it.
+import type { Answer, WaiterRequest } from "../protocol/waiter.ts"
+import type { ToolInvocation } from "../tools/handler.ts"
+import { memory, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
+import type { RunningTurn } from "./running-turn.ts"
+import { itemShown } from "./writes.ts"
+
+/** `over` aborts when the call has its result, or begins to wait. */
+export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, over: AbortSignal): ToolInvocation {
+  const { threadId, turnId, metadata, signal, entries } = turn
+  return {
+    call,
+    threadId,
+    turnId,
+    metadata,
+    signal,
+    context: turn.context(),
+    idempotencyKey: `${turnId}.${order}`,
+    permissions: [...threadGrants.all(entries), ...turnGrants.all(entries)],
+    conversation: () => turn.conversation(),
+    recall: (name) => memory(name).get(entries),
+    emitItem: (item) => turn.commit(...itemShown(turn, item)),
+    streamOutput(delta) {
+      if (over.aborted) return
+      turn.show({ type: "item.delta", turnId, itemId: call.callId, kind: "commandOutput", index: 0, delta })
+    },
+    ask: ((request: WaiterRequest, timeoutMs?: number): Promise<Answer | null> =>
+      turn.ask(request, { callId: call.callId, timeoutMs, signal: over })) as ToolInvocation["ask"],
+  }
+}
