@@ -1,7 +1,7 @@
 // Unmodified clients of Codex, each through a turn with an approval, and then a resume on a new server.
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
-import { appendFileSync, existsSync } from "node:fs"
+import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
 import { pathToFileURL } from "node:url"
@@ -124,7 +124,6 @@ it("@agentclientprotocol/codex-acp", async () => {
 /** Codex's terminal UI, in a tmux server of its own. It has its own home: all that it shows comes over the socket. */
 function terminal(cwd, args) {
   const home = codexHome()
-  appendFileSync(join(home.path, "config.toml"), `\nprojects.${JSON.stringify(cwd)}.trust_level = "trusted"`)
   const env = { PATH: process.env.PATH, HOME: home.path, CODEX_HOME: home.path, LANG: "C.UTF-8" }
   const tmux = (...words) => execFileSync("tmux", ["-S", join(home.path, "tmux"), ...words], { env, encoding: "utf8" })
   const bin = process.env.CODEX_TUI_BIN ?? process.env.CODEX_BIN

@@ -7,7 +7,12 @@ import { refusal } from "../errors.ts"
 import { method } from "../method.ts"
 import { pageParams, threadIdParam, toWireThread } from "./shapes.ts"
 
-const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", recency_at: "recencyAt" } as const
+const SORT_KEYS = {
+  created_at: "createdAt",
+  updated_at: "updatedAt",
+  recency_at: "recencyAt",
+  section_position: "recencyAt",
+} as const
 const INTERACTIVE_SOURCES = ["cli", "vscode"]
 const SOURCE_KINDS = [
   ...INTERACTIVE_SOURCES,
@@ -22,7 +27,7 @@ const SOURCE_KINDS = [
 ]
 
 const listParams = pageParams.extend({
-  sortKey: z.enum(["created_at", "updated_at", "recency_at"]).nullish(),
+  sortKey: z.enum(["created_at", "updated_at", "recency_at", "section_position"]).nullish(),
   sourceKinds: z.array(z.enum(SOURCE_KINDS)).nullish(),
   archived: z.boolean().nullish(),
 })
@@ -37,11 +42,16 @@ export const listThreads = method(
     searchTerm: z.string().nullish(),
     parentThreadId: threadIdParam.nullish(),
     ancestorThreadId: unsupported,
-    sectionId: unsupported,
-    projectId: unsupported,
+    includedThreadIds: unsupported,
+    excludedThreadIds: unsupported,
+    originators: unsupported,
+    sectionId: z.string().nullish(),
+    projectId: z.string().nullish(),
   }),
   async (params, call) => {
     const { runtime, model } = call
+    // No thread is in a section or a project.
+    if ((params.sectionId ?? params.projectId) != null) return { data: [], nextCursor: null, backwardsCursor: null }
     // The children of a thread are listed whatever their source and provider.
     const children = params.parentThreadId != null
     const providers = params.modelProviders ?? (children ? [] : [model.provider])

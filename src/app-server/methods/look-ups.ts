@@ -1,4 +1,5 @@
 // What clients ask before they start. We have no sign-in, skills, hooks or goals, and the answers say so.
+import { resolve } from "node:path"
 import * as z from "zod"
 import { type Method, method } from "../method.ts"
 import { PERMISSION_PROFILES } from "../settings.ts"
@@ -57,7 +58,7 @@ export const listModels: Method = (_, { model, models, defaults }) => {
 }
 
 /** Only what is in effect for threads. Providers and MCP servers are left out, since their entries hold secrets. */
-export const readConfig: Method = (_, { model, defaults }) => ({
+export const readConfig = method(z.object({ cwd: z.string().nullish() }).optional(), (params, { model, defaults }) => ({
   config: {
     model: defaults.model ?? model.name,
     model_provider: model.provider,
@@ -66,10 +67,12 @@ export const readConfig: Method = (_, { model, defaults }) => ({
     approval_policy: defaults.approvalPolicy ?? null,
     sandbox_mode: defaults.sandbox ?? null,
     developer_instructions: defaults.developerInstructions ?? null,
+    // No folder's own configuration or hooks are ever loaded. Unless told so, Codex's UI asks, and then cannot go on.
+    projects: { [resolve(params?.cwd ?? ".")]: { trust_level: "untrusted" } },
   },
   origins: {},
   layers: null,
-})
+}))
 
 export const listPermissionProfiles: Method = () =>
   page(
