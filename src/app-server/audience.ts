@@ -1,5 +1,6 @@
 // All connected clients, and the news that goes to every one of them whether it watches the thread or not.
 import { isDeepStrictEqual } from "node:util"
+import { RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { Thread, ThreadStatus } from "../protocol/thread.ts"
@@ -8,6 +9,8 @@ import type { Setup } from "./setup.ts"
 
 const IDLE: ThreadStatus = { type: "idle" }
 const NOT_LOADED: ThreadStatus = { type: "notLoaded" }
+/** How long an ephemeral thread outlives its client's interest in it. */
+export const ABANDONED_MS = 60_000
 
 export class Audience {
   readonly clients = new Set<Client>()
@@ -17,6 +20,7 @@ export class Audience {
 
   /** Of the threads that a client has opened. */
   readonly #settings = new Map<string, ThreadSettings>()
+  readonly #ephemeral = new Set<string>()
 
   constructor(setup: Setup) {
     this.#setup = setup
@@ -44,8 +48,9 @@ export class Audience {
   }
 
   /** A client has started, forked or resumed the thread. Only of a resumed one is the first status news. */
-  opened({ id, status }: Thread, settings: ThreadSettings, how: "new" | "resumed"): void {
+  opened({ id, status, ephemeral }: Thread, settings: ThreadSettings, how: "new" | "resumed"): void {
     this.#settings.set(id, settings)
+    if (ephemeral) this.#ephemeral.add(id)
     if (this.#statuses.has(id)) return
     if (how === "new") this.#statuses.set(id, status)
     else this.#show(id, status.type === "notLoaded" ? IDLE : status)
@@ -61,7 +66,10 @@ export class Audience {
   async released(threadIds: readonly string[]): Promise<void> {
     if (threadIds.length === 0) return
     const loaded = await this.loaded()
-    for (const threadId of threadIds) if (!loaded.has(threadId)) this.#unloaded(threadId)
+    for (const threadId of threadIds) {
+      if (!loaded.has(threadId)) this.#unloaded(threadId)
+      else this.#closeIfAbandoned(threadId)
+    }
   }
 
   /** Takes the events of all threads. */
@@ -82,9 +90,23 @@ export class Audience {
     }
   }
 
+  /** The runtime never unloads an ephemeral thread, and no client can come back to one that it has left. */
+  #closeIfAbandoned(threadId: string): void {
+    if (!this.#ephemeral.has(threadId)) return
+    const { runtime, onError } = this.#setup
+    const close = async (): Promise<void> => {
+      if (this.#ephemeral.delete(threadId)) await (await runtime.resume(threadId)).close()
+    }
+    setTimeout(
+      () => void close().catch((error: unknown) => error instanceof RuntimeClosed || onError(error)),
+      ABANDONED_MS,
+    ).unref()
+  }
+
   #unloaded(threadId: string): void {
     if (this.watches(threadId)) return
     this.#settings.delete(threadId)
+    this.#ephemeral.delete(threadId)
     this.#setup.requestedMcp?.forget(threadId)
     this.#show(threadId, NOT_LOADED)
   }

@@ -35,7 +35,9 @@ export function requestedMcpServers(configured: readonly string[]): RequestedMcp
       const opened = await Promise.all(byThread.get(host.threadId)?.map((open) => open(host)) ?? [])
       return {
         handlers: () => opened.flatMap((tools) => tools?.handlers() ?? []),
-        close: async () => void (await Promise.all(opened.map(async (tools) => tools?.close()))),
+        async close() {
+          await Promise.all(opened.map(async (tools) => tools?.close()))
+        },
       }
     },
   }

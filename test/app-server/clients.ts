@@ -72,7 +72,7 @@ function protocolClient(sendText: (text: string) => void) {
 
 function lineClient(toServer, fromServer) {
   const client = protocolClient((text) => toServer.write(`${text}\n`))
-  createInterface({ input: fromServer }).on("line", client.receive)
+  createInterface({ input: fromServer }).on("line", (line) => client.receive(line))
   return client
 }
 

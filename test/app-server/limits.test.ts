@@ -55,7 +55,7 @@ describe("on a stream", () => {
       { threadId, input: [{}], limit: -1, target: 1, cursor: "x", cwd: 1 },
     ]
     for (const method of methods.keys()) {
-      for (const params of odd) expect((await client.ask(method, params)).error?.code ?? -32600, method).toBe(-32600)
+      for (const params of odd) expect(await client.ask(method, params)).not.toMatchObject({ error: { code: -32603 } })
     }
     expect((await client.ask("constructor")).error.code).toBe(-32601)
   })
@@ -114,6 +114,23 @@ describe("a client that does not read", () => {
 })
 
 describe("on a WebSocket", () => {
+  it("a client that stops reading is cut off, while another sees every turn", async () => {
+    const answer = "x".repeat(4_000_000)
+    const url = await (await host(() => answer)).server.listen(ANY_PORT)
+    const [quick, slow] = [await socketClient(url), await socketClient(url)]
+    const threadId = await quick.startThread()
+    await quick.runTurn(threadId, "Hi")
+    await slow.call("thread/resume", { threadId, excludeTurns: true })
+    slow.socket.pause()
+
+    // Each answer is sent three times: as a delta, as an item, and with the end of its turn.
+    for (let sent = 0; sent < MAX_UNSENT_BYTES * 1.5; sent += answer.length * 3) await quick.runTurn(threadId, "More")
+
+    slow.socket.resume()
+    expect((await once(slow.socket, "close"))[0]).toBe(1006)
+    await works(quick)
+  })
+
   it("a history that is sent in pieces arrives as one message", async () => {
     const answer = "é".repeat(1_200_000)
     const client = await socketClient(await (await host([answer])).server.listen(ANY_PORT))

@@ -1,4 +1,5 @@
-import { describe, expect, it } from "vitest"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { ABANDONED_MS } from "../../src/app-server/audience.ts"
 import { host, pause, say } from "./clients.ts"
 
 const textsOf = (thread) => thread.turns.map((turn) => turn.items.map((item) => item.text ?? item.content[0].text))
@@ -170,6 +171,29 @@ describe("a thread", () => {
     expect(error.message).toBe(`thread not found: ${threadId}`)
     const statuses = client.all("thread/status/changed").map(({ params }) => params.status.type)
     expect(statuses).toEqual(["active", "idle", "active", "idle", "notLoaded"])
+  })
+
+  it("that is ephemeral is closed a while after its client has left it", async () => {
+    const { connect, runtime } = await host()
+    const client = await connect()
+    const threadId = await client.startThread({ ephemeral: true })
+    vi.useFakeTimers({ toFake: ["setTimeout"] })
+    onTestFinished(() => void vi.useRealTimers())
+    await client.call("thread/unsubscribe", { threadId })
+    expect(await runtime.loaded()).toEqual([threadId])
+
+    vi.advanceTimersByTime(ABANDONED_MS)
+
+    expect((await client.next("thread/status/changed")).params).toEqual({ threadId, status: { type: "notLoaded" } })
+    await expect.poll(() => runtime.loaded()).toEqual([])
+  })
+
+  it("runs no command for a client unless the host allows it, nor an MCP server", async () => {
+    const client = await (await host()).connect()
+    const threadId = await client.startThread({ config: { "mcp_servers.mine.command": "true" } })
+
+    expect((await client.ask("thread/shellCommand", { threadId, command: "true" })).error.code).toBe(-32601)
+    expect((await client.next("warning")).params.message).toContain("does not start the MCP servers")
   })
 
   it("is refused for a provider that the server does not run", async () => {

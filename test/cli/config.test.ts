@@ -1,10 +1,11 @@
 import { join } from "node:path"
+import { fileURLToPath } from "node:url"
 import { expect, it } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
-import { commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
+import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
 import { put, resaved, scratchFolder } from "../store/rollout-file/files.ts"
-import { responsesServer } from "../support/responses-server.ts"
+import { functionCall, responsesServer } from "../support/responses-server.ts"
 
 function homeWith(config) {
   const home = scratchFolder()
@@ -62,6 +63,39 @@ it("sends a provider its own key and headers, and never OpenAI's key", async () 
     authorization: "Bearer own",
     "x-team": "a",
   })
+})
+
+it("runs the MCP servers of config.toml and of a request, and passes their questions on", async () => {
+  const call = (server, tool, input?) => ({ ...functionCall(tool, input), namespace: `mcp__${server}` })
+  await using model = await responsesServer([call("shop", "echo", { text: "hi" }), call("asked", "order"), "Ordered"])
+  const shop = {
+    command: process.execPath,
+    args: [fileURLToPath(new URL("../tools/mcp/shop.mjs", import.meta.url)), "stdio"],
+  }
+  const table = `[mcp_servers.shop]\ncommand = ${JSON.stringify(shop.command)}\nargs = ${JSON.stringify(shop.args)}`
+  const client = await commandClient(homeFor(model.url, table))
+  const config = { mcp_servers: { asked: shop }, "mcp_servers.missing.command": "no-such-program" }
+  const turn = await client.startTurn(await client.startThread({ config }), "Order one")
+
+  const approval = await client.next(APPROVAL)
+  client.reply(approval, { decision: "accept" })
+  const question = await client.next("mcpServer/elicitation/request")
+  client.reply(question, { action: "accept", content: { size: "L" } })
+  await client.finishedTurn(turn)
+
+  expect(approval.params.command).toContain("order")
+  expect(question.params).toMatchObject({ serverName: "asked", mode: "form", message: "Which size?" })
+  const calls = client
+    .all("item/completed")
+    .map(({ params }) => params.item)
+    .filter(({ server }) => server)
+  expect(calls.map(({ server, result }) => [server, result.content[0].text])).toEqual([
+    ["shop", "hi"],
+    ["asked", "L"],
+  ])
+  const statuses = client.all("mcpServer/startupStatus/updated").map(({ params }) => `${params.name} ${params.status}`)
+  expect(statuses.sort()).toEqual(["asked ready", "missing failed"])
+  expect(await client.close()).toBe(0)
 })
 
 it("listens with the token of a file, shows no secret, and stops on SIGTERM", async () => {

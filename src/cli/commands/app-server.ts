@@ -33,9 +33,11 @@ export async function serve(options: Options): Promise<void> {
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {
-    if (listen === "stdio://") return void (await Promise.race([server.serve(process.stdin, process.stdout), stopped]))
-    warn(`threadloom: listening on ${await server.listen(listen, { token, allowedOrigins: allowOrigin })}`)
-    await stopped
+    if (listen === "stdio://") await Promise.race([server.serve(process.stdin, process.stdout), stopped])
+    else {
+      warn(`threadloom: listening on ${await server.listen(listen, { token, allowedOrigins: allowOrigin })}`)
+      await stopped
+    }
   } finally {
     await server.close()
     await runtime.close()

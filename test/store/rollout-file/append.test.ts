@@ -61,6 +61,10 @@ describe("thread names", () => {
     appendThreadName(home, idOf(1), "new\nname")
     appendThreadName(home, idOf(2), null)
 
-    expect(Object.fromEntries(readThreadNames(home))).toEqual({ [idOf(1)]: "new\nname", [idOf(2)]: null, [idOf(3)]: "old" })
+    expect(Object.fromEntries(readThreadNames(home))).toEqual({
+      [idOf(1)]: "new\nname",
+      [idOf(2)]: null,
+      [idOf(3)]: "old",
+    })
   })
 })

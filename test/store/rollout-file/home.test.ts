@@ -5,7 +5,19 @@ import { nextOrdinal, readChain } from "../../../src/store/rollout-file/chain.ts
 import { HomeFiles } from "../../../src/store/rollout-file/home-files.ts"
 import { archivedPath, newRolloutPath, unarchivedPath } from "../../../src/store/rollout-file/layout.ts"
 import { readEntries } from "../../../src/store/rollout-file/records.ts"
-import { header, idOf, jsonl, numbered, paginatedTurn, pathIn, put, resaved, scratchFile, scratchFolder, zstdFrame } from "./files.ts"
+import {
+  header,
+  idOf,
+  jsonl,
+  numbered,
+  paginatedTurn,
+  pathIn,
+  put,
+  resaved,
+  scratchFile,
+  scratchFolder,
+  zstdFrame,
+} from "./files.ts"
 
 function filesOf(home) {
   const files = new HomeFiles(home)
@@ -42,7 +54,9 @@ describe("a home", () => {
         files.refresh()
       }
       expect(files.filesOf(idOf(1)).map(({ path }) => path)).toEqual(paths(home))
-      expect(files.currentFiles()).toEqual([{ path: paths(home)[0], threadId: idOf(1), rolloutId: idOf(9), archived: false }])
+      expect(files.currentFiles()).toEqual([
+        { path: paths(home)[0], threadId: idOf(1), rolloutId: idOf(9), archived: false },
+      ])
     }
   })
 
@@ -77,7 +91,10 @@ describe("a home", () => {
 describe("a chain of files", () => {
   const fileOf = (base, ...turnIds) =>
     numbered(
-      [header(1, { history_mode: "paginated", history_base: base }), ...turnIds.flatMap((id) => paginatedTurn(1, id, "q", "a"))],
+      [
+        header(1, { history_mode: "paginated", history_base: base }),
+        ...turnIds.flatMap((id) => paginatedTurn(1, id, "q", "a")),
+      ],
       base?.end_ordinal_exclusive,
     )
   const afterFirstTurn = (rollout, records) => ({

@@ -6,10 +6,12 @@ import { MAX_LINE_BYTES, positionAfter, readLines, readLinesBackwards } from "..
 import { put, scratchFile, scratchFolder, zstdFrame } from "./files.ts"
 
 const shown = (lines) => [...lines].map(({ bytes, ...line }) => ({ text: bytes.toString(), ...line }))
-const unnumbered = (lines) => shown(lines).map(({ number: _, ...line }) => line)
+const unnumbered = (lines) => shown(lines).map(({ number: _number, ...line }) => line)
 
 const content = fc
-  .array(fc.constantFrom("\n", "\n", "\r\n", "\r", " ", "é", "\u2028", "{}", "\ufeff", "x".repeat(32_767)), { size: "medium" })
+  .array(fc.constantFrom("\n", "\n", "\r\n", "\r", " ", "é", "\u2028", "{}", "\ufeff", "x".repeat(32_767)), {
+    size: "medium",
+  })
   .map((parts) => parts.join(""))
 
 describe("lines", () => {
@@ -66,7 +68,13 @@ describe("lines", () => {
 
 describe("a compressed file", () => {
   it("reads as the zstd program wrote it", () => {
-    const file = scratchFile(Buffer.from("KLUv/QRYxAAAgHsic2FtZSI6ImxpbmUifQoBANr/J59LTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACRQAACHsBAPyUB0KNT5Rk", "base64"), "a.jsonl.zst")
+    const file = scratchFile(
+      Buffer.from(
+        "KLUv/QRYxAAAgHsic2FtZSI6ImxpbmUifQoBANr/J59LTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACTAAACHsBAPz/ORACRQAACHsBAPyUB0KNT5Rk",
+        "base64",
+      ),
+      "a.jsonl.zst",
+    )
     expect(shown(readLines(file)).map(({ text }) => text)).toEqual(Array(50_000).fill('{"same":"line"}'))
   })
 
