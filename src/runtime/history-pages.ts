@@ -24,9 +24,10 @@ async function* pages<T>(threadId: ThreadId, fetch: (query: PageQuery) => Promis
   } while (cursor !== undefined)
 }
 
-export async function itemsOfTurn(store: ThreadStore, threadId: ThreadId, turnId: TurnId): Promise<ThreadItem[]> {
+/** A legacy log may start one id twice. Then `turnKey` says which turn is meant. */
+export async function itemsOfTurn(store: ThreadStore, threadId: ThreadId, turnId: TurnId, turnKey?: number): Promise<ThreadItem[]> {
   const items: ThreadItem[] = []
-  for await (const page of pages(threadId, (query) => run(store.items(threadId, { ...query, turnId })))) {
+  for await (const page of pages(threadId, (query) => run(store.items(threadId, { ...query, turnId, turnKey })))) {
     for (const { item } of page) items.push(item)
   }
   return items
@@ -55,12 +56,13 @@ export async function turnsPage(
 ): Promise<TwoWayPage<Turn>> {
   const store = core.stores.main
   const itemsView = view === "full" ? "notLoaded" : view
-  const page = await run(store.turns(threadId, { ...query, itemsView }))
+  const { turnKeys, ...page } = await run(store.turns(threadId, { ...query, itemsView }))
   const turns = await withoutStale(core, threadId, page.data, itemsView)
   if (view !== "full") return { ...page, data: turns }
   const data: Turn[] = []
-  for (const turn of turns)
-    data.push({ ...turn, items: await itemsOfTurn(store, threadId, turn.id), itemsView: "full" })
+  for (const [at, turn] of turns.entries()) {
+data.push({ ...turn, items: await itemsOfTurn(store, threadId, turn.id, turnKeys[at]), itemsView: "full" })
+}
   return { ...page, data }
 }
 
