@@ -56,10 +56,10 @@ export class Audience {
     else this.#show(id, status.type === "notLoaded" ? IDLE : status)
   }
 
-  /** The thread was archived or deleted. */
+  /** The thread was closed, archived or deleted. */
   dismiss(threadId: string): void {
-    for (const client of this.clients) client.unwatch(threadId)
-    this.#unloaded(threadId)
+    const unwatched = [...this.clients].flatMap((client) => client.unwatch(threadId))
+    for (const id of new Set([threadId, ...unwatched])) this.#unloaded(id)
   }
 
   /** Some client has stopped watching these threads. */
@@ -76,6 +76,8 @@ export class Audience {
   hear(event: ThreadEvent): void {
     const { threadId } = event
     if (event.type === "thread.started") this.#introduce(threadId).catch(this.#setup.onError)
+    // By then its watchers have its last events.
+    if (event.type === "thread.closed") setImmediate(() => this.dismiss(threadId))
     if (event.type === "settings.updated" && this.#settings.has(threadId)) this.#settings.set(threadId, event.settings)
     if (event.type !== "status.changed") return
     if (event.status.type === "notLoaded") this.#unloaded(threadId)
@@ -86,7 +88,8 @@ export class Audience {
   async #introduce(threadId: string): Promise<void> {
     const { parentThreadId } = await this.#setup.runtime.read(threadId)
     for (const client of this.clients) {
-      if (parentThreadId && client.watches(parentThreadId)) client.watch(threadId, { after: null })
+      if (parentThreadId && client.watches(parentThreadId))
+        client.watch(threadId, { after: null, parentId: parentThreadId })
     }
   }
 

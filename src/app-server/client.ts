@@ -19,6 +19,8 @@ export interface Joining {
   replayThrough?: string
   /** The waiters that were open when it joined. */
   open?: readonly Waiter[]
+  /** Set when the thread is watched only as this one's sub-agent. */
+  parentId?: string
 }
 
 export class Client {
@@ -27,7 +29,7 @@ export class Client {
   readonly #runtime: Runtime
   readonly #setup: Setup
   readonly #outbox: Outbox
-  readonly #watches = new Map<string, AbortController>()
+  readonly #watches = new Map<string, { stop: AbortController; parentId?: string }>()
   readonly #asked = new Map<RequestId, Waiter>()
   #nextRequestId = 0
 
@@ -53,21 +55,23 @@ export class Client {
 
   /** Takes the place of an earlier watch of the thread. */
   watch(threadId: string, joining: Joining): void {
-    this.unwatch(threadId)
-    const watch = new AbortController()
-    this.#watches.set(threadId, watch)
-    void this.#follow(threadId, joining, watch.signal)
+    this.#watches.get(threadId)?.stop.abort()
+    const stop = new AbortController()
+    this.#watches.set(threadId, { stop, parentId: joining.parentId })
+    void this.#follow(threadId, joining, stop.signal)
       .catch((error: unknown) => {
         const message = `This client no longer gets the thread's events: ${messageOf(error)}`
-        if (!watch.signal.aborted) void this.notify(threadId, { method: "warning", params: { threadId, message } })
+        if (!stop.signal.aborted) void this.notify(threadId, { method: "warning", params: { threadId, message } })
       })
-      .finally(() => watch.signal.aborted || this.unwatch(threadId))
+      .finally(() => stop.signal.aborted || this.unwatch(threadId))
   }
 
-  /** A request that the client has already been sent can still be answered. */
-  unwatch(threadId: string): boolean {
-    this.#watches.get(threadId)?.abort()
-    return this.#watches.delete(threadId)
+  /** Gives the threads that it no longer watches. A request that it has already been sent can still be answered. */
+  unwatch(threadId: string): string[] {
+    this.#watches.get(threadId)?.stop.abort()
+    if (!this.#watches.delete(threadId)) return []
+    const children = [...this.#watches].filter(([, { parentId }]) => parentId === threadId)
+    return [threadId, ...children.flatMap(([id]) => this.unwatch(id))]
   }
 
   /** The first answer to a waiter counts, whoever gives it. A late one changes nothing. */
@@ -90,7 +94,6 @@ export class Client {
     for await (const event of this.#runtime.events(threadId, { after, signal })) {
       // A status comes by way of the server's own watch, and clients expect `idle` before a turn's end.
       if (event.type === "turn.completed") await setImmediate()
-      if (signal.aborted) return
       if (event.type === "waiter.opened" && !replaying) ask(event.waiter)
       if (event.type === "waiter.resolved") {
         asked.delete(event.waiter.id)

@@ -90,7 +90,7 @@ function originOf(text: string): string {
 function socketTransport(socket: WebSocket): Transport {
   // The library closes the connection itself, with the status that fits: 1009 for a message that is too large.
   socket.on("error", () => undefined)
-  const messages = on(socket, "message", { close: ["close"], highWaterMark: 16 })
+  const messages = on(socket, "message", { close: ["close"], highWaterMark: 2 })
   const write = (piece: string | Uint8Array, fin: boolean): Promise<unknown> =>
     new Promise((done) => socket.send(piece, { binary: false, fin }, done))
 

@@ -173,6 +173,19 @@ describe("a thread", () => {
     expect(statuses).toEqual(["active", "idle", "active", "idle", "notLoaded"])
   })
 
+  it("that is archived in mid-turn shows its watchers the turn's end", async () => {
+    const held = pause()
+    const client = await (await host([[held.step]])).connect()
+    const threadId = await client.startThread()
+    const turn = await client.startTurn(threadId, "Go")
+    await held.reached
+
+    await client.call("thread/archive", { threadId })
+
+    expect(await client.finishedTurn(turn)).toMatchObject({ status: "interrupted" })
+    expect(await client.call("thread/loaded/list")).toEqual({ data: [], nextCursor: null })
+  })
+
   it("that is ephemeral is closed a while after its client has left it", async () => {
     const { connect, runtime } = await host()
     const client = await connect()

@@ -86,6 +86,8 @@ describe("a request to the client", () => {
 
     expect((await later.next(APPROVAL)).params).toEqual(params)
     expect((await later.call("thread/read", { threadId: params.threadId })).thread.parentThreadId).toBe(threadId)
+    await later.call("thread/unsubscribe", { threadId })
+    expect(await later.call("thread/unsubscribe", { threadId: params.threadId })).toEqual({ status: "notSubscribed" })
   })
 })
 

@@ -75,7 +75,8 @@ export const resumeThread = threadMethod(
     const open = await openWaiters(threadId, runtime)
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
     client.watch(threadId, { after, replayThrough: state.cursor, open })
-    await watchBusySubAgents(threadId, call)
+    // The first listing of a large home takes a while.
+    watchBusySubAgents(threadId, call).catch((error: unknown) => client.watches(threadId) && call.onError(error))
 
     const stored = await runtime.read(threadId)
     audience.opened(stored, state.settings, "resumed")
@@ -131,9 +132,9 @@ export const forkThread = threadMethod(
 
 export const unsubscribe = threadMethod(z.object({ threadId: threadIdParam }), async (params, { audience, client }) => {
   const threadId = parseThreadId(params.threadId)
-  if (!client.unwatch(threadId))
+  if (!client.watches(threadId))
     return { status: (await audience.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
-  await audience.released([threadId])
+  await audience.released(client.unwatch(threadId))
   return { status: "unsubscribed" }
 })
 
@@ -205,7 +206,9 @@ async function watchBusySubAgents(parentThreadId: string, call: Call): Promise<v
   for (const { id, status } of data) {
     if (status.type !== "active" || client.watches(id)) continue
     const { cursor } = await (await runtime.resume(id)).state()
-    client.watch(id, { after: cursor, open: await openWaiters(id, runtime) })
+    const open = await openWaiters(id, runtime)
+    if (!client.watches(parentThreadId)) return
+    client.watch(id, { after: cursor, open, parentId: parentThreadId })
     await watchBusySubAgents(id, call)
   }
 }

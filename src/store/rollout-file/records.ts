@@ -42,11 +42,19 @@ export function openSegment(file: string): Segment {
     const flat = typeof value !== "string" && isFlatHeader(value)
     const found = typeof value === "string" ? { problem: value } : readHeader(flat ? flatReader()(value)[0] : value)
     if ("header" in found) return { file, header: found.header, headerOffset: line.start, flat }
-    firstProblem ??= `it does not begin with a rollout header (line ${line.number}: ${found.problem})`
+    firstProblem ??= `it does not begin with a rollout header (line ${line.number}: ${wrongForm(line.bytes) ?? found.problem})`
     // Any later header is an ancestor's, copied by a fork, and must not stand in for the thread's own.
     if (++searched === HEADER_SEARCH_LINES || line.bytes.includes('"session_meta"')) break
   }
   throw new RolloutCorrupt({ source: file, problem: firstProblem ?? "the file is empty" })
+}
+
+/** The ways in which a tool turns a rollout into something that looks much like one. */
+function wrongForm(bytes: Buffer): string | undefined {
+  if (bytes.includes("}\r{")) return "the lines end in a carriage return alone, and need a line feed"
+  const opening = bytes.toString("latin1", 0, 2)
+  if (opening === "[" || opening === "[{") return "this is a JSON array, where a rollout has one object a line"
+  return opening === "{" ? "this JSON is spread over lines, where a rollout has one object a line" : undefined
 }
 
 /** One entry for each line that is not blank, the header's included. */

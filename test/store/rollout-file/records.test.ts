@@ -71,6 +71,9 @@ describe("a header", () => {
     ["a table", "a,b\n1,2\n", "it does not begin with a rollout header (line 1: it is not a JSON object)"],
     ["other JSON", '{"name":"x"}\n'.repeat(1000), "it does not begin with a rollout header"],
     ["records alone", jsonl(log.slice(1)), "it does not begin with a rollout header"],
+    ["lines that end in CR", jsonl(log).replaceAll("\n", "\r"), "the lines end in a carriage return alone"],
+    ["one JSON array", JSON.stringify(log), "this is a JSON array"],
+    ["indented JSON", JSON.stringify(log[0], null, 2), "this JSON is spread over lines"],
   ])("is missed, with the cause, in a file of %s", (_, content, problem) => {
     const file = scratchFile(content)
     expect(() => openSegment(file)).toThrow(
