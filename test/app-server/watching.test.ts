@@ -181,3 +181,22 @@ it("an approval outlives kill -9, and its answer continues the same turn", async
   ])
   expect(await client.close()).toBe(0)
 })
+
+it("a second server on the same home reads a running turn, and takes the thread only once it has ended", async () => {
+  await using model = await responsesServer([[{ hold: "answer" }, "Done"], "Taken"])
+  const home = homeFor(model.url)
+  const [first, second] = await Promise.all([commandClient(home), commandClient(home)])
+  const threadId = await first.startThread()
+  const turn = await first.startTurn(threadId, "Go")
+  await model.held("answer")
+
+  const { thread } = await second.call("thread/read", { threadId, includeTurns: true })
+  const { error } = await second.ask("thread/resume", { threadId })
+  model.release("answer")
+  await first.finishedTurn(turn)
+  await second.call("thread/resume", { threadId })
+
+  expect(thread).toMatchObject({ status: { type: "active" }, turns: [{ status: "inProgress" }] })
+  expect(error.message).toBe(`thread ${threadId} already has an active writer`)
+  expect(await second.runTurn(threadId, "Me too")).toMatchObject({ items: [{ text: "Taken" }] })
+})
