@@ -12,12 +12,15 @@ export type WaiterResolved = { type: "waiter.resolved"; waiterId: WaiterId; reso
 export type WaiterOpened = { type: "waiter.opened"; waiter: Waiter }
 export type WaiterEnded = { type: "waiter.ended"; waiterId: WaiterId }
 
+export const timeLeftMs = ({ deadlineAtMs }: Waiter, nowMs: number): number =>
+  Math.max(0, (deadlineAtMs ?? Infinity) - nowMs)
+
 /** The store decides which resolution came first; this machine follows it, and keeps the deadline. */
 export const waiterMachine = setup({
   types: {} as { input: WaiterContext; context: WaiterContext; events: WaiterResolved; output: Resolution | null },
   actors: { expire: port<Resolution, { waiter: Waiter }>("expire") },
   delays: {
-    untilDeadline: ({ context }) => Math.max(0, (context.waiter.deadlineAtMs ?? Infinity) - Date.now()),
+    untilDeadline: ({ context }) => timeLeftMs(context.waiter, Date.now()),
     retry: 1000,
   },
   guards: {

@@ -73,8 +73,11 @@ async function findWaiter({ stores }: Core, waiterId: WaiterId): Promise<Waiter>
 }
 
 /** Why a waiter can no longer be answered, though nobody may have stored that yet. */
-async function lapseOf({ stores }: Core, { threadId, deadlineAtMs, durable }: Waiter): Promise<Resolution | undefined> {
-  if (deadlineAtMs !== null && deadlineAtMs <= Date.now()) return cancelled("expired")
+async function lapseOf(
+  { stores, clock }: Core,
+  { threadId, deadlineAtMs, durable }: Waiter,
+): Promise<Resolution | undefined> {
+  if (deadlineAtMs !== null && deadlineAtMs <= clock.now()) return cancelled("expired")
   if (durable) return undefined
   const { holder } = await run(stores.of(threadId).activity(threadId))
   return holder === "nobody" ? cancelled("withdrawn") : undefined

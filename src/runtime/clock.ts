@@ -4,8 +4,16 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 type Timer = { handle?: NodeJS.Timeout }
 
-/** For the machines. Unlike Node's, it takes any delay, `Infinity` too. */
-export const clock = {
+/** What the machines, the patrol and the deadlines of waiters go by. */
+export interface Clock {
+  now(): number
+  setTimeout(fire: () => void, delayMs: number): unknown
+  clearTimeout(timer: unknown): void
+}
+
+/** Unlike Node's timers, it takes any delay, `Infinity` too. */
+export const systemClock: Clock = {
+  now: () => Date.now(),
   setTimeout(fire: () => void, delayMs: number): Timer {
     const timer: Timer = {}
     const arm = (leftMs: number): void => {

@@ -1,7 +1,7 @@
 // What the parts of one runtime share.
 import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadHandle } from "./api.ts"
-import type { KeepAlive } from "./clock.ts"
+import type { Clock, KeepAlive } from "./clock.ts"
 import type { Config } from "./config.ts"
 import type { Hub } from "./hub.ts"
 import type { Session } from "./session.ts"
@@ -11,6 +11,7 @@ import type { Watch } from "./watch.ts"
 
 export interface Core {
   readonly config: Config
+  readonly clock: Clock
   readonly stores: Stores
   readonly supervisor: Supervisor
   readonly sessions: Map<ThreadId, Session>

@@ -4,9 +4,11 @@ import * as z from "zod"
 import { RuntimeClosed } from "../protocol/errors.ts"
 import { parseThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
+import type { Store } from "../store/contract.ts"
+import { memoryStore } from "../store/memory-store.ts"
 import { answer, listWaiters } from "./answers.ts"
 import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.ts"
-import { KeepAlive } from "./clock.ts"
+import { KeepAlive, systemClock, type Clock } from "./clock.ts"
 import { configOf } from "./config.ts"
 import type { Core } from "./core.ts"
 import { followAll, subscription, threadEvents } from "./follow.ts"
@@ -26,9 +28,19 @@ import { wire } from "./wiring.ts"
 
 const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
 
-export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
+/** What a simulation replaces. */
+export interface Surroundings {
+  clock: Clock
+  /** For ephemeral threads. */
+  scratch: Store
+}
+
+export const openRuntime = (options: RuntimeOptions): Promise<Runtime> =>
+  openRuntimeIn({ clock: systemClock, scratch: memoryStore() }, options)
+
+export async function openRuntimeIn({ clock, scratch }: Surroundings, options: RuntimeOptions): Promise<Runtime> {
   const config = configOf(options)
-  const stores = await Stores.open(config.store)
+  const stores = await Stores.open(config.store, scratch)
   const hub = new Hub()
   const keepAlive = new KeepAlive()
   let closing: Promise<void> | undefined
@@ -36,6 +48,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
 
   const core: Core = {
     config,
+    clock,
     stores,
     hub,
     keepAlive,
@@ -51,7 +64,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
       if (isDrained) throw new RuntimeClosed()
     },
   }
-  core.supervisor.start(wire(core), config)
+  core.supervisor.start(wire(core), config, clock)
   const patrol = new Patrol(core)
   await patrol.start()
 

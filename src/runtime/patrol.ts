@@ -4,7 +4,6 @@ import { ThreadLeased } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import { callsOf, openTurn, queuedTurns } from "../tasks/journal.ts"
 import { answerIfAtRest } from "./agents.ts"
-import { clock } from "./clock.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
@@ -37,7 +36,7 @@ export class Patrol {
   readonly #resting = new Map<ThreadId, number>()
   #rounds = 0
   #revision: number | undefined
-  #timer: ReturnType<typeof clock.setTimeout> | undefined
+  #timer: unknown
   #round: Promise<void> = Promise.resolve()
   #isStopped = false
 
@@ -47,7 +46,7 @@ export class Patrol {
 
   /** Resolves after the first round. */
   start(): Promise<void> {
-    const { config } = this.#core
+    const { config, clock } = this.#core
     this.#round = this.#look()
       .catch((error: unknown) => config.report(error, null))
       .then(() => {
@@ -58,7 +57,7 @@ export class Patrol {
 
   stop(): Promise<void> {
     this.#isStopped = true
-    if (this.#timer) clock.clearTimeout(this.#timer)
+    if (this.#timer !== undefined) this.#core.clock.clearTimeout(this.#timer)
     return this.#round
   }
 
@@ -76,8 +75,8 @@ export class Patrol {
   }
 
   async #visitDue(): Promise<void> {
-    const { stores, config } = this.#core
-    const query = { nowMs: Date.now(), cutOffTurns: config.recovery === "continue", limit: PAGE }
+    const { stores, config, clock } = this.#core
+    const query = { nowMs: clock.now(), cutOffTurns: config.recovery === "continue", limit: PAGE }
     let due: ThreadId[] = []
     do {
       due = await run(stores.main.due({ ...query, afterId: due.at(-1) }))
@@ -102,7 +101,7 @@ export class Patrol {
     if (holder !== "self" && supervisor.context(threadId)) supervisor.thread(threadId)?.send({ type: "fenced" })
     // What this runtime has stored itself is told by whoever stored it.
     await sessions.get(threadId)?.flushed()
-    if (sessions.get(threadId)?.untold.length === 0) hub.reach(threadId, lastSequence)
+    if (sessions.get(threadId)?.isTelling === false) hub.reach(threadId, lastSequence)
     for (const { waiter, resolution } of waiters) if (resolution) supervisor.resolved(waiter, resolution)
     return true
   }

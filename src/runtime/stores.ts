@@ -4,7 +4,6 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Store, ThreadStore } from "../store/contract.ts"
-import { memoryStore } from "../store/memory-store.ts"
 
 /** Rejects with the effect's own error. */
 export const run = <A, E>(effect: Effect.Effect<A, E>): Promise<A> => Effect.runPromise(effect)
@@ -12,19 +11,21 @@ export const run = <A, E>(effect: Effect.Effect<A, E>): Promise<A> => Effect.run
 export class Stores {
   readonly main: ThreadStore
   readonly #scope: Scope.Closeable
+  readonly #scratchStore: Store
   readonly #ephemeralIds = new Set<ThreadId>()
   #opening: Promise<ThreadStore> | undefined
   #scratch: ThreadStore | undefined
 
-  private constructor(main: ThreadStore, scope: Scope.Closeable) {
+  private constructor(main: ThreadStore, scratch: Store, scope: Scope.Closeable) {
     this.main = main
+    this.#scratchStore = scratch
     this.#scope = scope
   }
 
-  static async open(store: Store): Promise<Stores> {
+  static async open(store: Store, scratch: Store): Promise<Stores> {
     const scope = Scope.makeUnsafe()
     const opening = Scope.provide(store.open, scope).pipe(Effect.onError(() => Scope.close(scope, Exit.void)))
-    return new Stores(await run(opening), scope)
+    return new Stores(await run(opening), scratch, scope)
   }
 
   /** The main store first. */
@@ -41,7 +42,7 @@ export class Stores {
   }
 
   async addEphemeral(threadId: ThreadId): Promise<ThreadStore> {
-    this.#scratch = await (this.#opening ??= run(Scope.provide(memoryStore().open, this.#scope)))
+    this.#scratch = await (this.#opening ??= run(Scope.provide(this.#scratchStore.open, this.#scope)))
     this.#ephemeralIds.add(threadId)
     return this.#scratch
   }

@@ -7,7 +7,7 @@ import { RuntimeClosed } from "../protocol/errors.ts"
 import { newSubmissionId, type SubmissionId, type ThreadId } from "../protocol/ids.ts"
 import type { Op, Receipt, Submission } from "../protocol/op.ts"
 import type { Resolution, Waiter } from "../protocol/waiter.ts"
-import { clock, type KeepAlive } from "./clock.ts"
+import type { Clock, KeepAlive } from "./clock.ts"
 import type { Config } from "./config.ts"
 
 interface Caller {
@@ -27,7 +27,7 @@ export class Supervisor {
     this.#keepAlive = keepAlive
   }
 
-  start(machine: typeof threadManagerMachine, config: Config): void {
+  start(machine: typeof threadManagerMachine, config: Config, clock: Clock): void {
     const { recovery, maxRecoveries, model, report } = config
     const tasks = Object.fromEntries(
       [...config.tasks].map(([name, { kind, steerable, reentrant }]) => [name, { kind, steerable, reentrant }]),

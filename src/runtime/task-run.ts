@@ -8,29 +8,35 @@ import type { TurnContext } from "../protocol/settings.ts"
 import { steeringInput, stepSettings, tally, turnGrants } from "../tasks/journal.ts"
 import type { RunningTurn, TaskReturn } from "../tasks/running-turn.ts"
 import type { Write } from "../tasks/writes.ts"
-import { answerIfAtRest } from "./agents.ts"
 import { modelFor } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
 import type { Session } from "./session.ts"
 import { toolsOf } from "./thread-tools.ts"
 import { ask } from "./waiters.ts"
 
+/** Events that a task may be ahead of the store by. */
+const MAX_BACKLOG = 1000
 const RUN_IS_OVER = new Error("this turn is over")
 
 export function runTask(core: Core, run: TaskRun, stopped: AbortSignal): Promise<TaskReturn> {
   const { name } = run.plan.task
-  return withTurn(core, run, stopped, (turn) => {
+  return withTurn(core, run, stopped, async (turn) => {
     const task = core.config.tasks.get(name)
-    if (!task)
+    if (!task) {
       throw new InvalidInput({ field: "task", problem: `this runtime has no task named ${JSON.stringify(name)}` })
-    return task.run(turn)
+    }
+    const { lostWork } = sessionOf(core, run.threadId)
+    if (lostWork) throw lostWork.error
+    const outcome = await task.run(turn)
+    // What a task that is done wrote last is stored with its turn's end.
+    if (outcome === "parked") await turn.stored()
+    return outcome
   })
 }
 
 export async function runAbortHook(core: Core, run: TaskRun, stopped: AbortSignal): Promise<void> {
   const task = core.config.tasks.get(run.plan.task.name)
   if (!task?.abort) return
-  await sessionOf(core, run.threadId).flushed()
   await withTurn(core, run, stopped, (turn) => task.abort!(turn)).catch((error: unknown) => {
     core.config.report(error, run.threadId)
   })
@@ -46,8 +52,9 @@ async function withTurn<T>(
   stopped.throwIfAborted()
   const session = sessionOf(core, run.threadId)
   const cancellation = (session.cancellation = new AbortController())
-  setMaxListeners(0, cancellation.signal)
-  const changes = changesOf(run.turnState, cancellation.signal)
+  const { signal } = cancellation
+  setMaxListeners(0, signal)
+  const changes = changesOf(run.turnState, signal)
   let isOver = false
   const end = (): void => {
     isOver = true
@@ -55,13 +62,19 @@ async function withTurn<T>(
     cancellation.abort(RUN_IS_OVER)
   }
   stopped.addEventListener("abort", end, { once: true })
-  try {
-    return await work(
-      turnOf(core, session, run, { signal: cancellation.signal, changed: changes.next, isOver: () => isOver }),
-    )
-  } finally {
-    end()
-  }
+
+  return new Promise<T>((resolve, reject) => {
+    const lose = (error: unknown): void => {
+      session.lostWork = { error }
+      end()
+      reject(error)
+    }
+    const turn = turnOf(core, session, run, { signal, changed: changes.next, isOver: () => isOver, lose })
+    session
+      .refresh()
+      .then(() => work(turn))
+      .then(resolve, reject)
+  }).finally(end)
 }
 
 function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () => Promise<void>; stop: () => void } {
@@ -72,12 +85,13 @@ function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () =
   return { next: () => new Promise((resolve) => waiting.push(resolve)), stop: () => subscription.unsubscribe() }
 }
 
-type RunState = Pick<RunningTurn, "signal" | "changed"> & { isOver(): boolean }
+type RunState = Pick<RunningTurn, "signal" | "changed"> & { isOver: () => boolean; lose: (error: unknown) => void }
 
 function turnOf(core: Core, session: Session, { threadId, plan, turnState }: TaskRun, state: RunState): RunningTurn {
-  const { config, hub, supervisor } = core
+  const { config, supervisor } = core
   const { turnId } = plan.context
   const context = (): TurnContext => ({ ...plan.context, ...stepSettings.get(session.entries) })
+  let landing: Promise<void> = Promise.resolve()
 
   const turn: RunningTurn = {
     threadId,
@@ -101,31 +115,32 @@ function turnOf(core: Core, session: Session, { threadId, plan, turnState }: Tas
       return served
     },
     tools: () => toolsOf(core, session).router(plan.context),
+    now: () => core.clock.now(),
     pendingInput: () => turnState.getSnapshot().context.pendingInput,
     resolution: (waiterId) =>
       turnState.getSnapshot().context.waiters[waiterId]?.getSnapshot().context.resolution ?? null,
     ask: (request, asking) => ask(core, turn, request, asking),
     show(event) {
-      if (!state.isOver()) hub.show(threadId, event)
+      if (!state.isOver()) session.show(event)
     },
-    async commit(...writes) {
+    write(...writes) {
       if (state.isOver()) throw RUN_IS_OVER
-      const events = await session.commit(writes)
-      const opened = events.flatMap((event) => (event.type === "waiter.opened" ? [event.waiter] : []))
-      // The machines first: a subscriber may answer as soon as it hears.
-      if (turnState.getSnapshot().status === "active") {
-        for (const waiter of opened) turnState.send({ type: "waiter.opened", waiter })
-        advance(turnState, session, writes)
-      }
-      hub.publish(events)
-      for (const waiter of opened)
-        answerIfAtRest(core, waiter).catch((error: unknown) => config.report(error, threadId))
+      const before = landing
+      landing = session.commit(writes)
+      if (landing !== before) landing.catch(state.lose)
+      advance(turnState, session, writes)
+    },
+    stored: () => session.flushed().then(() => landing),
+    isAhead: () => session.backlog > MAX_BACKLOG,
+    async commit(...writes) {
+      turn.write(...writes)
+      await landing
     },
   }
   return turn
 }
 
-/** Tells the turn's state what a commit has changed of it. */
+/** Tells the turn's state what a write has changed of it. */
 function advance(turnState: TurnStateActor, { entries }: Session, writes: Write[]): void {
   const before = turnState.getSnapshot().context
   const tookInput = before.pendingInput.flatMap(({ id }) => (steeringInput(id).get(entries) ? [] : [id]))

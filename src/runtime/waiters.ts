@@ -16,7 +16,7 @@ export async function resolve(
 ): Promise<Resolved> {
   const resolved = await run(stores.of(waiter.threadId).resolveWaiter(waiter.id, resolution))
   if (!resolved) throw new WaiterNotFound({ waiterId: waiter.id })
-  if (resolved.event) hub.publish([resolved.event])
+  if (resolved.event) hub.publish(resolved.event)
   supervisor.resolved(waiter, resolved.resolution)
   return resolved
 }
@@ -59,13 +59,14 @@ export async function ask(
     callId: asking.callId,
     timeoutMs: asking.timeoutMs,
     durable: false,
+    createdAtMs: turn.now(),
   })
   await turn.commit(waiterOpened(waiter))
   const keep = withdrawOn(core, waiter, asking.signal, signal)
   while (!turn.resolution(waiter.id) && !signal.aborted) await turn.changed()
   keep()
   const answer = answerOf(turn.resolution(waiter.id))
-  if (!signal.aborted) await turn.commit({ settled: [waiter.id] })
+  if (!signal.aborted) turn.write({ settled: [waiter.id] })
   return answer
 }
 
@@ -77,18 +78,15 @@ export async function askOutsideTurn(
 ): Promise<Answer | null> {
   const { threadId } = session
   if (signal.aborted) return null
-  const waiter = newWaiter(request, { threadId, turnId: null, callId: null, timeoutMs, durable: false })
-  const events = await session.commit([waiterOpened(waiter)])
-  const thread = core.supervisor.thread(threadId)
-  thread?.send({ type: "waiter.opened", waiter })
-  const actor = thread?.getSnapshot().context.waiters[waiter.id]
-  const ended = actor && toPromise(actor)
-  core.hub.publish(events)
+  const place = { threadId, turnId: null, callId: null, durable: false }
+  const waiter = newWaiter(request, { ...place, createdAtMs: core.clock.now(), timeoutMs })
+  await (await session.refresh()).commit([waiterOpened(waiter)])
+  const actor = core.supervisor.context(threadId)?.waiters[waiter.id]
   const keep = withdrawOn(core, waiter, signal)
   // A waiter that is stopped with its thread ends without an output.
-  const resolution = (await ended) ?? null
+  const resolution = actor ? await toPromise(actor) : (await run(session.store.waiter(waiter.id)))?.resolution
   if (!resolution) return null
   keep()
-  await session.commit([{ settled: [waiter.id] }])
+  await (await session.refresh()).commit([{ settled: [waiter.id] }])
   return answerOf(resolution)
 }

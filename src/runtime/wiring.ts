@@ -5,7 +5,7 @@ import { runningTaskMachine } from "../../machines/running-task.ts"
 import { threadManagerMachine } from "../../machines/thread-manager.ts"
 import { threadMachine } from "../../machines/thread.ts"
 import { turnStateMachine } from "../../machines/turn-state.ts"
-import { waiterMachine } from "../../machines/waiter.ts"
+import { timeLeftMs, waiterMachine } from "../../machines/waiter.ts"
 import type { SubmissionId } from "../protocol/ids.ts"
 import type { Receipt } from "../protocol/op.ts"
 import type { Core } from "./core.ts"
@@ -16,7 +16,7 @@ import { recordEnd, recordStart, recordSuspension, showActive, showRest, storeIn
 import { expire } from "./waiters.ts"
 
 export function wire(core: Core): typeof threadManagerMachine {
-  const { config, supervisor, watch, sessions } = core
+  const { config, clock, supervisor, watch, sessions } = core
   const port = <Input, Output>(
     work: (core: Core, input: Input, stopped: AbortSignal) => Promise<Output>,
   ): PromiseActorLogic<Output, Input> => fromPromise(({ input, signal }) => work(core, input, signal))
@@ -26,7 +26,10 @@ export function wire(core: Core): typeof threadManagerMachine {
     refuse: (_: unknown, { id, error }: { id: SubmissionId; error: unknown }) => supervisor.refuse(id, error),
   }
 
-  const waiter = waiterMachine.provide({ actors: { expire: port(expire) } })
+  const waiter = waiterMachine.provide({
+    actors: { expire: port(expire) },
+    delays: { untilDeadline: ({ context }) => timeLeftMs(context.waiter, clock.now()) },
+  })
   const turnState = turnStateMachine.provide({
     actors: { waiter, storeInput: port(storeInput) },
     actions: { showFlags: (_, { threadId, flags }) => watch.tell(threadId)?.waitersChanged({ flags }) },

@@ -19,17 +19,17 @@ export const decisionOf = (resolution: Resolution | null): string | undefined =>
 export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<void> {
   const resolution = pending.waiterId ? turn.resolution(pending.waiterId) : null
   if (pending.stage === "started" && !pending.repeatable) {
-    return turn.commit(...callRefused(turn, pending, OUTCOME_UNKNOWN, "failed"))
+    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN, "failed"))
   }
   if (pending.stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) {
-    return turn.commit(...callRefused(turn, pending, refusalOf(resolution), "declined"))
+    return turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
   }
 
   const over = new AbortController()
   try {
     const result = await resultOf(turn, pending, invocationOf(turn, pending, over.signal), resolution)
-    if (typeof result === "string") await turn.commit(...callRefused(turn, pending, result, "failed"))
-    else if (result) await turn.commit(...callFinished(turn, pending, result))
+    if (typeof result === "string") turn.write(...callRefused(turn, pending, result, "failed"))
+    else if (result) turn.write(...callFinished(turn, pending, result))
   } finally {
     over.abort(CALL_IS_OVER)
   }
@@ -114,6 +114,7 @@ async function wait(
     turnId,
     callId: pending.call.callId,
     durable: task.reentrant,
+    createdAtMs: turn.now(),
     timeoutMs,
   })
   const stage = request.kind === "approval" ? "approving" : "asking"

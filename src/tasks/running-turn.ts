@@ -27,7 +27,7 @@ export interface RunningTurn extends TurnRef {
   readonly agentPath: string
   readonly maxSteps: number
   readonly signal: AbortSignal
-  /** The journal as it is stored. */
+  /** The journal, with every write so far. */
   readonly entries: Entries
 
   /** The turn's settings, with those of the next step applied. */
@@ -43,6 +43,8 @@ export interface RunningTurn extends TurnRef {
   usage(): ThreadUsage | null
   model(): { model: Model; name: string }
   tools(): Promise<ToolRouter>
+  /** The time that deadlines count from. */
+  now(): number
 
   pendingInput(): readonly Message[]
   resolution(waiterId: WaiterId): Resolution | null
@@ -50,8 +52,17 @@ export interface RunningTurn extends TurnRef {
   changed(): Promise<void>
   ask(request: WaiterRequest, asking: Asking): Promise<Answer | null>
 
-  /** All or nothing. It rejects once this run is over, so a late result is dropped. */
+  /**
+   * All or nothing, and in order. The entries and the conversation follow at once; the store follows with the next
+   * commit, and if that fails, so does the turn. It throws once this run is over, so a late result is dropped.
+   */
+  write(...writes: Write[]): void
+  /** Writes, and resolves once that is stored. Whatever acts on the world waits for this first. */
   commit(...writes: Write[]): Promise<void>
+  stored(): Promise<void>
+  /** Whether so much is on its way to the store that the task should wait for it. */
+  isAhead(): boolean
+  /** Subscribers get it after the events of earlier writes. */
   show(event: LiveEventBody): void
 }
 

@@ -66,13 +66,13 @@ export interface WaiterPlace {
   turnId: TurnId | null
   callId: CallId | null
   durable: boolean
+  createdAtMs: number
   timeoutMs?: number
 }
 
 export function newWaiter(request: WaiterRequest, { timeoutMs = Infinity, ...place }: WaiterPlace): Waiter {
-  const createdAtMs = Date.now()
-  const deadlineAtMs = Number.isFinite(timeoutMs) ? Math.round(createdAtMs + timeoutMs) : null
-  return { ...request, ...place, id: newWaiterId(), createdAtMs, deadlineAtMs }
+  const deadlineAtMs = Number.isFinite(timeoutMs) ? Math.round(place.createdAtMs + timeoutMs) : null
+  return { ...request, ...place, id: newWaiterId(), deadlineAtMs }
 }
 
 export const waiterOpened = (waiter: Waiter): Write => ({
