@@ -19,7 +19,9 @@ async function scene() {
     const sent = JSON.stringify(input)
     if (text?.format) return '{"title":"A title"}'
     if (sent.includes("Second question")) return sent.includes("First answer") ? "Second answer" : "I have forgotten"
-    return sent.includes("function_call_output") ? "First answer" : functionCall("exec_command", { cmd: "touch made" })
+    return sent.includes("function_call_output")
+      ? "First answer"
+      : functionCall("exec_command", { cmd: "touch made", login: false })
   })
   const home = codexHome(model.url)
   onTestFinished(model.close)
