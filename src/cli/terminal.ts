@@ -1,21 +1,10 @@
 // Everything that a command shows goes through here.
 import { styleText } from "node:util"
+import { oneLine, plain } from "../history/item-text.ts"
 
 type Style = Parameters<typeof styleText>[0]
 
-// oxlint-disable-next-line no-control-regex
-const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
-/** Controls other than tab and line feed, and the marks that reorder text. */
-const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu
-
-/** Stored text, made safe to show: its colours are dropped, and whatever else a terminal would obey is spelled out. */
-export const plain = (text: string): string =>
-  text
-    .replace(COLOUR_CODE, "")
-    .replace(/\r+\n/g, "\n")
-    .replace(UNSAFE, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`)
-
-export const oneLine = (text: string): string => plain(text).replace(/\s+/g, " ").trim()
+export { oneLine, plain }
 
 /** Only on a terminal, and not under NO_COLOR. Each line is styled on its own, as pagers need. */
 export const styled = (style: Style, text: string): string =>

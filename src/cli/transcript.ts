@@ -1,7 +1,8 @@
 // A thread as a person reads it. Every piece of stored text passes through `plain` or `oneLine`.
 import wrapAnsi from "wrap-ansi"
+import { describeChange, duration, inputText, mcpOutput } from "../history/item-text.ts"
 import type { Json } from "../protocol/json.ts"
-import type { FileUpdateChange, ThreadItem, ThreadItemOf, UserInput } from "../protocol/thread-item.ts"
+import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Thread, Turn } from "../protocol/thread.ts"
 import { counted, oneLine, plain, styled, timeOf } from "./terminal.ts"
 
@@ -99,24 +100,6 @@ function renderItem(item: ThreadItem, layout: Layout): string {
   }
 }
 
-function inputText(input: UserInput): string {
-  if (input.type === "text") return input.text
-  if ("name" in input) return `[${input.type} ${input.name}]`
-  if ("path" in input) return `[${input.type === "localImage" ? "image" : "audio"} ${input.path}]`
-  return input.url.startsWith("data:") ? `[${input.type}]` : `[${input.type} ${input.url}]`
-}
-
-function describeChange({ kind, path }: FileUpdateChange): [verb: string, subject: string] {
-  if (kind.type === "update") return ["Edited", kind.move_path ? `${path} → ${kind.move_path}` : path]
-  return [kind.type === "add" ? "Added" : "Deleted", path]
-}
-
-function mcpOutput({ error, result }: ThreadItemOf<"mcpToolCall">): string {
-  const text = (part: Json): string =>
-    part && typeof part === "object" && "text" in part && typeof part.text === "string" ? part.text : "[media]"
-  return error?.message ?? result?.content.map(text).join("\n") ?? ""
-}
-
 function call(name: string, input: Json, { full }: Layout): string {
   const text = typeof input === "string" ? input : JSON.stringify(input)
   return `${name} ${full ? text : shortened(oneLine(text), EXCERPT_LINE_CHARS)}`
@@ -147,9 +130,3 @@ const shortened = (text: string, chars: number): string =>
   text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`
 
 const facts = (...parts: (string | false | null | undefined)[]): string => oneLine(parts.filter(Boolean).join(" · "))
-
-function duration(ms: number): string {
-  if (ms < 1000) return `${ms} ms`
-  const seconds = Math.round(ms / 1000)
-  return seconds < 60 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`
-}
