@@ -71,7 +71,28 @@ command(
       .default("interrupt"),
   )
   .option("--read-only", "change nothing in the store")
+  .option("--inspect", "also serve the console, and a relay to the Stately inspector, on loopback")
+  .addOption(new Option("--inspect-text", "let that relay send messages and settings too").implies({ inspect: true }))
   .action(async (options) => (await import("./commands/app-server.ts")).serve(options))
+
+command(
+  "console",
+  "browse threads and answer waiters in a local web page",
+  "console --home ~/.codex",
+  "console --db threads.db",
+)
+  .option("--port <number>", "the port on 127.0.0.1 (default: any free one)", parsePort)
+  .option("--agent", "run turns, with the model and tools of the home's config.toml")
+  .addOption(new Option("--read-only", "change nothing in the store").conflicts("agent"))
+  .action(async (options) => (await import("./commands/console.ts")).showConsole(options))
+
+program
+  .command("machines")
+  .description("write the six statecharts as SVG, Mermaid and JSON")
+  .argument("<folder>", "gets machines.md and a folder machines/")
+  .option("--check", "write nothing, and fail if the files there are out of date")
+  .addHelpText("after", examples("machines diagrams", "machines docs --check"))
+  .action(async (folder, options) => (await import("./commands/machines.ts")).machines(folder, options))
 
 function command(name: string, description: string, ...uses: string[]): Command {
   return program
@@ -88,6 +109,11 @@ function examples(...uses: string[]): string {
 
 function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
+}
+
+function parsePort(value: string): number {
+  if (!/^\d+$/.test(value) || Number(value) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.")
+  return Number(value)
 }
 
 function parseLimit(value: string): number {

@@ -16,6 +16,8 @@ interface Options extends StoreOptions {
   allowOrigin?: string[]
   recovery: "interrupt" | "continue"
   readOnly?: boolean
+  inspect?: boolean
+  inspectText?: boolean
 }
 
 export async function serve(options: Options): Promise<void> {
@@ -28,17 +30,28 @@ export async function serve(options: Options): Promise<void> {
   const token = tokenFile === undefined ? undefined : (await readFile(pathOf(tokenFile), "utf8")).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
-  const runtime = await openRuntime({ store, model, tools, defaults, recovery, onError })
+  const inspection = options.inspect ? new (await import("../inspection.ts")).Inspection() : undefined
+  const runtime = await openRuntime({
+    store,
+    model,
+    tools,
+    defaults,
+    recovery,
+    onError,
+    inspect: inspection?.inspector,
+  })
   const server = serverOf({ ...setupOf({ runtime, model, defaults, allowShell: true, home, onError }), requestedMcp })
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {
+    await inspection?.serve(runtime, options)
     if (listen === "stdio://") await Promise.race([server.serve(process.stdin, process.stdout), stopped])
     else {
       warn(`threadloom: listening on ${await server.listen(listen, { token, allowedOrigins: allowOrigin })}`)
       await stopped
     }
   } finally {
+    await inspection?.close()
     await server.close()
     await runtime.close()
   }

@@ -1,0 +1,40 @@
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import { inspector, serveConsole, type ConsoleOptions } from "../../inspect/index.ts"
+import { messageOf } from "../../protocol/errors.ts"
+import { openRuntime } from "../../runtime/open-runtime.ts"
+import { OWN_FOLDER } from "../../store/rollout/home.ts"
+import { readConfig } from "../config.ts"
+import { chosenStore, homeOf, placeOf, type StoreOptions } from "../store.ts"
+import { print, warn } from "../terminal.ts"
+
+interface Options extends StoreOptions {
+  port?: number
+  agent?: boolean
+  readOnly?: boolean
+}
+
+export async function showConsole(options: Options): Promise<void> {
+  const place = placeOf(options)
+  // Only a store that Threadloom has written can hold a waiter. Any other, such as Codex's home, is left as it is.
+  const isOurs = existsSync(options.db === undefined ? join(place, OWN_FOLDER) : place)
+  const readOnly = options.readOnly ?? !(isOurs || options.agent)
+  const agent = options.agent ? (await import("../agent.ts")).agentOf(await readConfig(homeOf(options))) : undefined
+  const allow: ConsoleOptions["allow"] = readOnly ? [] : agent ? undefined : ["answer", "interrupt"]
+
+  const actors = inspector()
+  const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
+  const store = await chosenStore(options, { readOnly })
+  const runtime = await openRuntime({ ...agent, store, inspect: actors, onError })
+  // A second signal finds no listener, and so ends the process at once.
+  const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
+  try {
+    await using server = await serveConsole(runtime, { inspector: actors, port: options.port, allow })
+    const powers = readOnly ? ", read-only" : agent ? "" : ". To send messages too, add --agent"
+    warn(`The console for ${place}${powers}. Press Ctrl-C to stop.`)
+    await print(`${server.url}\n`)
+    await stopped
+  } finally {
+    await runtime.close()
+  }
+}

@@ -1,0 +1,78 @@
+// What a page may ask of the runtime. The runtime checks the values that it is given.
+import { parseThreadId } from "../../protocol/ids.ts"
+import type { Runtime } from "../../runtime/api.ts"
+import type { LiveActors } from "../inspector.ts"
+import type { Viewer } from "../loopback.ts"
+import { followActors, followTurns, turnsBefore } from "./follow.ts"
+import type { Calls, ListedThread, Power, ServerMessage, ThreadNews } from "./wire.ts"
+
+const PAGE_SIZE = 50
+
+export interface Attachment {
+  runtime: Runtime
+  actors: LiveActors | undefined
+  allow: readonly Power[]
+}
+
+export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer): Calls {
+  let following = new AbortController()
+  viewer.signal.addEventListener("abort", () => following.abort())
+
+  function need(power: Power): void {
+    if (!allow.includes(power)) throw new Error(`this console may not ${power}`)
+  }
+
+  return {
+    powers: () => Promise.resolve(allow),
+    thread: ({ threadId }) => runtime.read(threadId),
+    turns: ({ threadId, cursor }) => turnsBefore(runtime, threadId, cursor),
+    waiters: ({ threadId, cursor }) => runtime.waiters({ threadId, cursor, limit: PAGE_SIZE }),
+
+    async threads({ search, archived, cursor }) {
+      const query = { archived, cursor, limit: PAGE_SIZE, sortKey: "updatedAt" } as const
+      if (search) return (await threadWithId(runtime, search)) ?? runtime.search(search, query)
+      const { data, nextCursor } = await runtime.list(query)
+      const unlisted = cursor || archived ? [] : await ephemeralThreads(runtime)
+      return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
+    },
+
+    async follow({ threadId }) {
+      following.abort()
+      if (threadId === null) return
+      const { signal } = (following = new AbortController())
+      const tell = (news: ThreadNews): void => {
+        if (!signal.aborted) viewer.send({ type: "news", threadId, news } satisfies ServerMessage)
+      }
+      if (actors) followActors(actors, parseThreadId(threadId), tell, signal)
+      void followTurns(runtime, threadId, tell, signal)
+    },
+
+    async answer({ waiterId, answer }) {
+      need("answer")
+      return runtime.answer(waiterId, answer, { by: "console" })
+    },
+    async send({ threadId, text, key }) {
+      need("send")
+      const thread = await (threadId === null ? runtime.start({ key }) : runtime.resume(threadId))
+      await thread.send(text, { key })
+      return thread.id
+    },
+    async interrupt({ threadId }) {
+      need("interrupt")
+      return (await runtime.resume(threadId)).interrupt()
+    },
+  }
+}
+
+const threadWithId = (runtime: Runtime, text: string): Promise<{ data: ListedThread[]; nextCursor: null } | null> =>
+  runtime.read(text).then(
+    (thread) => ({ data: [{ thread }], nextCursor: null }),
+    () => null,
+  )
+
+/** No listing holds them, so they are looked for among the threads that were loaded last. */
+async function ephemeralThreads(runtime: Runtime): Promise<ListedThread[]> {
+  const ids = (await runtime.loaded()).slice(-PAGE_SIZE).reverse()
+  const reads = await Promise.allSettled(ids.map((id) => runtime.read(id)))
+  return reads.flatMap((read) => (read.status === "fulfilled" && read.value.ephemeral ? [{ thread: read.value }] : []))
+}

@@ -1,0 +1,79 @@
+// Keeps a page up to date with one thread: its latest turns, its events and its actors.
+import type { AnyActorRef, AnyStateNode, StateValue } from "xstate"
+import { messageOf, ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { Page, Turn } from "../../protocol/thread.ts"
+import type { Runtime } from "../../runtime/api.ts"
+import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
+import { throttled } from "./throttled.ts"
+import type { ActorView, ThreadNews } from "./wire.ts"
+
+const TURNS_PER_PAGE = 10
+const REDRAW_MS = 50
+
+type Tell = (news: ThreadNews) => void
+
+export const turnsBefore = (runtime: Runtime, threadId: string, cursor: string | null): Promise<Page<Turn>> =>
+  runtime.turns(threadId, { cursor, limit: TURNS_PER_PAGE, itemsView: "full" })
+
+export async function followTurns(runtime: Runtime, threadId: string, tell: Tell, signal: AbortSignal): Promise<void> {
+  try {
+    // Subscribed before the turns are read, so that nothing falls between the two.
+    let events = runtime.events(threadId, { after: "now", signal })
+    const { page, replayAfter } = await startOf(runtime, threadId, signal)
+    if (replayAfter !== undefined) {
+      await events.return?.()
+      events = runtime.events(threadId, { after: replayAfter, signal })
+    }
+    tell({ type: "turns", page })
+    for await (const event of events) tell({ type: "event", event })
+  } catch (error) {
+    tell({ type: "failed", message: messageOf(error) })
+  }
+}
+
+/** History holds no item that is still running, so a turn in progress is told from its events. */
+async function startOf(
+  runtime: Runtime,
+  threadId: string,
+  signal: AbortSignal,
+): Promise<{ page: Page<Turn>; replayAfter?: string | null }> {
+  try {
+    const page = await turnsBefore(runtime, threadId, null)
+    const [last, ...earlier] = page.data
+    if (last?.status !== "inProgress") return { page }
+    for await (const { type, cursor } of runtime.turn(threadId, last.id).events({ signal })) {
+      if (type === "turn.started")
+        return { page: { ...page, data: [{ ...last, items: [] }, ...earlier] }, replayAfter: cursor }
+    }
+    return { page }
+  } catch (error) {
+    if (!(error instanceof ThreadEphemeral || error instanceof ThreadNotMaterialized)) throw error
+    return { page: { data: [], nextCursor: null }, replayAfter: null }
+  }
+}
+
+export function followActors(actors: LiveActors, threadId: ThreadId, tell: Tell, signal: AbortSignal): void {
+  let told: string | undefined
+  function redraw(): void {
+    const thread = actors.threads.get(threadId)
+    const tree = (thread && viewsOf(actors, thread)[0]) ?? null
+    if (told !== (told = JSON.stringify(tree))) tell({ type: "actors", tree })
+  }
+  redraw()
+  actors.listen(throttled(redraw, REDRAW_MS, signal), signal)
+}
+
+function viewsOf(actors: LiveActors, actor: AnyActorRef): ActorView[] {
+  const snapshot = machineSnapshotOf(actor)
+  if (!snapshot) return []
+  const { machine, value } = snapshot
+  const children = childrenOf(actor).flatMap((child) => viewsOf(actors, child))
+  const states = statesIn(machine.root, value)
+  return [{ sessionId: actor.sessionId, machine: machine.id, states, sinceMs: actors.sinceMs(actor), children }]
+}
+
+function statesIn({ states }: AnyStateNode, value: StateValue = {}): string[] {
+  if (typeof value === "string") return [states[value]!.id]
+  return Object.entries(value).flatMap(([key, inner]) => [states[key]!.id, ...statesIn(states[key]!, inner)])
+}

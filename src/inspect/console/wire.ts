@@ -1,0 +1,51 @@
+// What the console's page and its server say to each other.
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
+import type { Page, Thread, Turn } from "../../protocol/thread.ts"
+import type { Answer, Waiter } from "../../protocol/waiter.ts"
+import type { AnswerResult } from "../../runtime/api.ts"
+
+export type Power = "answer" | "interrupt" | "send"
+
+export interface ListedThread {
+  thread: Thread
+  /** Where a search found its text. */
+  snippet?: string
+}
+
+export interface Calls {
+  powers(params: object): Promise<readonly Power[]>
+  threads(params: { search: string; archived: boolean; cursor: string | null }): Promise<Page<ListedThread>>
+  thread(params: { threadId: string }): Promise<Thread>
+  /** The turns before the cursor, newest first. */
+  turns(params: { threadId: string; cursor: string }): Promise<Page<Turn>>
+  waiters(params: { threadId?: string; cursor: string | null }): Promise<Page<Waiter>>
+  /** From now on the page is sent news of this thread, and of no other. */
+  follow(params: { threadId: string | null }): Promise<void>
+  answer(params: { waiterId: string; answer: Answer }): Promise<AnswerResult>
+  /** Without a thread, starts one. Gives the thread's id. */
+  send(params: { threadId: string | null; text: string; key: string }): Promise<string>
+  interrupt(params: { threadId: string }): Promise<boolean>
+}
+
+export interface ActorView {
+  sessionId: string
+  machine: string
+  /** The ids of the states that it is in, with those around them. */
+  states: string[]
+  sinceMs: number | null
+  children: ActorView[]
+}
+
+export type ThreadNews =
+  /** The latest turns, newest first. The items of one in progress follow as events. */
+  | { type: "turns"; page: Page<Turn> }
+  | { type: "event"; event: ThreadEvent }
+  /** Null when the thread is not loaded in this runtime. */
+  | { type: "actors"; tree: ActorView | null }
+  | { type: "failed"; message: string }
+
+export type ServerMessage =
+  | { type: "reply"; id: number; result?: unknown; error?: string }
+  | { type: "news"; threadId: string; news: ThreadNews }
+  /** Some thread's status, name or waiters may have changed. */
+  | { type: "changed" }

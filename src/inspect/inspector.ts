@@ -1,0 +1,62 @@
+// Keeps hold of a runtime's actors for those who come to look later. The tree is read from the actors themselves.
+import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from "xstate"
+import type { ManagerActor } from "../../machines/thread-manager.ts"
+import { InvalidInput } from "../protocol/errors.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+
+/** Give it to `openRuntime` as `inspect`, and then to `serveConsole` or `serveRelay`. */
+export interface Inspector {
+  next(event: InspectionEvent): void
+}
+
+export const inspector = (): Inspector => new LiveActors()
+
+export function liveActorsOf(given: Inspector): LiveActors {
+  if (given instanceof LiveActors) return given
+  throw new InvalidInput({ field: "inspector", problem: "expected the result of inspector()" })
+}
+
+export const childrenOf = (actor: AnyActorRef): AnyActorRef[] => Object.values(actor.getSnapshot().children ?? {})
+
+/** Undefined for a port, which is a promise and has no states. */
+export function machineSnapshotOf(actor: AnyActorRef): AnyMachineSnapshot | undefined {
+  const snapshot = actor.getSnapshot()
+  return snapshot?.machine ? snapshot : undefined
+}
+
+export class LiveActors implements Inspector {
+  readonly #entered = new WeakMap<object, { state: string; atMs: number }>()
+  readonly #listeners = new Set<(event: InspectionEvent) => void>()
+  #manager: ManagerActor | undefined
+
+  next(event: InspectionEvent): void {
+    const actor = event.actorRef as AnyActorRef
+    if (event.type === "@xstate.snapshot") {
+      if (!actor._parent) this.#manager = actor as ManagerActor
+      const state = JSON.stringify((event.snapshot as AnyMachineSnapshot).value)
+      if (state && this.#entered.get(actor)?.state !== state) this.#entered.set(actor, { state, atMs: Date.now() })
+    } else if (event.type !== "@xstate.event") return
+    for (const listener of this.#listeners) listener(event)
+  }
+
+  /** Events and snapshots, until the signal aborts. */
+  listen(listener: (event: InspectionEvent) => void, signal: AbortSignal): void {
+    if (signal.aborted) return
+    this.#listeners.add(listener)
+    signal.addEventListener("abort", () => this.#listeners.delete(listener))
+  }
+
+  get manager(): AnyActorRef | undefined {
+    return this.#manager
+  }
+
+  /** In the order in which they were loaded. */
+  get threads(): ReadonlyMap<ThreadId, AnyActorRef> {
+    return this.#manager?.getSnapshot().context.threads ?? new Map()
+  }
+
+  /** When the actor came into its present state. */
+  sinceMs(actor: AnyActorRef): number | null {
+    return this.#entered.get(actor)?.atMs ?? null
+  }
+}

@@ -1,0 +1,53 @@
+// The page's one WebSocket: calls go out, replies and news come in. It is opened again when it breaks.
+import type { Calls, ServerMessage } from "../console/wire.ts"
+
+const RETRY_MS = 1000
+
+type Reply = Extract<ServerMessage, { type: "reply" }>
+export type Signal = Exclude<ServerMessage, Reply> | { type: "opened" | "closed" }
+
+const callers = new Map<number, (reply: Pick<Reply, "result" | "error">) => void>()
+const listeners = new Set<(signal: Signal) => void>()
+let socket: WebSocket | undefined
+let calls = 0
+
+const tell = (signal: Signal): void => listeners.forEach((listener) => listener(signal))
+
+export function connect(): void {
+  socket = new WebSocket(`ws://${location.host}/${location.search}`)
+  socket.onopen = () => tell({ type: "opened" })
+  socket.onmessage = ({ data }: MessageEvent<string>) => {
+    const message = JSON.parse(data) as ServerMessage
+    if (message.type === "reply") callers.get(message.id)?.(message)
+    else tell(message)
+  }
+  socket.onclose = ({ code }) => {
+    const error = code === 1009 ? "The message is over 1 MiB." : "The connection was lost."
+    for (const settle of callers.values()) settle({ error })
+    tell({ type: "closed" })
+    setTimeout(connect, RETRY_MS)
+  }
+}
+
+export const isOpen = (): boolean => socket?.readyState === WebSocket.OPEN
+
+export function listen(listener: (signal: Signal) => void): () => void {
+  listeners.add(listener)
+  return () => listeners.delete(listener)
+}
+
+export function call<Method extends keyof Calls>(
+  method: Method,
+  params: Parameters<Calls[Method]>[0],
+): Promise<Awaited<ReturnType<Calls[Method]>>> {
+  return new Promise((resolve, reject) => {
+    if (!isOpen()) return reject(new Error("There is no connection."))
+    const id = calls++
+    callers.set(id, ({ result, error }) => {
+      callers.delete(id)
+      if (error === undefined) resolve(result as never)
+      else reject(new Error(error))
+    })
+    socket?.send(JSON.stringify({ id, method, params }))
+  })
+}

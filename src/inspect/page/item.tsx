@@ -1,0 +1,156 @@
+// One item of a transcript.
+import { memo, useState, type ReactNode } from "react"
+import { describeChange, duration, inputText, mcpOutput, oneLine, plain } from "../../history/item-text.ts"
+import type { Json } from "../../protocol/json.ts"
+import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
+import { Code, jsonText, Prose } from "./text.tsx"
+
+const SUBJECT_CHARS = 200
+
+/** `isAwaited`: it has not begun, since a waiter stands before it. */
+export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; isAwaited: boolean }): ReactNode {
+  const status = isAwaited ? "waiting" : "status" in item ? item.status : "completed"
+  const facts = { status, durationMs: "durationMs" in item ? item.durationMs : null }
+  switch (item.type) {
+    case "userMessage":
+      return <p className="user verbatim">{plain(item.content.map(inputText).join("\n"))}</p>
+    case "agentMessage":
+    case "plan":
+      return <Prose text={item.text} />
+    case "exitedReviewMode":
+      return <Prose text={item.review} />
+    case "reasoning": {
+      const text = (item.summary.length > 0 ? item.summary : item.content).join("\n\n").trim()
+      const gist = text.split("\n", 1)[0]!.replaceAll("**", "")
+      return text && <Step verb="Thought" subject={gist} isProse detail={<Prose text={text} />} />
+    }
+    case "commandExecution": {
+      const isCut = item.command.length > 60 || item.command.includes("\n")
+      const detail = (
+        <>
+          {isCut && <Code text={`$ ${item.command}`} />}
+          <Code text={item.aggregatedOutput ?? ""} />
+        </>
+      )
+      const outcome = item.exitCode ? `exit ${item.exitCode}` : status
+      return (
+        <Step {...facts} verb="$" subject={item.command} status={outcome} detail={detail} startsOpen={!isAwaited} />
+      )
+    }
+    case "fileChange":
+      return item.changes.map((change, at) => {
+        const [verb, subject] = describeChange(change)
+        const detail = <Diff change={change} />
+        return (
+          <Step
+            key={at}
+            {...facts}
+            verb={status === "completed" ? verb : "Change"}
+            subject={subject}
+            detail={detail}
+            startsOpen={!isAwaited}
+          />
+        )
+      })
+    case "mcpToolCall":
+      return <Call {...facts} name={`${item.server}.${item.tool}`} input={item.arguments} output={mcpOutput(item)} />
+    case "dynamicToolCall": {
+      const name = item.namespace ? `${item.namespace}.${item.tool}` : item.tool
+      const output = item.contentItems?.map((part) => (part.type === "inputText" ? part.text : "[media]")).join("\n")
+      return <Call {...facts} name={name} input={item.arguments} output={output ?? ""} />
+    }
+    case "collabAgentToolCall": {
+      const detail = (
+        <>
+          <Code text={item.prompt ?? ""} />
+          <ThreadLinks ids={item.receiverThreadIds} />
+        </>
+      )
+      return <Step {...facts} verb="Agents" subject={item.tool} detail={detail} startsOpen />
+    }
+    case "subAgentActivity":
+      return (
+        <Step
+          verb="Agent"
+          subject={`${item.agentPath} ${item.kind}`}
+          detail={<ThreadLinks ids={[item.agentThreadId]} />}
+        />
+      )
+    case "webSearch":
+      return <Step verb="Searched the web" subject={item.query} isProse />
+    case "imageView":
+      return <Step verb="Viewed" subject={item.path} />
+    case "imageGeneration":
+      return <Step {...facts} verb="Generated an image" subject={item.savedPath ?? item.revisedPrompt ?? ""} />
+    case "sleep":
+      return <Step {...facts} verb="Waited" />
+    case "hookPrompt":
+      return <Step verb="Hook" detail={<Code text={item.fragments.map(({ text }) => text).join("\n")} />} />
+    case "enteredReviewMode":
+      return <Step verb="Began a review" subject={item.review} isProse />
+    case "contextCompaction":
+      return <Step verb="Compacted the context" />
+  }
+})
+
+export const ThreadLinks = ({ ids }: { ids: readonly string[] }): ReactNode =>
+  ids.map((id) => (
+    <a key={id} className="link" href={`#${encodeURIComponent(id)}`}>
+      {id}
+    </a>
+  ))
+
+/** The diff of a file that is added or deleted is its bare content. */
+export function Diff({ change: { kind, diff }, whole }: { change: FileUpdateChange; whole?: boolean }): ReactNode {
+  const text = kind.type === "update" ? diff : diff.trimEnd().replace(/^/gm, kind.type === "add" ? "+" : "-")
+  return <Code text={text} whole={whole} isDiff />
+}
+
+type Facts = { status?: string; durationMs?: number | null }
+
+function Call({ name, input, output, ...facts }: Facts & { name: string; input: Json; output: string }): ReactNode {
+  const detail = (
+    <>
+      <Code text={jsonText(input)} />
+      <Code text={output} />
+    </>
+  )
+  return (
+    <Step {...facts} verb={name} subject={typeof input === "string" ? input : JSON.stringify(input)} detail={detail} />
+  )
+}
+
+interface StepProps extends Facts {
+  verb: string
+  subject?: string
+  isProse?: boolean
+  detail?: ReactNode
+  startsOpen?: boolean
+}
+
+function Step({
+  verb,
+  subject = "",
+  status = "completed",
+  durationMs,
+  isProse,
+  detail,
+  startsOpen = false,
+}: StepProps): ReactNode {
+  const [choice, choose] = useState<boolean>()
+  const isOpen = choice ?? startsOpen
+  const tone = status === "inProgress" ? "working" : status === "waiting" ? "asking" : "failed"
+  return (
+    <div className="step">
+      <button disabled={!detail} aria-expanded={detail ? isOpen : undefined} onClick={() => choose(!isOpen)}>
+        <b>{plain(verb)}</b>
+        <span className={isProse ? "subject" : "subject mono"}>{oneLine(subject.slice(0, SUBJECT_CHARS))}</span>
+        {status !== "completed" && (
+          <span className={`status ${tone}`}>{status === "inProgress" ? "running" : status}</span>
+        )}
+        {!!durationMs && <small>{duration(durationMs)}</small>}
+      </button>
+      {isOpen && detail}
+    </div>
+  )
+}

@@ -1,0 +1,39 @@
+import { useEffect, useReducer, useRef, type Dispatch } from "react"
+import type { Thread } from "../../protocol/thread.ts"
+import { call, isOpen, listen } from "./connection.ts"
+import { changed, NO_VIEW, type Change, type View } from "./view.ts"
+
+/** Follows a thread for as long as the component is shown. `summary` is the thread as it was last polled. */
+export function useView(threadId: string, summary: Thread | undefined): [View, Dispatch<Change>] {
+  const [view, change] = useReducer(changed, NO_VIEW)
+  const [readings, readAgain] = useReducer((count: number) => count + 1, 0)
+  const hasEvents = useRef(false)
+
+  useEffect(() => {
+    if (isOpen()) call("follow", { threadId }).catch(({ message }: Error) => change({ type: "failed", message }))
+    const stop = listen((signal) => {
+      if (signal.type === "opened") readAgain()
+      if (signal.type !== "news" || signal.threadId !== threadId) return
+      const { news } = signal
+      change(news)
+      hasEvents.current ||= news.type === "event"
+      if (news.type === "event" && news.event.type === "history.rewound") readAgain()
+    })
+    return () => {
+      stop()
+      call("follow", { threadId: null }).catch(() => undefined)
+    }
+  }, [threadId, readings])
+
+  // No event tells of what Codex writes, or of a process that dies in the middle of a turn.
+  const previous = useRef(summary)
+  useEffect(() => {
+    const before = previous.current
+    previous.current = summary
+    if (!before || !summary) return
+    const wasWrittenTo = summary.updatedAt !== before.updatedAt && !hasEvents.current
+    if (wasWrittenTo || (before.status.type === "active" && summary.status.type === "notLoaded")) readAgain()
+  }, [summary])
+
+  return [view, change]
+}

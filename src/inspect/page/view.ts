@@ -1,0 +1,101 @@
+// One thread as the page knows it, and how news changes that.
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
+import type { ThreadItem } from "../../protocol/thread-item.ts"
+import type { Page, Turn } from "../../protocol/thread.ts"
+import type { ActorView, ThreadNews } from "../console/wire.ts"
+
+export interface View {
+  /** Oldest first. Null until the first have come. */
+  turns: Turn[] | null
+  /** Leads to the turns before these. */
+  cursor: string | null
+  actors: ActorView | null
+  /** When each item that is still running began, by its id. */
+  running: Record<string, number>
+  /** When the last turn last moved on. */
+  movedAtMs: number | null
+  /** A warning, or an error that is being retried. */
+  notice: string | null
+  failure: string | null
+}
+
+export type Change = ThreadNews | { type: "older"; cursor: string; page: Page<Turn> }
+
+export const NO_VIEW: View = {
+  turns: null,
+  cursor: null,
+  actors: null,
+  running: {},
+  movedAtMs: null,
+  notice: null,
+  failure: null,
+}
+
+export function changed(view: View, change: Change): View {
+  switch (change.type) {
+    case "turns": {
+      const latest = change.page.data.toReversed()
+      // Older turns that were loaded stay, if the new page joins on to them.
+      const joint = view.turns?.findIndex(({ id }) => id === latest[0]?.id) ?? -1
+      const kept = joint > 0 ? view.turns!.slice(0, joint) : []
+      const cursor = joint > 0 ? view.cursor : change.page.nextCursor
+      return { ...NO_VIEW, actors: view.actors, turns: [...kept, ...latest], cursor }
+    }
+    case "older":
+      if (change.cursor !== view.cursor) return view
+      return { ...view, turns: [...change.page.data.toReversed(), ...view.turns!], cursor: change.page.nextCursor }
+    case "event":
+      return afterEvent(view, change.event)
+    case "actors":
+      return { ...view, actors: change.tree }
+    case "failed":
+      return { ...view, failure: change.message }
+  }
+}
+
+function afterEvent(view: View, event: ThreadEvent): View {
+  const turns = view.turns ?? []
+  const at = turns.findLastIndex(({ id }) => id === event.turnId)
+  if (event.type === "turn.started") {
+    const earlier = at < 0 ? turns : turns.slice(0, at)
+    return { ...view, turns: [...earlier, event.turn], running: {}, movedAtMs: null, notice: null }
+  }
+  const turn = turns[at]
+  // A turn that had ended when it was read is whole, and in legacy history its items have other ids.
+  if (turn?.status !== "inProgress") return view
+  const withItems = (items: ThreadItem[]): Turn[] => turns.with(at, { ...turn, items })
+
+  switch (event.type) {
+    case "turn.completed":
+      return { ...view, turns: turns.with(at, { ...event.turn, items: turn.items }), running: {}, notice: null }
+    case "item.started":
+    case "item.completed": {
+      const { item, atMs } = event
+      const index = turn.items.findLastIndex(({ id }) => id === item.id)
+      const { [item.id]: _, ...running } = view.running
+      if (event.type === "item.started") running[item.id] = atMs
+      const items = index < 0 ? [...turn.items, item] : turn.items.with(index, item)
+      return { ...view, turns: withItems(items), running, movedAtMs: atMs }
+    }
+    case "item.delta":
+      if (!(event.itemId in view.running)) return view
+      return {
+        ...view,
+        turns: withItems(turn.items.map((item) => (item.id === event.itemId ? grown(item, event) : item))),
+      }
+    case "warning":
+      return { ...view, notice: event.message }
+    case "error":
+      return { ...view, notice: event.willRetry ? `Trying again after: ${event.error.message}` : null }
+    default:
+      return view
+  }
+}
+
+function grown(item: ThreadItem, { kind, index, delta }: Extract<ThreadEvent, { type: "item.delta" }>): ThreadItem {
+  if (item.type === "agentMessage" || item.type === "plan") return { ...item, text: item.text + delta }
+  if (item.type === "commandExecution") return { ...item, aggregatedOutput: (item.aggregatedOutput ?? "") + delta }
+  if (item.type !== "reasoning") return item
+  const field = kind === "reasoningSummary" ? "summary" : "content"
+  return { ...item, [field]: Object.assign([...item[field]], { [index]: (item[field][index] ?? "") + delta }) }
+}

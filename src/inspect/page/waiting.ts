@@ -1,0 +1,78 @@
+// What a thread is waiting for, in one line.
+import type { ThreadItem } from "../../protocol/thread-item.ts"
+import type { Thread } from "../../protocol/thread.ts"
+import type { Waiter } from "../../protocol/waiter.ts"
+import type { ActorView } from "../console/wire.ts"
+import type { View } from "./view.ts"
+
+export interface Waiting {
+  tone: "asking" | "working" | "resting" | "failed"
+  text: string
+  sinceMs: number | null
+}
+
+/** States that say more than the transcript does, the most telling first. */
+const STATES: Record<string, string> = {
+  "thread.open.slot.unrecorded": "the store to take the turn's end, which it refused",
+  "runningTask.working.cancelling": "the cancelled task to stop",
+  "activeTurn.cleaningUp": "the task's abort hook",
+  "activeTurn.recording": "the store to take the turn's end",
+  "activeTurn.starting": "the store to take the turn's start",
+  "thread.recovering": "the store to take the end of a turn that a crash cut off",
+  "thread.loading": "the thread to load",
+  "thread.closing": "the thread to let go of what it holds",
+}
+
+export const flattened = (actor: ActorView | null): ActorView[] =>
+  actor ? [actor, ...actor.children.flatMap(flattened)] : []
+
+export function waitingOf(thread: Thread, view: View, waiters: readonly Waiter[]): Waiting {
+  const waiting = (tone: Waiting["tone"], what: string, sinceMs: number | null): Waiting => ({
+    tone,
+    text: `Waiting for ${what}`,
+    sinceMs,
+  })
+  for (const [state, what] of Object.entries(STATES)) {
+    const actor = flattened(view.actors).find(({ states }) => states.includes(state))
+    if (actor) return waiting("working", what, actor.sinceMs)
+  }
+  const [waiter] = waiters
+  if (waiter) {
+    const more = waiters.length > 1 ? ` and ${waiters.length - 1} more` : ""
+    return waiting(waiter.kind === "agents" ? "working" : "asking", subjectOf(waiter) + more, waiter.createdAtMs)
+  }
+  const turn = view.turns?.at(-1)
+  if (turn?.status === "inProgress") {
+    const item = turn.items.find(({ id }) => id in view.running)
+    if (item) return waiting("working", workOf(item), view.running[item.id]!)
+    return waiting("working", "the model or task", view.movedAtMs ?? (turn.startedAt && turn.startedAt * 1000))
+  }
+  const sinceMs = (turn?.completedAt ?? thread.updatedAt) * 1000
+  if (thread.archived) return { tone: "resting", text: "Archived", sinceMs: null }
+  if (turn?.status === "failed") return waiting("failed", "a message after a failed turn", sinceMs)
+  return waiting("resting", "a message", sinceMs)
+}
+
+export function subjectOf(waiter: Waiter): string {
+  switch (waiter.kind) {
+    case "approval":
+      if (waiter.item.type === "commandExecution") return "approval of a command"
+      return waiter.item.type === "fileChange" ? "approval of a file change" : `approval of ${waiter.tool}`
+    case "userInput":
+      return waiter.questions.length > 1 ? `answers to ${waiter.questions.length} questions` : "an answer"
+    case "permissions":
+      return "permissions"
+    case "dynamicTool":
+      return `the result of ${waiter.tool}`
+    case "elicitation":
+      return `an answer to ${waiter.server}`
+    case "agents":
+      return "a sub-agent"
+  }
+}
+
+function workOf(item: ThreadItem): string {
+  if ("tool" in item) return `the tool ${item.tool}`
+  if (item.type === "commandExecution") return `the command ${item.command}`
+  return item.type === "fileChange" ? "a file change" : "the model"
+}

@@ -1,0 +1,32 @@
+import * as z from "zod"
+import { parse } from "../../protocol/parse.ts"
+import { liveActorsOf, type Inspector } from "../inspector.ts"
+import { Port, serveOnLoopback, type LocalServer } from "../loopback.ts"
+import { feed } from "./feed.ts"
+import { relayPage } from "./page.ts"
+import { redacted, unredacted } from "./redact.ts"
+
+export interface RelayOptions {
+  /** Default: any free one. */
+  port?: number
+  /** Also sends messages, tool input, settings and errors, with any secrets in them. */
+  includeText?: boolean
+  /** The inspector's page. Default `"https://stately.ai/inspect"`. */
+  viewer?: string
+}
+
+const Options = z.strictObject({
+  port: Port,
+  includeText: z.boolean().default(false),
+  viewer: z.url({ protocol: /^https?$/, hostname: /^[\w.-]+$/ }).default("https://stately.ai/inspect"),
+})
+
+/** Serves the live actors to Stately's inspector, or to any receiver of `@statelyai/inspect`. */
+export async function serveRelay(inspector: Inspector, options: RelayOptions = {}): Promise<LocalServer> {
+  const actors = liveActorsOf(inspector)
+  const { port, includeText, viewer } = parse(Options, options, "")
+  const { files } = await import("#diagrams")
+  const definitionOf = (machineId: string): string | undefined => files[`machines/${machineId}.json`]
+  const source = { actors, definitionOf, shown: includeText ? unredacted : redacted }
+  return serveOnLoopback(port, relayPage(new URL(viewer), includeText), (viewer) => feed(source, viewer))
+}
