@@ -5,7 +5,14 @@ import type { TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd, TurnPlan, TurnProgress } from "../src/protocol/open-turn.ts"
 import { port } from "./port.ts"
 import { runningTaskMachine, type TaskOutcome, type TaskRun } from "./running-task.ts"
-import { turnStateMachine, type Steer, type SteerSettled, type TurnReport, type TurnStateActor } from "./turn-state.ts"
+import {
+  saysCancel,
+  turnStateMachine,
+  type Steer,
+  type SteerSettled,
+  type TurnReport,
+  type TurnStateActor,
+} from "./turn-state.ts"
 import { waitersOf, type WaiterResolved } from "./waiter.ts"
 
 export type TurnOpening =
@@ -19,6 +26,8 @@ export interface TurnStart {
   progress: TurnProgress
   /** Whether the turn goes on in a later runtime if this one stops. */
   continues: boolean
+  /** It gets its start and its end, and its task never runs. */
+  isCancelled?: boolean
 }
 
 /** `halted` is the runtime closing: a turn that can go on elsewhere is left open. */
@@ -85,6 +94,8 @@ export const activeTurnMachine = setup({
     hasWorkLeft: ({ context: { outcome }, event }) =>
       event.type === "turn.report" &&
       ((outcome?.type === "done" && event.hasInput) || (outcome?.type === "parked" && event.hasAnswers)),
+    neverRuns: ({ context }) => context.start.isCancelled === true,
+    wasCancelledMeanwhile: ({ context }) => waitersOf(context.turnState.getSnapshot().context.waiters).some(saysCancel),
     isAborting: ({ context }) => context.abortReason !== null,
     onlyWaits: ({ context }) => context.outcome?.type === "parked",
     goesOnElsewhere: ({ context: { abortReason, start, turnState } }) =>
@@ -93,6 +104,7 @@ export const activeTurnMachine = setup({
   },
   actions: {
     tell: sendParent((_, news: TurnNews) => news),
+    tellStarted: sendParent((): TurnNews => ({ type: "turn.started" })),
     passToThread: sendParent(({ event }) => event),
     passToTurnState: sendTo("turnState", ({ event }) => event),
     askForReport: sendTo("turnState", { type: "report.wanted" }),
@@ -127,7 +139,11 @@ export const activeTurnMachine = setup({
       invoke: {
         src: "recordStart",
         input: ({ context }) => context.start,
-        onDone: { target: "occupied", actions: { type: "tell", params: { type: "turn.started" } } },
+        onDone: [
+          { guard: "neverRuns", target: "recording", actions: ["keepAbortReason", "tellStarted"] },
+          { guard: "wasCancelledMeanwhile", target: "cleaningUp", actions: ["keepAbortReason", "tellStarted"] },
+          { target: "occupied", actions: "tellStarted" },
+        ],
         onError: { target: "unstarted", actions: assign({ storeError: ({ event }) => event.error }) },
       },
     },

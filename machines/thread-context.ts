@@ -11,8 +11,9 @@ import type { WaiterActors } from "./waiter.ts"
 export interface ThreadPolicy {
   recovery: "interrupt" | "continue"
   maxRecoveries: number
-  /** False without a model: then queued turns are left to another runtime. */
-  runsTurns: boolean
+  /** A queued turn that needs a model is left to a runtime that has one. */
+  hasModel: boolean
+  maxLoaded: number
   tasks: Readonly<Record<string, TaskTraits>>
 }
 
@@ -65,7 +66,7 @@ export function settingsOf({ settings }: ThreadContext): ThreadSettings {
 }
 
 /** A task that this runtime does not know still gets its turn, in which it fails. */
-const UNKNOWN_TASK: TaskTraits = { kind: "regular", steerable: false, reentrant: false }
+const UNKNOWN_TASK: TaskTraits = { kind: "regular", steerable: false, reentrant: false, needsModel: true }
 
 const noProgress = (): TurnProgress => ({
   pendingInput: [],
@@ -74,9 +75,14 @@ const noProgress = (): TurnProgress => ({
   waiters: [],
 })
 
+const taskNameOf = ({ op }: TurnSubmission): string => (op.type === "task" ? op.name : "regular")
+
+export const canRun = ({ policy }: ThreadContext, submission: TurnSubmission): boolean =>
+  policy.hasModel || policy.tasks[taskNameOf(submission)]?.needsModel === false
+
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue?: TurnId[]): TurnStart {
   const { op } = submission
-  const name = op.type === "task" ? op.name : "regular"
+  const name = taskNameOf(submission)
   const task = { ...(thread.policy.tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
   const outputSchema = op.type === "userInput" ? (op.outputSchema ?? null) : null
   return {

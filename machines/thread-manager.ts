@@ -1,5 +1,5 @@
 import { assign, createActor, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
-import { RuntimeClosed, ThreadClosed } from "../src/protocol/errors.ts"
+import { Overloaded, RuntimeClosed, ThreadClosed } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
 import type { Receipt, Submission } from "../src/protocol/op.ts"
 import { outlet, steps } from "./port.ts"
@@ -27,11 +27,22 @@ type ManagerEvent =
   | { type: "xstate.done.actor.thread"; output: ThreadExit }
   | { type: "xstate.error.actor.thread"; error: unknown }
 
+/** The thread is in the map before it starts, since loading looks it up. */
 function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, threadId: ThreadId): ThreadActor {
   const logic: typeof threadMachine = self.getSnapshot().machine.implementations.actors.thread
   const thread = createActor(logic, { id: "thread", parent: self, input: { threadId, policy } })
   threads.set(threadId, thread)
   return thread.start()
+}
+
+function leastUsedAtRest(threads: ManagerContext["threads"]): ThreadActor | undefined {
+  for (const thread of threads.values()) {
+    const snapshot = thread.getSnapshot()
+    const rests =
+      snapshot.matches({ open: { slot: "idle" } }) || snapshot.matches({ open: { slot: { active: "parked" } } })
+    if (rests && snapshot.can({ type: "slot.rested" })) return thread
+  }
+  return undefined
 }
 
 /** XState leaves the children of a broken actor running. */
@@ -54,7 +65,20 @@ export const threadManagerMachine = setup({
     abandon: outlet<{ threadId: ThreadId; error: unknown }>(),
 
     deliver: steps(({ context, self, enqueue }, { threadId, submission }: Submit) => {
-      const thread = context.threads.get(threadId) ?? startThread(self, context, threadId)
+      const { threads, policy } = context
+      const needsRoom = !threads.has(threadId) && threads.size >= policy.maxLoaded
+      const resting = needsRoom ? leastUsedAtRest(threads) : undefined
+      if (resting) enqueue.sendTo(resting, { type: "slot.rested" })
+      else if (needsRoom && !["interrupt", "shutdown"].includes(submission.op.type)) {
+        return enqueue({
+          type: "refuse",
+          params: { id: submission.id, error: new Overloaded({ limit: policy.maxLoaded }) },
+        })
+      }
+      const thread = threads.get(threadId) ?? startThread(self, context, threadId)
+      // So the map runs from the least recently used.
+      threads.delete(threadId)
+      threads.set(threadId, thread)
       enqueue.sendTo(thread, { type: "submit", submission })
     }),
     routeRead: steps(({ context, enqueue }, { requestId, threadId }: { requestId: number; threadId: ThreadId }) => {

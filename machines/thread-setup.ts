@@ -10,6 +10,7 @@ import { outlet, port, steps } from "./port.ts"
 import { rule, type Ruling } from "./submission-rules.ts"
 import {
   agentStatusAfter,
+  canRun,
   continuedTurn,
   head,
   newTurn,
@@ -89,14 +90,19 @@ export const threadSetup = setup({
       event.type === "submit" &&
       context.inbox.length >= MAX_INBOX * (["interrupt", "shutdown"].includes(event.submission.op.type) ? 2 : 1),
     headMust: ({ context }, action: Ruling["action"]) => ruling(context)?.action === action,
-    headWrites: ({ context }) => !["refuse", "acknowledge", "close", undefined].includes(ruling(context)?.action),
+    /** An interrupt or a close, too, is not acknowledged before the turn's end is stored. */
+    headAwaitsOwedEnd: ({ context }) =>
+      context.owedEnd !== null &&
+      context.inbox.length > 0 &&
+      head(context).op.type !== "load" &&
+      ruling(context)?.action !== "refuse",
     headHasUncheckedKey: ({ context }) => !!context.inbox[0]?.key && context.keyChecked !== context.inbox[0].id,
     queueIsDue: ({ context }) =>
       context.queue.length > 0 &&
       !context.turn &&
       !context.owedEnd &&
       // Closing a thread gives each queued turn its start and its end.
-      (ruling(context)?.action === "close" || (context.policy.runsTurns && !context.leaving)),
+      (ruling(context)?.action === "close" || (canRun(context, context.queue[0]!) && !context.leaving)),
     replacementIsDue: ({ context }) => !context.owedEnd && ruling(context)?.action === "start",
     turnCameFromInbox: ({ context }) => cameFromInbox(context),
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
@@ -140,7 +146,8 @@ export const threadSetup = setup({
     takeFromQueue: assign(({ context }) => {
       const [next, ...queue] = context.queue
       const left = queue.map(({ id }) => turnIdOf(id))
-      return { queue, turn: next ? newTurn(context, next, left) : null }
+      const isCancelled = ruling(context)?.action === "close"
+      return { queue, turn: next ? { ...newTurn(context, next, left), isCancelled } : null }
     }),
     fillSlot: raise({ type: "slot.filled" }),
     markRunning: assign({ agentStatus: { type: "running" } }),

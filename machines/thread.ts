@@ -72,10 +72,10 @@ const loop = threadSetup.createStateConfig({
     ready: {
       always: [
         { guard: "headHasUncheckedKey", target: "checkingKey" },
+        { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
         { guard: { type: "headMust", params: "acknowledge" }, actions: { type: "replyToHead", params: null } },
         { guard: "queueIsDue", target: "starting", actions: "takeFromQueue" },
-        { guard: and(["owesEnd", "headWrites"]), target: "repairing" },
         {
           guard: { type: "headMust", params: "refuse" },
           actions: { type: "refuseHead", params: refusal },
@@ -91,6 +91,7 @@ const loop = threadSetup.createStateConfig({
           target: "#thread.closing",
           actions: { type: "keepExit", params: { type: "closed" } },
         },
+        { guard: and(["isLeaving", "owesEnd"]), target: "repairing" },
         {
           guard: and(["isLeaving", or(["slotIsEmpty", stateIn({ open: { slot: { active: "parked" } } })])]),
           target: "#thread.closing",
@@ -145,7 +146,7 @@ const loop = threadSetup.createStateConfig({
       on: {
         "slot.cleared": [
           {
-            guard: ({ context }) => head(context).op.type === "interrupt",
+            guard: ({ context }) => head(context).op.type === "interrupt" && !context.owedEnd,
             target: "ready",
             actions: { type: "replyToHead", params: ({ event }) => event.turnId },
           },
@@ -204,7 +205,11 @@ const loop = threadSetup.createStateConfig({
         src: "recordEnd",
         input: owedEnd,
         onDone: { target: "ready", actions: ["settleOwedEnd", raise({ type: "end.recorded" })] },
-        onError: [{ guard: "headWrites", target: "ready", actions: { type: "refuseHead", params: errorOf } }, "ready"],
+        onError: [
+          { guard: "headAwaitsOwedEnd", target: "ready", actions: { type: "refuseHead", params: errorOf } },
+          { guard: "isLeaving", target: "#thread.closing" },
+          "ready",
+        ],
       },
     },
   },

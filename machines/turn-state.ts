@@ -50,7 +50,7 @@ export type TurnAdvanced = {
 
 type TurnStateEvent = Steer | TurnAdvanced | WaiterOpened | WaiterResolved | WaiterEnded | { type: "report.wanted" }
 
-const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
+export const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
   waiter.kind === "approval" &&
   resolution?.status === "answered" &&
   "decision" in resolution.answer &&

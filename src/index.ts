@@ -35,6 +35,7 @@ export {
   ModelMissing,
   ModelStalled,
   NoActiveTurn,
+  Overloaded,
   QueueFull,
   RepeatedCursor,
   RolloutCorrupt,

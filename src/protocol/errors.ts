@@ -120,6 +120,13 @@ export class QueueFull extends Data.TaggedError("QueueFull")<{ threadId: ThreadI
   }
 }
 
+/** As many threads as may be loaded are all at work. Try again later. */
+export class Overloaded extends Data.TaggedError("Overloaded")<{ limit: number }> {
+  override get message(): string {
+    return `all ${this.limit} loaded threads are busy, so no other can be loaded`
+  }
+}
+
 /** The key was first used with other input. */
 export class KeyConflict extends Data.TaggedError("KeyConflict")<{ key: string }> {
   override get message(): string {

@@ -14,12 +14,13 @@ export type CallId = Id<"call">
 export type SubmissionId = Id<"submission">
 export type WaiterId = Id<"waiter">
 
-/** A UUIDv7: ids made later sort later. */
-export const newId = (): string => v7()
+/** For items, whose ids need no order. */
+export const newId = (): string => crypto.randomUUID()
 
-export const newThreadId = (): ThreadId => newId() as ThreadId
-export const newSubmissionId = (): SubmissionId => newId() as SubmissionId
-export const newWaiterId = (): WaiterId => newId() as WaiterId
+// These are UUIDv7: ids made later sort later.
+export const newThreadId = (): ThreadId => v7() as ThreadId
+export const newSubmissionId = (): SubmissionId => v7() as SubmissionId
+export const newWaiterId = (): WaiterId => v7() as WaiterId
 
 export const sessionIdOfRoot = (threadId: ThreadId): SessionId => threadId as string as SessionId
 /** A turn is known by the id of the submission that opened it. */

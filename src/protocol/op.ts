@@ -12,8 +12,6 @@ export interface UserInputOp {
   input: UserInput[]
   ifBusy: IfBusy
   outputSchema?: JsonObject
-  /** The path of the agent that sent it, such as `/root`, when no person did. */
-  from?: string
 }
 
 export interface SteerOp {
@@ -57,6 +55,8 @@ export interface Submission<O extends Op = Op> {
   key?: { key: string; fingerprint: string }
   /** The local files of the input as data URLs, by path: they are read once, when the input is accepted. */
   files?: Record<string, string>
+  /** The path of the agent that sent it, such as `/root`, when no person did. */
+  from?: string
 }
 
 export type TurnSubmission = Submission<UserInputOp | TaskOp>

@@ -16,6 +16,7 @@ export interface TaskTraits {
   steerable: boolean
   /** Whether it can be run again from stored state, after a restart. */
   reentrant: boolean
+  needsModel: boolean
 }
 
 /** What is fixed when a turn begins. */

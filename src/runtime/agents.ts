@@ -25,9 +25,11 @@ function childIdOf({ turnId, idempotencyKey }: ToolInvocation): ThreadId {
 }
 
 export function agentControl(core: Core, session: Session): AgentControl {
-  async function send({ idempotencyKey }: ToolInvocation, to: ThreadId, text: string): Promise<void> {
-    const op = { type: "userInput", input: [{ type: "text", text }], ifBusy: "steer", from: session.agentPath } as const
-    await core.supervisor.submit(to, { ...op, input: [...op.input] }, { key: { key: idempotencyKey, fingerprint: "" } })
+  async function send({ idempotencyKey, signal }: ToolInvocation, to: ThreadId, text: string): Promise<void> {
+    // A parent that was closed meanwhile must not set a child to work.
+    signal.throwIfAborted()
+    const extras = { key: { key: idempotencyKey, fingerprint: "" }, from: session.agentPath }
+    await core.supervisor.submit(to, { type: "userInput", input: [{ type: "text", text }], ifBusy: "steer" }, extras)
   }
   return {
     depth: depthOf(session),
@@ -90,11 +92,13 @@ async function closeChild(core: Core, parent: Session, id: ThreadId): Promise<vo
       if (!(error instanceof ThreadArchived)) throw error
     })
   }
-  await parent.commit([subAgents(id).set(null)])
+  await (await parent.refresh()).commit([subAgents(id).set(null)])
 }
 
 export async function closeSubAgents(core: Core, parent: Session): Promise<void> {
-  const outcomes = await Promise.allSettled(childrenOf(parent).map((id) => closeChild(core, parent, id)))
+  const outcomes = await Promise.allSettled(
+    childrenOf(await parent.refresh()).map((id) => closeChild(core, parent, id)),
+  )
   for (const outcome of outcomes) if (outcome.status === "rejected") core.config.report(outcome.reason, parent.threadId)
 }
 

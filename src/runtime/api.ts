@@ -46,6 +46,10 @@ export interface RuntimeOptions {
   maxRecoveries?: number
   /** Model requests in one turn. Default 200. */
   maxSteps?: number
+  /** Past this many threads, the least recently used that is at rest is unloaded. Default 10,000. */
+  maxLoaded?: number
+  /** Tasks that run at once. Further turns are accepted, and run in order of arrival. Default 1,000. */
+  maxRunning?: number
   /** How long a cancelled task may take to stop before it is abandoned. Default 1,000. */
   graceMs?: number
   /** An idle or parked thread is unloaded after this long. Default 60,000; may be `Infinity`. */
@@ -65,11 +69,17 @@ export interface Runtime extends AsyncDisposable {
   resume(threadId: string): Promise<ThreadHandle>
   fork(threadId: string, options?: ForkOptions): Promise<ThreadHandle>
   /** A handle on any turn, whichever process runs it. It loads no thread. */
-  turn(threadId: string, turnId: string): TurnHandle
+  turn<Output = unknown>(
+    threadId: string,
+    turnId: string,
+    options?: Pick<SendOptions<Output>, "output">,
+  ): TurnHandle<Output>
 
   read(threadId: string, options?: ReadOptions): Promise<Thread>
   /** The turns of a full read, oldest first, a page at a time and without a limit on size. */
   history(threadId: string, options?: Pick<ReadOptions, "recoverToolCalls">): AsyncIterable<Turn[]>
+  /** The same pages, each turn as JSON text. For passing a history on, it is several times faster. */
+  historyJson(threadId: string, options?: Pick<ReadOptions, "recoverToolCalls">): AsyncIterable<string[]>
   turns(threadId: string, options?: TurnsOptions): Promise<TwoWayPage<Turn>>
   items(threadId: string, options?: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>>
   list(options?: ListOptions): Promise<TwoWayPage<Thread>>

@@ -41,6 +41,8 @@ const Options = z.strictObject({
   recovery: z.enum(["interrupt", "continue"]).default("interrupt"),
   maxRecoveries: z.int().nonnegative().default(3),
   maxSteps: z.int().positive().default(200),
+  maxLoaded: z.int().positive().default(10_000),
+  maxRunning: z.int().positive().default(1000),
   graceMs: z.int().nonnegative().default(1000),
   idleMs: z
     .union([z.int().positive(), z.literal(Infinity)], "expected a whole number from 1, or Infinity")
@@ -57,7 +59,9 @@ const Options = z.strictObject({
 export interface Config
   extends
     Pick<RuntimeOptions, "store" | "model" | "inspect">,
-    Required<Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps">>,
+    Required<
+      Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps" | "maxLoaded" | "maxRunning">
+    >,
     Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes">> {
   models: ReadonlyMap<string, Model>
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
@@ -94,15 +98,21 @@ export function configOf(given: RuntimeOptions): Config {
       dynamicTools: [],
       ...defaults,
     },
-    report(error, threadId) {
-      try {
-        onError?.(error, threadId)
-      } catch {
-        // A listener that fails must not harm the thread that it was told about.
-      }
-    },
+    report: shielded(onError ?? (() => {}), () => {}),
   }
 }
+
+/** A host's listener, whose failure, at once or later, harms nothing. */
+export const shielded =
+  <Args extends unknown[]>(listener: (...args: Args) => unknown, failed: (error: unknown) => void) =>
+  (...args: Args): void => {
+    try {
+      const result = listener(...args)
+      if (result instanceof Promise) result.catch(failed)
+    } catch (error) {
+      failed(error)
+    }
+  }
 
 /** The model that serves a thread's `model` setting, and the name to ask it for. */
 export function modelFor(

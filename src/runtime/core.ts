@@ -5,6 +5,7 @@ import type { Clock, KeepAlive } from "./clock.ts"
 import type { Config } from "./config.ts"
 import type { Hub } from "./hub.ts"
 import type { Session } from "./session.ts"
+import type { Slots } from "./slots.ts"
 import type { Stores } from "./stores.ts"
 import type { Supervisor } from "./supervisor.ts"
 import type { Watch } from "./watch.ts"
@@ -20,6 +21,9 @@ export interface Core {
   readonly keepAlive: KeepAlive
   /** The handle that each thread has until it is closed. One that nobody holds is forgotten. */
   readonly handles: Map<ThreadId, WeakRef<ThreadHandle>>
+  /** The epochs of leases that the store could not take back. The patrol offers them again. */
+  readonly unreleased: Map<ThreadId, number>
+  readonly runningSlots: Slots
   isClosing(): boolean
   /** Throws `RuntimeClosed` once `close` has been called. */
   assertOpen(): void

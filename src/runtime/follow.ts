@@ -109,6 +109,9 @@ export async function* followThread(
     } else if (mail || (mailbox.isStale && !mailbox.end)) {
       mailbox.isStale = false
       backlog = await stored(core, mailbox, threadId, seen, PAGE)
+      // What the thread is about to tell must come as it tells it, with its deltas in their place.
+      const told = core.sessions.get(threadId)?.isTelling ? core.hub.sequence(threadId) : undefined
+      if (told !== undefined) backlog = backlog.slice(0, Math.max(0, told - seen))
       if (backlog.length === PAGE) mailbox.isStale = true
       if (mail && backlog.length === 0) throw new Error(`the store lacks events of thread ${threadId} after ${seen}`)
       hadNews = true

@@ -1,4 +1,5 @@
 // Pages of turns and items. A page that fails, or does not advance, fails the whole read.
+import { setImmediate } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { Replay } from "../history/replay.ts"
@@ -25,7 +26,12 @@ async function* pages<T>(threadId: ThreadId, fetch: (query: PageQuery) => Promis
 }
 
 /** A legacy log may start one id twice. Then `turnKey` says which turn is meant. */
-export async function itemsOfTurn(store: ThreadStore, threadId: ThreadId, turnId: TurnId, turnKey?: number): Promise<ThreadItem[]> {
+export async function itemsOfTurn(
+  store: ThreadStore,
+  threadId: ThreadId,
+  turnId: TurnId,
+  turnKey?: number,
+): Promise<ThreadItem[]> {
   const items: ThreadItem[] = []
   for await (const page of pages(threadId, (query) => run(store.items(threadId, { ...query, turnId, turnKey })))) {
     for (const { item } of page) items.push(item)
@@ -61,13 +67,44 @@ export async function turnsPage(
   if (view !== "full") return { ...page, data: turns }
   const data: Turn[] = []
   for (const [at, turn] of turns.entries()) {
-data.push({ ...turn, items: await itemsOfTurn(store, threadId, turn.id, turnKeys[at]), itemsView: "full" })
-}
+    data.push({ ...turn, items: await itemsOfTurn(store, threadId, turn.id, turnKeys[at]), itemsView: "full" })
+  }
   return { ...page, data }
 }
 
+/** The same as `allTurns`, each turn as JSON. Where the store has its items in that form, they are not parsed. */
+export const allTurnsJson = (core: Core, threadId: ThreadId): AsyncGenerator<string[]> =>
+  fullPages(core, threadId, (turn, itemsJson) => {
+    if (itemsJson === undefined) return JSON.stringify(turn)
+    const { id, itemsView, status, error, startedAt, completedAt, durationMs } = turn
+    const rest = JSON.stringify({ itemsView, status, error, startedAt, completedAt, durationMs } satisfies Rest)
+    return `{"id":${JSON.stringify(id)},"items":${itemsJson},${rest.slice(1)}`
+  })
+
+type Rest = Omit<Turn, "id" | "items">
+
 export const allTurns = (core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> =>
-  pages(threadId, (query) => turnsPage(core, threadId, query, "full"))
+  fullPages(core, threadId, (turn, itemsJson) =>
+    itemsJson === undefined ? turn : { ...turn, items: JSON.parse(itemsJson) as ThreadItem[] },
+  )
+
+/** `finish` gets a turn with its items, or without them and their JSON beside it. */
+function fullPages<T>(core: Core, threadId: ThreadId, finish: (turn: Turn, itemsJson?: string) => T) {
+  const store = core.stores.main
+  return pages(threadId, async (query): Promise<Page<T>> => {
+    const page = await run(store.turns(threadId, { ...query, itemsView: "notLoaded", withItemsJson: true }))
+    const data: T[] = []
+    for (const [at, shell] of (await withoutStale(core, threadId, page.data, "notLoaded")).entries()) {
+      // A turn that was open may have ended since, with more items.
+      const json = page.data[at]!.status === "inProgress" ? undefined : (page.itemsJson?.[at] ?? undefined)
+      const items = json === undefined ? await itemsOfTurn(store, threadId, shell.id, page.turnKeys[at]) : []
+      data.push(finish({ ...shell, items, itemsView: "full" }, json))
+    }
+    // A store may answer without a trip to the event loop, which other threads need.
+    await setImmediate()
+    return { data, nextCursor: page.nextCursor }
+  })
+}
 
 /** The projection does not hold the calls that legacy history drops, so the log is replayed for them. */
 export async function* recoveredTurns(core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> {

@@ -11,16 +11,19 @@ import type { ThreadId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import { hasUnfinishedWork } from "../tasks/journal.ts"
 import type { Core } from "./core.ts"
+import { deliver } from "./delivery.ts"
+import { canCarryOn } from "./patrol.ts"
 import { run } from "./stores.ts"
 
 const Name = z.string().trim().min(1, "must not be empty").max(1024).nullable()
 
-/** A thread that another runtime is running still has a handle: what it refuses is a send. */
-export async function resume({ config, stores, supervisor }: Core, threadId: ThreadId): Promise<void> {
-  const found = config.model
-    ? supervisor.submit(threadId, { type: "load" })
-    : run(stores.of(threadId).activity(threadId))
-  await found.catch((error: unknown) => {
+/**
+ * A thread that another runtime is running, or that has work which this one cannot do, still has a handle. It is not
+ * loaded for that.
+ */
+export async function resume(core: Core, threadId: ThreadId): Promise<void> {
+  if (!core.supervisor.thread(threadId) && !(await canCarryOn(core, threadId))) return
+  await deliver(core, threadId, { op: { type: "load" } }).catch((error: unknown) => {
     if (!(error instanceof ThreadLeased)) throw error
   })
 }
@@ -35,7 +38,8 @@ export async function rename(core: Core, threadId: ThreadId, name: string | null
 }
 
 /** Ends the thread's turns, waiters and sub-agents. One with none of them need not be loaded for that. */
-async function closeFirst({ stores, supervisor }: Core, threadId: ThreadId): Promise<void> {
+async function closeFirst(core: Core, threadId: ThreadId): Promise<void> {
+  const { stores, supervisor } = core
   const store = stores.of(threadId)
   const hasWork = await run(store.journal(threadId)).then(
     ({ entries }) => hasUnfinishedWork(new Map(Object.entries(entries))),
@@ -43,7 +47,7 @@ async function closeFirst({ stores, supervisor }: Core, threadId: ThreadId): Pro
     () => false,
   )
   if (!hasWork && !supervisor.thread(threadId)) return
-  await supervisor.submit(threadId, { type: "shutdown" }).catch((error: unknown) => {
+  await deliver(core, threadId, { op: { type: "shutdown" } }).catch((error: unknown) => {
     if (!(error instanceof ThreadArchived || error instanceof ModelMissing)) throw error
   })
 }

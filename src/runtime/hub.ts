@@ -50,22 +50,20 @@ export class Hub {
     this.nudge(threadId)
   }
 
-  /** Events that are stored. */
-  publish(events: readonly DurableEvent[]): void {
-    for (const event of events) {
-      const { threadId } = event
-      const after = sequenceOf(threadId, event.cursor) - 1
-      const loaded = this.#loaded.get(threadId)
-      if (loaded) {
-        if (after < loaded.sequence) continue
-        this.reach(threadId, after)
-        loaded.sequence = after + 1
-        if (event.type === "turn.completed") loaded.partial = []
-        if (event.type === "item.completed")
-          loaded.partial = loaded.partial.filter(({ itemId }) => itemId !== event.item.id)
-      }
-      this.#post({ threadId, after, event })
+  /** An event that is stored. */
+  publish(event: DurableEvent): void {
+    const { threadId } = event
+    const after = sequenceOf(threadId, event.cursor) - 1
+    const loaded = this.#loaded.get(threadId)
+    if (loaded) {
+      if (after < loaded.sequence) return
+      this.reach(threadId, after)
+      loaded.sequence = after + 1
+      const isOver = ({ itemId }: Delta): boolean =>
+        event.type === "turn.completed" || (event.type === "item.completed" && event.item.id === itemId)
+      loaded.partial = loaded.partial.filter((delta) => !isOver(delta))
     }
+    this.#post({ threadId, after, event })
   }
 
   /** The events of a loaded thread are stored up to here, whoever stored them. */

@@ -1,15 +1,20 @@
 // Loads a thread from its log and journal, and lets it go again.
+import type { ActorRefFrom } from "xstate"
+import type { activeTurnMachine } from "../../machines/active-turn.ts"
 import type { LoadedThread } from "../../machines/thread-context.ts"
+import type { ThreadActor } from "../../machines/thread.ts"
 import { ModelMissing } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { UnfinishedTurn } from "../protocol/open-turn.ts"
+import type { Waiter } from "../protocol/waiter.ts"
 import type { StoredJournal, StoredWaiter } from "../store/contract.ts"
 import * as journal from "../tasks/journal.ts"
-import { closeSubAgents } from "./agents.ts"
+import { answerIfAtRest, closeSubAgents } from "./agents.ts"
 import type { Core } from "./core.ts"
 import { nothingRestored, readTail } from "./restored.ts"
 import { Session } from "./session.ts"
 import { run } from "./stores.ts"
+import { cancelled, resolve } from "./waiters.ts"
 
 export async function load(core: Core, { threadId }: { threadId: ThreadId }): Promise<LoadedThread> {
   const { session, stored, settings } = await openSession(core, threadId)
@@ -31,40 +36,52 @@ export async function load(core: Core, { threadId }: { threadId: ThreadId }): Pr
 }
 
 async function openSession(
-  { stores, supervisor, config }: Core,
+  core: Core,
   threadId: ThreadId,
 ): Promise<{ session: Session; stored: StoredJournal; settings: Partial<LoadedThread["settings"]> }> {
+  const { stores, supervisor, hub } = core
   const store = stores.of(threadId)
   const thread = supervisor.thread(threadId)
+  core.unreleased.delete(threadId)
   const lease = await run(store.acquire(threadId))
   try {
     const found = await run(store.journal(threadId))
     // A file's name may disagree with its header; the store knows the thread by the id that was asked for.
     const stored = { ...found, header: { ...found.header, id: threadId } }
     const restored = stored.materialized ? await readTail(store, stored.header) : nothingRestored()
-    const onFenced = (): void => {
-      if (thread?.getSnapshot().status === "active") thread.send({ type: "fenced" })
-    }
-    const ephemeral = stores.isEphemeral(threadId)
-    const session = new Session({ store, lease, journal: stored, restored, ephemeral, onFenced })
+    const session = new Session({
+      store,
+      hub,
+      lease,
+      journal: stored,
+      restored,
+      ephemeral: stores.isEphemeral(threadId),
+      onFenced() {
+        if (thread?.getSnapshot().status === "active") thread.send({ type: "fenced" })
+      },
+      onWaiter: (waiter) => opened(core, thread, waiter),
+    })
     return { session, stored, settings: restored.settings }
   } catch (error) {
-    await run(store.release(threadId, lease.epoch)).catch((failure: unknown) => config.report(failure, threadId))
+    await letGo(core, threadId, lease.epoch)
     throw error
   }
 }
 
 /** The code that raised a waiter which is not durable has gone, so nobody can act on its answer. */
-async function withoutOrphans({ hub }: Core, session: Session, waiters: StoredWaiter[]): Promise<StoredWaiter[]> {
-  const orphans = waiters.flatMap(({ waiter }) => (waiter.durable ? [] : [waiter.id]))
-  for (const id of orphans) {
-    const resolved = await run(
-      session.store.resolveWaiter(id, { status: "cancelled", cause: "withdrawn", atMs: Date.now() }),
-    )
-    if (resolved?.event) hub.publish([resolved.event])
-  }
-  if (orphans.length > 0) await session.commit([{ settled: orphans }])
+async function withoutOrphans(core: Core, session: Session, waiters: StoredWaiter[]): Promise<StoredWaiter[]> {
+  const orphans = waiters.flatMap(({ waiter }) => (waiter.durable ? [] : [waiter]))
+  for (const waiter of orphans) await resolve(core, waiter, cancelled("withdrawn"))
+  if (orphans.length > 0) await session.commit([{ settled: orphans.map(({ id }) => id) }])
   return waiters.filter(({ waiter }) => waiter.durable)
+}
+
+/** Gives a waiter that has been stored to its machine: the turn's state, or else the thread. */
+function opened(core: Core, thread: ThreadActor | undefined, waiter: Waiter): void {
+  const turn = thread?.getSnapshot().children.activeTurn as ActorRefFrom<typeof activeTurnMachine> | undefined
+  const owner = waiter.turnId === null ? thread : turn?.getSnapshot().context.turnState
+  if (owner?.getSnapshot().status === "active") owner.send({ type: "waiter.opened", waiter })
+  answerIfAtRest(core, waiter).catch((error: unknown) => core.config.report(error, waiter.threadId))
 }
 
 function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): UnfinishedTurn | null {
@@ -101,12 +118,12 @@ export async function release(
   if (closed) core.handles.delete(threadId)
   if (closed && session) await closeSubAgents(core, session).catch(report)
   sessions.delete(threadId)
-  await session?.close().catch(report)
+  if (session) await close(core, session)
   if (closed && stores.isEphemeral(threadId)) {
     await run(stores.of(threadId).delete(threadId)).catch(report)
     stores.forgetEphemeral(threadId)
   }
-  hub.publish(session?.untold ?? [])
+  session?.tellUntold()
   core.watch.remove(threadId)
   if (closed) hub.show(threadId, { type: "thread.closed", turnId: null })
   hub.unload(threadId)
@@ -120,8 +137,20 @@ export function abandon(core: Core, threadId: ThreadId, error: unknown): void {
   core.watch.remove(threadId)
   core.hub.unload(threadId)
   core.supervisor.refuseAll(threadId, error)
-  session
-    ?.close()
-    .catch((failure: unknown) => core.config.report(failure, threadId))
-    .finally(() => core.hub.nudge(threadId))
+  if (session) void close(core, session).then(() => core.hub.nudge(threadId))
+}
+
+/** The lease goes last, so that a successor finds nothing of ours still running. */
+async function close(core: Core, session: Session): Promise<void> {
+  await session.close().catch((error: unknown) => core.config.report(error, session.threadId))
+  // The successor of a broken thread may already be at work under the same epoch.
+  if (!core.sessions.has(session.threadId)) await letGo(core, session.threadId, session.lease.epoch)
+}
+
+export async function letGo({ stores, unreleased, config }: Core, threadId: ThreadId, epoch: number): Promise<void> {
+  unreleased.set(threadId, epoch)
+  await run(stores.of(threadId).release(threadId, epoch)).then(
+    () => unreleased.delete(threadId),
+    (error: unknown) => config.report(error, threadId),
+  )
 }

@@ -6,6 +6,7 @@ import { parseThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
+import { shapeOf } from "../tools/schema.ts"
 import { answer, listWaiters } from "./answers.ts"
 import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.ts"
 import { KeepAlive, systemClock, type Clock } from "./clock.ts"
@@ -18,6 +19,7 @@ import { forkThread, startThread } from "./new-thread.ts"
 import { Patrol } from "./patrol.ts"
 import * as reads from "./reads.ts"
 import { Label } from "./shapes.ts"
+import { Slots } from "./slots.ts"
 import { sse } from "./sse.ts"
 import { run, Stores } from "./stores.ts"
 import { Supervisor } from "./supervisor.ts"
@@ -26,6 +28,8 @@ import { turnHandle } from "./turn-handle.ts"
 import { Watch } from "./watch.ts"
 import { wire } from "./wiring.ts"
 
+const AllEvents = z.strictObject({ signal: z.instanceof(AbortSignal).optional() })
+const ThreadEvents = AllEvents.extend({ after: z.string().nullish() })
 const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
 
 /** What a simulation replaces. */
@@ -56,6 +60,8 @@ export async function openRuntimeIn({ clock, scratch }: Surroundings, options: R
     watch: new Watch((threadId, status) => hub.show(threadId, { type: "status.changed", turnId: null, status })),
     sessions: new Map(),
     handles: new Map(),
+    unreleased: new Map(),
+    runningSlots: new Slots(config.maxRunning),
     isClosing: () => closing !== undefined,
     assertOpen() {
       if (closing) throw new RuntimeClosed()
@@ -107,12 +113,19 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
       await resume(core, threadId)
       return handleOf(core, threadId)
     }),
-    turn: (id, turnId) => turnHandle(core, parseThreadId(id), parse(Label, turnId, "turnId") as TurnId),
+    turn(id, turnId, { output } = {}) {
+      const shape = output && shapeOf(output, "output")
+      return turnHandle(core, parseThreadId(id), parse(Label, turnId, "turnId") as TurnId, shape)
+    },
 
     read: reading((id, options = {}) => reads.read(core, parseThreadId(id), options)),
     async *history(id, options = {}) {
       core.assertReadable()
       yield* reads.history(core, parseThreadId(id), options)
+    },
+    async *historyJson(id, options = {}) {
+      core.assertReadable()
+      yield* reads.historyJson(core, parseThreadId(id), options)
     },
     turns: reading((id, options = {}) => reads.turns(core, parseThreadId(id), options)),
     items: reading((id, options = {}) => reads.items(core, parseThreadId(id), options)),
@@ -123,12 +136,12 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     events(...args: [string, EventsOptions?] | [WaitOptions?]) {
       core.assertReadable()
       const [first, options = {}] = args
-      if (typeof first === "object" || args.length === 0) {
-        return subscription(core, null, (first as WaitOptions | undefined)?.signal, (mailbox) =>
-          followAll(core, mailbox),
-        )
+      // A thread's id that went missing must not turn into the events of all threads.
+      if (args.length > 1 || (args.length === 1 && (typeof first !== "object" || first === null))) {
+        return threadEvents(core, parseThreadId(first), parse(ThreadEvents, options, ""))
       }
-      return threadEvents(core, parseThreadId(first), options)
+      const { signal } = parse(AllEvents, first ?? {}, "")
+      return subscription(core, null, signal, (mailbox) => followAll(core, mailbox))
     },
     sse: reading((id, request) => sse(core, parseThreadId(id), request ?? {})),
 

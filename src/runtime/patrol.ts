@@ -1,30 +1,39 @@
 // Looks at the store at intervals for what no event announces: answers and events from other processes, deadlines of
 // unloaded threads, and turns whose owner has died. Each round starts from what is stored, so a missed one loses nothing.
-import { ThreadLeased } from "../protocol/errors.ts"
+import { Overloaded, ThreadLeased } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import { callsOf, openTurn, queuedTurns } from "../tasks/journal.ts"
 import { answerIfAtRest } from "./agents.ts"
 import type { Core } from "./core.ts"
+import { letGo } from "./loading.ts"
 import { run } from "./stores.ts"
 
 const PAGE = 100
 /** Rounds for which a thread that could not be taken up is left alone. */
 const REST_ROUNDS = 10
+/** Whoever sees a sub-agent come to rest tells its parent, so these rounds are only for one that died. */
+const PARENT_ROUNDS = 25
 
-/** Loads a thread that has work to do, if nobody holds it and this runtime has what the work needs. */
-export async function takeUp(core: Core, threadId: ThreadId): Promise<boolean> {
-  const { config, stores, supervisor } = core
-  if (!config.model || core.isClosing()) return false
-  const store = stores.of(threadId)
-  if ((await run(store.activity(threadId))).holder === "other") return false
-  const entries = new Map(Object.entries((await run(store.journal(threadId))).entries))
-  const hasTools = callsOf(entries).every(({ tool }) => tool === null || config.tools.has(tool))
+/** Whether this runtime has the model, tools and tasks that the thread's unfinished work needs. */
+export async function canCarryOn({ config, stores }: Core, threadId: ThreadId): Promise<boolean> {
+  const entries = new Map(Object.entries((await run(stores.of(threadId).journal(threadId))).entries))
   const next = openTurn.get(entries) ? [] : queuedTurns.all(entries)
-  if (!hasTools || !next.every(({ op }) => op.type !== "task" || config.tasks.has(op.name))) return false
-  return supervisor.submit(threadId, { type: "load" }).then(
+  return (
+    config.model !== undefined &&
+    callsOf(entries).every(({ tool }) => tool === null || config.tools.has(tool)) &&
+    next.every(({ op }) => op.type !== "task" || config.tasks.has(op.name))
+  )
+}
+
+/** Loads a thread that has work to do, if nobody holds it and this runtime can do the work now. */
+export async function takeUp(core: Core, threadId: ThreadId): Promise<boolean> {
+  if (!core.config.model || core.isClosing()) return false
+  const { holder } = await run(core.stores.of(threadId).activity(threadId))
+  if (holder === "other" || !(await canCarryOn(core, threadId))) return false
+  return core.supervisor.submit(threadId, { type: "load" }).then(
     () => true,
     (error: unknown) => {
-      if (error instanceof ThreadLeased) return false
+      if (error instanceof ThreadLeased || error instanceof Overloaded) return false
       throw error
     },
   )
@@ -69,9 +78,15 @@ export class Patrol {
     const revision = await run(stores.main.revision)
     hub.nudgeAll(revision !== this.#revision)
     this.#revision = revision
-    if (!config.model) return
-    await this.#visitDue()
-    await this.#visitParents()
+    if (this.#rounds % REST_ROUNDS === 0) await this.#retryReleases()
+    if (config.model || this.#core.sessions.size > 0) await this.#visitDue()
+    if (config.model && this.#rounds % PARENT_ROUNDS === 1) await this.#visitParents()
+  }
+
+  async #retryReleases(): Promise<void> {
+    const core = this.#core
+    for (const [threadId, epoch] of core.unreleased)
+      if (!core.supervisor.thread(threadId)) await letGo(core, threadId, epoch)
   }
 
   async #visitDue(): Promise<void> {

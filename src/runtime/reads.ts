@@ -11,7 +11,7 @@ import type { ListQuery, StoredThread, TurnItemEntry } from "../store/contract.t
 import { parentTurn } from "../tasks/journal.ts"
 import type { ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
 import type { Core } from "./core.ts"
-import { allTurns, recoveredTurns, turnsPage } from "./history-pages.ts"
+import { allTurns, allTurnsJson, recoveredTurns, turnsPage } from "./history-pages.ts"
 import { Direction, Label, Metadata, pageFields } from "./shapes.ts"
 import { statusFacts } from "./status.ts"
 import { run } from "./stores.ts"
@@ -86,10 +86,19 @@ async function withHistory<T>({ stores, sessions }: Core, threadId: ThreadId, re
   }
 }
 
-export async function* history(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> {
-  const { recoverToolCalls } = parse(Read, options, "")
+async function needsReplay(core: Core, threadId: ThreadId, options: ReadOptions): Promise<boolean> {
+  const { recoverToolCalls = false } = parse(Read, options, "")
   const { historyMode } = await withHistory(core, threadId, () => run(core.stores.main.thread(threadId)))
-  yield* recoverToolCalls && historyMode === "legacy" ? recoveredTurns(core, threadId) : allTurns(core, threadId)
+  return recoverToolCalls && historyMode === "legacy"
+}
+
+export async function* history(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> {
+  yield* (await needsReplay(core, threadId, options)) ? recoveredTurns(core, threadId) : allTurns(core, threadId)
+}
+
+export async function* historyJson(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<string[]> {
+  if (!(await needsReplay(core, threadId, options))) return yield* allTurnsJson(core, threadId)
+  for await (const page of recoveredTurns(core, threadId)) yield page.map((turn) => JSON.stringify(turn))
 }
 
 export async function read(core: Core, threadId: ThreadId, options: ReadOptions): Promise<Thread> {

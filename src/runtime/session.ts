@@ -1,34 +1,38 @@
 // What a loaded thread holds besides its machine: its lease, a copy of its journal, its model context and its scope.
-// The copies change only once a commit has landed, so they always equal what is stored.
+// The copies follow each write at once, so that a task need not wait for the disk between its steps. After a failed
+// commit they are ahead of the store: nothing more is written until they have been read again.
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { durableEventOf } from "../history/thread-events.ts"
 import { Fenced } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
-import type { RolloutItem, SessionMeta } from "../protocol/rollout.ts"
-import type { DurableEvent, DurableEventBody } from "../protocol/thread-event.ts"
+import type { SessionMeta } from "../protocol/rollout.ts"
+import type { DurableEventBody, LiveEventBody } from "../protocol/thread-event.ts"
 import type { Metadata, ThreadUsage } from "../protocol/thread.ts"
-import type { Batch, JournalChanges, Lease, StoredJournal, ThreadStore } from "../store/contract.ts"
+import type { Waiter } from "../protocol/waiter.ts"
+import type { Lease, StoredJournal, ThreadStore } from "../store/contract.ts"
 import { LiveThread } from "../store/live-thread.ts"
 import { openTurn } from "../tasks/journal.ts"
 import type { Write } from "../tasks/writes.ts"
+import { CommitQueue, type Change, type News, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
-import type { Restored } from "./restored.ts"
+import type { Hub } from "./hub.ts"
+import { nothingRestored, readTail, type Restored } from "./restored.ts"
 import { run } from "./stores.ts"
 import type { ThreadTools } from "./thread-tools.ts"
 
-export type Change = Pick<Batch, "revertFrom"> &
-  Pick<JournalChanges, "key" | "openTurn" | "queuedTurnIds" | "cancelWaiters">
-
 export interface SessionParts {
   store: ThreadStore
+  hub: Hub
   lease: Lease
   journal: StoredJournal
   restored: Restored
   ephemeral: boolean
   /** Called at once when the store refuses a commit under our epoch, before the commit's caller hears of it. */
   onFenced: () => void
+  /** Called before subscribers are told, since they may answer as soon as they hear. */
+  onWaiter: (waiter: Waiter) => void
 }
 
 export class Session {
@@ -37,34 +41,45 @@ export class Session {
   readonly metadata: Metadata
   readonly store: ThreadStore
   readonly lease: Lease
-  readonly liveThread: LiveThread | undefined
   /** Owns whatever the thread opens, such as connections to MCP servers. */
   readonly scope: Scope.Closeable = Scope.makeUnsafe()
-  readonly #entries: Map<string, Json>
-  readonly #onFenced: () => void
-  readonly #commits = new Set<Promise<unknown>>()
+  readonly #hub: Hub
+  readonly #entries = new Map<string, Json>()
+  readonly #commits: CommitQueue
+  /** A turn's start and end are stored first, and told only once the slot and the status have followed. */
+  #untold: News = []
+  #stale: { error: unknown; rereading?: Promise<void> } | undefined
 
+  liveThread: LiveThread | undefined
   conversation!: Conversation
   usage: ThreadUsage | null = null
   usageTurnId: TurnId | null = null
-  /** Whether the conversation still holds turns that the log has dropped. */
-  isRewound = false
   tools: ThreadTools | undefined
   /** Cancels the run of a task that is in the slot. */
   cancellation: AbortController | undefined
-  /** A turn's start and end are stored first, and told only once the slot and the status have followed. */
-  untold: DurableEvent[] = []
+  /** Why something that the open turn's task wrote was not stored. */
+  lostWork: { error: unknown } | undefined
 
-  constructor({ store, lease, journal, restored, ephemeral, onFenced }: SessionParts) {
+  constructor({ store, hub, lease, journal, restored, ephemeral, onFenced, onWaiter }: SessionParts) {
     this.threadId = journal.header.id
     this.header = journal.header
     this.metadata = Object.freeze(journal.metadata)
     this.store = store
     this.lease = lease
-    this.liveThread = ephemeral ? undefined : new LiveThread(journal.header, journal.materialized)
-    this.#entries = new Map(Object.entries(journal.entries))
-    this.#onFenced = onFenced
-    this.restore(restored)
+    this.#hub = hub
+    this.#commits = new CommitQueue({
+      store: (batch) => run(store.commit(this.threadId, lease.epoch, batch)),
+      tell: (news) => {
+        for (const event of news) if (event.type === "waiter.opened") onWaiter(event.waiter)
+        this.#tell(news)
+      },
+      failed: (error) => {
+        this.#stale = { error }
+        if (error instanceof Fenced) onFenced()
+      },
+    })
+    this.#copy(journal, ephemeral)
+    this.#restore(restored)
   }
 
   get entries(): ReadonlyMap<string, Json> {
@@ -75,49 +90,82 @@ export class Session {
     return this.header.agent_path ?? "/root"
   }
 
-  restore({ context, usage, usageTurnId }: Restored): void {
+  get backlog(): number {
+    return this.#commits.backlog
+  }
+
+  /** Whether the store may hold events of ours that subscribers have yet to be told. */
+  get isTelling(): boolean {
+    return this.#untold.length + this.backlog > 0
+  }
+
+  /** Resolves once the writes are stored. */
+  commit(writes: readonly Write[], change: Change = {}): Promise<void> {
+    if (this.#stale) return Promise.reject(this.#stale.error)
+    const items = writes.flatMap((write) => write.items ?? [])
+    const part: Part = {
+      events: writes.flatMap((write) => this.#eventsOf(write)),
+      records: this.liveThread?.append(items) ?? [],
+      entries: Object.assign({}, ...writes.map((write) => write.entries)),
+      settleWaiters: writes.flatMap((write) => write.settled ?? []),
+      change,
+    }
+    for (const item of items) this.conversation.add(item)
+    this.#follow(part)
+    return this.#commits.add(part)
+  }
+
+  show(event: LiveEventBody): void {
+    this.#commits.show(event)
+  }
+
+  tellUntold(): void {
+    for (const event of this.#untold.splice(0)) this.#publish(event)
+  }
+
+  /** The persistence barrier: every commit so far has landed or failed. */
+  flushed(): Promise<void> {
+    return this.#commits.flushed()
+  }
+
+  /** The log has changed in a way that the copies cannot follow. */
+  invalidate(): void {
+    this.#stale ??= { error: new Error("the thread's history was rewound") }
+  }
+
+  /** Reads the copies again if they cannot be trusted. */
+  async refresh(): Promise<this> {
+    const stale = this.#stale
+    if (stale) await (stale.rereading ??= this.#reread().finally(() => (stale.rereading = undefined)))
+    return this
+  }
+
+  async close(): Promise<void> {
+    this.cancellation?.abort()
+    await run(Scope.close(this.scope, Exit.void))
+    await this.flushed()
+  }
+
+  async #reread(): Promise<void> {
+    await this.flushed()
+    const journal = await run(this.store.journal(this.threadId))
+    // An ephemeral thread's conversation is nowhere else.
+    if (this.liveThread)
+      this.#restore(journal.materialized ? await readTail(this.store, this.header) : nothingRestored())
+    this.#copy(journal, !this.liveThread)
+    this.#stale = undefined
+  }
+
+  #copy({ entries, materialized }: StoredJournal, ephemeral: boolean): void {
+    this.liveThread = ephemeral ? undefined : new LiveThread(this.header, materialized)
+    this.#entries.clear()
+    for (const [name, value] of Object.entries(entries)) this.#entries.set(name, value)
+  }
+
+  #restore({ context, usage, usageTurnId }: Restored): void {
     this.conversation = new Conversation(context)
     this.usage = usage
     this.usageTurnId = usageTurnId
-  }
-
-  /** Gives the durable events that the commit made. Telling them is up to the caller. */
-  async commit(writes: readonly Write[], { revertFrom, ...change }: Change = {}): Promise<DurableEvent[]> {
-    const items = writes.flatMap((write) => write.items ?? [])
-    const entries: Record<string, Json> = Object.assign({}, ...writes.map((write) => write.entries))
-    const records = this.liveThread?.recordsOf(items) ?? []
-    const events = writes.flatMap((write) => this.#eventsOf(write))
-    const journal = { ...change, entries, events, settleWaiters: writes.flatMap((write) => write.settled ?? []) }
-
-    const landing = run(this.store.commit(this.threadId, this.lease.epoch, { revertFrom, records, journal })).then(
-      (stored) => {
-        this.liveThread?.committed(records)
-        this.#follow(items, entries, stored)
-        return stored
-      },
-      (error: unknown) => {
-        if (error instanceof Fenced) this.#onFenced()
-        throw error
-      },
-    )
-    this.#commits.add(landing)
-    return landing.finally(() => this.#commits.delete(landing))
-  }
-
-  /** The persistence barrier: every commit that has been started has landed or failed. */
-  async flushed(): Promise<void> {
-    await Promise.allSettled(this.#commits)
-  }
-
-  /** The lease goes last, so that a successor finds nothing of ours still running. */
-  async close(): Promise<void> {
-    this.cancellation?.abort()
-    try {
-      await run(Scope.close(this.scope, Exit.void))
-    } finally {
-      await this.flushed()
-      await run(this.store.release(this.threadId, this.lease.epoch))
-    }
   }
 
   #eventsOf({ items = [], events = [] }: Write): DurableEventBody[] {
@@ -126,8 +174,7 @@ export class Session {
     return [...news, ...events]
   }
 
-  #follow(items: RolloutItem[], entries: Record<string, Json>, events: DurableEvent[]): void {
-    for (const item of items) this.conversation.add(item)
+  #follow({ entries, events }: Part): void {
     for (const [name, value] of Object.entries(entries)) {
       if (value === null) this.#entries.delete(name)
       else this.#entries.set(name, value)
@@ -137,5 +184,18 @@ export class Session {
       this.usage = event.usage
       this.usageTurnId = event.turnId
     }
+  }
+
+  #tell(news: News): void {
+    for (const event of news) {
+      if (this.#untold.length > 0 || event.type === "turn.started" || event.type === "turn.completed")
+        this.#untold.push(event)
+      else this.#publish(event)
+    }
+  }
+
+  #publish(event: News[number]): void {
+    if ("cursor" in event) this.#hub.publish(event)
+    else this.#hub.show(this.threadId, event)
   }
 }

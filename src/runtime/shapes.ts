@@ -100,7 +100,6 @@ export const AnOp: z.ZodType<Op> = z.discriminatedUnion("type", [
     input: Input,
     ifBusy: z.enum(["steer", "queue", "interrupt", "reject"]),
     outputSchema: AnyObject.optional(),
-    from: Label.optional(),
   }),
   z.strictObject({ type: z.literal("steer"), input: Input, expectedTurnId: TurnRef.optional() }),
   z.strictObject({

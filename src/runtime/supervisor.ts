@@ -8,7 +8,8 @@ import { newSubmissionId, type SubmissionId, type ThreadId } from "../protocol/i
 import type { Op, Receipt, Submission } from "../protocol/op.ts"
 import type { Resolution, Waiter } from "../protocol/waiter.ts"
 import type { Clock, KeepAlive } from "./clock.ts"
-import type { Config } from "./config.ts"
+import { shielded, type Config } from "./config.ts"
+import { schedulerOf } from "./scheduler.ts"
 
 interface Caller {
   threadId: ThreadId
@@ -28,23 +29,27 @@ export class Supervisor {
   }
 
   start(machine: typeof threadManagerMachine, config: Config, clock: Clock): void {
-    const { recovery, maxRecoveries, model, report } = config
+    const { recovery, maxRecoveries, maxLoaded, model, report } = config
     const tasks = Object.fromEntries(
-      [...config.tasks].map(([name, { kind, steerable, reentrant }]) => [name, { kind, steerable, reentrant }]),
+      [...config.tasks].map(([name, { kind, steerable, reentrant, needsModel }]) => [
+        name,
+        { kind, steerable, reentrant, needsModel },
+      ]),
     )
-    const policy = { recovery, maxRecoveries, runsTurns: model !== undefined, tasks }
+    const policy = { recovery, maxRecoveries, maxLoaded, hasModel: model !== undefined, tasks }
     this.#manager = createActor(machine, {
       id: "threadManager",
       input: { policy },
       clock,
       inspect: inspectorOf(config),
     })
+    this.#manager.system.scheduler = schedulerOf(clock)
     this.#manager.subscribe({ error: (error) => report(error, null) })
     this.#manager.start()
   }
 
   /** Loads the thread if need be, and resolves once it has dealt with the submission. */
-  submit(threadId: ThreadId, op: Op, extras?: Pick<Submission, "key" | "files">): Promise<Receipt> {
+  submit(threadId: ThreadId, op: Op, extras?: Pick<Submission, "key" | "files" | "from">): Promise<Receipt> {
     if (!this.#isRunning) return Promise.reject(new RuntimeClosed())
     const submission = { id: newSubmissionId(), op, ...extras }
     const reply = new Promise<Receipt>((resolve, reject) =>
@@ -116,12 +121,6 @@ export class Supervisor {
 /** XState would let what an inspector throws break the actor that it was looking at. */
 function inspectorOf({ inspect, report }: Config): ((event: InspectionEvent) => void) | undefined {
   if (!inspect) return undefined
-  return (event) => {
-    try {
-      if (typeof inspect === "function") inspect(event)
-      else inspect.next?.(event)
-    } catch (error) {
-      report(error, null)
-    }
-  }
+  const look = typeof inspect === "function" ? inspect : (event: InspectionEvent) => inspect.next?.(event)
+  return shielded(look, (error) => report(error, null))
 }

@@ -27,7 +27,7 @@ export function runTask(core: Core, run: TaskRun, stopped: AbortSignal): Promise
     }
     const { lostWork } = sessionOf(core, run.threadId)
     if (lostWork) throw lostWork.error
-    const outcome = await task.run(turn)
+    const outcome = await core.runningSlots.during(turn.signal, () => task.run(turn))
     // What a task that is done wrote last is stored with its turn's end.
     if (outcome === "parked") await turn.stored()
     return outcome
@@ -59,14 +59,19 @@ async function withTurn<T>(
   const end = (): void => {
     isOver = true
     changes.stop()
+    if (session.cancellation === cancellation) session.cancellation = undefined
+  }
+  const abandon = (): void => {
+    if (isOver) return
+    end()
     cancellation.abort(RUN_IS_OVER)
   }
-  stopped.addEventListener("abort", end, { once: true })
+  stopped.addEventListener("abort", abandon, { once: true })
 
   return new Promise<T>((resolve, reject) => {
     const lose = (error: unknown): void => {
       session.lostWork = { error }
-      end()
+      abandon()
       reject(error)
     }
     const turn = turnOf(core, session, run, { signal, changed: changes.next, isOver: () => isOver, lose })
@@ -74,7 +79,16 @@ async function withTurn<T>(
       .refresh()
       .then(() => work(turn))
       .then(resolve, reject)
-  }).finally(end)
+  }).then(
+    (result) => {
+      end()
+      return result
+    },
+    (error: unknown) => {
+      abandon()
+      throw error
+    },
+  )
 }
 
 function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () => Promise<void>; stop: () => void } {

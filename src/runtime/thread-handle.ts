@@ -1,16 +1,16 @@
 // A handle on one thread. Every method is a submission, and loads the thread if it has to.
 import { settingsOf } from "../../machines/thread-context.ts"
 import { eventCursor } from "../protocol/cursor.ts"
-import { KeyConflict, NoActiveTurn, ThreadClosed, ThreadLeased } from "../protocol/errors.ts"
-import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import { ThreadClosed } from "../protocol/errors.ts"
+import { sessionIdOfRoot, type ThreadId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
-import type { Op, Receipt, Submission, TaskOp } from "../protocol/op.ts"
+import type { Op, Receipt, TaskOp } from "../protocol/op.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { shapeOf, type Shape } from "../tools/schema.ts"
 import { admit } from "./admission.ts"
 import type { Input, KeyOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
 import type { Core } from "./core.ts"
-import { run } from "./stores.ts"
+import { deliver } from "./delivery.ts"
 import { turnHandle } from "./turn-handle.ts"
 
 const forgotten = new FinalizationRegistry<() => void>((forget) => forget())
@@ -82,31 +82,6 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
       })),
   }
   return handle
-}
-
-async function deliver(core: Core, threadId: ThreadId, { op, ...extras }: Omit<Submission, "id">): Promise<Receipt> {
-  const submit = (): Promise<Receipt> => core.supervisor.submit(threadId, op, extras)
-  try {
-    const receipt = await submit()
-    return op.type === "interrupt" && !receipt.turnId && (await dropIfTaken(core, threadId)) ? await submit() : receipt
-  } catch (error) {
-    if (error instanceof NoActiveTurn && (await dropIfTaken(core, threadId))) return submit()
-    // The retry of a message that the other runtime has already accepted.
-    const { key } = extras
-    const earlier = error instanceof ThreadLeased && key && (await run(core.stores.main.key(threadId, key.key)))
-    if (!earlier) throw error
-    if (earlier.fingerprint !== key.fingerprint) throw new KeyConflict({ key: key.key })
-    return { turnId: earlier.result as TurnId }
-  }
-}
-
-/** An idle thread learns that it was taken over only when it writes, so "there is no turn" has to be checked. */
-async function dropIfTaken({ stores, supervisor }: Core, threadId: ThreadId): Promise<boolean> {
-  if (!supervisor.context(threadId)) return false
-  const { holder } = await run(stores.of(threadId).activity(threadId))
-  if (holder === "self" || !supervisor.context(threadId)) return false
-  supervisor.thread(threadId)?.send({ type: "fenced" })
-  return true
 }
 
 function stateOf({ supervisor, sessions, hub }: Core, threadId: ThreadId): ThreadState | undefined {

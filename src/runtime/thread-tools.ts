@@ -13,6 +13,8 @@ import type { Session } from "./session.ts"
 import { run } from "./stores.ts"
 import { askOutsideTurn } from "./waiters.ts"
 
+const CLOSE_MS = 5000
+
 export interface ThreadTools {
   router(context: TurnContext): Promise<ToolRouter>
 }
@@ -45,7 +47,11 @@ function threadTools(core: Core, session: Session): ThreadTools {
       const opened = await opening.catch(() => undefined)
       await opened?.close().catch((error: unknown) => core.config.report(error, threadId))
     }
-    await Promise.all([run(Scope.addFinalizer(scope, Effect.promise(close))), opening.catch(() => {})])
+    const giveUp = Effect.sync(() => core.config.report(new Error(`${name} did not close in ${CLOSE_MS} ms`), threadId))
+    const finalizer = Effect.interruptible(
+      Effect.timeoutOrElse(Effect.promise(close), { duration: CLOSE_MS, orElse: () => giveUp }),
+    )
+    await Promise.all([run(Scope.addFinalizer(scope, finalizer)), opening.catch(() => {})])
     return opening.catch((error: unknown) => {
       core.hub.show(threadId, { type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
       return { failedIn: turnId }

@@ -9,8 +9,6 @@ import { queuedTurns, stepSettings, unloggedSettings } from "../tasks/journal.ts
 import { reported, type Write } from "../tasks/writes.ts"
 import { modelFor } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
-import { readTail } from "./restored.ts"
-import type { Session } from "./session.ts"
 import { run } from "./stores.ts"
 
 type OfThread = { threadId: ThreadId }
@@ -31,43 +29,37 @@ export async function storeQueued(
   { threadId, submission, queue }: OfThread & { submission: TurnSubmission; queue: TurnId[] },
 ): Promise<void> {
   const change = { key: keyUse(submission, turnIdOf(submission.id)), queuedTurnIds: queue }
-  await sessionOf(core, threadId).commit([queuedTurns(submission.id).set(submission)], change)
+  const session = await sessionOf(core, threadId).refresh()
+  await session.commit([queuedTurns(submission.id).set(submission)], change)
 }
 
 export async function storeSettings(core: Core, { threadId, log, settings, step }: SettingsChange): Promise<void> {
-  const session = sessionOf(core, threadId)
+  const session = await sessionOf(core, threadId).refresh()
   const served = modelFor(core.config, settings.model)
   const applied = settingsAppliedEvent(
     settings,
     served?.name ?? "",
     served?.model.provider ?? core.config.fallbackProvider,
   )
-  const events = await session.commit([
+  await session.commit([
     ...(log === "materialized"
       ? [{ items: [applied] }, ...settingsLogged(settings)]
       : [unloggedSettings.set(settings)]),
     Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(session.entries), ...step }) : {},
     { events: [{ type: "settings.updated", turnId: null, settings }] },
   ])
-  core.hub.publish(events)
 }
 
 export async function storeRewind(
   core: Core,
   { threadId, op, settings }: OfThread & { op: RewindOp; settings: ThreadSettings },
 ): Promise<void> {
-  const session = sessionOf(core, threadId)
+  const session = await sessionOf(core, threadId).refresh()
   const rewound: Write[] = [...settingsLogged(settings), { events: [{ type: "history.rewound", turnId: null }] }]
-  const events = await (op.type === "revert"
+  await (op.type === "revert"
     ? session.commit(rewound, { revertFrom: op.turnId as TurnId })
     : session.commit([reported({ type: "thread_rolled_back", num_turns: op.numTurns }), ...rewound]))
   // The rewind has happened whether or not the log can be read back now; if not, the next turn reads it.
-  session.isRewound = true
-  core.hub.publish(events)
-  await refresh(session).catch((error: unknown) => core.config.report(error, threadId))
-}
-
-export async function refresh(session: Session): Promise<void> {
-  session.restore(await readTail(session.store, session.header))
-  session.isRewound = false
+  session.invalidate()
+  await session.refresh().catch((error: unknown) => core.config.report(error, threadId))
 }

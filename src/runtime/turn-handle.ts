@@ -109,7 +109,7 @@ function endWatcher(
     isHeldElsewhere = facts.holder === "other"
     if (liveTurnId(facts) === turnId || facts.queuedTurnIds.includes(turnId)) return undefined
     if (facts.lastSequence > sequence) {
-      mailbox.nudge(true)
+      if (!core.sessions.get(threadId)?.isTelling) mailbox.nudge(true)
       return undefined
     }
     const turn = await storedTurn(core, threadId, turnId)

@@ -10,10 +10,10 @@ import { turnBegun, turnEnded } from "../tasks/turn-records.ts"
 import { wakeParent } from "./agents.ts"
 import { modelFor } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
-import { keyUse, refresh, settingsLogged } from "./thread-writes.ts"
+import { keyUse, settingsLogged } from "./thread-writes.ts"
 
 export async function recordStart(core: Core, { threadId, plan, opening, continues }: TurnStart): Promise<void> {
-  const session = sessionOf(core, threadId)
+  const session = await sessionOf(core, threadId).refresh()
   const { entries, agentPath } = session
   const { turnId, outputSchema: _, ...settings } = plan.context
   const open = { id: turnId, continues }
@@ -23,12 +23,12 @@ export async function recordStart(core: Core, { threadId, plan, opening, continu
     await session.commit([openTurn.set(entry)], { openTurn: open })
     return
   }
-  if (session.isRewound) await refresh(session)
+  session.lostWork = undefined
   const { submission, queue } = opening
   const { op } = submission
   const served = modelFor(core.config, settings.model)
   const entry = { ...plan, startedAtMs: Date.now(), continues, attempts: 0 }
-  session.untold = await session.commit(
+  await session.commit(
     [
       ...turnBegun(entry, served?.model.contextWindow ?? null),
       ...(unloggedSettings.get(entries) && session.liveThread ? settingsLogged(settings) : []),
@@ -42,16 +42,17 @@ export async function recordStart(core: Core, { threadId, plan, opening, continu
   )
 }
 
-export function showActive({ watch, hub, sessions }: Core, threadId: ThreadId): void {
+export function showActive({ watch, sessions }: Core, threadId: ThreadId): void {
   watch.tell(threadId)?.turnStarted()
-  hub.publish(sessions.get(threadId)?.untold.splice(0) ?? [])
+  sessions.get(threadId)?.tellUntold()
 }
 
 export async function storeInput(
   core: Core,
   { threadId, turnId, message }: { threadId: ThreadId; turnId: TurnId; message: Message },
 ): Promise<Message> {
-  await sessionOf(core, threadId).commit([steeringInput(message.id).set(message)], { key: keyUse(message, turnId) })
+  const session = await sessionOf(core, threadId).refresh()
+  await session.commit([steeringInput(message.id).set(message)], { key: keyUse(message, turnId) })
   return message
 }
 
@@ -59,21 +60,18 @@ export async function recordEnd(
   core: Core,
   { threadId, end }: { threadId: ThreadId; end: TurnEnd },
 ): Promise<string | null> {
-  const session = sessionOf(core, threadId)
-  const { entries, agentPath } = session
-  await session.flushed()
+  const session = await sessionOf(core, threadId).refresh()
+  const { entries, agentPath, lostWork } = session
+  if (lostWork && end.status === "completed") throw lostWork.error
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath }, end)
   const cancelWaiters = { status: "cancelled", cause: "turnEnded", atMs: Date.now() } as const
-  const events = await session.commit(writes, { openTurn: null, cancelWaiters })
-  session.untold = events.splice(-1)
-  core.hub.publish(events)
+  await session.commit(writes, { openTurn: null, cancelWaiters })
   return lastMessage
 }
 
 /** Being stopped in good order does not count against a turn's recoveries. */
 export async function recordSuspension(core: Core, { threadId }: { threadId: ThreadId }): Promise<void> {
-  const session = sessionOf(core, threadId)
-  await session.flushed()
+  const session = await sessionOf(core, threadId).refresh()
   await session.commit([openTurn.set({ ...openTurn.get(session.entries)!, attempts: 0 })])
 }
 
@@ -85,6 +83,6 @@ export function showRest(core: Core, threadId: ThreadId, end: TurnEnd | null): v
   if (end?.status === "failed" && !wasFailed) {
     hub.show(threadId, { type: "error", turnId: end.turnId, error: end.error, willRetry: false })
   }
-  hub.publish(session.untold.splice(0))
+  session.tellUntold()
   if (end) wakeParent(core, session)
 }

@@ -1,13 +1,20 @@
 // Raising and resolving waiters. The store decides which resolution is the first; then the waiter's thread is told.
 import { toPromise } from "xstate"
 import { WaiterNotFound } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
 import type { Answer, Resolution, Waiter, WaiterRequest } from "../protocol/waiter.ts"
 import type { Resolved } from "../store/contract.ts"
 import type { Asking, RunningTurn } from "../tasks/running-turn.ts"
 import { newWaiter, waiterOpened } from "../tasks/writes.ts"
 import type { Core } from "./core.ts"
 import type { Session } from "./session.ts"
+import { ANSWERS, AnyObject } from "./shapes.ts"
 import { run } from "./stores.ts"
+
+const Request = AnyObject.refine(
+  ({ kind }) => typeof kind === "string" && kind !== "agents" && Object.hasOwn(ANSWERS, kind),
+  "expected the kind of a waiter, such as userInput",
+)
 
 export async function resolve(
   { stores, hub, supervisor }: Core,
@@ -53,7 +60,7 @@ export async function ask(
 ): Promise<Answer | null> {
   const { threadId, turnId, signal } = turn
   if (signal.aborted) return null
-  const waiter = newWaiter(request, {
+  const waiter = newWaiter(parse(Request, request, "request") as WaiterRequest, {
     threadId,
     turnId,
     callId: asking.callId,

@@ -15,15 +15,12 @@ export class LiveThread {
     return this.#materialized
   }
 
-  /** What the history mode keeps of these items. The first records of a log come after its header. */
-  recordsOf(items: readonly RolloutItem[]): RolloutRecord[] {
+  /** The records to store: what the history mode keeps of these items. The first records of a log come after its header. */
+  append(items: readonly RolloutItem[]): RolloutRecord[] {
     const kept = items.flatMap((item) => recordsFor(item, this.#header.history_mode ?? "legacy"))
     if (kept.length > 0 && !this.#materialized) kept.unshift({ type: "session_meta", payload: this.#header })
+    this.#materialized ||= kept.length > 0
     const timestamp = new Date().toISOString()
     return kept.map((item) => ({ timestamp, ...item }))
-  }
-
-  committed(records: readonly RolloutRecord[]): void {
-    if (records.length > 0) this.#materialized = true
   }
 }

@@ -1,5 +1,5 @@
 // Replaces the model's context with a summary of it. The history that people read stays whole.
-import { message, promptItems, stamp, textOf } from "../history/prompt.ts"
+import { message, promptItems, stamp, textOf, turnOf } from "../history/prompt.ts"
 import { worldStateItem } from "../history/settings-records.ts"
 import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
@@ -21,6 +21,7 @@ const PREFACE = "The earlier part of this conversation was replaced by this summ
 const FULL_AT = 0.9
 /** The user's latest messages are kept word for word, up to this many tokens or a tenth of the window. */
 const MAX_KEPT_TOKENS = 20_000
+const CLIPPED_TEXT = 2_000
 const TOKENS_PER_MEDIUM = 1_000
 
 const compacted = memory("compacted")
@@ -54,8 +55,7 @@ export async function compact(turn: RunningTurn): Promise<void> {
   await turn.commit(itemStarted(turn, item, startedAtMs))
 
   const prompt = turn.prompt()
-  // What the model has yet to answer stays as it is, after the summary.
-  const cut = turn.task.kind === "compact" ? prompt.length : prompt.findLastIndex((entry) => !isInput(entry)) + 1
+  const cut = unansweredFrom(turn, prompt)
   const past = prompt.slice(0, cut)
   const { text, usage } = await summarize(turn, past)
   const summary = `${PREFACE}\n\n${text}`
@@ -77,7 +77,11 @@ export async function compact(turn: RunningTurn): Promise<void> {
   )
 }
 
-/** A conversation that does not fit is tried again without its older half. */
+/** This turn's input that the model has yet to answer stays as it is, after the summary. */
+export const unansweredFrom = ({ turnId }: RunningTurn, prompt: ResponseItem[]): number =>
+  prompt.findLastIndex((item) => !isInput(item) || (turnOf(item) ?? turnId) !== turnId) + 1
+
+/** A conversation that does not fit is tried again with its long texts cut short, and then without its older half. */
 async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ text: string; usage: TokenUsage }> {
   try {
     return await sample(turn, () => {
@@ -94,10 +98,18 @@ async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ tex
       }
     })
   } catch (error) {
-    if (!isContextFull(error) || past.length <= 1) throw error
+    if (!isContextFull(error)) throw error
+    const clipped = withShortTexts(past)
+    if (estimateTokens(clipped) < estimateTokens(past)) return summarize(turn, clipped)
+    if (past.length <= 1) throw error
     return summarize(turn, promptItems(past.slice(past.length >> 1)))
   }
 }
+
+const withShortTexts = (items: ResponseItem[]): ResponseItem[] =>
+  JSON.parse(JSON.stringify(items), (field, value: unknown) =>
+    (field === "text" || field === "output") && typeof value === "string" ? value.slice(0, CLIPPED_TEXT) : value,
+  ) as ResponseItem[]
 
 const isInput = (item: ResponseItem): boolean =>
   item.type === "agent_message" || (item.type === "message" && item.role !== "assistant")
@@ -107,9 +119,10 @@ function latestUserMessages(past: ResponseItem[], budget: number): ResponseItem[
   for (const item of past.toReversed()) {
     if (item.type !== "message" || item.role !== "user" || textOf(item).startsWith(PREFACE)) continue
     const content = item.content.filter((part) => "text" in part)
-    budget -= estimateTokens([{ ...item, content }])
-    if (budget < 0) break
-    if (content.length > 0) kept.unshift({ ...item, content })
+    const tokens = estimateTokens([{ ...item, content }])
+    if (content.length === 0 || tokens > budget) continue
+    budget -= tokens
+    kept.unshift({ ...item, content })
   }
   return kept
 }

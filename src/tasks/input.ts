@@ -26,8 +26,10 @@ function contentOf(part: UserInput, files: Message["files"] = {}): ContentItem {
   }
 }
 
-export function messageLogged(turn: TurnRef & { agentPath: string }, { op, key, files }: Message): Write[] {
-  const author = op.type === "userInput" ? op.from : undefined
+export function messageLogged(
+  turn: TurnRef & { agentPath: string },
+  { op, key, files, from: author }: Message,
+): Write[] {
   const clientId = key && !author ? { client_id: key.key } : {}
   const shown = itemShown(turn, { type: "UserMessage", id: newId(), ...clientId, content: op.input.map(toCoreInput) })
   if (!author)

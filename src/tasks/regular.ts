@@ -1,7 +1,7 @@
 // The agent loop. It keeps nothing in memory between steps: what comes next follows from the journal.
 import { StepLimitReached } from "../protocol/errors.ts"
 import { runCalls } from "./calls.ts"
-import { compact, isContextFull, isNearLimit } from "./compact.ts"
+import { compact, isContextFull, isNearLimit, unansweredFrom } from "./compact.ts"
 import { messageLogged } from "./input.ts"
 import { steeringInput, tally, tallyOf } from "./journal.ts"
 import { respond, type Manner } from "./respond.ts"
@@ -18,7 +18,7 @@ export const regularTask: SessionTask = {
 export async function converse(turn: RunningTurn, manner: Manner): Promise<TaskReturn> {
   for (;;) {
     if ((await runCalls(turn)) === "parked") return "parked"
-    await takeInput(turn)
+    takeInput(turn)
     const { answered, steps } = tallyOf(turn.entries)
     if (answered) return "done"
     if (steps >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
@@ -27,10 +27,10 @@ export async function converse(turn: RunningTurn, manner: Manner): Promise<TaskR
   }
 }
 
-async function takeInput(turn: RunningTurn): Promise<void> {
+function takeInput(turn: RunningTurn): void {
   const messages = turn.pendingInput()
   if (messages.length === 0) return
-  await turn.commit(
+  turn.write(
     ...messages.flatMap((message) => [...messageLogged(turn, message), steeringInput(message.id).set(null)]),
     tally.set({ ...tallyOf(turn.entries), answered: false }),
   )
@@ -41,13 +41,10 @@ async function respondWithinLimit(turn: RunningTurn, manner: Manner): Promise<vo
     try {
       return await respond(turn, manner)
     } catch (error) {
-      if (!isContextFull(error) || !hasAnswer(turn)) throw error
+      // With nothing before the new input, there is nothing that a summary could shorten.
+      if (!isContextFull(error) || unansweredFrom(turn, turn.prompt()) === 0) throw error
     }
   }
   await compact(turn)
   await respond(turn, manner)
 }
-
-/** Before the model has said anything there is nothing that a summary could shorten. */
-const hasAnswer = (turn: RunningTurn): boolean =>
-  turn.prompt().some((item) => item.type !== "agent_message" && (item.type !== "message" || item.role === "assistant"))

@@ -1,6 +1,7 @@
 // One step: asks the model, stores its response, and journals the calls in it.
 import { message } from "../history/prompt.ts"
 import type { ModelRequest } from "../models/model.ts"
+import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
@@ -53,18 +54,24 @@ export async function respond(turn: RunningTurn, manner: Manner): Promise<void> 
         if (event.type === "itemAdded") return view.added(event.item)
         if (event.type === "delta") return view.grew(event)
         if (event.type !== "itemDone") return
-        held.push(event.item)
+        held.push(withCallId(event.item))
         const writes = view.done(event.item)
         if (event.item.type !== "reasoning" && !held.some(toolCallOf)) {
           writes.unshift(told(turn, ...held))
           held = []
         }
-        return writes.length > 0 ? turn.commit(...writes) : undefined
+        if (writes.length > 0) turn.write(...writes)
       },
-      finish: (usage) => turn.commit(...responseEnded(turn, router, held, usage)),
+      finish: (usage) => turn.write(...responseEnded(turn, router, held, usage)),
     }
   })
 }
+
+/** Some providers leave it empty. */
+const withCallId = (item: ResponseItem): ResponseItem =>
+  (item.type === "function_call" || item.type === "custom_tool_call") && !item.call_id
+    ? { ...item, call_id: `call_${newId()}` }
+    : item
 
 function responseEnded(turn: RunningTurn, router: ToolRouter, held: ResponseItem[], usage: TokenUsage | null): Write[] {
   const before = tallyOf(turn.entries)

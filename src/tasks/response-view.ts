@@ -32,15 +32,15 @@ export class ResponseView {
     this.#splitter = turn.context().mode === "plan" ? new PlanSplitter() : undefined
   }
 
-  async added(item: ResponseItem): Promise<void> {
+  added(item: ResponseItem): void {
     const streaming = this.#begin(item)
     const shown = this.#shown(item, streaming.id)
     if (!shown) return
     this.#streaming.push(streaming)
-    await this.#turn.commit(itemStarted(this.#turn, shown, streaming.startedAtMs))
+    this.#turn.write(itemStarted(this.#turn, shown, streaming.startedAtMs))
   }
 
-  grew({ itemId, kind, index, delta }: Extract<ModelEvent, { type: "delta" }>): void | Promise<void> {
+  grew({ itemId, kind, index, delta }: Extract<ModelEvent, { type: "delta" }>): void {
     const streaming = this.#streaming.findLast(({ modelId }) => itemId === undefined || modelId === itemId)
     if (!streaming) return
     if (kind === "text" && this.#splitter) return this.#showSplit(streaming.id, this.#splitter, delta)
@@ -79,11 +79,11 @@ export class ResponseView {
     return { type: "Plan", id: `${this.#turn.turnId}-plan`, text }
   }
 
-  async #showSplit(messageId: string, splitter: PlanSplitter, text: string): Promise<void> {
+  #showSplit(messageId: string, splitter: PlanSplitter, text: string): void {
     for (const { kind, delta } of splitter.push(text)) {
       if (kind === "plan" && this.#planStartedAtMs === undefined) {
         this.#planStartedAtMs = Date.now()
-        await this.#turn.commit(itemStarted(this.#turn, this.#plan(""), this.#planStartedAtMs))
+        this.#turn.write(itemStarted(this.#turn, this.#plan(""), this.#planStartedAtMs))
       }
       this.#show(kind === "plan" ? this.#plan("").id : messageId, kind, 0, delta)
     }

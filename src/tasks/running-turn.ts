@@ -70,7 +70,6 @@ export interface RunningTurn extends TurnRef {
 export type TaskReturn = "done" | "parked"
 
 export interface SessionTask extends TaskTraits {
-  needsModel: boolean
   /** Throws `InvalidInput` before a turn is opened for input that the task cannot use. */
   check?(input: Json): void
   run(turn: RunningTurn): Promise<TaskReturn>

@@ -10,9 +10,8 @@ const MAX_RETRY_DELAY_MS = 60_000
 
 export interface Attempt<Result> {
   request: Pick<ModelRequest, "input"> & Partial<Pick<ModelRequest, "tools" | "outputSchema">>
-  /** The stream pauses while a promise that this returns is pending. */
-  take(event: Exclude<ModelEvent, { type: "completed" }>): void | Promise<void>
-  finish(usage: TokenUsage | null): Result | Promise<Result>
+  take(event: Exclude<ModelEvent, { type: "completed" }>): void
+  finish(usage: TokenUsage | null): Result
 }
 
 /** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
@@ -22,10 +21,10 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
   const { maxRetries = 4 } = model
   const base = { model: name, instructions, effort, summary, tools: [], outputSchema: null, cacheKey: turn.threadId }
 
-  const once = (attempt: Attempt<Result>, signal: AbortSignal): Promise<() => Result | Promise<Result>> =>
-    stream(model, { ...base, ...attempt.request }, attempt, signal).then((usage) => () => attempt.finish(usage))
+  const once = (attempt: Attempt<Result>, signal: AbortSignal): Promise<() => Result> =>
+    stream(turn, model, { ...base, ...attempt.request }, attempt, signal).then((usage) => () => attempt.finish(usage))
 
-  const tryFrom = (retry: number): Effect.Effect<() => Result | Promise<Result>, unknown> =>
+  const tryFrom = (retry: number): Effect.Effect<() => Result, unknown> =>
     Effect.tryPromise({ try: (signal) => once(begin(), signal), catch: (error) => error }).pipe(
       Effect.catch((error) => {
         if (!(error instanceof ModelFailed && error.retryable) || retry > maxRetries) return Effect.fail(error)
@@ -56,6 +55,7 @@ function showRetry(turn: RunningTurn, failure: ModelFailed, count: string): void
 
 /** It does not rely on the model to heed its signal. */
 function stream(
+  turn: RunningTurn,
   model: Model,
   request: ModelRequest,
   attempt: Attempt<unknown>,
@@ -70,9 +70,9 @@ function stream(
     for await (const event of model.stream(request, connection.signal)) {
       connection.signal.throwIfAborted()
       if (event.type === "completed") return event.usage
-      const taking = attempt.take(event)
-      awaitsModel = false
-      if (taking) await taking
+      attempt.take(event)
+      awaitsModel = !turn.isAhead()
+      if (!awaitsModel) await turn.stored()
       awaitsModel = true
       watchdog.refresh()
     }

@@ -1,8 +1,10 @@
 // A host's own way to run a turn.
-import { toTurnItem } from "../history/turn-items.ts"
+import * as z from "zod"
 import { message } from "../history/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
+import { parse } from "../protocol/parse.ts"
+import { hostCall, storable } from "../tools/host-calls.ts"
 import type { ToolContext } from "../tools/tool.ts"
 import { lastMessage, tally, tallyOf } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
@@ -39,24 +41,37 @@ export const hostTask = (task: Task): SessionTask => ({
   },
 })
 
-const contextOf = (turn: RunningTurn): TaskContext => ({
-  threadId: turn.threadId,
-  turnId: turn.turnId,
-  settings: turn.context(),
-  metadata: turn.metadata,
-  signal: turn.signal,
-  conversation: () => turn.conversation(),
-  emit: async (item) => turn.commit(...itemShown(turn, toTurnItem(item))),
-  ask: ((request, timeoutMs) => turn.ask(request, { callId: null, timeoutMs })) as TaskContext["ask"],
-  say(text) {
-    const item = agentMessage(newId(), text)
-    return turn.commit(told(turn, message("assistant", text)), ...itemShown(turn, item), lastMessage.set(item))
-  },
-  async prompt(text) {
-    const unanswered = tally.set({ ...tallyOf(turn.entries), answered: false })
-    await turn.commit(told(turn, message("user", text)), unanswered, lastMessage.set(null))
-    await converse(turn, {})
-    const answer = lastMessage.get(turn.entries)
-    return answer?.type === "AgentMessage" ? answer.content.map((part) => part.text).join("") : null
-  },
-})
+function contextOf(turn: RunningTurn): TaskContext {
+  // The model has one conversation, so prompts take turns.
+  let lastPrompt: Promise<unknown> = Promise.resolve()
+  return {
+    threadId: turn.threadId,
+    turnId: turn.turnId,
+    settings: turn.context(),
+    metadata: turn.metadata,
+    signal: turn.signal,
+    conversation: () => turn.conversation(),
+    emit: (item) => hostCall(() => turn.commit(...itemShown(turn, storable(item)))),
+    ask: ((request, timeoutMs) => hostCall(() => turn.ask(request, { callId: null, timeoutMs }))) as TaskContext["ask"],
+    say: (text) => hostCall(() => say(turn, parse(z.string(), text, "text"))),
+    prompt(text) {
+      const answer = hostCall(() => lastPrompt.then(() => prompt(turn, parse(z.string(), text, "text"))))
+      lastPrompt = answer.catch(() => {})
+      return answer
+    },
+  }
+}
+
+function say(turn: RunningTurn, text: string): Promise<void> {
+  const item = agentMessage(newId(), text)
+  return turn.commit(told(turn, message("assistant", text)), ...itemShown(turn, item), lastMessage.set(item))
+}
+
+async function prompt(turn: RunningTurn, text: string): Promise<string | null> {
+  const unanswered = tally.set({ ...tallyOf(turn.entries), answered: false })
+  turn.write(told(turn, message("user", text)), unanswered, lastMessage.set(null))
+  await converse(turn, {})
+  await turn.stored()
+  const answer = lastMessage.get(turn.entries)
+  return answer?.type === "AgentMessage" ? answer.content.map((part) => part.text).join("") : null
+}

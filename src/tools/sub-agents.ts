@@ -39,7 +39,9 @@ const spawn = (agents: AgentControl, maxAgents: number): ToolHandler =>
   handler("spawn_agent", "Starts another agent on a task, beside you, and returns its id.", Spawn, (input, call) => {
     const id = agents.idFor(call)
     if (agents.children().filter((child) => child !== id).length >= maxAgents) {
-      throw new Error(`at most ${maxAgents} agents may be open at once; close one first`)
+      throw new Error(
+        `at most ${maxAgents} agents may be open at once; close one of these first: ${agents.children().join(", ")}`,
+      )
     }
     const item = collabItem(call, "spawn_agent", [], input.message)
     return {

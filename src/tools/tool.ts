@@ -1,16 +1,17 @@
 // A host's own tool.
 import { createHash } from "node:crypto"
-import { toTurnItem } from "../history/turn-items.ts"
+import * as z from "zod"
 import type { ToolSpec } from "../models/model.ts"
-import { InvalidInput } from "../protocol/errors.ts"
 import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
+import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Metadata } from "../protocol/thread.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
 import type { Action, Tool, ToolInvocation } from "./handler.ts"
+import { hostCall, storable } from "./host-calls.ts"
 import { shapeOf, type Schema } from "./schema.ts"
 
 export interface ToolContext {
@@ -21,7 +22,7 @@ export interface ToolContext {
   readonly metadata: Metadata
   /** The same whenever this call is tried, in any process, and different for every other call. */
   readonly idempotencyKey: string
-  /** Aborts when the turn is interrupted. */
+  /** Aborts when the turn is interrupted or fails. */
   readonly signal: AbortSignal
   /** What `request_permissions` has won for this turn or for the whole thread. */
   readonly permissions: readonly JsonObject[]
@@ -51,12 +52,24 @@ export interface ToolOptions<Input> {
   run: (input: Input, context: ToolContext) => unknown
 }
 
+/** Strict, since a misspelt `needsApproval` would let calls run unasked. */
+const Options = z.strictObject({
+  description: z.string(),
+  input: z.unknown().optional(),
+  jsonSchema: z.looseObject({}).optional(),
+  needsApproval: z.union([z.boolean(), z.function()]).optional(),
+  approvalTimeoutMs: z.int().nonnegative().optional(),
+  repeatable: z.boolean().optional(),
+  deferred: z.boolean().optional(),
+  run: z.function(),
+})
+
 const NO_ARGUMENTS = { type: "object", properties: {} }
 
 export function tool(options: ToolOptions<string> & { input: "text" }): Tool
 export function tool<Input = JsonObject>(options: ToolOptions<Input>): Tool
 export function tool<Input>(options: ToolOptions<Input>): Tool {
-  check(options)
+  parse(Options, options, "")
   const { description, input: schema = NO_ARGUMENTS, needsApproval = false } = options
   const shape = shapeOf<Input>(schema === "text" ? { type: "string" } : schema, "input", options.jsonSchema)
   const specOf = (name: string): ToolSpec =>
@@ -88,14 +101,6 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
   })
 }
 
-function check<Input>({ description, run, approvalTimeoutMs }: ToolOptions<Input>): void {
-  if (typeof description !== "string") throw new InvalidInput({ field: "description", problem: "expected a string" })
-  if (typeof run !== "function") throw new InvalidInput({ field: "run", problem: "expected a function" })
-  if (approvalTimeoutMs !== undefined && !(Number.isSafeInteger(approvalTimeoutMs) && approvalTimeoutMs >= 0)) {
-    throw new InvalidInput({ field: "approvalTimeoutMs", problem: "expected a whole number from 0" })
-  }
-}
-
 const contextOf = (invocation: ToolInvocation): ToolContext => ({
   threadId: invocation.threadId,
   turnId: invocation.turnId,
@@ -106,6 +111,6 @@ const contextOf = (invocation: ToolInvocation): ToolContext => ({
   signal: invocation.signal,
   permissions: invocation.permissions,
   conversation: () => invocation.conversation(),
-  emit: async (item) => invocation.emitItem(toTurnItem(item)),
-  ask: (request, timeoutMs) => invocation.ask(request, timeoutMs),
+  emit: (item) => hostCall(() => invocation.emitItem(storable(item))),
+  ask: (request, timeoutMs) => hostCall(() => invocation.ask(request, timeoutMs)),
 })

@@ -112,10 +112,8 @@ export async function checkStore(store: Store, books: Books) {
           }),
         )
       } else if (receipt.type === "message" && !receipt.key.startsWith("drop")) {
-        expect(
-          lines(turn?.items ?? []).filter((line) => line === `user: ${receipt.key}`),
-          receipt.key,
-        ).toHaveLength(1)
+        const sent = `user: ${receipt.key}`
+        expect(lines(turn?.items ?? []).filter((line) => line === sent)).toEqual([sent])
       }
     }
   }

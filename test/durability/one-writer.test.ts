@@ -1,4 +1,6 @@
 import { describe, expect, it } from "vitest"
+import { subAgentTools } from "../../src/index.ts"
+import { delegate, taskOf } from "../support/agents.ts"
 import {
   collect,
   DURABLE_STORES,
@@ -52,13 +54,47 @@ describe.each(Object.entries(DURABLE_STORES))("two runtimes on one %s store", (_
     ])
   })
 
-  it("an idle owner that was taken over does not say that there is no turn", async () => {
-    const a = await openThread([], { store: store() })
-    const b = await open([[forever]], { store: a.store })
-    await (await b.runtime.resume(a.thread.id)).send("Go")
+  it.each(["interrupt", "close", "state"] as const)(
+    "%s on an idle owner that was taken over does not pretend that there is no turn",
+    async (method) => {
+      const a = await openThread([], { store: store() })
+      const b = await open([[forever]], { store: a.store })
+      await (await b.runtime.resume(a.thread.id)).send("Go")
 
-    expect((await a.runtime.read(a.thread.id)).status.type).toBe("active")
-    expect(await failureOf(a.thread.interrupt())).toMatchObject({ _tag: "ThreadLeased" })
+      expect((await a.runtime.read(a.thread.id)).status.type).toBe("active")
+      expect(await failureOf(a.thread[method]())).toMatchObject({ _tag: "ThreadLeased" })
+    },
+  )
+
+  it("a tree of threads is not closed while one of them runs elsewhere", async () => {
+    const tools = { agents: subAgentTools() }
+    const a = await openThread((request) => (taskOf(request) ? "Done" : delegate(request, "x")), {
+      tools,
+      store: store(),
+    })
+    await (await a.thread.send("Go")).result()
+    const b = await open([[forever]], { store: a.store })
+    const [child] = (await b.runtime.list({ parentThreadId: a.thread.id })).data
+    await (await b.runtime.resume(child!.id)).send("More")
+
+    expect(await failureOf(a.runtime.delete(a.thread.id))).toMatchObject({ _tag: "ThreadLeased", threadId: child!.id })
+  })
+
+  it("a lease that the store could not take back is offered again", async () => {
+    const tools = { pay: spyTool({ needsApproval: true }) }
+    const {
+      thread,
+      faults,
+      errors,
+      store: shared,
+    } = await openThread([{ tool: "pay" }, "Done"], { tools, idleMs: 50, store: store() })
+    const turn = await thread.send("Go")
+    faults.fail(({ name }) => name === "release")
+    const waiter = await waiterOf(turn)
+    await expect.poll(() => errors).toHaveLength(1)
+    await (await open([], { model: undefined, store: shared })).runtime.answer(waiter.id, { decision: "accept" })
+
+    expect([(await turn.result()).text, errors.splice(0)]).toMatchObject(["Done", [{ _tag: "StoreFailed" }]])
   })
 
   it.each([
@@ -116,7 +152,7 @@ describe.each(Object.entries(DURABLE_STORES))("event cursors in the %s store", (
       store: store(),
     })
     const turn = await thread.send("Go")
-    await held.reached
+    await until(turn.events(), "item.delta", ({ delta }) => delta.endsWith("far"))
     const events = collect(turn.events())
     held.release()
 

@@ -59,11 +59,29 @@ describe.each(Object.entries(DURABLE_STORES))("in the %s store", (_, store) => {
       await first.crash()
       const desk = await open([], { model: undefined, store: first.store })
       const stranger = await open([], { store: first.store })
+      await stranger.runtime.resume(turn.threadId)
       await desk.runtime.answer(waiter.id, ACCEPT)
       const result = desk.runtime.turn(turn.threadId, turn.id).result()
       await open(["Done"], { tools, store: first.store })
 
       expect([(await result).text, tools.pay.runs.length, stranger.model.requests]).toEqual(["Done", 1, []])
+    })
+
+    it("that was cancelled while nobody held the thread stops its siblings too", async () => {
+      const tools = { pay: spyTool({ needsApproval: true }) }
+      const first = await openThread([[{ tool: "pay" }, { tool: "pay" }]], { tools, store: store() })
+      const turn = await first.thread.send("Go")
+      const [accepted, cancelled] = [await waiterOf(turn), await waiterOf(turn, 1)]
+      await first.crash()
+      const desk = await open([], { model: undefined, store: first.store })
+      await desk.runtime.answer(cancelled.id, { decision: "cancel" })
+      await desk.runtime.answer(accepted.id, ACCEPT)
+      const { runtime } = await open([], { tools, store: first.store })
+
+      expect([(await runtime.turn(turn.threadId, turn.id).result()).status, tools.pay.runs]).toEqual([
+        "interrupted",
+        [],
+      ])
     })
 
     it("lets its thread be unloaded, and a message that comes meanwhile is not lost", async () => {

@@ -49,7 +49,7 @@ function respond({ input }: ModelRequest, { effects, complaints }: Books) {
 
   if (verb === "work" && outputs.length === 0) return ["Looking", { tool: "look" }, { tool: "pay", input: { job } }]
   if (verb === "work" && outputs.length === 2)
-    return { tool: "exec_command", input: { cmd: `echo command ${job} >> '${effects.path}'` } }
+    return { tool: "exec_command", input: { cmd: `echo command ${job} >> '${effects.path}'`, login: false } }
   if (verb === "leaf" && outputs.length === 0) return { tool: "note", input: { job } }
   if (verb === "delegate" || verb === "relay") {
     if (outputs.length === 0)

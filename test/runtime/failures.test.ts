@@ -1,11 +1,14 @@
 import { describe, expect, it } from "vitest"
-import { memoryStore, openRuntime, tool, type Runtime, type ThreadHandle } from "../../src/index.ts"
+import { memoryStore, openRuntime, tool, type Runtime, type ThreadHandle, type ToolContext } from "../../src/index.ts"
 import { commitOf, WRITES } from "../support/faults.ts"
 import {
   collect,
   ended,
   failureOf,
   forever,
+  gate,
+  pause,
+  waiterOf,
   lines,
   open,
   openThread,
@@ -19,6 +22,8 @@ const deep = JSON.parse(`${'{"a":'.repeat(100)}1${"}".repeat(100)}`)
 type Attempt = (runtime: Runtime, thread: ThreadHandle) => Promise<unknown>
 const BAD: [string, Attempt, object][] = [
   ["a thread id", (runtime) => runtime.read("../etc"), { _tag: "InvalidThreadId", value: "../etc" }],
+  ["a thread id that is null", async (runtime) => runtime.events(null as never), { _tag: "InvalidThreadId" }],
+  ["a handle in place of an id", async (runtime, thread) => runtime.events(thread as never), { _tag: "InvalidInput" }],
   ["a page cursor", (runtime, { id }) => runtime.turns(id, { cursor: "junk" }), { _tag: "InvalidCursor" }],
   [
     "an event cursor",
@@ -83,6 +88,7 @@ describe("bad input gets a typed error that names the cause, and changes nothing
   })
 
   it("a tool's definition", () => {
+    expect(() => tool({ description: "x", requireApproval: true, run() {} } as never)).toThrow("requireApproval")
     expect(() => tool({ description: "x" } as never)).toThrow("invalid run")
     expect(() => tool({ description: "x", input: "json" as never, run() {} })).toThrow("invalid input")
   })
@@ -135,6 +141,39 @@ describe("a failed commit", () => {
     expect(lines(model.requests[2]!.input)).toEqual(["user: 1", "assistant: One", "user: 2", "user: 3"])
   })
 
+  it("of the last response is not hidden by an end that says completed", async () => {
+    const held = pause()
+    const responded = gate()
+    const { runtime, thread, faults } = await openThread([[held.here, "Lost", () => responded.open()]])
+    const turn = await thread.send("1")
+    await held.reached
+    const storing = faults.hold(({ name }) => name === "commit")
+    const steering = thread.steer("2")
+    await storing.reached
+    faults.fail(commitOf("item.completed"))
+    held.release()
+    await responded.opened.then(() => runtime.read(thread.id))
+    storing.release()
+    await steering
+
+    expect(await turn.result()).toMatchObject({ status: "failed", error: { _tag: "StoreFailed" } })
+    await thread.close()
+    expect(lines((await turnsOf(runtime, thread.id))[0]!.items)).toEqual(["user: 1", "user: 2"])
+  })
+
+  it("of a turn's end is not acknowledged by an interrupt, and is tried again before closing", async () => {
+    const tools = { pay: spyTool({ needsApproval: true }) }
+    const { runtime, thread, faults, store } = await openThread([{ tool: "pay" }], { tools })
+    await waiterOf(await thread.send("Go"))
+    const makeRoom = faults.fail(commitOf("turn.completed"), Infinity)
+
+    expect(await failureOf(thread.interrupt())).toMatchObject({ _tag: "StoreFailed" })
+    expect(await failureOf(thread.close())).toMatchObject({ _tag: "StoreFailed" })
+    makeRoom()
+    await runtime.close()
+    expect((await (await open([], { store })).runtime.waiters()).data).toEqual([])
+  })
+
   it("on a disk that stays full fails the turn visibly, and its end is stored when there is room", async () => {
     const { runtime, thread, faults } = await openThread(["Lost", "Two"])
     const events = runtime.events(thread.id)
@@ -164,6 +203,28 @@ describe("a failure harms nothing else", () => {
 
     expect((await (await thread.send("Go")).result()).text).toBe("Ok")
     expect((await listening).message).toBe("a bug in the host")
+  })
+
+  it("not a listener's that rejects, nor an item that a tool emits too late without waiting", async () => {
+    const reject = () => Promise.reject(new Error("a bug in the host"))
+    const stubborn = pause()
+    const emitted = gate()
+    const run = async (_: unknown, { emit }: ToolContext) => {
+      await stubborn.here()
+      void emit({ type: "plan", id: "late", text: "" })
+      emitted.open()
+    }
+    const { runtime, thread } = await openThread([{ tool: "work" }], {
+      inspect: reject as never,
+      onError: reject as never,
+      tools: { work: spyTool({ run }) },
+    })
+    await thread.send("Go")
+    await stubborn.reached.then(() => thread.interrupt())
+    stubborn.release()
+    await emitted.opened
+
+    expect(lines((await turnsOf(runtime, thread.id))[0]!.items)).toEqual(["user: Go", "work: failed"])
   })
 
   it("not a tool's that throws what is no error, or returns what is no JSON", async () => {

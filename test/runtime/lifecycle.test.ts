@@ -87,14 +87,15 @@ describe("input during a turn", () => {
 
   it("that is being stored as the task returns keeps the turn going", async () => {
     const held = pause()
-    const { thread, faults } = await openThread([[held.here, "First"], "Second"])
+    const responded = gate()
+    const { runtime, thread, faults } = await openThread([[held.here, "First", () => responded.open()], "Second"])
     const turn = await thread.send("1")
     await held.reached
     const storing = faults.hold(({ name }) => name === "commit")
     const steering = thread.steer("2")
     await storing.reached
     held.release()
-    await until(turn.events(), "item.completed", ({ item }) => item.type === "agentMessage")
+    await responded.opened.then(() => runtime.read(thread.id))
     storing.release()
 
     await steering
@@ -214,6 +215,16 @@ describe("an interrupt", () => {
     ])
   })
 
+  it("is all that aborts a tool's signal", async () => {
+    let signal: AbortSignal | undefined
+    const work = spyTool({ run: (_: unknown, context: { signal: AbortSignal }) => (signal = context.signal).aborted })
+    const { runtime, thread } = await openThread([{ tool: "work" }, "Ok"], { tools: { work } })
+    await (await thread.send("Go")).result()
+    await runtime.close()
+
+    expect(signal!.aborted).toBe(false)
+  })
+
   it("abandons a tool that ignores its signal, and drops its late result", async () => {
     const stubborn = pause<string>()
     const { runtime, thread, model } = await openThread([{ tool: "work" }, "Ok"], {
@@ -242,6 +253,17 @@ describe("closing", () => {
       ["interrupted", ["user: 1"]],
       ["interrupted", ["user: 2"]],
     ])
+  })
+
+  it("a thread does not run the tasks that were queued", async () => {
+    const ran: string[] = []
+    const tasks = { job: { run: () => ran.push("run"), abort: () => ran.push("abort") } }
+    const { thread } = await openThread([[forever]], { tasks })
+    await thread.send("1")
+    const queued = await thread.run("job")
+    await thread.close()
+
+    expect([(await queued.result()).status, ran]).toEqual(["interrupted", []])
   })
 
   it("the runtime lets a turn finish within the drain time, and refuses new work", async () => {

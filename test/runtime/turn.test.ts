@@ -92,10 +92,12 @@ describe("a turn", () => {
   })
 
   it("gives typed output, and says so when the answer does not fit", async () => {
-    const { thread, model } = await openThread(['{"n":4}', '{"n":"four"}'])
+    const { runtime, thread, model } = await openThread(['{"n":4}', '{"n":"four"}'])
     const output = z.object({ n: z.number() })
 
-    expect((await (await thread.send("2+2", { output })).result()).output).toEqual({ n: 4 })
+    const turn = await thread.send("2+2", { output })
+    expect((await turn.result()).output).toEqual({ n: 4 })
+    expect((await runtime.turn(thread.id, turn.id, { output }).result()).output).toEqual({ n: 4 })
     expect(model.requests[0]!.outputSchema).toMatchObject({ required: ["n"] })
     expect(await failureOf((await thread.send("again", { output })).result())).toMatchObject({ _tag: "InvalidOutput" })
   })
@@ -186,6 +188,13 @@ describe("tool calls", () => {
       output: "a after user: Go, call note",
     })
     expect(items[1]).toEqual({ type: "plan", id: "p", text: "not { json" })
+  })
+
+  it("get an id where the provider gave none", async () => {
+    const { thread, model } = await openThread([{ tool: "look", callId: "" }, "Done"], { tools: { look: spyTool() } })
+    await (await thread.send("Go")).result()
+
+    expect(lines(model.requests[1]!.input)).toEqual(["user: Go", "call look", "output: ok"])
   })
 
   it("are only of the tools that the thread chose", async () => {

@@ -80,6 +80,14 @@ describe("compaction by itself", () => {
     expect(lines(model.requests[4]!.input).slice(0, -1)).toEqual(["user: 2", "assistant: Two"])
   })
 
+  it("gets a thread going again after a message that is too long", async () => {
+    const { thread } = await openThread(({ input }) => (JSON.stringify(input).length > 10_000 ? tooLong() : "Ok"))
+    await (await thread.send("short")).result()
+
+    expect((await (await thread.send("x".repeat(100_000))).result()).status).toBe("failed")
+    expect((await (await thread.send("short again")).result()).status).toBe("completed")
+  })
+
   it("is not tried when the first message alone is too long", async () => {
     const { thread } = await openThread([tooLong()])
 

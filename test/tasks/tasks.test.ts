@@ -128,6 +128,42 @@ describe("a host's task", () => {
     ])
   })
 
+  it("has its prompts take turns", async () => {
+    const look = spyTool()
+    const both: Task = {
+      run: async (_, { prompt, say }) => say((await Promise.all([prompt("a"), prompt("b")])).join()),
+    }
+    const script = [{ tool: "look", input: { n: 1 } }, "A", { tool: "look", input: { n: 2 } }, "B"]
+    const { thread } = await openThread(script, { tasks: { both }, tools: { look } })
+
+    expect([(await (await thread.run("both")).result()).text, look.runs]).toEqual(["A,B", [{ n: 1 }, { n: 2 }]])
+  })
+
+  it.each<[string, Task["run"]]>([
+    ["text", (_, { prompt }) => prompt({ order: 7 } as never)],
+    ["text", (_, { say }) => say(null as never)],
+    ["item", (_, { emit }) => emit({ type: "plan", id: "p" } as never)],
+    ["item", (_, { emit }) => emit({ type: "novel", id: "p" } as never)],
+    ["request", (_, { ask }) => ask({ kind: "riddle" } as never)],
+  ])("cannot store a malformed %s", async (field, run) => {
+    const { thread } = await openThread([], { tasks: { bad: { run } } })
+
+    expect(await (await thread.run("bad")).result()).toMatchObject({
+      items: [],
+      error: { message: expect.stringContaining(`invalid ${field}`) },
+    })
+  })
+
+  it("runs from the queue, and hears another runtime's answer, without a model", async () => {
+    const tasks = { task: { run: (_, { ask }) => ask({ kind: "userInput", questions: [] }) } satisfies Task }
+    const { thread, store } = await openThread([], { tasks, model: undefined })
+    const turns = [await thread.run("task"), await thread.run("task")]
+    const desk = await open([], { store, model: undefined })
+    for (const turn of turns) await desk.runtime.answer((await waiterOf(turn)).id, { answers: {} })
+
+    expect((await turns[1]!.result()).status).toBe("completed")
+  })
+
   it("fails its turn with what it throws", async () => {
     const { thread } = await openThread([], { tasks: { bad: { run: () => Promise.reject(new Error("no data")) } } })
     expect(await (await thread.run("bad")).result()).toMatchObject({ status: "failed", error: { message: "no data" } })

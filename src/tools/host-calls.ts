@@ -1,0 +1,26 @@
+// What a host's tool or task asks of its turn.
+import { decodeRecord } from "../history/decode.ts"
+import { toTurnItem } from "../history/turn-items.ts"
+import { InvalidInput, messageOf } from "../protocol/errors.ts"
+import type { ThreadItem } from "../protocol/thread-item.ts"
+import type { TurnItem } from "../protocol/turn-item.ts"
+
+/** It rejects once the turn is over. A host that did not wait for it is not brought down by that. */
+export function hostCall<T>(work: () => Promise<T>): Promise<T> {
+  const result = (async () => work())()
+  result.catch(() => {})
+  return result
+}
+
+/** A copy of the item as the log keeps it, if it would read back. */
+export function storable(given: ThreadItem): TurnItem {
+  try {
+    const item = JSON.parse(JSON.stringify(toTurnItem(given) ?? null)) as TurnItem
+    const payload = { type: "item_completed", thread_id: crypto.randomUUID(), turn_id: "", item }
+    const decoded = decodeRecord({ timestamp: new Date().toISOString(), type: "event_msg", payload })
+    if (!decoded.item) throw new Error(decoded.problem ?? "it is of no known type")
+    return item
+  } catch (cause) {
+    throw new InvalidInput({ field: "item", problem: messageOf(cause) })
+  }
+}
