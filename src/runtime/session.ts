@@ -76,6 +76,8 @@ export class Session {
       failed: (error) => {
         this.#stale = { error }
         if (error instanceof Fenced) onFenced()
+        // At once, so that a running task which lost nothing can go on. If this fails, the next writer tries again.
+        else this.refresh().catch(() => {})
       },
     })
     this.#copy(journal, ephemeral)

@@ -5,7 +5,7 @@ import { expect } from "vitest"
 import { replay } from "../../src/history/replay.ts"
 import { openRuntime, type Runtime, type Store, type ThreadId } from "../../src/index.ts"
 import type { DurableEvent } from "../../src/protocol/thread-event.ts"
-import { faultyStore, WRITES } from "../support/faults.ts"
+import { faultyStore, WRITES } from "../../src/testing/faulty-store.ts"
 import { lines } from "../support/runtime.ts"
 import type { Books, Receipt } from "./scenario.ts"
 

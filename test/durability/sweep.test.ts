@@ -1,7 +1,7 @@
 // Fails the Nth store operation of a scenario. `npm run test:durability` tries every N; `npm test` a few.
 import { describe, expect, it } from "vitest"
 import { openRuntime, StoreFailed, type HistoryMode, type Store } from "../../src/index.ts"
-import { faultyStore, type Operation } from "../support/faults.ts"
+import { faultyStore, type Operation } from "../../src/testing/faulty-store.ts"
 import { DURABLE_STORES, folder, gate } from "../support/runtime.ts"
 import { checkReading, checkStore, settle } from "./invariants.ts"
 import { booksIn, optionsFor, play } from "./scenario.ts"

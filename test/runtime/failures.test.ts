@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { memoryStore, openRuntime, tool, type Runtime, type ThreadHandle, type ToolContext } from "../../src/index.ts"
-import { commitOf, WRITES } from "../support/faults.ts"
+import { commitOf, WRITES } from "../../src/testing/faulty-store.ts"
 import {
   collect,
   ended,

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import type { AnyActorRef, InspectionEvent } from "xstate"
-import { commitOf } from "../support/faults.ts"
+import { commitOf } from "../../src/testing/faulty-store.ts"
 import {
   collect,
   ended,

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
 import { memoryStore, rolloutStore, ThreadNotFound, type Store, type ThreadId } from "../../src/index.ts"
 import type { ThreadStore } from "../../src/store/contract.ts"
-import { commitOf, WRITES } from "../support/faults.ts"
+import { commitOf, WRITES } from "../../src/testing/faulty-store.ts"
 import { failureOf, folder, forever, lines, open, openThread, pause, turnsOf } from "../support/runtime.ts"
 
 const STRANGER = "01890000-0000-7000-8000-000000000000" as ThreadId

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { ModelFailed, type Runtime, type ThreadHandle, type ToolContext } from "../../src/index.ts"
-import { commitOf } from "../support/faults.ts"
+import { commitOf } from "../../src/testing/faulty-store.ts"
 import {
   collect,
   failureOf,

@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { expect, onTestFinished } from "vitest"
 import { memoryStore, openRuntime, rolloutStore, scriptedModel, sqliteStore, tool } from "../../src/index.ts"
 import type { Runtime, RuntimeOptions, Script, ThreadEvent, TurnHandle } from "../../src/index.ts"
-import { faultyStore } from "./faults.ts"
+import { faultyStore } from "../../src/testing/faulty-store.ts"
 
 export function folder() {
   const path = mkdtempSync(join(tmpdir(), "threadloom-"))

@@ -1,0 +1,66 @@
+// One process of a simulation: a real runtime with a clock of its own, and a store that can be held and failed.
+import { SimulatedClock } from "xstate"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
+import type { Runtime, RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
+import { openRuntimeIn } from "../../runtime/open-runtime.ts"
+import type { Store } from "../../store/contract.ts"
+import { Faults } from "../faulty-store.ts"
+import { Traffic } from "./traffic.ts"
+
+export interface Stream {
+  events: ThreadEvent[]
+  error?: unknown
+}
+
+export class Host {
+  readonly clock = new SimulatedClock()
+  readonly faults = new Faults()
+  readonly traffic = new Traffic(this.faults)
+  /** What `runtime.events()` has given, and what `runtime.events(threadId)` has. */
+  readonly all: Stream = { events: [] }
+  readonly own: Stream = { events: [] }
+  /** What `onError` was told. */
+  readonly reported: unknown[] = []
+  runtime!: Runtime
+  handle: ThreadHandle | undefined
+  closing: Promise<void> | undefined
+  /** Whether the runtime has ended its streams, which is the last that it does before it closes the store. */
+  isOver = false
+
+  static async open(options: RuntimeOptions, scratch: Store, nowMs: number): Promise<Host> {
+    const host = new Host()
+    const { clock, faults, reported } = host
+    const onError = (error: unknown): unknown => faults.isDead || reported.push(error)
+    clock.set(nowMs)
+    host.runtime = await openRuntimeIn(
+      { clock, scratch: faults.around(scratch) },
+      { ...options, store: faults.around(options.store), onError },
+    )
+    void host.#record(host.runtime.events(), host.all).then(() => (host.isOver = true))
+    return host
+  }
+
+  follow(threadId: ThreadId): void {
+    void this.#record(this.runtime.events(threadId), this.own)
+  }
+
+  close(drainMs: number): void {
+    this.closing ??= this.runtime.close({ drainMs })
+  }
+
+  /** Nothing more reaches the store. Closing only frees what the runtime holds. */
+  crash(): void {
+    this.faults.die()
+    this.traffic.release()
+    this.close(0)
+  }
+
+  async #record(events: AsyncIterable<ThreadEvent>, stream: Stream): Promise<void> {
+    try {
+      for await (const event of events) if (!this.faults.isDead) stream.events.push(event)
+    } catch (error) {
+      if (!this.faults.isDead) stream.error = error
+    }
+  }
+}

@@ -1,0 +1,161 @@
+// All that can be done to a simulation. A move only sets something going, and one that does not apply does nothing.
+import assert from "node:assert/strict"
+import { ModelFailed } from "../../protocol/errors.ts"
+import type { IfBusy } from "../../protocol/op.ts"
+import type { Answer, Waiter } from "../../protocol/waiter.ts"
+import type { ThreadHandle, TurnHandle } from "../../runtime/api.ts"
+import { commitOf, WRITES, type Fits } from "../faulty-store.ts"
+import { DEADLINE_MS, INPUTS } from "./puppets.ts"
+import { GRACE_MS, IDLE_MS, type Simulation } from "./simulation.ts"
+
+type Action = (simulation: Simulation) => void | Promise<void>
+
+const ANSWERS: Partial<Record<Waiter["kind"], Answer>> = {
+  approval: { decision: "accept" },
+  userInput: { answers: { size: { answers: ["Large"] } } },
+  permissions: { permissions: INPUTS.permissions.permissions },
+  dynamicTool: { success: true, contentItems: [{ type: "inputText", text: "Done." }] },
+  elicitation: { action: "accept" },
+}
+
+/** Whoever is given a turn waits for its result. */
+function opens(simulation: Simulation, name: string, text: string | undefined, open: Opener): void {
+  simulation.callThread(name, text, async (thread, host) => {
+    const turn = await open(thread)
+    simulation.call("result", turn.id, () => turn.result(), host)
+    return turn.id
+  })
+}
+type Opener = (thread: ThreadHandle) => Promise<TurnHandle>
+
+const says =
+  (say: (thread: ThreadHandle, text: string) => Promise<TurnHandle>): Action =>
+  (simulation) => {
+    const text = `message ${simulation.calls.length}`
+    opens(simulation, "message", text, (thread) => say(thread, text))
+  }
+const sends = (ifBusy: IfBusy): Action => says((thread, text) => thread.send(text, { ifBusy }))
+const runs =
+  (open: Opener): Action =>
+  (simulation) =>
+    opens(simulation, "task", undefined, open)
+
+const calls =
+  (...names: (keyof typeof INPUTS)[]): Action =>
+  ({ puppets }) =>
+    puppets.respond(names.map((name) => ({ tool: name, input: puppets.inputs[name] })))
+
+/** Answers the oldest waiter that seems open, or else the last one again. */
+const answers =
+  (decision?: "decline" | "cancel"): Action =>
+  (simulation) => {
+    const events = simulation.hosts.flatMap(({ own }) => own.events)
+    const opened = events.flatMap((event) => (event.type === "waiter.opened" ? [event.waiter] : []))
+    const isOpen = ({ id }: Waiter): boolean =>
+      !events.some((event) => event.type === "waiter.resolved" && event.waiter.id === id)
+    const waiter = opened.find(isOpen) ?? opened.at(-1)
+    if (!waiter) return
+    const answer = decision && waiter.kind === "approval" ? { decision } : ANSWERS[waiter.kind]!
+    simulation.call("answer", waiter.id, async ({ runtime }) => (await runtime.answer(waiter.id, answer)).status)
+  }
+
+/** The store of ephemeral threads is in memory, and does not fail. */
+const ifStored =
+  (action: Action): Action =>
+  (simulation) =>
+    simulation.setting.kind === "ephemeral" ? undefined : action(simulation)
+const fails = (fits: Fits, times = 1): Action => ifStored(({ host }) => void host.faults.fail(fits, times))
+const isWrite: Fits = ({ name }) => WRITES.includes(name)
+
+const stops =
+  (drainMs: number): Action =>
+  ({ host }) => {
+    host.close(drainMs)
+    host.clock.increment(0)
+  }
+
+export const MOVES = {
+  // The caller
+  send: sends("steer"),
+  queue: sends("queue"),
+  replace: sends("interrupt"),
+  sendIfIdle: sends("reject"),
+  steer: says((thread, text) => thread.steer(text)),
+  sendKeyed: (simulation) =>
+    opens(simulation, "message", "message keyed", (thread) => thread.send("message keyed", { key: "key" })),
+  compact: runs((thread) => thread.compact()),
+  runHeedful: runs((thread) => thread.run("heedful")),
+  runHeedless: runs((thread) => thread.run("heedless")),
+  interrupt: (simulation) =>
+    simulation.callThread("interrupt", undefined, async (thread) => ((await thread.interrupt()) ? "ok" : "noTurn")),
+  configure: (simulation) =>
+    simulation.callThread("configure", undefined, (thread) =>
+      thread.configure({ effort: "low" }, { currentTurn: true }),
+    ),
+  /** Takes back the last turn, in the way of the thread's history mode. */
+  rewind: (simulation) =>
+    simulation.callThread("rewind", undefined, (thread, { own }) => {
+      const turnId = own.events.findLast(({ type }) => type === "turn.started")?.turnId ?? "none"
+      return simulation.setting.kind === "legacy" ? thread.rollback(1) : thread.revert(turnId)
+    }),
+  close: (simulation) => simulation.callThread("close", undefined, (thread) => thread.close()),
+  resume: (simulation) =>
+    simulation.call("resume", undefined, async (host) => {
+      const before = host.handle
+      host.handle = await host.runtime.resume(simulation.threadId)
+      assert.equal(host.handle.id, simulation.threadId)
+      return host.handle === before ? "sameHandle" : "ok"
+    }),
+  read: (simulation) =>
+    simulation.call("read", undefined, ({ runtime }) => runtime.read(simulation.threadId, { includeTurns: true })),
+  answer: answers(),
+  decline: answers("decline"),
+  cancel: answers("cancel"),
+
+  // The model
+  respond: ({ puppets }) => puppets.respond("Done."),
+  failModel: ({ puppets }) => puppets.respond(new ModelFailed({ message: "refused", info: "other", retryable: false })),
+  callHeedful: calls("heedful"),
+  callHeedless: calls("heedless"),
+  callBoth: calls("heedful", "approval"),
+  askApproval: calls("approval"),
+  askUserInput: calls("userInput"),
+  askPermissions: calls("permissions"),
+  askDynamicTool: calls("dynamicTool"),
+  askElicitation: calls("elicitation"),
+  askTwo: calls("approval", "userInput"),
+
+  // Tools and tasks
+  finish: ({ puppets }) => puppets.finish(),
+  hangHook: ({ puppets }) => void (puppets.hook.hangs = true),
+  askOutsideTurn: (simulation) =>
+    simulation.call("askOutsideTurn", undefined, async () => simulation.puppets.askOutsideTurn()),
+
+  // Time
+  waitGrace: (simulation) => simulation.advance(GRACE_MS),
+  waitIdle: (simulation) => simulation.advance(IDLE_MS),
+  waitDeadline: (simulation) => simulation.advance(DEADLINE_MS),
+
+  // The store
+  failCommit: fails(({ name }) => name === "commit"),
+  failEnd: fails(commitOf("turn.completed")),
+  failWrite: fails(isWrite),
+  failRead: fails(({ name }) => name === "key" || name === "journal" || name === "records"),
+  fillDisk: fails(isWrite, Infinity),
+  mendStore: ({ host }) => host.faults.mend(),
+  holdWrites: ({ host }) => host.traffic.holdWrites(),
+  holdReplies: ({ host }) => host.traffic.holdReplies(),
+  pass: ({ host }) => host.traffic.passOldest(),
+  passNewest: ({ host }) => host.traffic.passNewest(),
+  failHeld: ifStored(({ host }) => host.traffic.failOldestWrite()),
+  release: ({ host }) => host.traffic.release(),
+
+  // The process
+  crash: ({ host }) => host.crash(),
+  restart: stops(0),
+  drain: stops(GRACE_MS),
+  /** Further moves go to another process on the same store. */
+  switchHost: (simulation) => simulation.switchHost(),
+} satisfies Record<string, Action>
+
+export type Move = keyof typeof MOVES

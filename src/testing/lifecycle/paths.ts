@@ -1,0 +1,46 @@
+// Turns a model into paths, each of which drives a real runtime.
+import { createTestModel } from "@xstate/test"
+import type { AnyMachineSnapshot } from "xstate"
+import { audit } from "./audit.ts"
+import { MOVES, type Move } from "./moves.ts"
+import type { Model, Seen, Told } from "./notation.ts"
+import { Observer } from "./observer.ts"
+import { Simulation, type Setting } from "./simulation.ts"
+
+export interface Path {
+  name: string
+  run: (setting: Setting, prepare?: (simulation: Simulation) => Observer) => Promise<void>
+}
+
+/** Between them the paths take every transition of the model, or every pair of transitions in a row. */
+export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transitions"): Path[] {
+  const testModel = createTestModel(model.machine, {
+    serializeTransition: (_state, _event, before) => (covers === "pairs" && before ? before.context.via : ""),
+  })
+  return testModel.getShortestPaths().map((path) => {
+    const moves = path.steps.slice(1).map(({ event }) => event.type as Move)
+    return {
+      name: `${model.machine.id}: ${moves.join(", ")}`,
+      async run(setting, prepare = (simulation) => new Observer(simulation)) {
+        const simulation = new Simulation({ ...setting, ...model.setting })
+        const observer = prepare(simulation)
+        const make = (move: Move) => async (): Promise<void> => {
+          await MOVES[move](simulation)
+          await simulation.settle()
+        }
+        const check = (state: AnyMachineSnapshot): Promise<void> =>
+          observer.check(Object.values(state.getMeta())[0] as Seen, state.context as Told)
+        try {
+          await simulation.start()
+          await path.test({
+            events: Object.fromEntries(moves.map((move) => [move, make(move)])),
+            states: { "*": check },
+          })
+          await audit(simulation)
+        } finally {
+          await simulation.stop()
+        }
+      },
+    }
+  })
+}

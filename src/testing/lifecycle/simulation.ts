@@ -1,0 +1,140 @@
+// One thread, the processes that serve it, and a record of every call that was made to them.
+import assert from "node:assert/strict"
+import { setImmediate } from "node:timers/promises"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
+import type { Store } from "../../store/contract.ts"
+import { Host } from "./host.ts"
+import { DYNAMIC_TOOL, Puppets } from "./puppets.ts"
+
+export const THREAD_KINDS = ["paginated", "legacy", "ephemeral"] as const
+export type ThreadKind = (typeof THREAD_KINDS)[number]
+
+export const GRACE_MS = 1000
+export const IDLE_MS = 60_000
+
+/** Turns of the event loop without a store operation, after which nothing more can be on its way. */
+const QUIET_TICKS = 4
+const MAX_TICKS = 20_000
+
+export interface Setting extends Pick<RuntimeOptions, "store" | "recovery" | "maxRecoveries" | "idleMs" | "inspect"> {
+  kind: ThreadKind
+  scratch: Store
+}
+
+export interface Call {
+  name: string
+  host: Host
+  /** The text of its message, or the id of its turn or waiter. */
+  about?: string
+  /** `unknown` when the process died first. Otherwise `pending`, `ok` or the tag of the error. */
+  outcome: string
+  value?: unknown
+  error?: unknown
+}
+
+export const tagOf = (error: unknown): string =>
+  error instanceof Error && "_tag" in error ? String(error._tag) : `untyped ${String(error)}`
+
+export class Simulation {
+  readonly setting: Setting
+  readonly puppets = new Puppets()
+  readonly calls: Call[] = []
+  /** Every process so far, those that have ended too. */
+  readonly hosts: Host[] = []
+  /** Work outside the simulation, such as a real tool's, for which `settle` waits. */
+  readonly outside = new Set<Promise<unknown>>()
+  /** The process that the next call goes to, and another one on the same store. */
+  host!: Host
+  rival: Host | undefined
+  threadId!: ThreadId
+  #nowMs = 0
+
+  constructor(setting: Setting) {
+    this.setting = setting
+  }
+
+  async start(): Promise<void> {
+    const { kind } = this.setting
+    this.host = await this.#boot()
+    const mode = kind === "ephemeral" ? { ephemeral: true } : { historyMode: kind }
+    this.host.handle = await this.host.runtime.start({ ...mode, dynamicTools: [DYNAMIC_TOOL] })
+    this.threadId = this.host.handle.id
+    this.host.follow(this.threadId)
+    await this.settle()
+  }
+
+  /** Makes a call and does not wait for it. */
+  call<T>(name: string, about: string | undefined, make: (host: Host) => Promise<T>, host = this.host): void {
+    const call: Call = { name, about, host, outcome: "pending" }
+    const end = (result: Partial<Call>): void => {
+      Object.assign(call, host.faults.isDead ? { outcome: "unknown" } : result)
+    }
+    this.calls.push(call)
+    ;(async () => make(host))().then(
+      (value) => end({ outcome: "ok", value }),
+      (error: unknown) => end({ outcome: tagOf(error), error }),
+    )
+  }
+
+  /** A process that has no handle yet resumes the thread first. */
+  callThread<T>(name: string, about: string | undefined, make: (thread: ThreadHandle, host: Host) => Promise<T>): void {
+    this.call(name, about, async (host) =>
+      make(host.handle ?? (host.handle = await host.runtime.resume(this.threadId)), host),
+    )
+  }
+
+  async switchHost(): Promise<void> {
+    ;[this.host, this.rival] = [this.rival ?? (await this.#boot()), this.host]
+  }
+
+  advance(ms: number): void {
+    this.#nowMs += ms
+    for (const { clock, isOver } of this.hosts) if (!isOver) clock.increment(ms)
+  }
+
+  /** Waits until nothing more happens by itself. A process that has ended is replaced by a new one. */
+  async settle(): Promise<void> {
+    await this.#quiet()
+    if (this.host.isOver) this.host = await this.#successorOf(this.host)
+    if (this.rival?.isOver) this.rival = await this.#successorOf(this.rival)
+  }
+
+  async stop(): Promise<void> {
+    for (const host of this.hosts) host.crash()
+    this.puppets.finish()
+    await this.#quiet()
+    for (const host of this.hosts) await host.closing
+  }
+
+  async #quiet(): Promise<void> {
+    const operations = (): number => this.hosts.reduce((sum, { faults }) => sum + faults.log.length, 0)
+    for (let quiet = 0, ticks = 0; quiet < QUIET_TICKS; ticks++) {
+      assert(ticks < MAX_TICKS, "the runtime never comes to rest")
+      const before = operations()
+      await setImmediate()
+      const running = [...this.outside, ...this.hosts.flatMap(({ faults }) => [...faults.running])]
+      // The time that a dead process takes to wind down is not the simulation's.
+      const dying = this.hosts.filter(({ faults, isOver }) => faults.isDead && !isOver)
+      for (const { clock } of dying) clock.increment(GRACE_MS)
+      await Promise.all(running)
+      quiet = running.length + dying.length === 0 && operations() === before ? quiet + 1 : 0
+    }
+  }
+
+  async #successorOf(host: Host): Promise<Host> {
+    await host.closing
+    const successor = await this.#boot()
+    await this.#quiet()
+    return successor
+  }
+
+  async #boot(): Promise<Host> {
+    const { kind: _, scratch, ...options } = this.setting
+    const all = { idleMs: IDLE_MS, graceMs: GRACE_MS, ...this.puppets.options, ...options }
+    const host = await Host.open(all, scratch, this.#nowMs)
+    this.hosts.push(host)
+    if (this.threadId) host.follow(this.threadId)
+    return host
+  }
+}
