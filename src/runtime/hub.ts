@@ -1,6 +1,6 @@
 // Hands events to the mailboxes of subscribers. It calls no subscriber's code, so none can hold up or harm a thread.
 import { sequenceOf } from "../protocol/cursor.ts"
-import type { ThreadId } from "../protocol/ids.ts"
+import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { DurableEvent, LiveEvent, LiveEventBody } from "../protocol/thread-event.ts"
 import { Mailbox, type Mail } from "./mailbox.ts"
 
@@ -14,6 +14,7 @@ interface Loaded {
   sequence: number
   /** The text so far of each item in progress. */
   partial: Delta[]
+  latestStart?: { turnId: TurnId; after: number }
 }
 
 export class Hub {
@@ -40,6 +41,11 @@ export class Hub {
     return this.#loaded.get(threadId)?.sequence
   }
 
+  /** Spares a handle on the turn that has just begun a search of the store. */
+  latestStart(threadId: ThreadId): Loaded["latestStart"] {
+    return this.#loaded.get(threadId)?.latestStart
+  }
+
   load(threadId: ThreadId, sequence: number): void {
     this.#loaded.set(threadId, { sequence, partial: [] })
     this.nudge(threadId)
@@ -59,6 +65,7 @@ export class Hub {
       if (after < loaded.sequence) return
       this.reach(threadId, after)
       loaded.sequence = after + 1
+      if (event.type === "turn.started") loaded.latestStart = { turnId: event.turnId, after }
       const isOver = ({ itemId }: Delta): boolean =>
         event.type === "turn.completed" || (event.type === "item.completed" && event.item.id === itemId)
       loaded.partial = loaded.partial.filter((delta) => !isOver(delta))

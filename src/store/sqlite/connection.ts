@@ -9,6 +9,8 @@ export interface Schema {
   applicationId: number
   /** The Nth takes the schema from version N to N + 1. A released one never changes. */
   migrations: readonly string[]
+  /** Of a new file. Large pages suit bulk writes; small ones, many small commits. */
+  pageBytes?: number
 }
 
 export type Synchronous = "full" | "normal"
@@ -18,6 +20,13 @@ export const BUSY_TIMEOUT_MS = 10_000
 
 export const hasCode = (error: unknown, prefix: string): boolean =>
   error instanceof Error && "code" in error && String(error.code).startsWith(prefix)
+
+/**
+ * SQLite plans a statement again each time that a parameter is bound whose value the planner has looked at, which costs
+ * ten times the query. It does not look behind a unary plus.
+ */
+const withOpaqueParameters = (sql: string): string =>
+  sql.replaceAll(/'[^']*'|(\?|:[a-z]\w*)/gi, (text, parameter) => (parameter ? `+${text}` : text))
 
 /** One connection, with each statement prepared once. */
 export class Connection {
@@ -40,7 +49,7 @@ export class Connection {
 
   statement(sql: string): Sqlite.Statement {
     let statement = this.#statements.get(sql)
-    if (!statement) this.#statements.set(sql, (statement = this.handle.prepare(sql)))
+    if (!statement) this.#statements.set(sql, (statement = this.handle.prepare(withOpaqueParameters(sql))))
     return statement
   }
 }
@@ -62,9 +71,12 @@ export async function openFile(file: string, schema: Schema, synchronous: Synchr
   const { handle } = connection
   try {
     const version = handle.transaction(() => versionOf(handle, schema))()
+    if (version === 0 && schema.pageBytes) handle.pragma(`page_size = ${schema.pageBytes}`)
     await switchToWal(handle)
     handle.pragma(`synchronous = ${synchronous === "normal" ? "NORMAL" : "FULL"}`)
     handle.pragma("temp_store = MEMORY")
+    // Most commits change the same few pages, so a checkpoint after more of them has little more to write.
+    handle.pragma("wal_autocheckpoint = 4000")
     handle.pragma(`journal_size_limit = ${64 << 20}`)
     if (version < schema.migrations.length) migrate(handle, schema)
     return connection

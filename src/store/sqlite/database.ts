@@ -8,8 +8,8 @@ const LOCK_RETRY_MS = 2
 interface Write {
   work: () => unknown
   queuedAtMs: number
-  /** Set once a group that it was in has failed as a whole, so that it fails only for its own sake. */
-  alone: boolean
+  /** Rises each time that a group with it fails, so that in the end it fails only for its own sake. */
+  care: "none" | "savepoint" | "alone"
   resolve: (value: unknown) => void
   reject: (error: unknown) => void
 }
@@ -70,7 +70,7 @@ export class Database {
   write<A>(work: () => A): Promise<A> {
     return new Promise<unknown>((resolve, reject) => {
       if (this.#closed) throw new Error("it is closed")
-      const length = this.#queue.push({ work, queuedAtMs: performance.now(), alone: false, resolve, reject })
+      const length = this.#queue.push({ work, queuedAtMs: performance.now(), care: "none", resolve, reject })
       if (length === 1) setImmediate(this.#flush)
     }) as Promise<A>
   }
@@ -112,22 +112,26 @@ export class Database {
     }
   }
 
+  /**
+   * Savepoints cost a copy of each page that a write changes, so a group runs without them until a write has failed.
+   * One that is refused is then undone alone. A failure of the whole transaction leaves each write to be tried alone.
+   */
   #commitGroup(): void {
     const queue = this.#queue
     const outcomes: (() => void)[] = []
-    const isLone = queue.length === 1 || queue[0]!.alone
+    const { care } = queue[0]!
     const endMs = performance.now() + GROUP_MS
     let taken = 0
     try {
       do {
         const write = queue[taken++]!
-        outcomes.push(isLone ? succeed(write) : this.#attempt(write))
-      } while (!isLone && taken < queue.length && performance.now() < endMs)
+        outcomes.push(care === "savepoint" ? this.#attempt(write) : succeed(write))
+      } while (care !== "alone" && taken < queue.length && performance.now() < endMs)
       this.run("COMMIT")
     } catch (error) {
       this.#rollBack()
       if (taken === 1) queue.shift()!.reject(error)
-      else for (const write of queue.slice(0, taken)) write.alone = true
+      else for (const write of queue.slice(0, taken)) write.care = care === "none" ? "savepoint" : "alone"
       return
     }
     this.#connection.commits++
