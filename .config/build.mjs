@@ -1,5 +1,5 @@
 // Bundles each entry point into dist/. Shared code goes to chunks, so that every class exists once.
-import { readFileSync, writeFileSync } from "node:fs"
+import { readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { build } from "esbuild"
 import "./build-inspect.mjs"
 
@@ -24,19 +24,45 @@ await build({
     testing: "src/testing/index.ts",
     inspect: "src/inspect/index.ts",
     "app-server": "src/app-server/index.ts",
-    "index-worker": "src/store/rollout/index-worker.ts",
   },
   packages: "external",
   external: Object.keys(imports),
 })
 
-// The command shares no class with anyone, and starts in half the time with its many-file libraries inside it.
-const inlined = ["effect", "zod", "xstate", "@xstate/store", "uuid"]
-await build({
+// The command and the index worker share no class with anyone, and start in half the time with the libraries that they
+// always need inside them.
+const inlined = [
+  "effect",
+  "zod",
+  "xstate",
+  "@xstate/store",
+  "uuid",
+  "commander",
+  "smol-toml",
+  "env-paths",
+  "fzstd",
+  "diff",
+  "@cfworker/json-schema",
+]
+const standalone = {
   ...shared,
-  entryPoints: { cli: "src/cli/main.ts" },
-  chunkNames: "cli/[name]-[hash]",
   external: [...Object.keys(imports), ...Object.keys(dependencies).filter((name) => !inlined.includes(name))],
+  // Commander is CommonJS.
+  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+  minifyWhitespace: true,
+  lineLimit: 200,
+  metafile: true,
+}
+const built = await Promise.all([
+  build({ ...standalone, entryPoints: { cli: "src/cli/main.ts" }, chunkNames: "cli/[name]-[hash]" }),
+  build({ ...standalone, entryPoints: ["src/store/rollout/index-worker.ts"] }),
+])
+
+const inputs = built.flatMap(({ metafile }) => Object.keys(metafile.inputs))
+const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []))
+const licences = [...folders].sort().map((folder) => {
+  const { name, license, author } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"))
+  const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry))
+  return `${name}\n\n${file ? readFileSync(`${folder}/${file}`, "utf8") : `${license}, by ${author.name ?? author}`}`
 })
-const licenceOf = (name) => readFileSync(`node_modules/${name}/${name === "uuid" ? "LICENSE.md" : "LICENSE"}`, "utf8")
-writeFileSync("dist/cli/LICENSES.txt", inlined.map((name) => `${name}\n\n${licenceOf(name)}`).join("\n\n"))
+writeFileSync("dist/cli/LICENSES.txt", licences.join("\n\n"))

@@ -1,10 +1,12 @@
 // A support agent in the terminal: it streams, asks before it refunds, and finds its history again after a restart.
+// With --console, you approve the refund in a web page that also shows the machines.
 import { mkdtemp, rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { createInterface } from "node:readline/promises"
 import { openRuntime, responsesModel, scriptedModel, sqliteStore, tool } from "threadloom"
 import type { Model, ThreadItem, Waiter } from "threadloom"
+import { inspector, serveConsole } from "threadloom/inspect"
 import * as z from "zod"
 
 const Order = z.object({ order: z.string() })
@@ -31,14 +33,17 @@ function chooseModel(): Model {
     return responsesModel({ model })
   }
   console.log("Model: a script. Set OPENAI_API_KEY for a real one.\n")
-  return scriptedModel([
-    ["Let me look at that order.", { tool: "look_up_order", input: { order: "7" } }],
-    ["The carrier lost your blanket, so I will ask for a refund.", { tool: "refund", input: { order: "7" } }],
-    ({ input }) =>
-      JSON.stringify(input.at(-1)).includes("was refunded")
-        ? "Your $89 is on its way back. Sorry for the trouble!"
-        : "I could not get the refund approved. A colleague will write to you.",
-  ])
+  return scriptedModel(({ input }) => {
+    const last = JSON.stringify(input.at(-1))
+    if (last.includes('"role":"user"'))
+      return ["Let me look at that order.", { tool: "look_up_order", input: { order: "7" } }]
+    if (last.includes("lost by the carrier")) {
+      return ["The carrier lost your blanket, so I will ask for a refund.", { tool: "refund", input: { order: "7" } }]
+    }
+    return last.includes("was refunded")
+      ? "Your $89 is on its way back. Sorry for the trouble!"
+      : "I could not get the refund approved. A colleague will write to you."
+  })
 }
 
 async function approves(waiter: Waiter & { kind: "approval" }): Promise<boolean> {
@@ -64,18 +69,28 @@ function lineOf(item: ThreadItem): string | undefined {
 const folder = await mkdtemp(join(tmpdir(), "support-agent-"))
 const store = sqliteStore(join(folder, "threads.db"))
 
-const runtime = await openRuntime({ store, model: chooseModel(), tools })
+const inspect = process.argv.includes("--console") ? inspector() : undefined
+const runtime = await openRuntime({ store, model: chooseModel(), tools, inspect })
 const thread = await runtime.start({
   instructions: "You work in a shop's support. Look an order up before you refund it.",
 })
 const turn = await thread.send("Order 7 never arrived. Please refund it.")
+
+if (inspect) {
+  const stopped = new Promise((stop) => process.on("SIGINT", stop))
+  const page = await serveConsole(runtime, { inspector: inspect })
+  console.log(`Open ${page.url}#${thread.id}\nPress Ctrl-C when you have seen enough.\n`)
+  await stopped
+  await page.close()
+  await thread.interrupt()
+}
 
 for await (const event of turn.events()) {
   if (event.type === "item.started" && event.item.type === "agentMessage") process.stdout.write("Agent: ")
   else if (event.type === "item.delta" && event.kind === "text") process.stdout.write(event.delta)
   else if (event.type === "item.completed" && event.item.type === "agentMessage") console.log()
   else if (event.type === "item.completed" && lineOf(event.item)) console.log(lineOf(event.item))
-  else if (event.type === "waiter.opened" && event.waiter.kind === "approval") {
+  else if (event.type === "waiter.opened" && event.waiter.kind === "approval" && !inspect) {
     await runtime.answer(event.waiter.id, { decision: (await approves(event.waiter)) ? "accept" : "decline" })
   }
 }

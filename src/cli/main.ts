@@ -1,8 +1,12 @@
 #!/usr/bin/env node
 // The `threadloom` command. Only its arguments are described here; a command's code is loaded when it runs.
+import module from "node:module"
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
 import manifest from "../../package.json" with { type: "json" }
 import { OutputClosed, warn } from "./terminal.ts"
+
+// From Node 22 on, this spares later starts the compiling of the commands' code.
+;(module as { enableCompileCache?: () => unknown }).enableCompileCache?.()
 
 const EXIT_FAILED = 1
 const EXIT_USAGE = 2

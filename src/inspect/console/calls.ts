@@ -1,5 +1,7 @@
-// What a page may ask of the runtime. The runtime checks the values that it is given.
+// What a page may ask of the runtime.
+import * as z from "zod"
 import { parseThreadId } from "../../protocol/ids.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
@@ -7,6 +9,8 @@ import { followActors, followTurns, turnsBefore } from "./follow.ts"
 import type { Calls, ListedThread, Power, ServerMessage, ThreadNews } from "./wire.ts"
 
 const PAGE_SIZE = 50
+/** Checked here, so that no thread is started for a message that will be refused. */
+const Message = z.string().min(1)
 
 export interface Attachment {
   runtime: Runtime
@@ -53,6 +57,7 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
     },
     async send({ threadId, text, key }) {
       need("send")
+      parse(Message, text, "text")
       const thread = await (threadId === null ? runtime.start({ key }) : runtime.resume(threadId))
       await thread.send(text, { key })
       return thread.id

@@ -1,4 +1,4 @@
-// The thread's actors, each drawn as its statechart with the states that it is in lit.
+// The thread's actors: their tree, then each one's statechart with the states that it is in lit.
 import drawings from "#drawings"
 import { useState, type ReactNode } from "react"
 import type { ActorView } from "../console/wire.ts"
@@ -12,49 +12,57 @@ const showModal = (dialog: HTMLDialogElement | null): void => dialog?.showModal(
 
 export function Machines({ tree }: { tree: ActorView | null }): ReactNode {
   const [enlarged, enlarge] = useState<ActorView | null>(null)
-  const all = flattened(tree)
+  const actors = flattened(tree ?? NOT_LOADED)
+  // An enlarged chart outlives its actor, and then follows the next one of its kind.
+  const kin = actors.filter(({ machine }) => machine === enlarged?.machine)
+  const shown = kin.find(({ sessionId }) => sessionId === enlarged?.sessionId) ?? kin[0]
   return (
     <aside className="machines" aria-label="Machines">
-      {!tree && <p className="empty">No actors to show: this thread is not loaded in an inspected runtime.</p>}
-      <Actor actor={tree ?? NOT_LOADED} enlarge={enlarge} />
+      <div className="tree">
+        {tree ? (
+          <Branches actors={[tree]} />
+        ) : (
+          <small>No live actors: the thread is not loaded in an inspected runtime.</small>
+        )}
+      </div>
+      <div className="charts">
+        {actors.map((actor) => (
+          <section key={actor.sessionId} id={actor.sessionId} aria-label={actor.machine}>
+            <b>{actor.machine}</b>
+            <button title="Show with events and guards" onClick={() => enlarge(actor)}>
+              <Statechart drawing={drawings[actor.machine]!.compact} lit={actor.states} bare />
+            </button>
+          </section>
+        ))}
+      </div>
       {enlarged && (
         <dialog ref={showModal} onClose={() => enlarge(null)}>
           <form method="dialog">
             <button className="button">Close</button>
           </form>
-          <Statechart
-            drawing={drawings[enlarged.machine]!.full}
-            lit={
-              (
-                all.find(({ sessionId }) => sessionId === enlarged.sessionId) ??
-                all.find(({ machine }) => machine === enlarged.machine)
-              )?.states
-            }
-          />
+          <Statechart drawing={drawings[enlarged.machine]!.full} lit={shown?.states} />
         </dialog>
       )}
     </aside>
   )
 }
 
-function Actor({ actor, enlarge }: { actor: ActorView; enlarge: (actor: ActorView) => void }): ReactNode {
-  const { machine, states, sinceMs, children } = actor
-  const innermost = states.filter((id) => !states.some((other) => other.startsWith(`${id}.`)))
+function Branches({ actors }: { actors: ActorView[] }): ReactNode {
   return (
-    <section className="actor" aria-label={machine}>
-      <details open>
-        <summary>
-          <b>{machine}</b>
-          <span className="mono">{innermost.map((id) => id.split(".").at(-1)).join(", ")}</span>
-          <small>{sinceMs !== null && <Age ms={sinceMs} />}</small>
-        </summary>
-        <button title="Show with events and guards" onClick={() => enlarge(actor)}>
-          <Statechart drawing={drawings[machine]!.compact} lit={states} bare />
-        </button>
-      </details>
-      {children.map((child) => (
-        <Actor key={child.sessionId} actor={child} enlarge={enlarge} />
+    <ul>
+      {actors.map(({ sessionId, machine, states, sinceMs, children }) => (
+        <li key={sessionId}>
+          <button onClick={() => document.getElementById(sessionId)?.scrollIntoView()}>
+            <b>{machine}</b>
+            <span className="mono">{innermost(states).join(", ")}</span>
+            <small>{sinceMs !== null && <Age ms={sinceMs} />}</small>
+          </button>
+          {children.length > 0 && <Branches actors={children} />}
+        </li>
       ))}
-    </section>
+    </ul>
   )
 }
+
+const innermost = (states: string[]): string[] =>
+  states.filter((id) => !states.some((other) => other.startsWith(`${id}.`))).map((id) => id.split(".").at(-1)!)

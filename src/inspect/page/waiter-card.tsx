@@ -1,6 +1,6 @@
 // A waiter, with the means to answer it. What is to be approved is always shown in full.
 import { useMutation } from "@tanstack/react-query"
-import { Fragment, type ReactNode } from "react"
+import { Fragment, type MouseEvent, type ReactNode } from "react"
 import { plain } from "../../history/item-text.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import { call } from "./connection.ts"
@@ -44,10 +44,12 @@ export function WaiterCard({ waiter, children }: { waiter: Waiter; children?: Re
 }
 
 function Request({ waiter, answer }: Answering & { waiter: Waiter }): ReactNode {
+  // The second half of a double click would land on the card that has moved up in this one's place.
+  const choose = (given: Answer) => (click: MouseEvent) => click.detail < 2 && answer(given)
   const choices = (answers: Record<string, Answer>): ReactNode => (
     <div className="choices">
       {Object.entries(answers).map(([label, given], at) => (
-        <button key={label} className={at === 0 ? "button primary" : "button"} onClick={() => answer(given)}>
+        <button key={label} className={at === 0 ? "button primary" : "button"} onClick={choose(given)}>
           {label}
         </button>
       ))}

@@ -1,5 +1,6 @@
 // What of a context or an event may be shown on somebody else's page.
 import { Actor } from "xstate"
+import { isUuid } from "../../protocol/ids.ts"
 
 const REMOVED = "[removed]"
 const MAX_DEPTH = 12
@@ -12,14 +13,16 @@ const words = (text: string): Set<string> => new Set(text.split(/\s+/))
 const STRUCTURES = words(`context counters end event exit inbox op opening outcome owedEnd pendingInput plan policy
   progress queue reason resolution run start submission message task turn unanswered waiter waiters agentStatus`)
 
-/** Fields that hold an id that Threadloom made, one of a fixed set of words, a count or a time. */
-const FACTS = words(`abortReason actorId atMs attempts cause createdAtMs deadlineAtMs drainMs historyMode how id ifBusy
-  keyChecked kind leaving log maxRecoveries numTurns recovery requestId status steps threadId toolCalls turnId type waiterId`)
+/** Fields that hold one of a fixed set of words, a count or a time. */
+const FACTS =
+  words(`abortReason actorId atMs attempts cause createdAtMs deadlineAtMs drainMs historyMode how ifBusy kind
+  leaving log maxRecoveries numTurns recovery requestId status steps toolCalls type`)
+
+/** Kept when they are UUIDs: a caller may give any text as the id of a turn. */
+const IDS = words("id keyChecked threadId turnId waiterId")
 
 /** Fields that hold an event's own structure at its top, and a user's data further down. */
 const AT_THE_TOP = words("input output")
-
-const isId = (text: string): boolean => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(text)
 
 /** Keeps ids, counts, times and the words of the lifecycle. Whatever is not known to be one of those is removed. */
 export const redacted = (value: unknown): unknown => copy(value, "context", 0, false)
@@ -33,10 +36,10 @@ function copy(value: unknown, field: string, depth: number, withText: boolean): 
   if (value instanceof Map) return { size: value.size }
   if (value instanceof Error) return copy(`${value.name}: ${value.message}`, "error", depth, withText)
   if (typeof value === "string" || typeof value === "number") {
-    if (!withText && !FACTS.has(field)) return REMOVED
+    if (!withText && !FACTS.has(field) && !(IDS.has(field) && isUuid(value))) return REMOVED
     return typeof value === "string" && value.length > MAX_CHARS ? `${value.slice(0, MAX_CHARS)}…` : value
   }
-  const isOwn = STRUCTURES.has(field) || (depth === 1 && AT_THE_TOP.has(field)) || isId(field)
+  const isOwn = STRUCTURES.has(field) || (depth === 1 && AT_THE_TOP.has(field)) || isUuid(field)
   if (typeof value !== "object" || depth > MAX_DEPTH || !(withText || isOwn)) return REMOVED
   if (Array.isArray(value)) return value.slice(0, MAX_ENTRIES).map((entry) => copy(entry, field, depth + 1, withText))
   const entries = Object.entries(value).slice(0, MAX_ENTRIES)

@@ -1,0 +1,86 @@
+// The built command and the example, as people start them.
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { appendFileSync, readdirSync } from "node:fs"
+import { join } from "node:path"
+import { expect, it, onTestFinished } from "vitest"
+import { sqliteStore } from "../../src/index.ts"
+import { run, start } from "../cli/run.ts"
+import { header, jsonl, legacyTurn, pathIn, put, scratchFolder } from "../store/rollout-file/files.ts"
+import { openThread, spyTool, waiterOf } from "../support/runtime.ts"
+import { textOf, textsOf, visit } from "./support.ts"
+
+const button = (page, name) => page.getByRole("button", { name, exact: true })
+
+function addressesIn(stream, count = 1): Promise<string[]> {
+  let text = ""
+  return new Promise((resolve, reject) => {
+    stream.on("end", () => reject(new Error(`no address in ${JSON.stringify(text)}`)))
+    stream.on("data", (data) => {
+      const found = (text += data).match(/http:\/\/127\S+(?=\n)/g) ?? []
+      if (found.length >= count) resolve(found)
+    })
+  })
+}
+
+it("`console` follows a Codex home as it grows, and writes nothing there", async () => {
+  const home = scratchFolder()
+  const file = put(pathIn(home, 1), jsonl([header(1), ...legacyTurn("t1", "First question", "First answer")]))
+  const before = readdirSync(home, { recursive: true })
+  const { child, exited } = start(["console", "--home", home])
+  const page = await visit((await addressesIn(child.stdout))[0])
+  await page.getByRole("link", { name: "First question" }).click()
+  await textsOf(page.locator(".prose")).toEqual(["First answer"])
+  expect(await page.getByLabel("Message").count()).toBe(0)
+
+  const later = legacyTurn("t2", "Second question", "Second answer")
+  appendFileSync(file, jsonl(later.map((line) => ({ ...line, timestamp: "2040-01-01T00:00:00.000Z" }))))
+  await textsOf(page.locator(".prose")).toEqual(["First answer", "Second answer"])
+  child.kill("SIGINT")
+  expect([await exited, readdirSync(home, { recursive: true })]).toEqual([0, before])
+})
+
+it("`console` answers a waiter of another process, which then goes on", async () => {
+  const db = join(scratchFolder(), "threads.db")
+  const refund = spyTool({ needsApproval: true })
+  const { thread } = await openThread([{ tool: "refund" }, "Refunded"], { store: sqliteStore(db), tools: { refund } })
+  await waiterOf(await thread.send("Refund"))
+  const [url] = await addressesIn(start(["console", "--db", db]).child.stdout)
+  const page = await visit(`${url}#${thread.id}`)
+  await textOf(page.locator(".row .status")).toBe("Needs approval")
+  await button(page, "Approve").click()
+  await textOf(page.locator(".prose")).toBe("Refunded")
+  expect(refund.runs).toHaveLength(1)
+})
+
+it("`console` makes no store where there is none", async () => {
+  const empty = scratchFolder()
+  const { code, stderr } = await run(["console", "--db", join(empty, "typo.db")])
+  expect([code, stderr, readdirSync(empty)]).toEqual([1, expect.stringContaining("typo.db does not exist"), []])
+})
+
+it("`app-server --inspect` serves the console and the relay until its client leaves", async () => {
+  const { child, exited } = start(["app-server", "--inspect"])
+  const [consoleUrl, relayUrl] = await addressesIn(child.stderr, 2)
+  const send = (id, method, params) => child.stdin.write(`${JSON.stringify({ id, method, params })}\n`)
+  send(1, "initialize", { clientInfo: { name: "test", version: "1" } })
+  send(2, "thread/start", { ephemeral: true })
+  const page = await visit(consoleUrl)
+  await page.getByRole("link", { name: "Untitled" }).click()
+  await textOf(page.locator(".tree .mono")).toBe("idle, ready")
+  await textOf((await visit(relayUrl)).getByRole("main")).toContain("errors are removed")
+  child.stdout.resume()
+  child.stdin.end()
+  expect(await exited).toBe(0)
+})
+
+it("the example leaves its approval to the console when given --console", async () => {
+  const args = ["--import", "tsx", "docs/examples/support-agent.ts", "--console"]
+  const child = spawn(process.execPath, args, { env: { PATH: process.env.PATH } })
+  onTestFinished(() => void child.kill("SIGKILL"))
+  const page = await visit((await addressesIn(child.stdout))[0])
+  await button(page, "Approve").click()
+  await textOf(page.locator(".prose").last()).toContain("on its way back")
+  child.kill("SIGINT")
+  expect((await once(child, "close"))[0]).toBe(0)
+})
