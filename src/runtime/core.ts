@@ -1,4 +1,5 @@
 // What the parts of one runtime share.
+import { StoreFailed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadHandle } from "./api.ts"
 import type { Clock, KeepAlive } from "./clock.ts"
@@ -29,6 +30,12 @@ export interface Core {
   assertOpen(): void
   /** Throws it only once the turns have drained: until then they can be followed and answered. */
   assertReadable(): void
+}
+
+/** A call that the runtime's closing cut short says so, and not that the store has failed. */
+export function rethrow(core: Core, error: unknown): never {
+  if (error instanceof StoreFailed) core.assertReadable()
+  throw error
 }
 
 export function sessionOf({ sessions }: Core, threadId: ThreadId): Session {

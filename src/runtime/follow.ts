@@ -3,7 +3,7 @@ import { sequenceOf } from "../protocol/cursor.ts"
 import { RuntimeClosed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { DurableEvent, ThreadEvent } from "../protocol/thread-event.ts"
-import type { Core } from "./core.ts"
+import { rethrow, type Core } from "./core.ts"
 import type { Mailbox } from "./mailbox.ts"
 import { run } from "./stores.ts"
 
@@ -50,7 +50,7 @@ export function subscription(
         return result
       } catch (error) {
         leave({})
-        throw error
+        return rethrow(core, error)
       }
     },
     return() {

@@ -11,7 +11,7 @@ import { answer, listWaiters } from "./answers.ts"
 import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.ts"
 import { KeepAlive, systemClock, type Clock } from "./clock.ts"
 import { configOf } from "./config.ts"
-import type { Core } from "./core.ts"
+import { rethrow, type Core } from "./core.ts"
 import { followAll, subscription, threadEvents } from "./follow.ts"
 import { archive, remove, rename, resume } from "./housekeeping.ts"
 import { Hub } from "./hub.ts"
@@ -100,7 +100,7 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     <Args extends unknown[], Result>(work: (...args: Args) => Promise<Result>) =>
     async (...args: Args): Promise<Result> => {
       check()
-      return work(...args)
+      return work(...args).catch((error: unknown) => rethrow(core, error))
     }
   const writing = guarded(() => core.assertOpen())
   const reading = guarded(() => core.assertReadable())
@@ -121,7 +121,11 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     read: reading((id, options = {}) => reads.read(core, parseThreadId(id), options)),
     async *history(id, options = {}) {
       core.assertReadable()
-      yield* reads.history(core, parseThreadId(id), options)
+      try {
+        yield* reads.history(core, parseThreadId(id), options)
+      } catch (error) {
+        rethrow(core, error)
+      }
     },
     async *historyJson(id, options = {}) {
       core.assertReadable()

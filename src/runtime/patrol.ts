@@ -76,11 +76,20 @@ export class Patrol {
     for (const [threadId, until] of this.#resting) if (until <= this.#rounds) this.#resting.delete(threadId)
 
     const revision = await run(stores.main.revision)
-    hub.nudgeAll(revision !== this.#revision)
+    const hasChanged = revision !== this.#revision
+    hub.nudgeAll(hasChanged)
     this.#revision = revision
+    if (hasChanged) await this.#visitAskers()
     if (this.#rounds % REST_ROUNDS === 0) await this.#retryReleases()
     if (config.model || this.#core.sessions.size > 0) await this.#visitDue()
     if (config.model && this.#rounds % PARENT_ROUNDS === 1) await this.#visitParents()
+  }
+
+  /** A waiter outside a turn keeps its thread loaded, and is withdrawn by whoever takes the thread over. */
+  async #visitAskers(): Promise<void> {
+    const { sessions, supervisor } = this.#core
+    const asks = (threadId: ThreadId): boolean => Object.keys(supervisor.context(threadId)?.waiters ?? {}).length > 0
+    for (const threadId of [...sessions.keys()].filter(asks)) await this.#visit(threadId)
   }
 
   async #retryReleases(): Promise<void> {

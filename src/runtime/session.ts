@@ -117,6 +117,12 @@ export class Session {
     return this.#commits.add(part)
   }
 
+  /** For writes that do not build on the copies, and so can wait until those are good again. */
+  async commitWhenFresh(writes: readonly Write[]): Promise<void> {
+    while (this.#stale) await this.refresh()
+    return this.commit(writes)
+  }
+
   show(event: LiveEventBody): void {
     this.#commits.show(event)
   }

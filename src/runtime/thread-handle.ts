@@ -9,7 +9,7 @@ import type { UserInput } from "../protocol/thread-item.ts"
 import { shapeOf, type Shape } from "../tools/schema.ts"
 import { admit } from "./admission.ts"
 import type { Input, KeyOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
-import type { Core } from "./core.ts"
+import { rethrow, type Core } from "./core.ts"
 import { deliver } from "./delivery.ts"
 import { turnHandle } from "./turn-handle.ts"
 
@@ -44,7 +44,7 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     if (stops) core.assertReadable()
     else core.assertOpen()
     if (!stops && (closing || !isCurrent())) throw new ThreadClosed({ threadId: id })
-    return deliver(core, id, admit(core.config, op, key))
+    return deliver(core, id, admit(core.config, op, key)).catch((error: unknown) => rethrow(core, error))
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
   const opened = async <Output>(op: Op, key?: string, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>

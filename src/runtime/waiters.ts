@@ -87,13 +87,16 @@ export async function askOutsideTurn(
   if (signal.aborted) return null
   const place = { threadId, turnId: null, callId: null, durable: false }
   const waiter = newWaiter(request, { ...place, createdAtMs: core.clock.now(), timeoutMs })
-  await (await session.refresh()).commit([waiterOpened(waiter)])
+  await session.commitWhenFresh([waiterOpened(waiter)])
   const actor = core.supervisor.context(threadId)?.waiters[waiter.id]
   const keep = withdrawOn(core, waiter, signal)
   // A waiter that is stopped with its thread ends without an output.
   const resolution = actor ? await toPromise(actor) : (await run(session.store.waiter(waiter.id)))?.resolution
   if (!resolution) return null
   keep()
-  await (await session.refresh()).commit([{ settled: [waiter.id] }])
+  // The answer is stored, and counts whatever becomes of this write.
+  await session
+    .commitWhenFresh([{ settled: [waiter.id] }])
+    .catch((error: unknown) => core.config.report(error, threadId))
   return answerOf(resolution)
 }

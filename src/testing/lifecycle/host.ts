@@ -4,8 +4,8 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Runtime, RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
 import { openRuntimeIn } from "../../runtime/open-runtime.ts"
-import type { Store } from "../../store/contract.ts"
-import { Faults } from "../faulty-store.ts"
+import type { Batch, Store } from "../../store/contract.ts"
+import { batchOf, Faults } from "../faulty-store.ts"
 import { Traffic } from "./traffic.ts"
 
 export interface Stream {
@@ -28,11 +28,12 @@ export class Host {
   /** Whether the runtime has ended its streams, which is the last that it does before it closes the store. */
   isOver = false
 
-  static async open(options: RuntimeOptions, scratch: Store, nowMs: number): Promise<Host> {
+  static async open(options: RuntimeOptions, scratch: Store, nowMs: number, landed: Batch[]): Promise<Host> {
     const host = new Host()
     const { clock, faults, reported } = host
     const onError = (error: unknown): unknown => faults.isDead || reported.push(error)
     clock.set(nowMs)
+    faults.onReply.add((operation) => void landed.push(...[batchOf(operation) ?? []].flat()))
     host.runtime = await openRuntimeIn(
       { clock, scratch: faults.around(scratch) },
       { ...options, store: faults.around(options.store), onError },

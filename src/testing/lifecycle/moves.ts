@@ -59,7 +59,7 @@ const answers =
     simulation.call("answer", waiter.id, async ({ runtime }) => (await runtime.answer(waiter.id, answer)).status)
   }
 
-/** The store of ephemeral threads is in memory, and does not fail. */
+/** The store of ephemeral threads does not fail, and no other process can reach it. */
 const ifStored =
   (action: Action): Action =>
   (simulation) =>
@@ -87,7 +87,7 @@ export const MOVES = {
   runHeedful: runs((thread) => thread.run("heedful")),
   runHeedless: runs((thread) => thread.run("heedless")),
   interrupt: (simulation) =>
-    simulation.callThread("interrupt", undefined, async (thread) => ((await thread.interrupt()) ? "ok" : "noTurn")),
+    simulation.callThread("interrupt", undefined, (thread) => thread.submit({ type: "interrupt" })),
   configure: (simulation) =>
     simulation.callThread("configure", undefined, (thread) =>
       thread.configure({ effort: "low" }, { currentTurn: true }),
@@ -127,7 +127,7 @@ export const MOVES = {
 
   // Tools and tasks
   finish: ({ puppets }) => puppets.finish(),
-  hangHook: ({ puppets }) => void (puppets.hook.hangs = true),
+  hangHook: ({ puppets }) => void (puppets.hookHangs = true),
   askOutsideTurn: (simulation) =>
     simulation.call("askOutsideTurn", undefined, async () => simulation.puppets.askOutsideTurn()),
 
@@ -155,7 +155,12 @@ export const MOVES = {
   restart: stops(0),
   drain: stops(GRACE_MS),
   /** Further moves go to another process on the same store. */
-  switchHost: (simulation) => simulation.switchHost(),
+  switchHost: ifStored((simulation) => simulation.switchHost()),
 } satisfies Record<string, Action>
 
 export type Move = keyof typeof MOVES
+
+export function make(simulation: Simulation, move: Move): void | Promise<void> {
+  simulation.moves.add(move)
+  return MOVES[move](simulation)
+}

@@ -1,6 +1,7 @@
 // Compares a simulation with what a model expects of it, through the runtime's public methods alone.
 import assert from "node:assert/strict"
 import { sequenceOf } from "../../protocol/cursor.ts"
+import type { Receipt } from "../../protocol/op.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Thread } from "../../protocol/thread.ts"
 import { WRITES } from "../faulty-store.ts"
@@ -71,7 +72,8 @@ export class Observer {
     for (const call of calls) if (call.outcome !== "pending") this.#answered.add(call)
     if (calls.some(({ outcome }) => outcome === "pending")) return "pending"
     const { name, outcome = "ok", value } = calls.at(-1) ?? {}
-    return outcome === "ok" && name !== "message" && name !== "task" && typeof value === "string" ? value : outcome
+    if (outcome === "ok" && name === "interrupt") return (value as Receipt).turnId ? "ok" : "noTurn"
+    return outcome === "ok" && (name === "answer" || name === "resume") ? String(value) : outcome
   }
 
   #add(lines: string[], news: DurableEvent[]): void {

@@ -2,7 +2,7 @@
 import { createTestModel } from "@xstate/test"
 import type { AnyMachineSnapshot } from "xstate"
 import { audit } from "./audit.ts"
-import { MOVES, type Move } from "./moves.ts"
+import { make, type Move } from "./moves.ts"
 import type { Model, Seen, Told } from "./notation.ts"
 import { Observer } from "./observer.ts"
 import { Simulation, type Setting } from "./simulation.ts"
@@ -24,8 +24,8 @@ export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transit
       async run(setting, prepare = (simulation) => new Observer(simulation)) {
         const simulation = new Simulation({ ...setting, ...model.setting })
         const observer = prepare(simulation)
-        const make = (move: Move) => async (): Promise<void> => {
-          await MOVES[move](simulation)
+        const step = (move: Move) => async (): Promise<void> => {
+          await make(simulation, move)
           await simulation.settle()
         }
         const check = (state: AnyMachineSnapshot): Promise<void> =>
@@ -33,7 +33,7 @@ export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transit
         try {
           await simulation.start()
           await path.test({
-            events: Object.fromEntries(moves.map((move) => [move, make(move)])),
+            events: Object.fromEntries(moves.map((move) => [move, step(move)])),
             states: { "*": check },
           })
           await audit(simulation)

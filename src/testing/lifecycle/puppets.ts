@@ -48,8 +48,8 @@ export class Puppets {
   readonly works = new Set<Work>()
   /** The id of each call whose tool began. */
   readonly runs: string[] = []
-  /** How the abort hook of a task behaves, and how often it was called. */
-  readonly hook = { hangs: false, calls: 0 }
+  /** Whether a task's abort hook never returns. */
+  hookHangs = false
   /** Stands for an MCP server, which can ask while no turn runs. */
   server: ToolSourceHost | undefined
 
@@ -119,10 +119,7 @@ export class Puppets {
   #task(heeds: boolean): Task {
     return {
       run: (_, { signal, say }) => this.work(signal, heeds).then(() => say("Done.")),
-      abort: () => {
-        this.hook.calls++
-        return this.hook.hangs ? new Promise(() => {}) : undefined
-      },
+      abort: () => this.hookHangs && new Promise(() => {}),
     }
   }
 }

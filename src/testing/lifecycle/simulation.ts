@@ -3,7 +3,7 @@ import assert from "node:assert/strict"
 import { setImmediate } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
-import type { Store } from "../../store/contract.ts"
+import type { Batch, Store } from "../../store/contract.ts"
 import { Host } from "./host.ts"
 import { DYNAMIC_TOOL, Puppets } from "./puppets.ts"
 
@@ -31,6 +31,8 @@ export interface Call {
   outcome: string
   value?: unknown
   error?: unknown
+  /** How many commits had landed when its reply came. */
+  landed?: number
 }
 
 export const tagOf = (error: unknown): string =>
@@ -39,7 +41,9 @@ export const tagOf = (error: unknown): string =>
 export class Simulation {
   readonly setting: Setting
   readonly puppets = new Puppets()
+  readonly moves = new Set<string>()
   readonly calls: Call[] = []
+  readonly landed: Batch[] = []
   /** Every process so far, those that have ended too. */
   readonly hosts: Host[] = []
   /** Work outside the simulation, such as a real tool's, for which `settle` waits. */
@@ -68,7 +72,7 @@ export class Simulation {
   call<T>(name: string, about: string | undefined, make: (host: Host) => Promise<T>, host = this.host): void {
     const call: Call = { name, about, host, outcome: "pending" }
     const end = (result: Partial<Call>): void => {
-      Object.assign(call, host.faults.isDead ? { outcome: "unknown" } : result)
+      Object.assign(call, host.faults.isDead ? { outcome: "unknown" } : { ...result, landed: this.landed.length })
     }
     this.calls.push(call)
     ;(async () => make(host))().then(
@@ -132,7 +136,7 @@ export class Simulation {
   async #boot(): Promise<Host> {
     const { kind: _, scratch, ...options } = this.setting
     const all = { idleMs: IDLE_MS, graceMs: GRACE_MS, ...this.puppets.options, ...options }
-    const host = await Host.open(all, scratch, this.#nowMs)
+    const host = await Host.open(all, scratch, this.#nowMs, this.landed)
     this.hosts.push(host)
     if (this.threadId) host.follow(this.threadId)
     return host

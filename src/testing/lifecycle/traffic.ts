@@ -17,7 +17,9 @@ export class Traffic {
     const rule =
       (leg: Held["leg"], holds: (operation: Operation) => boolean): Rule =>
       (operation) =>
-        holds(operation) ? new Promise((pass, fail) => this.#held.push({ operation, leg, pass, fail })) : undefined
+        holds(operation) && !faults.isDead
+          ? new Promise((pass, fail) => this.#held.push({ operation, leg, pass, fail }))
+          : undefined
     faults.onRequest.add(rule("request", ({ name }) => this.#holdsWrites && WRITES.includes(name)))
     faults.onReply.add(rule("reply", () => this.#holdsReplies))
   }

@@ -78,6 +78,21 @@ export const readingCases: Cases = inBothModes((history_mode) => ({
     assert.deepEqual(none, { data: [], nextCursor: null, backwardsCursor: null })
   },
 
+  async "where a store gives a turn's items as JSON, they are those that it pages"(store) {
+    const thread = await newThread(store, header({ history_mode }), FIVE)
+    await thread.append(turnRecords(thread.meta, "empty").slice(0, 1))
+    const { data, itemsJson = [] } = await store.turns(thread.id, { ...PAGE, limit: 9, withItemsJson: true })
+    assert.equal(data[0]?.id, "t1")
+    for (const [at, json] of itemsJson.entries()) {
+      const paged = await store.items(thread.id, { ...PAGE, limit: 9, turnId: data[at]!.id })
+      if (json !== null)
+        assert.deepEqual(
+          JSON.parse(json),
+          paged.data.map(({ item }) => item),
+        )
+    }
+  },
+
   async "a turn's key selects its items, even if its id was started twice"(store) {
     const thread = await newThread(store, header({ history_mode }), ["t1", "t2"])
     if (history_mode === "legacy") await thread.append(turnRecords(thread.meta, "t1", { answer: "again" }))

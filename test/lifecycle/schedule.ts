@@ -1,0 +1,85 @@
+// A schedule is moves in a row, with nothing expected of them but what `audit` and a few checks on the way ask.
+import assert from "node:assert/strict"
+import { setImmediate } from "node:timers/promises"
+import fc from "fast-check"
+import { audit, checkAtRest } from "../../src/testing/lifecycle/audit.ts"
+import { make, MOVES, type Move } from "../../src/testing/lifecycle/moves.ts"
+import { Simulation, type Setting } from "../../src/testing/lifecycle/simulation.ts"
+
+/** After `,` all comes to rest. After `+` the next move is made at once, and after `>` one turn of the event loop on. */
+export async function play(simulation: Simulation, schedule: string) {
+  for (const [, move, gap] of schedule.matchAll(/(\w+)\s*([,+>]|$)/g)) {
+    assert(move! in MOVES, `there is no move ${move}`)
+    const moving = make(simulation, move as Move)
+    if (moving) await moving
+    if (gap === ">") await setImmediate()
+    else if (gap !== "+") {
+      await simulation.settle()
+      checkAtRest(simulation)
+    }
+  }
+}
+
+export async function simulate(setting: Setting, steps: (simulation: Simulation) => Promise<void>) {
+  const simulation = new Simulation(setting)
+  try {
+    await simulation.start()
+    await steps(simulation)
+    await audit(simulation)
+  } finally {
+    await simulation.stop()
+  }
+  return simulation
+}
+
+const COMMON: Move[] = [
+  "send",
+  "respond",
+  "answer",
+  "interrupt",
+  "close",
+  "waitGrace",
+  "pass",
+  "passNewest",
+  "failHeld",
+]
+const move = fc.oneof(
+  { weight: 3, arbitrary: fc.constantFrom(...(Object.keys(MOVES) as Move[])) },
+  { weight: 1, arbitrary: fc.constantFrom(...COMMON) },
+)
+
+/** Random moves seldom get far by themselves, so they begin somewhere along the way. */
+const opening = fc.constantFrom(
+  "",
+  "send, ",
+  "send, respond, ",
+  "send, queue, ",
+  "send, askApproval, ",
+  "send, askTwo, ",
+  "send, askElicitation, ",
+  "send, callBoth, ",
+  "send, callHeedless, ",
+  "send, respond, askOutsideTurn, ",
+  "send, askApproval, restart, ",
+  "send, switchHost, ",
+)
+const slowness = fc.constantFrom("", "holdWrites, ", "holdReplies, ", "holdWrites, holdReplies, ")
+const gap = fc.constantFrom(", ", " + ", " > ", ", pass, ", ", pass + ", ", pass, pass, ", ", passNewest, ")
+
+/** Each schedule draws on a few moves only, so that the same ones meet again and again. */
+const steps = fc
+  .tuple(
+    fc.array(move, { minLength: 2, maxLength: 9, size: "max" }),
+    fc.array(fc.tuple(fc.nat(99), gap), { maxLength: 16, size: "max" }),
+  )
+  .map(([few, picks]) => picks.map(([pick, gap]) => few[pick % few.length] + gap).join(""))
+
+export const trials = fc.record(
+  {
+    kind: fc.constantFrom("paginated", "legacy", "paginated", "legacy", "ephemeral"),
+    recovery: fc.constantFrom("interrupt", "continue"),
+    idleMs: fc.constantFrom(60_000, Infinity),
+    schedule: fc.tuple(opening, slowness, steps).map((parts) => parts.join("")),
+  },
+  { noNullPrototype: true },
+)
