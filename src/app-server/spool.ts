@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto"
+import { writeFileSync } from "node:fs"
 import { type FileHandle, open, rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -39,7 +40,7 @@ export class Spool {
       this.#file = await open(path, "wx+", 0o600)
       await rm(path)
     }
-    await this.#file.writeFile(this.#tail)
+    writeFileSync(this.#file.fd, this.#tail)
     this.#tail = ""
   }
 }

@@ -1,4 +1,4 @@
-import type { Thread, Turn } from "../protocol/thread.ts"
+import type { Thread } from "../protocol/thread.ts"
 
 /** Escapes what JSON allows raw but others act on: line readers split at U+2028 and U+2029, terminals obey C1 controls. */
 export const escapeRawControls = (json: string): string =>
@@ -6,15 +6,14 @@ export const escapeRawControls = (json: string): string =>
 
 export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
-/** The JSON of a thread with all its turns, a turn at a time: the whole may be more than one string can hold. */
-export async function* threadJson(thread: Thread, pages: AsyncIterable<Turn[]>): AsyncIterable<string> {
+/** The JSON of a thread with all its turns, a page at a time: the whole may be more than one string can hold. */
+export async function* threadJson(thread: Thread, pages: AsyncIterable<string[]>): AsyncIterable<string> {
   yield `${toWireJson({ ...thread, turns: undefined }).slice(0, -1)},"turns":[`
   let separator = ""
   for await (const turns of pages) {
-    for (const turn of turns) {
-      yield separator + toWireJson(turn)
-      separator = ","
-    }
+    if (turns.length === 0) continue
+    yield separator + escapeRawControls(turns.join())
+    separator = ","
   }
   yield "]}"
 }

@@ -1,5 +1,5 @@
 // The only way to look inside a record that was read. It is known, unknown (say, from a later release), or damaged.
-import type * as z from "zod"
+import * as z from "zod"
 import type { RolloutItem, RolloutRecord } from "../protocol/rollout.ts"
 import { eventShape } from "./shapes/events.ts"
 import { payloadShape } from "./shapes/records.ts"
@@ -39,8 +39,8 @@ function rejectTurnItem(item: Tagged): Decoded | undefined {
 
 function reject(name: string, shape: z.ZodType | undefined, value: unknown): Decoded | undefined {
   if (!shape) return {}
-  const issue = shape.safeParse(value).error?.issues[0]
-  if (!issue) return undefined
+  if (z.validate(shape, value)) return undefined
+  const issue = shape.safeParse(value).error!.issues[0]!
   const field = issue.path.join(".").slice(0, 100) || "payload"
   return { problem: `its ${name} has a bad ${field} (${issue.message.replace("Invalid input: ", "").slice(0, 200)})` }
 }

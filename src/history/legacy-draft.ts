@@ -37,8 +37,10 @@ export class LegacyDraft {
   readonly #state: LegacyState
   readonly #changes: Change[] = []
 
-  constructor(state: LegacyState) {
-    this.#state = { ...state, open: state.open && { ...state.open } }
+  // Field by field, because a spread of a spread is slow, and this runs for every record.
+  constructor({ recordCount, turnCount, nextItemNumber, nextPosition, open }: LegacyState) {
+    const copy = open && { row: open.row, explicit: open.explicit, hasItems: open.hasItems, reasoning: open.reasoning }
+    this.#state = { recordCount, turnCount, nextItemNumber, nextPosition, open: copy }
   }
 
   get open(): Readonly<OpenTurn> | null {
@@ -46,7 +48,8 @@ export class LegacyDraft {
   }
 
   done(): LegacyStep {
-    return { state: { ...this.#state, recordCount: this.#state.recordCount + 1 }, changes: this.#changes }
+    this.#state.recordCount += 1
+    return { state: this.#state, changes: this.#changes }
   }
 
   nextItemId(): string {

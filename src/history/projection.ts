@@ -62,10 +62,15 @@ function stepTurns(state: ProjectionState, item: RolloutItem, ordinal: number | 
   if (!isPersisted(item, state.mode)) return unchanged(state)
   if (state.mode === "legacy") {
     if (!isCounted(item)) return unchanged(state)
-    return mapStep(stepLegacy(state.turns, item), (next) => ({ ...next, state: { ...state, turns: next.state } }))
+    return mapStep(stepLegacy(state.turns, item), ({ state: turns, changes }) => {
+      return { state: { summary: state.summary, mode: "legacy", turns }, changes }
+    })
   }
-  if (typeof ordinal === "number" && ordinal < state.firstOwnOrdinal) return unchanged(state)
-  return mapStep(stepPaginated(state.turns, item), (next) => ({ ...next, state: { ...state, turns: next.state } }))
+  const { summary, firstOwnOrdinal } = state
+  if (typeof ordinal === "number" && ordinal < firstOwnOrdinal) return unchanged(state)
+  return mapStep(stepPaginated(state.turns, item), ({ state: turns, changes }) => {
+    return { state: { summary, mode: "paginated", turns, firstOwnOrdinal }, changes }
+  })
 }
 
 /** How many of a line's first bytes `canSkip` looks at. */

@@ -27,11 +27,18 @@ export interface TailCollector {
 /** Codex keeps these among the model's items, but never sends them. */
 const NOT_FOR_THE_MODEL = new Set(["ghost_snapshot", "compaction_trigger", "additional_tools", "other"])
 
+/**
+ * Codex stores settings and usage with every turn, and we with every compaction. So a log that has none within this
+ * many starts of turns or messages before its last compaction is taken to have none, and is not read to its beginning.
+ */
+const LOOK_BACK_STARTS = 4
+
 export function tailCollector(header: SessionMeta): TailCollector {
   const records: RolloutRecord[] = []
   const found = { context: false, settings: false, usage: false }
   // Turns that began without a `task_started` go uncounted, so this errs only on the side of reading further.
   let turnsRolledBack = 0
+  let startsBeforeContext = 0
   const add = (record: RolloutRecord): boolean => {
     const { item } = decodeRecord(record)
     const settings = item && !found.settings && settingsOf(item)
@@ -41,10 +48,12 @@ export function tailCollector(header: SessionMeta): TailCollector {
     // Only our own record has all the settings of a thread that we started.
     if (settings) found.settings = item.type === "world_state" || header.originator !== "threadloom"
     if (usage) found.usage = true
-    const event = item?.type === "event_msg" && header.history_mode !== "paginated" ? item.payload : undefined
-    if (event?.type === "thread_rolled_back") turnsRolledBack += event.num_turns
+    const event = item?.type === "event_msg" ? item.payload : undefined
+    if (event?.type === "thread_rolled_back" && header.history_mode !== "paginated") turnsRolledBack += event.num_turns
     if (event?.type === "task_started" && turnsRolledBack > 0) turnsRolledBack -= 1
     if (item?.type === "compacted" && item.payload.replacement_history && turnsRolledBack === 0) found.context = true
+    if (found.context && (event?.type === "task_started" || event?.type === "user_message")) startsBeforeContext += 1
+    if (startsBeforeContext >= LOOK_BACK_STARTS) return found.settings || header.originator !== "threadloom"
     return found.context && found.settings && found.usage
   }
   return { add, records }

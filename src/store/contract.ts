@@ -237,11 +237,18 @@ export type StoredItemsView = Exclude<ItemsView, "full">
 
 export interface TurnsQuery extends PageQuery {
   itemsView: StoredItemsView
+  /** Asks for `itemsJson`. A store that gives it may end the page before `limit`, to bound its size. */
+  withItemsJson?: boolean
 }
 
 export interface TurnsPage extends TwoWayPage<Turn> {
   /** One for each turn of `data`. A legacy log may start one id twice, and then only the key tells the turns apart. */
   turnKeys: number[]
+  /**
+   * A short cut for full reads, which a store need not offer: for each turn of `data`, all its items as a JSON array.
+   * Null for a turn that is too large, and must be paged through `items`.
+   */
+  itemsJson?: (string | null)[]
 }
 
 export interface ItemsQuery extends PageQuery {

@@ -164,6 +164,26 @@ describe("the settings", () => {
   )
 })
 
+describe("a log that lacks settings or usage", () => {
+  const bare = (id, ...more) => [started(id), ...exchange(id), ...more, completed(id)]
+  const many = Array.from({ length: 50 }, (_, n) => bare(`old-${n}`)).flat()
+
+  it("is not searched for them to its beginning", () => {
+    const { unread, context } = resume(legacyLog(many, bare("a", compaction("s")), bare("b")))
+    expect([unread > many.length - 10, context.length]).toEqual([true, 3])
+  })
+
+  it("gives those of the turn before its last compaction", () => {
+    const restored = resume(legacyLog(many, turn("a"), bare("b", compaction("s"))))
+    expect([restored.settings.model, restored.usage.total.totalTokens]).toEqual(["m", 1])
+  })
+
+  it("is, if it is ours, searched for our settings however far back", () => {
+    const log = paginatedLog([worldStateItem(settings)], many, bare("a", compaction("s")))
+    expect(resume(withHeader({ originator: "threadloom" }, log)).settings).toEqual(settings)
+  })
+})
+
 it("the collected tail restores the same as the whole log", () => {
   let cutShort = 0
   const property = fc.property(

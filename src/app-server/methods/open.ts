@@ -1,4 +1,5 @@
 // Start, resume and fork: the three ways in which a client comes to watch a thread.
+import { setImmediate } from "node:timers/promises"
 import * as z from "zod"
 import { sequenceOf } from "../../protocol/cursor.ts"
 import { InvalidCursor, ThreadEphemeral } from "../../protocol/errors.ts"
@@ -75,8 +76,12 @@ export const resumeThread = threadMethod(
     const open = await openWaiters(threadId, runtime)
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
     client.watch(threadId, { after, replayThrough: state.cursor, open })
-    // The first listing of a large home takes a while.
-    watchBusySubAgents(threadId, call).catch((error: unknown) => client.watches(threadId) && call.onError(error))
+    // The first listing of a large home takes a while, so it comes after the answer.
+    call
+      .hold(threadId)
+      .then(() => setImmediate())
+      .then(() => watchBusySubAgents(threadId, call))
+      .catch((error: unknown) => client.watches(threadId) && call.onError(error))
 
     const stored = await runtime.read(threadId)
     audience.opened(stored, state.settings, "resumed")
@@ -88,7 +93,7 @@ export const resumeThread = threadMethod(
       ...(await backwardsCursors(thread, runtime)),
       cursor: after,
     }
-    return params.excludeTurns ? result : withTurns(result, runtime.history(threadId))
+    return params.excludeTurns ? result : withTurns(result, runtime.historyJson(threadId))
   },
 )
 
@@ -126,7 +131,7 @@ export const forkThread = threadMethod(
     giveMcpServers(fork.id)
     if (excludeTurns) return result
     repeatUsage(fork.id, state, call)
-    return withTurns(result, runtime.history(fork.id))
+    return withTurns(result, runtime.historyJson(fork.id))
   },
 )
 

@@ -6,7 +6,7 @@ export const readThread = method(
   threadParams.extend({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() }),
   async ({ threadId, includeTurns, recoverToolCalls }, call) => {
     const result = { thread: await wireThread(threadId, call) }
-    return includeTurns ? withTurns(result, call.runtime.history(threadId, { recoverToolCalls })) : result
+    return includeTurns ? withTurns(result, call.runtime.historyJson(threadId, { recoverToolCalls })) : result
   },
 )
 

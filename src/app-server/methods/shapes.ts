@@ -46,7 +46,7 @@ export const wireThread = async (threadId: string, call: Call): Promise<Thread> 
   toWireThread(await call.runtime.read(threadId), call)
 
 /** A result that holds a thread with all its turns. */
-export function withTurns(result: { thread: Thread }, pages: AsyncIterable<Turn[]>): Promise<Spool> {
+export function withTurns(result: { thread: Thread }, pages: AsyncIterable<string[]>): Promise<Spool> {
   const { thread, ...rest } = result
   async function* pieces(): AsyncIterable<string> {
     yield '{"thread":'

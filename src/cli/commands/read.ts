@@ -3,7 +3,8 @@ import { tmpdir } from "node:os"
 import { basename, join } from "node:path"
 import { threadJson } from "../../app-server/wire-json.ts"
 import { isUuid, newId } from "../../protocol/ids.ts"
-import type { Thread, Turn } from "../../protocol/thread.ts"
+import type { Thread } from "../../protocol/thread.ts"
+import type { Runtime } from "../../runtime/api.ts"
 import { isCompressed } from "../../store/rollout-file/bytes.ts"
 import { newRolloutPath, SESSIONS } from "../../store/rollout-file/layout.ts"
 import { readFromRuntime, usingRuntime } from "../runtime.ts"
@@ -19,11 +20,8 @@ interface Options extends StoreOptions {
 }
 
 export async function read(target: string, options: Options): Promise<void> {
-  const { recoverToolCalls } = options
   if (isUuid(target)) {
-    return readFromRuntime(options, async (runtime) =>
-      show(await runtime.read(target), runtime.history(target, { recoverToolCalls }), options),
-    )
+    return readFromRuntime(options, async (runtime) => show(runtime, target, await runtime.read(target), options))
   }
   if (!existsSync(pathOf(target))) throw new Error(`${JSON.stringify(target)} is neither a thread id nor a file`)
   return readFile(pathOf(target), options)
@@ -45,7 +43,7 @@ async function readFile(path: string, options: Options): Promise<void> {
     const found = await runtime.read(id).catch((error: Error) => Promise.reject(new Error(unlinked(error.message))))
     const thread = { ...found, path, archived: source.archived, name: source.nameOf(id) ?? found.name }
     for (const line of thread.skipped?.lines ?? []) line.file = unlinked(line.file)
-    await show(thread, runtime.history(id, { recoverToolCalls: options.recoverToolCalls }), options)
+    await show(runtime, id, thread, options)
   })
 }
 
@@ -57,16 +55,19 @@ function scratchHome(): string {
   return home
 }
 
-async function show(thread: Thread, pages: AsyncIterable<Turn[]>, { json, full = false }: Options): Promise<void> {
+async function show(runtime: Runtime, id: string, thread: Thread, options: Options): Promise<void> {
+  const { json, full = false, recoverToolCalls } = options
   if (json) {
-    for await (const piece of threadJson(thread, pages)) await print(piece)
+    for await (const piece of threadJson(thread, runtime.historyJson(id, { recoverToolCalls }))) await print(piece)
     await print("\n")
   } else {
     const { renderHeading, renderTurn } = await import("../transcript.ts")
     const layout = { width: terminalWidth(), full }
     let number = 0
     await print(renderHeading(thread))
-    for await (const turns of pages) for (const turn of turns) await print(renderTurn(turn, ++number, layout))
+    for await (const turns of runtime.history(id, { recoverToolCalls })) {
+      for (const turn of turns) await print(renderTurn(turn, ++number, layout))
+    }
     if (number === 0) await print("\nThis thread has no turns.\n")
   }
   if (thread.skipped) warn(describeSkipped(thread.skipped))

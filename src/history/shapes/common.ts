@@ -39,7 +39,7 @@ export function oneOf(variants: Record<string, Fields>): z.ZodType {
 export function shapesOf(table: Record<string, Fields>): (name: string) => z.ZodType | undefined {
   const built = new Map<string, z.ZodType>()
   return (name) => {
-    if (!built.has(name) && Object.hasOwn(table, name)) built.set(name, z.object(table[name]))
+    if (!built.has(name) && Object.hasOwn(table, name)) built.set(name, z.compile(z.object(table[name])))
     return built.get(name)
   }
 }

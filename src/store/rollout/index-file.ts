@@ -11,6 +11,8 @@ import { stampOf } from "./stamp.ts"
 
 /** The index has no migrations: another schema goes by another file name. */
 const INDEX_NAME = "index-v1"
+/** Most pages are written or read once, in order. */
+const CACHE_KB = 4096
 
 // Both tables know a thread by the id in its file's name, as the projection's tables do.
 const INDEX_TABLES = `
@@ -30,7 +32,11 @@ CREATE INDEX catalog_by_time ON catalog (modified_at_ms);
 CREATE INDEX misnamed ON catalog (id) WHERE header_id != id;
 `
 
-const INDEX_SCHEMA: Schema = { applicationId: 0x544c4d33, migrations: [PROJECTION_TABLES + INDEX_TABLES] }
+const INDEX_SCHEMA: Schema = {
+  applicationId: 0x544c4d33,
+  migrations: [PROJECTION_TABLES + INDEX_TABLES],
+  pageBytes: 16_384,
+}
 
 export function indexPath(home: string, readOnly: boolean): string {
   if (!readOnly) return join(home, OWN_FOLDER, `${INDEX_NAME}.sqlite`)
@@ -38,7 +44,11 @@ export function indexPath(home: string, readOnly: boolean): string {
   return join(envPaths("threadloom", { suffix: "" }).cache, `${INDEX_NAME}-${digest}.sqlite`)
 }
 
-export const connectToIndex = (path: string): Promise<Connection> => openFile(path, INDEX_SCHEMA, "normal")
+export async function connectToIndex(path: string): Promise<Connection> {
+  const connection = await openFile(path, INDEX_SCHEMA, "normal")
+  connection.handle.pragma(`cache_size = -${CACHE_KB}`)
+  return connection
+}
 
 interface Opened {
   connection: Connection

@@ -11,7 +11,7 @@ import { historyEntries } from "./log.ts"
 import { endOf, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
 import { fingerprint } from "./stamp.ts"
 
-const BATCH_BYTES = 2 * 1024 * 1024
+const BATCH_BYTES = 1024 * 1024
 const BATCH_LINES = 2000
 const CLOSING_BRACE = 0x7d
 

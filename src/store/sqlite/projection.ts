@@ -60,18 +60,39 @@ export function readTurn(
   return found?.start == null ? undefined : toTurn(db, projection, found.turn, view)
 }
 
+/** No turn's `itemsJson` is larger than this, and a page ends once its turns have as much together. */
+const ITEMS_JSON_BYTES = 2 * 1024 * 1024
+
+const ITEMS_OF_TURN = "FROM items WHERE projection = t.projection AND turn_key = t.key"
+// `octet_length` does not read the text that it measures.
+const ITEMS_JSON = `iif((SELECT total(octet_length(body)) ${ITEMS_OF_TURN}) <= ${ITEMS_JSON_BYTES},
+  (SELECT concat('[', group_concat(body), ']') FROM (SELECT body ${ITEMS_OF_TURN} ORDER BY position)), NULL)`
+
 export function readTurns(db: Database, { projection, id }: Projection, query: TurnsQuery): TurnsPage {
   const listing = `turns ${id}`
   const range = rangeOf(listing, query)
-  const rows = db.all<Place & { key: number; body: string }>(
-    `SELECT position AS rank, 0 AS tie, key, body FROM turns INDEXED BY turns_in_order
+  const found = db.each<Place & { key: number; body: string; items: string | null }>(
+    `SELECT position AS rank, 0 AS tie, key, body, ${query.withItemsJson ? ITEMS_JSON : "NULL"} AS items
+     FROM turns t INDEXED BY turns_in_order
      WHERE projection = ? AND position ${range.operator} ? ORDER BY position ${range.order} LIMIT ?`,
     projection,
     range.from.rank,
     range.count,
   )
+  const rows = []
+  let size = 0
+  for (const row of found) {
+    rows.push(row)
+    if (size >= ITEMS_JSON_BYTES) {
+      range.count = rows.length
+      break
+    }
+    size += row.items?.length ?? 0
+  }
   const page = pageOf(listing, range, rows, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
-  return { ...page, turnKeys: rows.slice(0, page.data.length).map(({ key }) => key) }
+  const shown = rows.slice(0, page.data.length)
+  const turnKeys = shown.map(({ key }) => key)
+  return { ...page, turnKeys, ...(query.withItemsJson && { itemsJson: shown.map(({ items }) => items) }) }
 }
 
 export function readItems(db: Database, { projection, id }: Projection, query: ItemsQuery): TwoWayPage<TurnItemEntry> {
