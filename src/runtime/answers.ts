@@ -58,7 +58,9 @@ export async function answer(
   const { resolution, event } = await resolve(core, waiter, tooLate ?? offered)
   if (event && !core.supervisor.thread(waiter.threadId)) {
     // The answer is stored. If the thread cannot be loaded now, the patrol tries again.
-    await takeUp(core, waiter.threadId).catch((error: unknown) => core.config.report(error, waiter.threadId))
+    await takeUp(core, waiter.threadId).catch((error: unknown) => {
+      if (!core.isClosing()) core.config.report(error, waiter.threadId)
+    })
   }
   if (resolution.status === "cancelled") return { status: "cancelled", resolution }
   return { status: event ? "applied" : "alreadyAnswered", resolution }

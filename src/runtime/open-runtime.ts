@@ -129,7 +129,11 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     },
     async *historyJson(id, options = {}) {
       core.assertReadable()
-      yield* reads.historyJson(core, parseThreadId(id), options)
+      try {
+        yield* reads.historyJson(core, parseThreadId(id), options)
+      } catch (error) {
+        rethrow(core, error)
+      }
     },
     turns: reading((id, options = {}) => reads.turns(core, parseThreadId(id), options)),
     items: reading((id, options = {}) => reads.items(core, parseThreadId(id), options)),
