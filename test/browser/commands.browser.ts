@@ -8,7 +8,7 @@ import { sqliteStore } from "../../src/index.ts"
 import { run, start } from "../cli/run.ts"
 import { header, jsonl, legacyTurn, pathIn, put, scratchFolder } from "../store/rollout-file/files.ts"
 import { openThread, spyTool, waiterOf } from "../support/runtime.ts"
-import { textOf, textsOf, visit } from "./support.ts"
+import { site, textOf, textsOf, visit } from "./support.ts"
 
 const button = (page, name) => page.getByRole("button", { name, exact: true })
 
@@ -51,6 +51,33 @@ it("`console` answers a waiter of another process, which then goes on", async ()
   await button(page, "Approve").click()
   await textOf(page.locator(".prose")).toBe("Refunded")
   expect(refund.runs).toHaveLength(1)
+})
+
+it("`console` interrupts a turn that a stopped process left waiting", async () => {
+  const db = join(scratchFolder(), "threads.db")
+  const tools = { refund: spyTool({ needsApproval: true }) }
+  const { runtime, thread } = await openThread([{ tool: "refund" }], { store: sqliteStore(db), tools })
+  await waiterOf(await thread.send("Refund"))
+  await runtime.close()
+  const [url] = await addressesIn(start(["console", "--db", db]).child.stdout)
+  const page = await visit(`${url}#${thread.id}`)
+  await button(page, "Interrupt").click()
+  await textOf(page.locator(".notice")).toBe("Interrupted")
+  await textsOf(page.locator(".waiter")).toEqual([])
+})
+
+it("`console --agent` runs turns with the home's model", async () => {
+  const model = await site()
+  const home = scratchFolder()
+  const provider = `base_url = "${model.url}v1"\nrequest_max_retries = 0`
+  put(join(home, "config.toml"), `model_provider = "local"\n[model_providers.local]\n${provider}`)
+  const [url] = await addressesIn(start(["console", "--home", home, "--agent"]).child.stdout)
+  const page = await visit(`${url}#new`)
+  await page.getByLabel("Message").fill("Hello")
+  await button(page, "Send").click()
+  await textOf(page.locator(".turn .problem")).toMatch(/^Failed: /)
+  await textOf(page.getByRole("status")).toContain("after a failed turn")
+  expect(model.requests).toEqual(["/v1/responses"])
 })
 
 it("`console` makes no store where there is none", async () => {

@@ -142,6 +142,22 @@ describe("a thread", () => {
     await textOf(page.locator(".step pre").last()).toMatch(/\n30$/)
   })
 
+  it("of legacy history shows the calls that it dropped on request, on every page", async () => {
+    const script = ({ input }) => (input.at(-1).type === "message" ? { tool: "look" } : "Ok")
+    const { runtime, url } = await attached(script, { tools: { look: spyTool() } })
+    const thread = await runtime.start({ historyMode: "legacy" })
+    const messages = Array.from({ length: 12 }, (_, n) => `Message ${n}`)
+    for (const message of messages) await (await thread.send(message)).result()
+    const page = await visit(`${url}#${thread.id}`)
+    await textsOf(page.locator(".user")).toEqual(messages.slice(2))
+    expect(await page.locator(".step").count()).toBe(0)
+    await button(page, "Show all tool calls").click()
+    await textsOf(page.locator(".step b")).toEqual(Array(10).fill("look"))
+    await button(page, "Load older turns").click()
+    await textsOf(page.locator(".user")).toEqual(messages)
+    expect(await page.locator(".step").count()).toBe(12)
+  })
+
   it("that does not exist is said not to, and a lost server is said to be lost", async () => {
     const { url, server } = await attached([])
     const page = await visit(`${url}#00000000-0000-7000-8000-000000000001`)
@@ -154,7 +170,7 @@ describe("a thread", () => {
 it("stored text stays text, and makes the browser fetch nothing", async () => {
   const other = await site()
   const html = `<img src="${other.url}a" onerror="document.title='ran'"></script><script>document.title='ran'</script>`
-  const markdown = `${html}\n\n![chart](${other.url}b) [click](javascript:document.title='ran')`
+  const markdown = `${html}\n\n![chart](${other.url}b) [click](javascript:document.title='ran') [file](/a"onclick="b)`
   const { runtime, url } = await attached(
     [[markdown, { tool: "echo", input: { html } }], { tool: "refund", input: '"a\u202eb"' }],
     { tools: { echo: spyTool({ run: () => html }), refund: spyTool({ needsApproval: true, input: {} }) } },
@@ -168,8 +184,16 @@ it("stored text stays text, and makes the browser fetch nothing", async () => {
     await textOf(page.locator(selector)).toContain(html)
   }
   await textOf(page.locator(".waiter pre")).toBe("a\\u202eb")
-  expect(await page.locator("#console :is(img, script, .prose a)").count()).toBe(0)
+  expect(await page.locator("#console :is(img, script, .prose a[href])").count()).toBe(0)
   expect([await page.title(), other.requests]).toEqual(["(1) Threadloom", []])
+})
+
+it("Markdown that is nested without end does not take the page down", async () => {
+  const { runtime, url } = await attached([
+    [">".repeat(20_000), `${"*".repeat(10_000)}deep${"*".repeat(10_000)}`, "The end"],
+  ])
+  const page = await visit(`${url}#${(await said(runtime, "Go")).id}`)
+  await textOf(page.locator(".prose")).toMatch(/deep\nThe end$/)
 })
 
 it("a narrow window shows one pane at a time, and none is too wide for it", async () => {

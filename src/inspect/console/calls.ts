@@ -29,7 +29,7 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
   return {
     powers: () => Promise.resolve(allow),
     thread: ({ threadId }) => runtime.read(threadId),
-    turns: ({ threadId, cursor }) => turnsBefore(runtime, threadId, cursor),
+    turns: ({ cursor, ...reading }) => turnsBefore(runtime, reading, cursor),
     waiters: ({ threadId, cursor }) => runtime.waiters({ threadId, cursor, limit: PAGE_SIZE }),
 
     async threads({ search, archived, cursor }) {
@@ -40,7 +40,8 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
       return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
     },
 
-    async follow({ threadId }) {
+    async follow(reading) {
+      const { threadId } = reading
       following.abort()
       if (threadId === null) return
       const { signal } = (following = new AbortController())
@@ -48,7 +49,7 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
         if (!signal.aborted) viewer.send({ type: "news", threadId, news } satisfies ServerMessage)
       }
       if (actors) followActors(actors, parseThreadId(threadId), tell, signal)
-      void followTurns(runtime, threadId, tell, signal)
+      void followTurns(runtime, reading, tell, signal)
     },
 
     async answer({ waiterId, answer }) {

@@ -8,7 +8,7 @@ import { callsOf, type Attachment } from "./calls.ts"
 import { throttled } from "./throttled.ts"
 import type { Calls, ServerMessage } from "./wire.ts"
 
-const REFRESH_MS = 150
+const REFRESH_MS = 250
 const MAX_OPEN_CALLS = 256
 
 export interface ConsoleOptions {

@@ -6,21 +6,29 @@ import type { Page, Turn } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
 import { throttled } from "./throttled.ts"
-import type { ActorView, ThreadNews } from "./wire.ts"
+import type { ActorView, Reading, ThreadNews } from "./wire.ts"
 
 const TURNS_PER_PAGE = 10
 const REDRAW_MS = 50
 
 type Tell = (news: ThreadNews) => void
 
-export const turnsBefore = (runtime: Runtime, threadId: string, cursor: string | null): Promise<Page<Turn>> =>
-  runtime.turns(threadId, { cursor, limit: TURNS_PER_PAGE, itemsView: "full" })
+export async function turnsBefore(runtime: Runtime, reading: Reading, cursor: string | null): Promise<Page<Turn>> {
+  const { threadId, recoverToolCalls } = reading
+  if (!recoverToolCalls) return runtime.turns(threadId, { cursor, limit: TURNS_PER_PAGE, itemsView: "full" })
+  // Recovered calls come only with a whole history. Here a cursor is the number of the turns that are still to come.
+  const { turns } = await runtime.read(threadId, { includeTurns: true, recoverToolCalls })
+  const end = cursor === null ? turns.length : Number(cursor)
+  const start = Math.max(0, end - TURNS_PER_PAGE)
+  return { data: turns.slice(start, end).reverse(), nextCursor: start > 0 ? `${start}` : null }
+}
 
-export async function followTurns(runtime: Runtime, threadId: string, tell: Tell, signal: AbortSignal): Promise<void> {
+export async function followTurns(runtime: Runtime, reading: Reading, tell: Tell, signal: AbortSignal): Promise<void> {
+  const { threadId } = reading
   try {
     // Subscribed before the turns are read, so that nothing falls between the two.
     let events = runtime.events(threadId, { after: "now", signal })
-    const { page, replayAfter } = await startOf(runtime, threadId, signal)
+    const { page, replayAfter } = await startOf(runtime, reading, signal)
     if (replayAfter !== undefined) {
       await events.return?.()
       events = runtime.events(threadId, { after: replayAfter, signal })
@@ -35,14 +43,14 @@ export async function followTurns(runtime: Runtime, threadId: string, tell: Tell
 /** History holds no item that is still running, so a turn in progress is told from its events. */
 async function startOf(
   runtime: Runtime,
-  threadId: string,
+  reading: Reading,
   signal: AbortSignal,
 ): Promise<{ page: Page<Turn>; replayAfter?: string | null }> {
   try {
-    const page = await turnsBefore(runtime, threadId, null)
+    const page = await turnsBefore(runtime, reading, null)
     const [last, ...earlier] = page.data
     if (last?.status !== "inProgress") return { page }
-    for await (const { type, cursor } of runtime.turn(threadId, last.id).events({ signal })) {
+    for await (const { type, cursor } of runtime.turn(reading.threadId, last.id).events({ signal })) {
       if (type === "turn.started")
         return { page: { ...page, data: [{ ...last, items: [] }, ...earlier] }, replayAfter: cursor }
     }

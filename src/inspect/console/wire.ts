@@ -12,15 +12,21 @@ export interface ListedThread {
   snippet?: string
 }
 
+export interface Reading {
+  threadId: string
+  /** Also shows the commands and tool calls that legacy history drops. */
+  recoverToolCalls: boolean
+}
+
 export interface Calls {
   powers(params: object): Promise<readonly Power[]>
   threads(params: { search: string; archived: boolean; cursor: string | null }): Promise<Page<ListedThread>>
   thread(params: { threadId: string }): Promise<Thread>
   /** The turns before the cursor, newest first. */
-  turns(params: { threadId: string; cursor: string }): Promise<Page<Turn>>
+  turns(params: Reading & { cursor: string }): Promise<Page<Turn>>
   waiters(params: { threadId?: string; cursor: string | null }): Promise<Page<Waiter>>
   /** From now on the page is sent news of this thread, and of no other. */
-  follow(params: { threadId: string | null }): Promise<void>
+  follow(params: Reading | { threadId: null }): Promise<void>
   answer(params: { waiterId: string; answer: Answer }): Promise<AnswerResult>
   /** Without a thread, starts one. Gives the thread's id. */
   send(params: { threadId: string | null; text: string; key: string }): Promise<string>

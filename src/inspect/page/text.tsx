@@ -1,37 +1,25 @@
-// Stored text on the page. It only ever becomes text nodes: no HTML, and nothing that the browser would fetch.
+// Stored text on the page. HTML in it stays text, and nothing in it makes the browser fetch anything.
+import MarkdownIt from "markdown-it"
 import { useState, type ReactNode } from "react"
-import Markdown, { type Components, type Options } from "react-markdown"
-import gfm from "remark-gfm"
 import { plain } from "../../history/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
 
-/** Parsing Markdown takes more than linear time, so a longer message is shown as it was written. */
-const LONGEST_MARKDOWN_CHARS = 20_000
+/** A message is parsed again as it grows, so a longer one is shown as it was written. */
+const LONGEST_MARKDOWN_CHARS = 50_000
 const EXCERPT_LINES = 12
 const EXCERPT_CHARS = 4000
 
-const PLUGINS: Options["remarkPlugins"] = [[gfm, { singleTilde: false }]]
-const COMPONENTS: Components = {
-  img: ({ alt, src }) => <code>{`[image ${alt || src}]`}</code>,
-  a: ({ href = "", children }) =>
-    /^https?:\/\//.test(href) ? (
-      <a href={href} title={href} target="_blank" rel="noreferrer">
-        {children}
-      </a>
-    ) : (
-      <u title={href}>{children}</u>
-    ),
+/** Without `html`, the library escapes every tag in its input. */
+const markdown = new MarkdownIt({ html: false, breaks: true })
+markdown.renderer.rules.image = (tokens, at) => `<code>[image ${markdown.utils.escapeHtml(tokens[at]!.content)}]</code>`
+markdown.renderer.rules.link_open = (tokens, at) => {
+  const href = markdown.utils.escapeHtml(String(tokens[at]!.attrGet("href")))
+  return `<a title="${href}"${/^https?:\/\//.test(href) ? ` href="${href}" target="_blank"` : ""}>`
 }
 
 export function Prose({ text }: { text: string }): ReactNode {
   if (text.length > LONGEST_MARKDOWN_CHARS) return <p className="verbatim">{plain(text)}</p>
-  return (
-    <div className="prose">
-      <Markdown remarkPlugins={PLUGINS} components={COMPONENTS}>
-        {plain(text)}
-      </Markdown>
-    </div>
-  )
+  return <div className="prose" dangerouslySetInnerHTML={{ __html: markdown.render(plain(text)).trimEnd() }} />
 }
 
 export const jsonText = (value: Json): string => (typeof value === "string" ? value : JSON.stringify(value, null, 2))

@@ -1,6 +1,7 @@
 import { useState, type ReactNode } from "react"
 import { oneLine } from "../../history/item-text.ts"
 import type { Thread } from "../../protocol/thread.ts"
+import type { Reading } from "../console/wire.ts"
 import { Composer } from "./composer.tsx"
 import { Machines } from "./machines.tsx"
 import { Age, Back, Problem, timeOf, titleOf } from "./parts.tsx"
@@ -12,9 +13,17 @@ import { waitingOf, type Waiting } from "./waiting.ts"
 const isWide = (): boolean => matchMedia("(width >= 1200px)").matches
 
 export function ThreadPane({ threadId }: { threadId: string }): ReactNode {
+  const [recoverToolCalls, setRecovering] = useState(false)
+  return (
+    <Pane key={`${recoverToolCalls}`} reading={{ threadId, recoverToolCalls }} recover={() => setRecovering(true)} />
+  )
+}
+
+function Pane({ reading, recover }: { reading: Reading; recover: () => void }): ReactNode {
+  const { threadId } = reading
   const { data: thread, error } = useThread(threadId)
   const { waiters } = useWaiters(threadId)
-  const [view, change] = useView(threadId, thread)
+  const [view, change] = useView(reading, thread)
   const [choice, choose] = useState<boolean>()
   const [hadActors, noteActors] = useState(false)
   if (view.actors && !hadActors) noteActors(true)
@@ -36,7 +45,13 @@ export function ThreadPane({ threadId }: { threadId: string }): ReactNode {
       {!view.failure && <Problem message={error?.message} />}
       <div className="panes">
         <div className="conversation">
-          <Transcript threadId={threadId} view={view} change={change} waiters={waiters} />
+          <Transcript reading={reading} view={view} change={change} waiters={waiters}>
+            {thread?.historyMode === "legacy" && !reading.recoverToolCalls && (
+              <button className="more" title="Legacy history leaves most of them out" onClick={recover}>
+                Show all tool calls
+              </button>
+            )}
+          </Transcript>
           {thread && !thread.archived && <Composer threadId={threadId} isBusy={thread.status.type === "active"} />}
         </div>
         {showsMachines && <Machines tree={view.actors} />}

@@ -4,6 +4,7 @@ import { memo, useLayoutEffect, useRef, useState, type Dispatch, type ReactNode 
 import { duration, plain } from "../../history/item-text.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
+import type { Reading } from "../console/wire.ts"
 import { call } from "./connection.ts"
 import { Item } from "./item.tsx"
 import { Problem, timeOf } from "./parts.tsx"
@@ -14,18 +15,26 @@ const ITEMS_AT_ONCE = 60
 const NEAR_THE_END_PX = 40
 
 interface Props {
-  threadId: string
+  reading: Reading
   view: View
   change: Dispatch<Change>
   waiters: readonly Waiter[]
+  /** Shown after the last turn. */
+  children: ReactNode
 }
 
-export function Transcript({ threadId, view: { turns, cursor, notice, failure }, change, waiters }: Props): ReactNode {
+export function Transcript({
+  reading,
+  view: { turns, cursor, notice, failure },
+  change,
+  waiters,
+  children,
+}: Props): ReactNode {
   const scroller = useRef<HTMLDivElement>(null)
   const place = useRef({ isAtEnd: true, fromEndPx: 0, firstTurnId: "" })
   const older = useMutation({
     mutationFn: async (cursor: string) =>
-      change({ type: "older", cursor, page: await call("turns", { threadId, cursor }) }),
+      change({ type: "older", cursor, page: await call("turns", { ...reading, cursor }) }),
   })
 
   function notePlace(): void {
@@ -40,7 +49,7 @@ export function Transcript({ threadId, view: { turns, cursor, notice, failure },
     if (isAtEnd) box.scrollTop = box.scrollHeight
     else if (place.current.firstTurnId !== firstTurnId) box.scrollTop = box.scrollHeight - fromEndPx
     notePlace()
-  }, [turns, notice, waiters.length])
+  }, [turns, notice, waiters.length, children])
 
   const awaited = waiters.map(({ callId }) => callId).join(" ")
   return (
@@ -63,6 +72,7 @@ export function Transcript({ threadId, view: { turns, cursor, notice, failure },
       {waiters.map((waiter) => (
         <WaiterCard key={waiter.id} waiter={waiter} />
       ))}
+      {children}
       <Problem message={failure} />
     </div>
   )

@@ -1,16 +1,21 @@
 import { useEffect, useReducer, useRef, type Dispatch } from "react"
 import type { Thread } from "../../protocol/thread.ts"
+import type { Reading } from "../console/wire.ts"
 import { call, isOpen, listen } from "./connection.ts"
 import { changed, NO_VIEW, type Change, type View } from "./view.ts"
 
 /** Follows a thread for as long as the component is shown. `summary` is the thread as it was last polled. */
-export function useView(threadId: string, summary: Thread | undefined): [View, Dispatch<Change>] {
+export function useView(
+  { threadId, recoverToolCalls }: Reading,
+  summary: Thread | undefined,
+): [View, Dispatch<Change>] {
   const [view, change] = useReducer(changed, NO_VIEW)
   const [readings, readAgain] = useReducer((count: number) => count + 1, 0)
   const hasEvents = useRef(false)
 
   useEffect(() => {
-    if (isOpen()) call("follow", { threadId }).catch(({ message }: Error) => change({ type: "failed", message }))
+    if (isOpen())
+      call("follow", { threadId, recoverToolCalls }).catch(({ message }: Error) => change({ type: "failed", message }))
     const stop = listen((signal) => {
       if (signal.type === "opened") readAgain()
       if (signal.type !== "news" || signal.threadId !== threadId) return
@@ -23,7 +28,7 @@ export function useView(threadId: string, summary: Thread | undefined): [View, D
       stop()
       call("follow", { threadId: null }).catch(() => undefined)
     }
-  }, [threadId, readings])
+  }, [threadId, recoverToolCalls, readings])
 
   // No event tells of what Codex writes, or of a process that dies in the middle of a turn.
   const previous = useRef(summary)
