@@ -136,6 +136,7 @@ export const activeTurnMachine = setup({
   initial: "starting",
   states: {
     starting: {
+      description: "Stores the turn's start, with its input.",
       invoke: {
         src: "recordStart",
         input: ({ context }) => context.start,
@@ -148,6 +149,7 @@ export const activeTurnMachine = setup({
       },
     },
     occupied: {
+      description: "A task runs the turn.",
       invoke: {
         id: "runningTask",
         src: "runningTask",
@@ -160,13 +162,17 @@ export const activeTurnMachine = setup({
       initial: "running",
       states: {
         running: {
+          description: "The task is at work, and the turn can be steered.",
           on: {
             steer: { actions: "passToTurnState" },
             "turn.abort": { target: "aborting", actions: "keepAbortReason" },
             "turn.report": { guard: "wasCancelled", target: "aborting", actions: "keepAbortReason" },
           },
         },
-        aborting: { entry: "cancelTask" },
+        aborting: {
+          description: "The task has been told to stop.",
+          entry: "cancelTask",
+        },
       },
     },
     settling: {
@@ -209,6 +215,7 @@ export const activeTurnMachine = setup({
       },
     },
     suspending: {
+      description: "The runtime is closing, and the turn stays open for the next one.",
       invoke: {
         src: "recordSuspension",
         input: ({ context }) => ({ threadId: context.start.threadId }),
@@ -217,6 +224,7 @@ export const activeTurnMachine = setup({
       },
     },
     ended: {
+      description: "The end is stored.",
       type: "final",
       output: ({ context }): TurnExit => ({ type: "ended", end: endOf(context), lastMessage: context.lastMessage }),
     },
@@ -225,7 +233,15 @@ export const activeTurnMachine = setup({
       description: "The store refused the end. The thread takes over the debt.",
       output: ({ context }): TurnExit => ({ type: "unrecorded", end: unrecordedEndOf(context) }),
     },
-    unstarted: { type: "final", output: ({ context }): TurnExit => ({ type: "unstarted", error: context.storeError }) },
-    suspended: { type: "final", output: (): TurnExit => ({ type: "suspended" }) },
+    unstarted: {
+      description: "The store refused the start, so there was no turn.",
+      type: "final",
+      output: ({ context }): TurnExit => ({ type: "unstarted", error: context.storeError }),
+    },
+    suspended: {
+      description: "The turn has left this runtime without an end.",
+      type: "final",
+      output: (): TurnExit => ({ type: "suspended" }),
+    },
   },
 })

@@ -35,6 +35,7 @@ export const runningTaskMachine = setup({
   initial: "working",
   states: {
     working: {
+      description: "The task's promise is pending.",
       invoke: {
         id: "task",
         src: "runTask",
@@ -50,7 +51,10 @@ export const runningTaskMachine = setup({
       },
       initial: "running",
       states: {
-        running: { on: { "task.cancel": "cancelling" } },
+        running: {
+          description: "Nobody has asked the task to stop.",
+          on: { "task.cancel": "cancelling" },
+        },
         cancelling: {
           description: "The task's signal has aborted. It may still store what it finishes.",
           entry: { type: "signalCancellation", params: ({ context }) => ({ threadId: context.run.threadId }) },
@@ -58,7 +62,10 @@ export const runningTaskMachine = setup({
         },
       },
     },
-    returned: { type: "final" },
+    returned: {
+      description: "The task returned, parked or threw.",
+      type: "final",
+    },
     forced: { type: "final", description: "Abandoned: whatever the task does from now on is dropped." },
   },
 })

@@ -132,6 +132,7 @@ export const threadManagerMachine = setup({
   initial: "running",
   states: {
     running: {
+      description: "Loads a thread when a submission comes for it.",
       on: {
         submit: { actions: { type: "deliver", params: ({ event }) => event } },
         close: {
@@ -155,6 +156,7 @@ export const threadManagerMachine = setup({
       after: { drain: "halting" },
     },
     halting: {
+      description: "The turns that still run are stopped, and submissions are refused.",
       entry: { type: "askToLeave", params: { how: "halting" } },
       on: {
         submit: {
@@ -163,7 +165,10 @@ export const threadManagerMachine = setup({
       },
       always: { guard: "allAreGone", target: "closed" },
     },
-    closed: { type: "final" },
+    closed: {
+      description: "No thread is loaded any more.",
+      type: "final",
+    },
   },
 })
 

@@ -104,6 +104,9 @@ export const threadSetup = setup({
       // Closing a thread gives each queued turn its start and its end.
       (ruling(context)?.action === "close" || (canRun(context, context.queue[0]!) && !context.leaving)),
     replacementIsDue: ({ context }) => !context.owedEnd && ruling(context)?.action === "start",
+    endWasRefused: (_, exit: TurnExit) => exit.type === "unrecorded",
+    callerIsWaiting: ({ event }) => event.type === "turn.unstarted" && event.fromInbox,
+    interruptIsDone: ({ context }) => head(context).op.type === "interrupt" && !context.owedEnd,
     turnCameFromInbox: ({ context }) => cameFromInbox(context),
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
     isLeaving: ({ context }) => context.leaving !== null,

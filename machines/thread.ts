@@ -22,15 +22,17 @@ function owedEnd({ context: { threadId, owedEnd: end } }: Has) {
   return { threadId, end }
 }
 
-/** The slot: at most one turn at a time. */
 const slot = threadSetup.createStateConfig({
+  description: "Holds at most one turn at a time.",
   initial: "idle",
   states: {
     idle: {
+      description: "No turn. A thread that stays so is unloaded.",
       on: { "slot.filled": "active" },
       after: { idle: { target: "idle", reenter: true, actions: raise({ type: "slot.rested" }) } },
     },
     active: {
+      description: "A turn has the slot, from before its start is stored until after its end is.",
       entry: "markRunning",
       invoke: {
         id: "activeTurn",
@@ -41,7 +43,7 @@ const slot = threadSetup.createStateConfig({
         },
         onDone: [
           {
-            guard: ({ event }) => event.output.type === "unrecorded",
+            guard: { type: "endWasRefused", params: ({ event }) => event.output },
             target: "unrecorded",
             actions: { type: "endTurn", params: ({ event }) => event.output },
           },
@@ -50,8 +52,12 @@ const slot = threadSetup.createStateConfig({
       },
       initial: "running",
       states: {
-        running: { on: { "turn.parked": "parked" } },
+        running: {
+          description: "The turn is starting, at work or ending.",
+          on: { "turn.parked": "parked" },
+        },
         parked: {
+          description: "The turn only waits. A thread that stays so is unloaded, and the turn stays open.",
           on: { "turn.unparked": "running" },
           after: { idle: { target: "parked", reenter: true, actions: raise({ type: "slot.rested" }) } },
         },
@@ -65,11 +71,12 @@ const slot = threadSetup.createStateConfig({
   },
 })
 
-/** The submission loop: one at a time, in order of arrival. */
 const loop = threadSetup.createStateConfig({
+  description: "Deals with submissions one at a time, in order of arrival.",
   initial: "ready",
   states: {
     ready: {
+      description: "Rules on the first submission in the inbox, or waits for one.",
       always: [
         { guard: "headHasUncheckedKey", target: "checkingKey" },
         { guard: "headAwaitsOwedEnd", target: "repairing" },
@@ -104,6 +111,7 @@ const loop = threadSetup.createStateConfig({
       },
     },
     checkingKey: {
+      description: "Asks the store whether the submission's key has been used.",
       invoke: {
         src: "findKey",
         input: ({ context }) => ({ threadId: context.threadId, key: head(context).key?.key ?? "" }),
@@ -112,6 +120,7 @@ const loop = threadSetup.createStateConfig({
       },
     },
     starting: {
+      description: "Waits until the start of the new turn is stored.",
       entry: "fillSlot",
       on: {
         "turn.started": [
@@ -123,7 +132,7 @@ const loop = threadSetup.createStateConfig({
           { target: "ready", actions: "beginTurn" },
         ],
         "turn.unstarted": [
-          { guard: ({ event }) => event.fromInbox, target: "ready", actions: { type: "refuseHead", params: errorOf } },
+          { guard: "callerIsWaiting", target: "ready", actions: { type: "refuseHead", params: errorOf } },
           {
             description: "The turn is still in the store, and is due again once the thread has been let go.",
             target: "#thread.closing",
@@ -142,11 +151,12 @@ const loop = threadSetup.createStateConfig({
       },
     },
     stopping: {
+      description: "Waits for the turn to end, for an interrupt, a replacement or a close.",
       entry: { type: "abortTurn", params: ({ context }) => (opensTurn(head(context)) ? "replaced" : "interrupted") },
       on: {
         "slot.cleared": [
           {
-            guard: ({ context }) => head(context).op.type === "interrupt" && !context.owedEnd,
+            guard: "interruptIsDone",
             target: "ready",
             actions: { type: "replyToHead", params: ({ event }) => event.turnId },
           },
@@ -160,8 +170,13 @@ const loop = threadSetup.createStateConfig({
         ],
       },
     },
-    halting: { entry: { type: "abortTurn", params: "halted" }, on: { "slot.cleared": "ready" } },
+    halting: {
+      description: "The runtime is closing, and the turn's time to end by itself is over.",
+      entry: { type: "abortTurn", params: "halted" },
+      on: { "slot.cleared": "ready" },
+    },
     enqueuing: {
+      description: "Stores a turn that is to wait for the slot.",
       invoke: {
         src: "storeQueued",
         input: ({ context }) => {
@@ -177,6 +192,7 @@ const loop = threadSetup.createStateConfig({
       },
     },
     configuring: {
+      description: "Stores a change of settings.",
       invoke: {
         src: "storeSettings",
         input: ({ context }) => {
@@ -189,6 +205,7 @@ const loop = threadSetup.createStateConfig({
       },
     },
     rewinding: {
+      description: "Stores a rollback or a revert.",
       invoke: {
         src: "storeRewind",
         input: ({ context }) => ({
@@ -201,6 +218,7 @@ const loop = threadSetup.createStateConfig({
       },
     },
     repairing: {
+      description: "Offers the store the end that it refused.",
       invoke: {
         src: "recordEnd",
         input: owedEnd,
@@ -244,6 +262,7 @@ export const threadMachine = threadSetup.createMachine({
   initial: "loading",
   states: {
     loading: {
+      description: "Takes the lease, and reads the journal and the end of the log.",
       invoke: {
         src: "load",
         input: ofThread,
@@ -252,6 +271,7 @@ export const threadMachine = threadSetup.createMachine({
       },
     },
     loaded: {
+      description: "Decides what becomes of a turn that the last writer left open.",
       always: [
         { guard: "hasTurn", target: "open.loop.starting" },
         { guard: "owesEnd", target: "recovering" },
@@ -271,6 +291,7 @@ export const threadMachine = threadSetup.createMachine({
       },
     },
     open: {
+      description: "Takes submissions and runs turns.",
       type: "parallel",
       states: { slot, loop },
       on: {
@@ -287,10 +308,12 @@ export const threadMachine = threadSetup.createMachine({
         src: "release",
         input: ({ context }) => ({ threadId: context.threadId, closed: context.exit.type === "closed" }),
         onDone: "closed",
-        onError: "closed",
       },
     },
-    closed: { type: "final" },
+    closed: {
+      description: "The manager passes on, or refuses, what is left in the inbox.",
+      type: "final",
+    },
   },
 })
 

@@ -128,6 +128,7 @@ export const turnStateMachine = setup({
   initial: "open",
   states: {
     open: {
+      description: "Takes steering input, and reports to the slot what is pending.",
       on: {
         "report.wanted": { actions: "report" },
         "waiter.ended": { actions: ["noteWaiters", "report"] },

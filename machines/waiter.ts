@@ -18,7 +18,10 @@ export const timeLeftMs = ({ deadlineAtMs }: Waiter, nowMs: number): number =>
 /** The store decides which resolution came first; this machine follows it, and keeps the deadline. */
 export const waiterMachine = setup({
   types: {} as { input: WaiterContext; context: WaiterContext; events: WaiterResolved; output: Resolution | null },
-  actors: { expire: port<Resolution, { waiter: Waiter }>("expire") },
+  actors: {
+    /** The resolution that counts comes as `waiter.resolved`, like any other. */
+    expire: port<void, { waiter: Waiter }>("expire"),
+  },
   delays: {
     untilDeadline: ({ context }) => timeLeftMs(context.waiter, Date.now()),
     retry: 1000,
@@ -40,6 +43,7 @@ export const waiterMachine = setup({
   initial: "open",
   states: {
     open: {
+      description: "No resolution is stored yet.",
       always: [
         { guard: "wasAnswered", target: "answered" },
         { guard: "wasCancelled", target: "cancelled" },
@@ -48,21 +52,31 @@ export const waiterMachine = setup({
       initial: "patient",
       states: {
         patient: { description: "Waits for as long as it takes.", always: { guard: "hasDeadline", target: "timed" } },
-        timed: { after: { untilDeadline: "expiring" } },
+        timed: {
+          description: "Waits until its deadline.",
+          after: { untilDeadline: "expiring" },
+        },
         expiring: {
           description: "An answer may still win the race in the store.",
           invoke: {
             src: "expire",
             input: ({ context }) => ({ waiter: context.waiter }),
-            onDone: { actions: { type: "keepResolution", params: ({ event }) => event.output } },
             onError: "overdue",
           },
         },
         overdue: { description: "The store refused the expiry.", after: { retry: "expiring" } },
       },
     },
-    answered: { type: "final", entry: "tellParent" },
-    cancelled: { type: "final", entry: "tellParent" },
+    answered: {
+      description: "An answer came first.",
+      type: "final",
+      entry: "tellParent",
+    },
+    cancelled: {
+      description: "The deadline passed, or whoever asked withdrew.",
+      type: "final",
+      entry: "tellParent",
+    },
   },
 })
 

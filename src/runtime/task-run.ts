@@ -39,6 +39,7 @@ export async function runAbortHook(core: Core, run: TaskRun, stopped: AbortSigna
   if (!task?.abort) return
   await withTurn(core, run, stopped, (turn) => task.abort!(turn)).catch((error: unknown) => {
     core.config.report(error, run.threadId)
+    throw error
   })
 }
 

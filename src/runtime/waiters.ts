@@ -34,8 +34,9 @@ export const cancelled = (cause: "expired" | "withdrawn"): Resolution => ({
   atMs: Date.now(),
 })
 
-export const expire = async (core: Core, { waiter }: { waiter: Waiter }): Promise<Resolution> =>
-  (await resolve(core, waiter, cancelled("expired"))).resolution
+export async function expire(core: Core, { waiter }: { waiter: Waiter }): Promise<void> {
+  await resolve(core, waiter, cancelled("expired"))
+}
 
 const answerOf = (resolution: Resolution | null): Answer | null =>
   resolution?.status === "answered" ? resolution.answer : null

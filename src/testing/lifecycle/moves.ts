@@ -18,6 +18,8 @@ const ANSWERS: Partial<Record<Waiter["kind"], Answer>> = {
   elicitation: { action: "accept" },
 }
 
+const refusal = (): Error => new ModelFailed({ message: "refused", info: "other", retryable: false })
+
 /** Whoever is given a turn waits for its result. */
 function opens(simulation: Simulation, name: string, text: string | undefined, open: Opener): void {
   simulation.callThread(name, text, async (thread, host) => {
@@ -114,7 +116,7 @@ export const MOVES = {
 
   // The model
   respond: ({ puppets }) => puppets.respond("Done."),
-  failModel: ({ puppets }) => puppets.respond(new ModelFailed({ message: "refused", info: "other", retryable: false })),
+  failModel: ({ puppets }) => puppets.respond(refusal()),
   callHeedful: calls("heedful"),
   callHeedless: calls("heedless"),
   callBoth: calls("heedful", "approval"),
@@ -127,7 +129,8 @@ export const MOVES = {
 
   // Tools and tasks
   finish: ({ puppets }) => puppets.finish(),
-  hangHook: ({ puppets }) => void (puppets.hookHangs = true),
+  hangHook: ({ puppets }) => void (puppets.hook = () => new Promise(() => {})),
+  breakHook: ({ puppets }) => void (puppets.hook = () => Promise.reject(refusal())),
   askOutsideTurn: (simulation) =>
     simulation.call("askOutsideTurn", undefined, async () => simulation.puppets.askOutsideTurn()),
 
@@ -139,6 +142,7 @@ export const MOVES = {
   // The store
   failCommit: fails(({ name }) => name === "commit"),
   failEnd: fails(commitOf("turn.completed")),
+  failStart: fails(commitOf("turn.started")),
   failWrite: fails(isWrite),
   failRead: fails(({ name }) => name === "key" || name === "journal" || name === "records"),
   fillDisk: fails(isWrite, Infinity),

@@ -16,6 +16,8 @@ interface ExpectedTurn {
   texts: string[]
 }
 
+const isWriting = ({ awaits }: Seen): boolean => [awaits].flat().includes("store")
+
 export class Observer {
   readonly #simulation: Simulation
   readonly #matters: (line: string) => boolean
@@ -42,7 +44,7 @@ export class Observer {
     const before = writes()
     await this.#checkStatus(seen)
     // A full read waits for the writes that are under way.
-    if (seen.awaits !== "store") assert.deepEqual(await this.#history(), this.#expectedHistory(seen), "the history")
+    if (!isWriting(seen)) assert.deepEqual(await this.#history(), this.#expectedHistory(seen), "the history")
     assert.equal(writes(), before, "reading wrote something")
 
     const works = [...puppets.works].map(({ signal }) => (signal.aborted ? "cancelled work" : "work"))
@@ -98,7 +100,7 @@ export class Observer {
     assert.equal(read, seen.status === "gone" ? "ThreadNotFound" : seen.status, "the status")
 
     const announced = host.all.events.findLast((event) => event.type === "status.changed")
-    if (announced && seen.awaits !== "store")
+    if (announced && !isWriting(seen))
       assert.equal(statusLine(announced.status), seen.status.replace("gone", "notLoaded"), "the announced status")
 
     const waiters = (await runtime.waiters()).data.filter((waiter) => waiter.threadId === threadId)

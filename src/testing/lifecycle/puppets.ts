@@ -48,8 +48,8 @@ export class Puppets {
   readonly works = new Set<Work>()
   /** The id of each call whose tool began. */
   readonly runs: string[] = []
-  /** Whether a task's abort hook never returns. */
-  hookHangs = false
+  /** What a task's abort hook does. */
+  hook: () => unknown = () => {}
   /** Stands for an MCP server, which can ask while no turn runs. */
   server: ToolSourceHost | undefined
 
@@ -119,7 +119,7 @@ export class Puppets {
   #task(heeds: boolean): Task {
     return {
       run: (_, { signal, say }) => this.work(signal, heeds).then(() => say("Done.")),
-      abort: () => this.hookHangs && new Promise(() => {}),
+      abort: () => this.hook(),
     }
   }
 }

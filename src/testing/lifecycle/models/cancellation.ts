@@ -1,7 +1,7 @@
 // Cancellation is cooperative first, and forced after the grace period.
 import { ANSWERS, INTERRUPTED, model, reply, STARTS, to, type Model, type States } from "../notation.ts"
 import type { ThreadKind } from "../simulation.ts"
-import { afterwards } from "./common.ts"
+import { afterwards, unloadedStatus } from "./common.ts"
 
 export type Worker = "tool" | "task"
 
@@ -37,7 +37,7 @@ export const heeded = (kind: ThreadKind, worker: Worker): Model =>
 export function ignored(kind: ThreadKind, worker: Worker): Model {
   const inTime = [worker === "tool" ? "call completed" : "agent", INTERRUPTED]
   const stopping = { status: "active", awaits: "cancelled work" } as const
-  const unloaded = kind === "ephemeral" ? "gone" : "notLoaded"
+  const unloaded = unloadedStatus(kind)
   return model(`a ${worker} that ignores cancellation`, {
     ...beginning(worker, "Heedless"),
     working: {
@@ -47,6 +47,7 @@ export function ignored(kind: ThreadKind, worker: Worker): Model {
         interrupt: reply("pending", to("interrupting")),
         replace: reply("pending", to("replacing")),
         close: reply("pending", to("closing")),
+        restart: to("halting"),
       },
     },
     interrupting: {
@@ -70,23 +71,29 @@ export function ignored(kind: ThreadKind, worker: Worker): Model {
         waitGrace: to("closedOnIt", ...cutOff(worker)),
       },
     },
+    halting: {
+      ...stopping,
+      on: { interrupt: reply("RuntimeClosed"), waitGrace: to("haltedOnIt", ...cutOff(worker)) },
+    },
     // The late result is dropped, whatever the thread has gone on to.
     abandoned: { status: "idle", awaits: "cancelled work", on: { finish: to("idle") } },
     replaced: { status: "active", awaits: ["model", "cancelled work"], on: { finish: to("nextTurn") } },
+    haltedOnIt: { status: unloaded, awaits: "cancelled work", on: { finish: to("unloaded") } },
     closedOnIt: { status: unloaded, awaits: "cancelled work", on: { finish: to("closed") } },
     ...afterwards(kind),
   })
 }
 
-export const hangingHook = (kind: ThreadKind): Model =>
-  model("an abort hook that hangs", {
+export const badHook = (kind: ThreadKind): Model =>
+  model("an abort hook that hangs or throws", {
     ...beginning("task", "Heedful"),
-    working: { status: "active", awaits: "work", on: { hangHook: to("doomed") } },
-    doomed: {
+    working: { status: "active", awaits: "work", on: { hangHook: to("willHang"), breakHook: to("willThrow") } },
+    willHang: {
       status: "active",
       awaits: "work",
       on: { finish: to("idle", ...ANSWERS), interrupt: reply("pending", to("cleaningUp")) },
     },
+    willThrow: { status: "active", awaits: "work", on: { interrupt: to("idle", INTERRUPTED) } },
     cleaningUp: { status: "active", on: { waitGrace: to("idle", INTERRUPTED) } },
     ...afterwards(kind),
   })

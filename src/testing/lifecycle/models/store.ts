@@ -4,6 +4,7 @@ import type { ThreadKind } from "../simulation.ts"
 import { afterwards } from "./common.ts"
 
 const WRITING = { status: "active", awaits: "store" } as const
+const ASKING = { status: "active waitingOnApproval", waiter: "elicitation" } as const
 
 export const slowStore = (kind: ThreadKind): Model =>
   model("a slow store", {
@@ -22,10 +23,16 @@ export const slowStore = (kind: ThreadKind): Model =>
         respond: to("answering"),
         callHeedful: to("calling"),
         askApproval: to("asking"),
+        send: reply("pending", to("steering")),
         interrupt: reply("pending", to("ending")),
       },
     },
-    answering: { ...WRITING, on: { release: to("idle", ...ANSWERS) } },
+    answering: { ...WRITING, on: { release: to("idle", ...ANSWERS), send: reply("pending", to("sentTooLate")) } },
+    // A turn that is ending takes no input, so the message opens the next one.
+    sentTooLate: { ...WRITING, on: { release: to("nextTurn", ...ANSWERS, ...STARTS) } },
+    // One that is on its way to the store keeps the turn from ending.
+    steering: { status: "active", awaits: ["model", "store"], on: { respond: reply("pending", to("sentInTime")) } },
+    sentInTime: { ...WRITING, on: { release: to("nextTurn", "agent", "user") } },
     // A tool begins only once it is stored that it has.
     calling: { ...WRITING, on: { release: to("working") } },
     working: { status: "active", awaits: "work", on: {} },
@@ -45,12 +52,32 @@ export const slowStore = (kind: ThreadKind): Model =>
 
 export const failingStore = (kind: ThreadKind): Model =>
   model("a failing store", {
-    started: { status: "idle", on: { send: to("running", ...STARTS), failCommit: to("failsAtRest") } },
+    started: {
+      status: "idle",
+      on: { send: to("running", ...STARTS), failCommit: to("failsAtRest"), failRead: to("readFails") },
+    },
+    readFails: { status: "idle", on: { sendKeyed: reply("StoreFailed", to("idle")) } },
     failsAtRest: {
       status: "idle",
       on: { send: reply("StoreFailed", to("idle")), configure: reply("StoreFailed", to("idle")) },
     },
-    running: { status: "active", awaits: "model", on: { failCommit: to("failsOnce"), fillDisk: to("diskFull") } },
+    running: {
+      status: "active",
+      awaits: "model",
+      on: {
+        failCommit: to("failsOnce"),
+        fillDisk: to("diskFull"),
+        queue: to("queued"),
+        askElicitation: to("asking", "waiter opened"),
+      },
+    },
+    // A queued turn has been accepted, so it is tried again.
+    queued: { status: "active", awaits: "model", on: { failStart: to("queuedToFail") } },
+    queuedToFail: { status: "active", awaits: "model", on: { respond: to("stranded", ...ANSWERS) } },
+    stranded: { status: "notLoaded", on: { waitGrace: to("nextTurn", ...STARTS) } },
+    asking: { ...ASKING, on: { failWrite: to("askingToFail") } },
+    askingToFail: { ...ASKING, on: { answer: reply("StoreFailed", to("asking")), waitDeadline: to("overdue") } },
+    overdue: { ...ASKING, on: { waitGrace: to("nextTurn", "waiter expired", "call completed") } },
     failsOnce: {
       status: "active",
       awaits: "model",

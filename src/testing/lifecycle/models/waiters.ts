@@ -13,6 +13,7 @@ interface Asker {
 }
 
 const APPROVAL = "active waitingOnApproval"
+const CANCELLED = ["waiter answered", "call failed", INTERRUPTED]
 const ASKERS = {
   approval: {
     ask: "askApproval",
@@ -50,7 +51,7 @@ export function waiting(kind: ThreadKind, waiter: keyof typeof ASKERS): Model {
   const { answered, expired, ended } = linesOf(waiter)
   const decisions: Steps = {
     decline: reply("applied", to("answered", "waiter answered", "call failed")),
-    cancel: reply("applied", to("idle", "waiter answered", "call failed", INTERRUPTED)),
+    cancel: reply("applied", to("idle", ...CANCELLED)),
   }
   const states = {
     started: { status: "idle", on: { send: to("running", ...STARTS) } },
@@ -94,6 +95,7 @@ export function parked(kind: ThreadKind, waiter: Exclude<keyof typeof ASKERS, "e
       loaded: false,
       on: {
         answer: reply("applied", to("nextTurn", ...answered)),
+        ...(waiter === "approval" && { cancel: reply("applied", to("idle", ...CANCELLED)) }),
         waitDeadline: to("expiring"),
         send: to("steered"),
         interrupt: to("idle", ...ended, INTERRUPTED),
@@ -112,6 +114,31 @@ export function parked(kind: ThreadKind, waiter: Exclude<keyof typeof ASKERS, "e
     ...afterwards(kind),
   })
 }
+
+/** One call runs while another waits for approval. The model is asked again once both have an output. */
+export const twoCalls = (kind: ThreadKind): Model =>
+  model("two calls at once", {
+    started: { status: "idle", on: { send: to("running", ...STARTS) } },
+    running: { status: "active", awaits: "model", on: { callBoth: to("both", "waiter opened") } },
+    both: {
+      status: APPROVAL,
+      waiter: "approval",
+      awaits: "work",
+      on: {
+        finish: to("waiting", "call completed"),
+        answer: reply("applied", to("working", "waiter answered", "call completed")),
+        cancel: reply("applied", to("idle", "waiter answered", "call failed", "call failed", INTERRUPTED)),
+        waitIdle: stay(),
+      },
+    },
+    waiting: {
+      status: APPROVAL,
+      waiter: "approval",
+      on: { answer: reply("applied", to("nextTurn", "waiter answered", "call completed")) },
+    },
+    working: { status: "active", awaits: "work", on: { finish: to("nextTurn", "call completed") } },
+    ...afterwards(kind),
+  })
 
 /** A server's question between turns makes no turn, and keeps the thread loaded. */
 export const askedOutsideTurn = (kind: ThreadKind): Model =>
