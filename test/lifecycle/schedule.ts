@@ -2,6 +2,7 @@
 import assert from "node:assert/strict"
 import { setImmediate } from "node:timers/promises"
 import fc from "fast-check"
+import { memoryStore } from "../../src/index.ts"
 import { audit, checkAtRest } from "../../src/testing/lifecycle/audit.ts"
 import { make, MOVES, type Move } from "../../src/testing/lifecycle/moves.ts"
 import { Simulation, type Setting } from "../../src/testing/lifecycle/simulation.ts"
@@ -20,17 +21,29 @@ export async function play(simulation: Simulation, schedule: string) {
   }
 }
 
-export async function simulate(setting: Setting, steps: (simulation: Simulation) => Promise<void>) {
-  const simulation = new Simulation(setting)
-  try {
-    await simulation.start()
-    await steps(simulation)
-    await audit(simulation)
-  } finally {
-    await simulation.stop()
-  }
-  return simulation
+const freshStores = () => ({ store: memoryStore(), scratch: memoryStore(), uses: 0 })
+let spare = freshStores()
+
+/** Making a database takes longer than a run does, so a run that left nothing open hands its own on. */
+export async function withStores<T>(run: (stores: Pick<Setting, "store" | "scratch">) => Promise<T>) {
+  const { uses, ...stores } = spare
+  spare = freshStores()
+  const result = await run(stores)
+  if (uses < 200) spare = { ...stores, uses: uses + 1 }
+  return result
 }
+
+export const simulate = (setting: Partial<Setting>, steps: (simulation: Simulation) => Promise<void>) =>
+  withStores(async (stores) => {
+    const simulation = new Simulation({ kind: "paginated", ...stores, ...setting })
+    try {
+      await simulation.start()
+      await steps(simulation)
+      await audit(simulation)
+    } finally {
+      await simulation.stop()
+    }
+  })
 
 const COMMON: Move[] = [
   "send",
@@ -82,4 +95,8 @@ export const trials = fc.record(
     schedule: fc.tuple(opening, slowness, steps).map((parts) => parts.join("")),
   },
   { noNullPrototype: true },
+)
+
+export const holds = fc.asyncProperty(trials, ({ schedule, ...setting }) =>
+  simulate(setting, (simulation) => play(simulation, schedule)),
 )

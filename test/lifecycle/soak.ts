@@ -1,0 +1,21 @@
+// Runs many schedules, each from a seed of its own, and goes on after a failure: soak.ts [count] [first seed]
+import fc from "fast-check"
+import { holds } from "./schedule.ts"
+
+const [count = 100_000, first = 1] = process.argv.slice(2).map(Number)
+let failures = 0
+function fail(message: string) {
+  failures++
+  console.log(message)
+}
+
+for (let done = 1; done <= count; done++) {
+  const seed = first + done - 1
+  process.removeAllListeners("unhandledRejection")
+  process.on("unhandledRejection", (error) => fail(`Seed ${seed} left a rejection unhandled: ${String(error)}`))
+  await fc
+    .assert(holds, { seed, numRuns: 1, unbiased: true, includeErrorInReport: true })
+    .catch((error: Error) => fail(error.message))
+  if (done % 1000 === 0 || done === count) console.log(`${done} schedules, ${failures} failed`)
+}
+process.exitCode = failures > 0 ? 1 : 0
