@@ -35,8 +35,12 @@ export class Audience {
     return new Set([...(await this.#setup.runtime.loaded()), ...[...this.clients].flatMap((client) => client.watched)])
   }
 
+  statusTold(threadId: string): ThreadStatus {
+    return this.#statuses.get(threadId) ?? IDLE
+  }
+
   statusShown(threadId: string, status: ThreadStatus): ThreadStatus {
-    return status.type === "notLoaded" && this.watches(threadId) ? (this.#statuses.get(threadId) ?? IDLE) : status
+    return status.type === "notLoaded" && this.watches(threadId) ? this.statusTold(threadId) : status
   }
 
   settingsOf(threadId: string): ThreadSettings | undefined {
@@ -81,7 +85,9 @@ export class Audience {
     if (event.type === "settings.updated" && this.#settings.has(threadId)) this.#settings.set(threadId, event.settings)
     if (event.type !== "status.changed") return
     if (event.status.type === "notLoaded") this.#unloaded(threadId)
-    else if (event.status.type !== "idle" || this.#statuses.has(threadId)) this.#show(threadId, event.status)
+    else if (event.status.type !== "idle" || this.#statuses.has(threadId)) {
+      this.#show(threadId, event.status, (client) => !client.watches(threadId))
+    }
   }
 
   /** Whoever watches a thread also watches its sub-agents, since they too may ask for approval. */
@@ -114,10 +120,11 @@ export class Audience {
     this.#show(threadId, NOT_LOADED)
   }
 
-  #show(threadId: string, status: ThreadStatus): void {
+  #show(threadId: string, status: ThreadStatus, isTold: (client: Client) => boolean = () => true): void {
     if (isDeepStrictEqual(status, this.#statuses.get(threadId) ?? NOT_LOADED)) return
     if (status.type === "notLoaded") this.#statuses.delete(threadId)
     else this.#statuses.set(threadId, status)
-    this.announce(threadId, "thread/status/changed", { threadId, status })
+    const notification = { method: "thread/status/changed", params: { threadId, status } }
+    for (const client of this.clients) if (isTold(client)) void client.notify(threadId, notification)
   }
 }

@@ -1,7 +1,8 @@
 // One connected client: the threads that it watches, and the questions that it has been asked.
-import { setImmediate } from "node:timers/promises"
+import { isDeepStrictEqual } from "node:util"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
+import type { ThreadStatus } from "../protocol/thread.ts"
 import type { Waiter } from "../protocol/waiter.ts"
 import type { Runtime } from "../runtime/api.ts"
 import type { Notification, RequestId, Response } from "./messages.ts"
@@ -29,11 +30,14 @@ export class Client {
   readonly #runtime: Runtime
   readonly #setup: Setup
   readonly #outbox: Outbox
+  readonly #statusTold: (threadId: string) => ThreadStatus
   readonly #watches = new Map<string, { stop: AbortController; parentId?: string }>()
   readonly #asked = new Map<RequestId, Waiter>()
   #nextRequestId = 0
 
-  constructor(setup: Setup, outbox: Outbox) {
+  /** `statusTold` gives what all clients last heard of a thread. */
+  constructor(setup: Setup, outbox: Outbox, statusTold: (threadId: string) => ThreadStatus) {
+    this.#statusTold = statusTold
     this.#runtime = setup.runtime
     this.#setup = setup
     this.#outbox = outbox
@@ -85,6 +89,7 @@ export class Client {
   async #follow(threadId: string, { after, replayThrough, open = [] }: Joining, signal: AbortSignal): Promise<void> {
     const notificationsOf = notifier(this.#setup)
     let replaying = replayThrough !== undefined && replayThrough !== after
+    let status = this.#statusTold(threadId)
     const asked = new Set<string>()
     const ask = (waiter: Waiter): void => {
       if (!asked.has(waiter.id)) this.#ask(waiter)
@@ -92,8 +97,15 @@ export class Client {
     }
     if (!replaying) open.forEach(ask)
     for await (const event of this.#runtime.events(threadId, { after, signal })) {
-      // A status comes by way of the server's own watch, and clients expect `idle` before a turn's end.
-      if (event.type === "turn.completed") await setImmediate()
+      // A watcher gets statuses here, in their place among the thread's events. To it the thread stays loaded.
+      if (
+        event.type === "status.changed" &&
+        event.status.type !== "notLoaded" &&
+        !isDeepStrictEqual(event.status, status)
+      ) {
+        status = event.status
+        void this.notify(threadId, { method: "thread/status/changed", params: { threadId, status } })
+      }
       if (event.type === "waiter.opened" && !replaying) ask(event.waiter)
       if (event.type === "waiter.resolved") {
         asked.delete(event.waiter.id)

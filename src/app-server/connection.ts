@@ -17,7 +17,7 @@ export const MAX_REQUESTS_IN_FLIGHT = 256
 /** Resolves once the client has gone and each of its requests has been answered. Its turns go on without it. */
 export async function serveConnection(transport: Transport, setup: Setup, audience: Audience): Promise<void> {
   const outbox = new Outbox(transport)
-  const client = new Client(setup, outbox)
+  const client = new Client(setup, outbox, (threadId) => audience.statusTold(threadId))
   const inFlight = new Set<Promise<void>>()
 
   function methodFor(name: string): Method {

@@ -12,11 +12,12 @@ describe("a turn", () => {
     const order = client.received.map(({ id, method, params }) =>
       id ? client.methodsById.get(id) : (params.status?.type ?? method),
     )
-    expect(order.filter((name) => name !== "active" && name !== "thread/tokenUsage/updated")).toEqual([
+    expect(order.filter((name) => name !== "thread/tokenUsage/updated")).toEqual([
       "initialize",
       "thread/start",
       "thread/started",
       "turn/start",
+      "active",
       "turn/started",
       "item/started",
       "item/completed",
