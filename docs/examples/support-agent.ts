@@ -46,7 +46,7 @@ function chooseModel(): Model {
   })
 }
 
-async function approves(waiter: Waiter & { kind: "approval" }): Promise<boolean> {
+async function approves(waiter: Extract<Waiter, { kind: "approval" }>): Promise<boolean> {
   const question = `Approve ${waiter.tool} ${JSON.stringify(waiter.input)}?`
   if (!process.stdin.isTTY) {
     console.log(`${question} There is no terminal to ask, so this example approves by itself.`)

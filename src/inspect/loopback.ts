@@ -5,6 +5,7 @@ import { createServer, STATUS_CODES, type IncomingMessage } from "node:http"
 import type { AddressInfo } from "node:net"
 import { WebSocketServer, type WebSocket } from "ws"
 import * as z from "zod"
+import type { LocalServer } from "./local-server.ts"
 
 const MAX_CONNECTIONS = 64
 const MAX_MESSAGE_BYTES = 2 ** 20
@@ -12,12 +13,6 @@ const MAX_MESSAGE_BYTES = 2 ** 20
 const MAX_UNSENT_BYTES = 64 * 2 ** 20
 
 export const Port = z.int().min(0).max(65_535).default(0)
-
-export interface LocalServer extends AsyncDisposable {
-  /** The page's address. It holds the token: keep it as you would a password. */
-  readonly url: string
-  close(): Promise<void>
-}
 
 export interface Page {
   title: string

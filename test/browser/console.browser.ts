@@ -133,6 +133,7 @@ describe("a thread", () => {
 
     await button(page, "Approve").click()
     await textOf(page.locator(".waiter pre")).toContain("seq 30; exit 3")
+    await textOf(page.locator(".step .subject").first()).toBe("note.txt")
     expect(readFileSync(join(cwd, "note.txt"), "utf8")).toBe("Hello\n")
     await button(page, "Approve").click()
     await textOf(page.locator(".prose strong")).toBe("Done")

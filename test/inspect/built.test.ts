@@ -8,6 +8,7 @@ import { and, createMachine, not, or, stateIn } from "xstate"
 import * as machines from "../../machines/index.ts"
 import { chartOf, statesOf } from "../../src/inspect/diagrams/chart.ts"
 import { mermaidOf } from "../../src/inspect/diagrams/mermaid.ts"
+import { STATES } from "../../src/inspect/page/waiting.ts"
 import { run } from "../cli/run.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 
@@ -24,6 +25,11 @@ describe.each(Object.values(machines).map((machine) => [machine.id, machine]))("
     for (const label of chart.arrows.flatMap(({ labels }) => labels)) expect(svg).toContain(`>${label}</text>`)
     expect(svg).not.toMatch(/NaN|undefined|d=""/)
   })
+})
+
+it("the console explains only states that exist", () => {
+  const ids = Object.values(machines).flatMap((machine) => statesOf(chartOf(machine).root).map(({ id }) => id))
+  expect(ids).toEqual(expect.arrayContaining(Object.keys(STATES)))
 })
 
 it("Mermaid gets nested states, regions, guards and delays", () => {

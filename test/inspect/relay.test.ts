@@ -11,12 +11,12 @@ import { served, socketUrl } from "./support.ts"
 const MACHINES = ["activeTurn", "runningTask", "thread", "threadManager", "turnState", "waiter"]
 
 function collector() {
-  const all: any[] = []
+  const all = []
   const arrivals = new EventEmitter()
   return {
     all,
     take: (message) => void arrivals.emit("message", all.push(message)),
-    async until(fits: (message: any) => unknown) {
+    async until(fits) {
       while (!all.some(fits)) await once(arrivals, "message")
     },
     actors: () => all.filter(({ type }) => type === "@xstate.actor"),

@@ -15,12 +15,12 @@ export async function served(serving: Promise<LocalServer>) {
 export async function pageOf(url: string) {
   const socket = new WebSocket(socketUrl(url))
   onTestFinished(() => socket.terminate())
-  const all: any[] = []
+  const all = []
   socket.on("message", (data: Buffer) => all.push(JSON.parse(data.toString())))
   await once(socket, "open")
   let calls = 0
 
-  async function first(fits: (message: any) => unknown) {
+  async function first(fits) {
     const later = on(socket, "message")
     while (!all.some(fits)) await later.next()
     await later.return?.()

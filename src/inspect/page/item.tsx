@@ -1,5 +1,5 @@
 // One item of a transcript.
-import { memo, useState, type ReactNode } from "react"
+import { createContext, memo, use, useState, type ReactNode } from "react"
 import { describeChange, duration, inputText, mcpOutput, oneLine, plain } from "../../history/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
@@ -7,8 +7,14 @@ import { Code, jsonText, Prose } from "./text.tsx"
 
 const SUBJECT_CHARS = 200
 
+/** The thread's working folder. Paths inside it are shown without it. */
+export const Folder = createContext("")
+
 /** `isAwaited`: it has not begun, since a waiter stands before it. */
 export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; isAwaited: boolean }): ReactNode {
+  const folder = use(Folder)
+  const short = (path: string): string =>
+    folder && path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path
   const status = isAwaited ? "waiting" : "status" in item ? item.status : "completed"
   const facts = { status, durationMs: "durationMs" in item ? item.durationMs : null }
   switch (item.type) {
@@ -39,7 +45,7 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
     }
     case "fileChange":
       return item.changes.map((change, at) => {
-        const [verb, subject] = describeChange(change)
+        const [verb, subject] = describeChange({ ...change, path: short(change.path) })
         const detail = <Diff change={change} />
         return (
           <Step
@@ -79,7 +85,7 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
     case "webSearch":
       return <Step verb="Searched the web" subject={item.query} isProse />
     case "imageView":
-      return <Step verb="Viewed" subject={item.path} />
+      return <Step verb="Viewed" subject={short(item.path)} />
     case "imageGeneration":
       return <Step {...facts} verb="Generated an image" subject={item.savedPath ?? item.revisedPrompt ?? ""} />
     case "sleep":
@@ -138,13 +144,16 @@ function Step({
   startsOpen = false,
 }: StepProps): ReactNode {
   const [choice, choose] = useState<boolean>()
+  const line = oneLine(subject.slice(0, SUBJECT_CHARS))
   const isOpen = choice ?? startsOpen
   const tone = status === "inProgress" ? "working" : status === "waiting" ? "asking" : "failed"
   return (
     <div className="step">
       <button disabled={!detail} aria-expanded={detail ? isOpen : undefined} onClick={() => choose(!isOpen)}>
         <b>{plain(verb)}</b>
-        <span className={isProse ? "subject" : "subject mono"}>{oneLine(subject.slice(0, SUBJECT_CHARS))}</span>
+        <span className={isProse ? "subject" : "subject mono"} title={line}>
+          {line}
+        </span>
         {status !== "completed" && (
           <span className={`status ${tone}`}>{status === "inProgress" ? "running" : status}</span>
         )}

@@ -3,6 +3,7 @@ import { oneLine } from "../../history/item-text.ts"
 import type { Thread } from "../../protocol/thread.ts"
 import type { Reading } from "../console/wire.ts"
 import { Composer } from "./composer.tsx"
+import { Folder } from "./item.tsx"
 import { Machines } from "./machines.tsx"
 import { Age, Back, Problem, timeOf, titleOf } from "./parts.tsx"
 import { useThread, useWaiters } from "./queries.ts"
@@ -45,13 +46,15 @@ function Pane({ reading, recover }: { reading: Reading; recover: () => void }): 
       {!view.failure && <Problem message={error?.message} />}
       <div className="panes">
         <div className="conversation">
-          <Transcript reading={reading} view={view} change={change} waiters={waiters}>
-            {thread?.historyMode === "legacy" && !reading.recoverToolCalls && (
-              <button className="more" title="Legacy history leaves most of them out" onClick={recover}>
-                Show all tool calls
-              </button>
-            )}
-          </Transcript>
+          <Folder value={thread?.cwd ?? ""}>
+            <Transcript reading={reading} view={view} change={change} waiters={waiters}>
+              {thread?.historyMode === "legacy" && !reading.recoverToolCalls && (
+                <button className="more" title="Legacy history leaves most of them out" onClick={recover}>
+                  Show all tool calls
+                </button>
+              )}
+            </Transcript>
+          </Folder>
           {thread && !thread.archived && <Composer threadId={threadId} isBusy={thread.status.type === "active"} />}
         </div>
         {showsMachines && <Machines tree={view.actors} />}

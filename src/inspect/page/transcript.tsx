@@ -60,6 +60,7 @@ export function Transcript({
         </button>
       )}
       <Problem message={older.error?.message} />
+      {!turns && !failure && <p className="empty">Reading…</p>}
       {turns?.length === 0 && <p className="empty">No turns yet.</p>}
       {turns?.map((turn) => (
         <TurnBlock

@@ -12,7 +12,7 @@ export interface Waiting {
 }
 
 /** States that say more than the transcript does, the most telling first. */
-const STATES: Record<string, string> = {
+export const STATES: Record<string, string> = {
   "thread.open.slot.unrecorded": "the store to take the turn's end, which it refused",
   "runningTask.working.cancelling": "the cancelled task to stop",
   "activeTurn.cleaningUp": "the task's abort hook",

@@ -1,0 +1,7 @@
+// Apart from loopback.ts, so that a user of this type needs no types for `ws`.
+
+export interface LocalServer extends AsyncDisposable {
+  /** The page's address. It holds the token: keep it as you would a password. */
+  readonly url: string
+  close(): Promise<void>
+}
