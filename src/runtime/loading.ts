@@ -118,7 +118,11 @@ export async function release(
   if (closed) core.handles.delete(threadId)
   if (closed && session) await closeSubAgents(core, session).catch(report)
   sessions.delete(threadId)
-  if (session) await close(core, session)
+  if (session) {
+    await session.close().catch(report)
+    // The lease goes last, so that a successor finds nothing of ours still running.
+    await letGo(core, threadId, session.lease.epoch)
+  }
   if (closed && stores.isEphemeral(threadId)) {
     await run(stores.of(threadId).delete(threadId)).catch(report)
     stores.forgetEphemeral(threadId)
@@ -137,14 +141,15 @@ export function abandon(core: Core, threadId: ThreadId, error: unknown): void {
   core.watch.remove(threadId)
   core.hub.unload(threadId)
   core.supervisor.refuseAll(threadId, error)
-  if (session) void close(core, session).then(() => core.hub.nudge(threadId))
+  if (session) void closeBroken(core, session)
 }
 
-/** The lease goes last, so that a successor finds nothing of ours still running. */
-async function close(core: Core, session: Session): Promise<void> {
-  await session.close().catch((error: unknown) => core.config.report(error, session.threadId))
-  // The successor of a broken thread may already be at work under the same epoch.
-  if (!core.sessions.has(session.threadId)) await letGo(core, session.threadId, session.lease.epoch)
+async function closeBroken(core: Core, session: Session): Promise<void> {
+  const { threadId, lease } = session
+  await session.close().catch((error: unknown) => core.config.report(error, threadId))
+  // Its successor may already be loading, or at work, under the same epoch.
+  if (!core.supervisor.thread(threadId)) await letGo(core, threadId, lease.epoch)
+  core.hub.nudge(threadId)
 }
 
 export async function letGo({ stores, unreleased, config }: Core, threadId: ThreadId, epoch: number): Promise<void> {

@@ -4,11 +4,12 @@
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { durableEventOf } from "../history/thread-events.ts"
+import { sequenceOf } from "../protocol/cursor.ts"
 import { Fenced } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import type { SessionMeta } from "../protocol/rollout.ts"
-import type { DurableEventBody, LiveEventBody } from "../protocol/thread-event.ts"
+import type { DurableEvent, DurableEventBody, LiveEventBody } from "../protocol/thread-event.ts"
 import type { Metadata, ThreadUsage } from "../protocol/thread.ts"
 import type { Waiter } from "../protocol/waiter.ts"
 import type { Lease, StoredJournal, ThreadStore } from "../store/contract.ts"
@@ -125,6 +126,13 @@ export class Session {
 
   show(event: LiveEventBody): void {
     this.#commits.show(event)
+  }
+
+  /** For an event that was stored beside the commits: told early, it would bring to light theirs that came before it. */
+  tellInOrder(event: DurableEvent): void {
+    const isNext = sequenceOf(this.threadId, event.cursor) === (this.#hub.sequence(this.threadId) ?? 0) + 1
+    if (isNext) this.#hub.publish(event)
+    else void this.flushed().then(() => this.#tell([event]))
   }
 
   tellUntold(): void {

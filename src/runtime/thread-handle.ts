@@ -76,10 +76,16 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
       return state
     },
     close: () =>
-      (closing ??= done({ type: "shutdown" }).catch((error: unknown) => {
-        closing = undefined
-        throw error
-      })),
+      (closing ??= done({ type: "shutdown" }).then(
+        // A handle that was given out while the thread was already closing is still its current one.
+        () => {
+          if (isCurrent()) core.handles.delete(id)
+        },
+        (error: unknown) => {
+          closing = undefined
+          throw error
+        },
+      )),
   }
   return handle
 }

@@ -17,13 +17,15 @@ const Request = AnyObject.refine(
 )
 
 export async function resolve(
-  { stores, hub, supervisor }: Core,
+  { stores, hub, sessions, supervisor }: Core,
   waiter: Waiter,
   resolution: Resolution,
 ): Promise<Resolved> {
   const resolved = await run(stores.of(waiter.threadId).resolveWaiter(waiter.id, resolution))
   if (!resolved) throw new WaiterNotFound({ waiterId: waiter.id })
-  if (resolved.event) hub.publish(resolved.event)
+  const session = sessions.get(waiter.threadId)
+  if (resolved.event && session) session.tellInOrder(resolved.event)
+  else if (resolved.event) hub.publish(resolved.event)
   supervisor.resolved(waiter, resolved.resolution)
   return resolved
 }

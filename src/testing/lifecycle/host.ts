@@ -27,6 +27,7 @@ export class Host {
   closing: Promise<void> | undefined
   /** Whether the runtime has ended its streams, which is the last that it does before it closes the store. */
   isOver = false
+  onEvent: (event: ThreadEvent) => void = () => {}
 
   static async open(options: RuntimeOptions, scratch: Store, nowMs: number, landed: Batch[]): Promise<Host> {
     const host = new Host()
@@ -59,7 +60,11 @@ export class Host {
 
   async #record(events: AsyncIterable<ThreadEvent>, stream: Stream): Promise<void> {
     try {
-      for await (const event of events) if (!this.faults.isDead) stream.events.push(event)
+      for await (const event of events) {
+        if (this.faults.isDead) continue
+        stream.events.push(event)
+        if (stream === this.all) this.onEvent(event)
+      }
     } catch (error) {
       if (!this.faults.isDead) stream.error = error
     }

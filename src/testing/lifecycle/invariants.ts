@@ -1,7 +1,7 @@
 // What a run that has come to its end is checked for. `log` is the thread's durable events, as they are stored.
 import assert from "node:assert/strict"
 import type { Receipt } from "../../protocol/op.ts"
-import type { DurableEvent } from "../../protocol/thread-event.ts"
+import type { DurableEvent, ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Thread, Turn } from "../../protocol/thread.ts"
 import type { Batch } from "../../store/contract.ts"
 import { tagOf, type Call, type Simulation } from "./simulation.ts"
@@ -150,6 +150,17 @@ export function checkStreams({ hosts, host: current }: Simulation, log: Log): vo
     assert(isInOrder, `a subscriber to all threads got the events ${places.join()}`)
     const statuses = host.all.events.flatMap((event) => (event.type === "status.changed" ? [event.status.type] : []))
     assert(!statuses.join().includes("idle,idle"), "idle was announced twice")
+  }
+  if (hosts.length === 1) checkStatusComesFirst(current.all.events)
+}
+
+/** Whoever hears of a turn's start finds the thread active, and whoever hears of its end finds the slot clear. */
+function checkStatusComesFirst(events: ThreadEvent[]): void {
+  let isActive = false
+  for (const event of events) {
+    if (event.type === "status.changed") isActive = event.status.type === "active"
+    if (event.type === "turn.started") assert(isActive, "a turn's start was told before its status")
+    if (event.type === "turn.completed") assert(!isActive, "a turn's end was told before its status")
   }
 }
 

@@ -18,6 +18,8 @@ const ANSWERS: Partial<Record<Waiter["kind"], Answer>> = {
   elicitation: { action: "accept" },
 }
 
+export const answerTo = ({ kind }: Waiter): Answer => ANSWERS[kind]!
+
 const refusal = (): Error => new ModelFailed({ message: "refused", info: "other", retryable: false })
 
 /** Whoever is given a turn waits for its result. */
@@ -57,7 +59,7 @@ const answers =
       !events.some((event) => event.type === "waiter.resolved" && event.waiter.id === id)
     const waiter = opened.find(isOpen) ?? opened.at(-1)
     if (!waiter) return
-    const answer = decision && waiter.kind === "approval" ? { decision } : ANSWERS[waiter.kind]!
+    const answer = decision && waiter.kind === "approval" ? { decision } : answerTo(waiter)
     simulation.call("answer", waiter.id, async ({ runtime }) => (await runtime.answer(waiter.id, answer)).status)
   }
 
@@ -152,7 +154,7 @@ export const MOVES = {
   pass: ({ host }) => host.traffic.passOldest(),
   passNewest: ({ host }) => host.traffic.passNewest(),
   failHeld: ifStored(({ host }) => host.traffic.failOldestWrite()),
-  release: ({ host }) => host.traffic.release(),
+  release: ({ hosts }) => hosts.forEach(({ traffic }) => traffic.release()),
 
   // The process
   crash: ({ host }) => host.crash(),

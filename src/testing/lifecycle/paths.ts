@@ -5,11 +5,12 @@ import { audit } from "./audit.ts"
 import { make, type Move } from "./moves.ts"
 import type { Model, Seen, Told } from "./notation.ts"
 import { Observer } from "./observer.ts"
+import { ofTheThread, Trial, type Subject } from "./subject.ts"
 import { Simulation, type Setting } from "./simulation.ts"
 
 export interface Path {
   name: string
-  run: (setting: Setting, prepare?: (simulation: Simulation) => Observer) => Promise<void>
+  run: (setting: Setting, subject?: Subject) => Promise<void>
 }
 
 /** Between them the paths take every transition of the model, or every pair of transitions in a row. */
@@ -21,12 +22,14 @@ export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transit
     const moves = path.steps.slice(1).map(({ event }) => event.type as Move)
     return {
       name: `${model.machine.id}: ${moves.join(", ")}`,
-      async run(setting, prepare = (simulation) => new Observer(simulation)) {
+      async run(setting, subject) {
         const simulation = new Simulation({ ...setting, ...model.setting })
-        const observer = prepare(simulation)
+        const trial = subject && new Trial(simulation, subject)
+        const observer = new Observer(simulation, trial && ofTheThread)
         const step = (move: Move) => async (): Promise<void> => {
           await make(simulation, move)
           await simulation.settle()
+          trial?.check()
         }
         const check = (state: AnyMachineSnapshot): Promise<void> =>
           observer.check(Object.values(state.getMeta())[0] as Seen, state.context as Told)

@@ -48,6 +48,7 @@ export class Puppets {
   readonly works = new Set<Work>()
   /** The id of each call whose tool began. */
   readonly runs: string[] = []
+  answersAtOnce = false
   /** What a task's abort hook does. */
   hook: () => unknown = () => {}
   /** Stands for an MCP server, which can ask while no turn runs. */
@@ -59,6 +60,7 @@ export class Puppets {
       ({ input }, signal) =>
         new Promise((respond) => {
           this.prompts.push([...input])
+          if (this.answersAtOnce) return respond("Done.")
           this.requests.add(respond)
           signal.addEventListener("abort", () => this.requests.delete(respond))
         }),

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict"
 import { setImmediate } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
 import type { Batch, Store } from "../../store/contract.ts"
 import { Host } from "./host.ts"
@@ -52,6 +53,7 @@ export class Simulation {
   host!: Host
   rival: Host | undefined
   threadId!: ThreadId
+  onEvent: (event: ThreadEvent, host: Host) => void = () => {}
   #nowMs = 0
 
   constructor(setting: Setting) {
@@ -137,6 +139,7 @@ export class Simulation {
     const { kind: _, scratch, ...options } = this.setting
     const all = { idleMs: IDLE_MS, graceMs: GRACE_MS, ...this.puppets.options, ...options }
     const host = await Host.open(all, scratch, this.#nowMs, this.landed)
+    host.onEvent = (event) => this.onEvent(event, host)
     this.hosts.push(host)
     if (this.threadId) host.follow(this.threadId)
     return host

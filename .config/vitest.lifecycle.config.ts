@@ -1,0 +1,10 @@
+import { defineConfig } from "vitest/config"
+import base from "./vitest.config.ts"
+
+export default defineConfig({
+  test: {
+    ...base.test,
+    include: ["test/lifecycle/*.long.ts", "test/lifecycle/interleavings.test.ts"],
+    env: { ...base.test?.env, SCHEDULES: process.env.SCHEDULES ?? "1000" },
+  },
+})

@@ -1,0 +1,89 @@
+// Schedules with a known outcome: races that the machines guard against, and those that random schedules found broken.
+import assert from "node:assert/strict"
+import type { AnyActorRef, InspectionEvent } from "xstate"
+import type { Setting, Simulation } from "../../src/testing/lifecycle/simulation.ts"
+import { durable, eventLines } from "../../src/testing/lifecycle/transcript.ts"
+import { play, simulate } from "./schedule.ts"
+
+type Race = (inspect?: (event: InspectionEvent) => void) => Promise<void>
+
+const outcomesOf = ({ calls }: Simulation, name: string) =>
+  calls.filter((call) => call.name === name).map(({ outcome }) => outcome)
+const lastLines = ({ host }: Simulation, count: number) => durable(host.own.events).flatMap(eventLines).slice(-count)
+
+const race =
+  (schedule: string, check: (simulation: Simulation) => void, setting: Partial<Setting> = {}): Race =>
+  (inspect) =>
+    simulate({ ...setting, inspect }, async (simulation) => {
+      await play(simulation, schedule)
+      check(simulation)
+    })
+const endsWith = (schedule: string, ...lines: string[]) =>
+  race(schedule, (simulation) => assert.deepEqual(lastLines(simulation, lines.length), lines))
+const replies = (schedule: string, name: string, ...outcomes: string[]) =>
+  race(schedule, (simulation) => assert.deepEqual(outcomesOf(simulation, name).slice(-outcomes.length), outcomes))
+
+export const RACES: Record<string, Race> = {
+  "a cancel that overtakes a steering message ends the turn, with the message in it": endsWith(
+    "send, callBoth, holdWrites, finish, send, pass, cancel, passNewest, release",
+    ...["waiter answered", "call failed", "user", "turn interrupted"],
+  ),
+  "a steering message that the store refuses leaves its turn running": endsWith(
+    "send, failCommit, steer, respond",
+    ...["agent", "turn completed"],
+  ),
+  "a turn whose answer waited behind a refused message fails, and is not completed without it": endsWith(
+    "send, holdWrites, steer, respond, failHeld, release, waitGrace",
+    ...["user", "turn failed"],
+  ),
+  "a question outside a turn ends when another process takes the thread": replies(
+    "send, respond, askOutsideTurn, switchHost, resume, waitGrace",
+    "askOutsideTurn",
+    "ok",
+  ),
+  "an answer outside a turn reaches its asker during a rewind": replies(
+    "send, respond, askOutsideTurn, rewind > answer",
+    "askOutsideTurn",
+    "ok",
+  ),
+  "an answer that overtakes the commit of a turn's start does not tell of that turn before its status": endsWith(
+    "send, respond, askOutsideTurn, holdReplies, send, answer, passNewest, passNewest, passNewest, release",
+    ...["turn started", "user", "waiter answered"],
+  ),
+  "a read that closing cuts short says that the runtime is closed": replies(
+    "send, respond, close, holdReplies, read, restart, release",
+    "read",
+    "RuntimeClosed",
+  ),
+  "so does an answer": replies(
+    "send, askApproval, close, holdWrites, answer, restart, release",
+    "answer",
+    "RuntimeClosed",
+  ),
+  "a handle that was given out during a close is not given out again once it is closed": replies(
+    "send, switchHost, holdReplies, failModel, rewind, close, passNewest, passNewest, close, pass, pass, rewind, pass, pass, pass, pass, release, resume, send",
+    "message",
+    "ok",
+  ),
+  "a flood of messages is refused at the inbox and at the turn, and none that was accepted is lost": race(
+    `send, ${"send + ".repeat(513)} respond`,
+    ({ calls }) => {
+      const queues = calls.flatMap(({ error }) => (error as { queue?: string } | undefined)?.queue ?? [])
+      assert.deepEqual([...new Set(queues)], ["steering messages", "submissions"])
+    },
+  ),
+  "a thread whose machine breaks is loaded again, and its turn is interrupted": (inspect) => {
+    let thread: AnyActorRef | undefined
+    const watch = (event: InspectionEvent) => {
+      if ((event.actorRef as AnyActorRef).id === "thread") thread ??= event.actorRef as AnyActorRef
+      inspect?.(event)
+    }
+    return simulate({ inspect: watch }, async (simulation) => {
+      await play(simulation, "send")
+      thread!.send({ type: "waiter.opened" })
+      await play(simulation, "interrupt")
+      assert.deepEqual(lastLines(simulation, 1), ["turn interrupted"])
+      assert(simulation.host.reported.pop() instanceof TypeError)
+    })
+  },
+}
