@@ -5,7 +5,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { createInterface } from "node:readline/promises"
 import { openRuntime, responsesModel, scriptedModel, sqliteStore, tool } from "threadloom"
-import type { Model, ThreadItem, Waiter } from "threadloom"
+import type { Model, ThreadItem, TurnHandle, Waiter } from "threadloom"
 import { inspector, serveConsole } from "threadloom/inspect"
 import * as z from "zod"
 
@@ -66,6 +66,18 @@ function lineOf(item: ThreadItem): string | undefined {
   return undefined
 }
 
+async function showInTerminal(turn: TurnHandle): Promise<void> {
+  for await (const event of turn.events()) {
+    if (event.type === "item.started" && event.item.type === "agentMessage") process.stdout.write("Agent: ")
+    else if (event.type === "item.delta" && event.kind === "text") process.stdout.write(event.delta)
+    else if (event.type === "item.completed" && event.item.type === "agentMessage") console.log()
+    else if (event.type === "item.completed" && lineOf(event.item)) console.log(lineOf(event.item))
+    else if (event.type === "waiter.opened" && event.waiter.kind === "approval") {
+      await runtime.answer(event.waiter.id, { decision: (await approves(event.waiter)) ? "accept" : "decline" })
+    }
+  }
+}
+
 const folder = await mkdtemp(join(tmpdir(), "support-agent-"))
 const store = sqliteStore(join(folder, "threads.db"))
 
@@ -83,17 +95,8 @@ if (inspect) {
   await stopped
   await page.close()
   await thread.interrupt()
-}
+} else await showInTerminal(turn)
 
-for await (const event of turn.events()) {
-  if (event.type === "item.started" && event.item.type === "agentMessage") process.stdout.write("Agent: ")
-  else if (event.type === "item.delta" && event.kind === "text") process.stdout.write(event.delta)
-  else if (event.type === "item.completed" && event.item.type === "agentMessage") console.log()
-  else if (event.type === "item.completed" && lineOf(event.item)) console.log(lineOf(event.item))
-  else if (event.type === "waiter.opened" && event.waiter.kind === "approval" && !inspect) {
-    await runtime.answer(event.waiter.id, { decision: (await approves(event.waiter)) ? "accept" : "decline" })
-  }
-}
 const { error } = await turn.result()
 if (error) {
   console.error(`The turn failed: ${error.message}`)
