@@ -16,6 +16,9 @@ const EVENT_ALIASES = new Map([
   ["turn_complete", "task_complete"],
 ])
 
+/** `shapesOf` compiles a shape once that pays. Zod would make code for each of its objects at the first use. */
+const WITHOUT_JIT = { jitless: true }
+
 export function decodeRecord(record: RolloutRecord): Decoded {
   const { type, timestamp } = record
   if (typeof type !== "string") return { problem: "it has no type" }
@@ -39,7 +42,7 @@ function rejectTurnItem(item: Tagged): Decoded | undefined {
 
 function reject(name: string, shape: z.ZodType | undefined, value: unknown): Decoded | undefined {
   if (!shape) return {}
-  if (z.validate(shape, value)) return undefined
+  if (z.validate(shape, value, WITHOUT_JIT)) return undefined
   const issue = shape.safeParse(value).error!.issues[0]!
   const field = issue.path.join(".").slice(0, 100) || "payload"
   return { problem: `its ${name} has a bad ${field} (${issue.message.replace("Invalid input: ", "").slice(0, 200)})` }

@@ -40,6 +40,7 @@ export function tailCollector(header: SessionMeta): TailCollector {
   let turnsRolledBack = 0
   let startsBeforeContext = 0
   const add = (record: RolloutRecord): boolean => {
+    if (header.history_mode === "paginated" && isForClients(record)) return false
     const { item } = decodeRecord(record)
     const settings = item && !found.settings && settingsOf(item)
     const usage = item && !found.usage && usageOf(item)
@@ -58,6 +59,9 @@ export function tailCollector(header: SessionMeta): TailCollector {
   }
   return { add, records }
 }
+
+const isForClients = ({ type, payload }: RolloutRecord): boolean =>
+  type === "event_msg" && (payload as { type?: unknown } | null)?.type === "item_completed"
 
 /** `tail` is newest first: a collector's records, or the whole log. A rollback undoes neither settings nor usage. */
 export function restore(header: SessionMeta, tail: readonly RolloutRecord[]): Restored {

@@ -35,12 +35,17 @@ export function oneOf(variants: Record<string, Fields>): z.ZodType {
   return z.discriminatedUnion("type", [first!, ...rest])
 }
 
+/** Compiling a shape costs as much as this many uses of it would save. */
+const USES_BEFORE_COMPILING = 200
+
 /** Shapes by name. Each is built when first asked for, since most logs need few of them. */
 export function shapesOf(table: Record<string, Fields>): (name: string) => z.ZodType | undefined {
-  const built = new Map<string, z.ZodType>()
+  const built = new Map<string, { shape: z.ZodType; uses: number }>()
   return (name) => {
-    if (!built.has(name) && Object.hasOwn(table, name)) built.set(name, z.compile(z.object(table[name])))
-    return built.get(name)
+    if (!built.has(name) && Object.hasOwn(table, name)) built.set(name, { shape: z.object(table[name]), uses: 0 })
+    const entry = built.get(name)
+    if (entry && ++entry.uses === USES_BEFORE_COMPILING) entry.shape = z.compile(entry.shape)
+    return entry?.shape
   }
 }
 

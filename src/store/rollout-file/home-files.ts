@@ -1,5 +1,5 @@
 import { readdirSync, statSync } from "node:fs"
-import { join } from "node:path"
+import { join, sep } from "node:path"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
 
@@ -104,7 +104,7 @@ function readFolder(path: string, archived: boolean, known: Folder | undefined):
   const settled = Date.now() - stats.ctimeMs > tickMs
   const folder: Folder = { changedAtMs: settled ? stats.ctimeMs : undefined, folders: [], files: new Map() }
   for (const entry of readdirSync(path, { withFileTypes: true })) {
-    const child = join(path, entry.name)
+    const child = path + sep + entry.name
     if (/\.jsonl(\.zst)?$/i.test(entry.name) && !entry.isDirectory()) {
       folder.files.set(child, known?.files.get(child) ?? parseRolloutPath(child, archived) ?? null)
     } else if (entry.isDirectory() || entry.isSymbolicLink()) folder.folders.push(child)

@@ -8,6 +8,7 @@ import type { Activity, DueQuery, StoredJournal, StoredThread } from "../contrac
 import type { RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import type { Backend } from "../rules/backend.ts"
+import { endsBackwardBatch } from "../rules/log.ts"
 import { hasCode } from "../sqlite/connection.ts"
 import type { Database } from "../sqlite/database.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
@@ -85,7 +86,8 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     let batch: RolloutRecord[] = []
     let endMs = performance.now() + BATCH_MS
     for (const record of wholeLog(chain, direction)) {
-      if (batch.push(record) < BATCH_RECORDS && performance.now() < endMs) continue
+      const isFull = batch.push(record) === BATCH_RECORDS || (direction === "desc" && endsBackwardBatch(record))
+      if (!isFull && performance.now() < endMs) continue
       yield batch
       await nextTick()
       ;[batch, endMs] = [[], performance.now() + BATCH_MS]

@@ -1,5 +1,6 @@
 // Keeps the listing in step with the home. An entry comes from a sample of the thread's file and never from its
 // projection, so it is the same whatever has been indexed, and no file, however large or damaged, holds up the others.
+import { setImmediate as nextTick } from "node:timers/promises"
 import { startProjection } from "../../history/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
@@ -19,7 +20,7 @@ import { stampOf } from "./stamp.ts"
 import type { State } from "./state.ts"
 
 // No folder shows that a file has grown. So each listing looks at the newest files, and at more in turn: the longer
-// ago the last listing was, the more.
+// ago the last listing was, the more. Unless those are all the files, it does not wait for them.
 const NEWEST_FILES = 50
 const FILES_IN_TURN = { least: 50, most: 2000, perMs: 2 }
 const SLICE_MS = 15
@@ -56,13 +57,18 @@ export class Catalog {
       const home = this.#home
       home.scanIfDue()
       home.names()
-      for (const id of db.read(() => this.#worthALook(db))) home.changed.add(id)
+      const { least, most, perMs } = FILES_IN_TURN
+      const inTurn = Math.min(most, least + perMs * (performance.now() - this.#updatedAtMs))
+      const seesAll = this.#checked !== db || home.threadIds.size <= NEWEST_FILES + inTurn
+      for (const id of db.read(() => this.#worthALook(db, seesAll))) home.changed.add(id)
       this.#checked = db
       await this.#visit(db, [...home.changed])
       // Which of several files with one id in their header is listed depends on the others.
       const misnamed = db.read(() => this.#resolveAliases(db))
       await this.#visit(db, misnamed)
       this.#updatedAtMs = performance.now()
+      // What this cannot store stays among the changed threads, and is the next listing's to report.
+      if (!seesAll) this.#lane.run(null, () => this.#visitInTurn(db, inTurn)).catch(() => {})
     })
   }
 
@@ -78,20 +84,24 @@ export class Catalog {
     return db.all<{ base: string }>("SELECT DISTINCT base FROM catalog WHERE base IS NOT NULL").map(({ base }) => base)
   }
 
-  #worthALook(db: Database): ThreadId[] {
+  #worthALook(db: Database, seesAll: boolean): ThreadId[] {
     const { threadIds } = this.#home
     const ids = (sql: string): ThreadId[] => db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
     if (this.#checked !== db) return [...threadIds, ...ids("SELECT id FROM catalog UNION SELECT id FROM sources")]
-    const chosen = ids(`SELECT id FROM catalog ORDER BY modified_at_ms DESC LIMIT ${NEWEST_FILES}`)
-    const { least, most, perMs } = FILES_IN_TURN
-    const count = NEWEST_FILES + Math.min(most, least + perMs * (performance.now() - this.#updatedAtMs))
-    if (threadIds.size <= count) return [...chosen, ...threadIds]
-    while (chosen.length < count) {
+    const newest = ids(`SELECT id FROM catalog ORDER BY modified_at_ms DESC LIMIT ${NEWEST_FILES}`)
+    return seesAll ? [...newest, ...threadIds] : newest
+  }
+
+  async #visitInTurn(db: Database, count: number): Promise<void> {
+    await nextTick()
+    const { threadIds } = this.#home
+    const chosen: ThreadId[] = []
+    while (chosen.length < Math.min(count, threadIds.size)) {
       const next = (this.#turn ??= threadIds.values()).next()
       if (next.done) this.#turn = undefined
       else chosen.push(next.value)
     }
-    return chosen
+    await this.#visit(db, chosen)
   }
 
   #resolveAliases(db: Database): ThreadId[] {
@@ -107,14 +117,15 @@ export class Catalog {
       const slice: ThreadId[] = []
       const changes: (() => void)[] = []
       const names = this.#home.names()
-      this.#state.read(() => {
+      const look = (): void => {
         for (; at < ids.length && (slice.length === 0 || performance.now() < endMs); at++) {
           slice.push(ids[at]!)
           this.#home.changed.delete(ids[at]!)
           const change = this.#changeTo(db, ids[at]!, names)
           if (change) changes.push(change)
         }
-      })
+      }
+      this.#state.read(() => db.read(look))
       if (changes.length === 0 && at === ids.length) return
       try {
         await db.write(() => changes.forEach((change) => change()))

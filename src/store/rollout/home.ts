@@ -78,11 +78,13 @@ export class Home {
     const [scanned] = this.#files.filesOf(threadId)
     const [aliased] = scanned || !this.aliases.has(threadId) ? [] : this.#files.filesOf(this.aliases.get(threadId)!)
     const recorded = this.#recordedPath(threadId)
-    const [file] = [scanned ?? aliased, recorded === undefined ? undefined : this.fileAt(recorded)]
+    return [
+      scanned ?? aliased,
+      recorded === undefined || recorded === scanned?.path ? undefined : this.fileAt(recorded),
+    ]
       .filter((candidate) => candidate !== undefined)
-      .filter(({ path }) => existsSync(path))
       .sort(currentFirst)
-    return file
+      .find(({ path }) => existsSync(path))
   }
 
   /** All the files of the thread that `file` belongs to, the current one first. */

@@ -55,6 +55,10 @@ const fieldOf = ({ payload }: RolloutRecord, field: string): unknown =>
 export const marksTurnStart = (record: RolloutRecord): boolean =>
   record.type === "event_msg" && ["task_started", "turn_started"].includes(fieldOf(record, "type") as string)
 
+/** Whoever reads backwards stops at one of these, so a store reads nothing beyond it until it is asked. */
+export const endsBackwardBatch = (record: RolloutRecord): boolean =>
+  record.type === "compacted" || marksTurnStart(record)
+
 /** In a log that marks no turn starts, the model's copy of a message comes just before the event that opens its turn. */
 export const leadsIntoTurn = (record: RolloutRecord): boolean =>
   record.type === "turn_context" ||

@@ -2,6 +2,7 @@
 // A record is kept while some span reaches it.
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
+import { endsBackwardBatch } from "../rules/log.ts"
 import { decode, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 
@@ -108,6 +109,7 @@ export function* readSpans(db: Database, spans: readonly Span[], direction: Sort
         if (number !== (forwards ? first++ : --stop)) throw removedMeanwhile()
         batch.push(decode(body))
         if ((characters += body.length) >= BATCH_CHARACTERS) break
+        if (!forwards && endsBackwardBatch(batch.at(-1)!)) break
       }
       if (batch.length === 0) throw removedMeanwhile()
       yield batch
