@@ -10,6 +10,8 @@ type Delta = Extract<LiveEvent, { type: "item.delta" }>
 const MAX_PARTIAL = 2 ** 20
 
 interface Loaded {
+  /** The sequence when the thread was loaded. An event up to here is posted only by whoever stored it. */
+  since: number
   /** Of the last durable event that was posted. */
   sequence: number
   /** The text so far of each item in progress. */
@@ -21,6 +23,7 @@ export class Hub {
   /** Under null, those who follow every thread. */
   readonly #mailboxes = new Map<ThreadId | null, Set<Mailbox>>()
   readonly #loaded = new Map<ThreadId, Loaded>()
+  readonly #loading = new Map<ThreadId, { sequence: number }>()
 
   subscribe(threadId: ThreadId | null): Mailbox {
     const mailbox = new Mailbox()
@@ -46,8 +49,16 @@ export class Hub {
     return this.#loaded.get(threadId)?.latestStart
   }
 
-  load(threadId: ThreadId, sequence: number): void {
-    this.#loaded.set(threadId, { sequence, partial: [] })
+  /** An answer needs no loaded thread, so its event can come on either side of the store's reply. */
+  async load(threadId: ThreadId, lastSequence: Promise<number>): Promise<void> {
+    const posted = { sequence: 0 }
+    this.#loading.set(threadId, posted)
+    try {
+      const sequence = Math.max(await lastSequence, posted.sequence)
+      this.#loaded.set(threadId, { since: sequence, sequence, partial: [] })
+    } finally {
+      this.#loading.delete(threadId)
+    }
     this.nudge(threadId)
   }
 
@@ -61,7 +72,9 @@ export class Hub {
     const { threadId } = event
     const after = sequenceOf(threadId, event.cursor) - 1
     const loaded = this.#loaded.get(threadId)
-    if (loaded) {
+    const loading = this.#loading.get(threadId)
+    if (loading) loading.sequence = Math.max(loading.sequence, after + 1)
+    if (loaded && after >= loaded.since) {
       if (after < loaded.sequence) return
       this.reach(threadId, after)
       loaded.sequence = after + 1

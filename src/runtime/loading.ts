@@ -20,7 +20,8 @@ export async function load(core: Core, { threadId }: { threadId: ThreadId }): Pr
   const { session, stored, settings } = await openSession(core, threadId)
   const { store, entries } = session
   core.sessions.set(threadId, session)
-  core.hub.load(threadId, (await run(store.activity(threadId))).lastSequence)
+  const lastSequence = run(store.activity(threadId)).then((activity) => activity.lastSequence)
+  await core.hub.load(threadId, lastSequence)
   core.watch.add(threadId, "loading")
 
   const unfinished = unfinishedTurn(entries, await withoutOrphans(core, session, stored.waiters))

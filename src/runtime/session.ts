@@ -47,6 +47,7 @@ export class Session {
   readonly #hub: Hub
   readonly #entries = new Map<string, Json>()
   readonly #commits: CommitQueue
+  readonly #loose = new Set<Promise<unknown>>()
   /** A turn's start and end are stored first, and told only once the slot and the status have followed. */
   #untold: News = []
   #stale: { error: unknown; rereading?: Promise<void> } | undefined
@@ -156,10 +157,16 @@ export class Session {
     return this
   }
 
+  /** For a write beside the commits that nobody else waits for. It must not reject. */
+  closeAfter(write: Promise<unknown>): void {
+    this.#loose.add(write)
+    void write.then(() => this.#loose.delete(write))
+  }
+
   async close(): Promise<void> {
     this.cancellation?.abort()
     await run(Scope.close(this.scope, Exit.void))
-    await this.flushed()
+    await Promise.all([this.flushed(), ...this.#loose])
   }
 
   async #reread(): Promise<void> {

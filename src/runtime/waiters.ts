@@ -45,9 +45,12 @@ const answerOf = (resolution: Resolution | null): Answer | null =>
 
 /** Calls `withdraw` when the signal aborts, until the function that it returns is called. */
 function withdrawOn(core: Core, waiter: Waiter, signal: AbortSignal | undefined, unless?: AbortSignal): () => void {
+  const session = core.sessions.get(waiter.threadId)
   const withdraw = (): void => {
     if (unless?.aborted) return
-    resolve(core, waiter, cancelled("withdrawn")).catch((error: unknown) => core.config.report(error, waiter.threadId))
+    const report = (error: unknown): void => core.config.report(error, waiter.threadId)
+    const withdrawal = resolve(core, waiter, cancelled("withdrawn")).catch(report)
+    session?.closeAfter(withdrawal)
   }
   if (signal?.aborted) withdraw()
   else signal?.addEventListener("abort", withdraw, { once: true })

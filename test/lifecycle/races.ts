@@ -18,7 +18,7 @@ const race =
       await play(simulation, schedule)
       check(simulation)
     })
-const endsWith = (schedule: string, ...lines: string[]) =>
+const endsWith = (schedule: string, lines: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(lastLines(simulation, lines.length), lines))
 const replies = (schedule: string, name: string, ...outcomes: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(outcomesOf(simulation, name).slice(-outcomes.length), outcomes))
@@ -26,15 +26,15 @@ const replies = (schedule: string, name: string, ...outcomes: string[]) =>
 export const RACES: Record<string, Race> = {
   "a cancel that overtakes a steering message ends the turn, with the message in it": endsWith(
     "send, callBoth, holdWrites, finish, send, pass, cancel, passNewest, release",
-    ...["waiter answered", "call failed", "user", "turn interrupted"],
+    ["waiter answered", "call failed", "user", "turn interrupted"],
   ),
-  "a steering message that the store refuses leaves its turn running": endsWith(
-    "send, failCommit, steer, respond",
-    ...["agent", "turn completed"],
-  ),
+  "a steering message that the store refuses leaves its turn running": endsWith("send, failCommit, steer, respond", [
+    "agent",
+    "turn completed",
+  ]),
   "a turn whose answer waited behind a refused message fails, and is not completed without it": endsWith(
     "send, holdWrites, steer, respond, failHeld, release, waitGrace",
-    ...["user", "turn failed"],
+    ["user", "turn failed"],
   ),
   "a question outside a turn ends when another process takes the thread": replies(
     "send, respond, askOutsideTurn, switchHost, resume, waitGrace",
@@ -48,7 +48,21 @@ export const RACES: Record<string, Race> = {
   ),
   "an answer that overtakes the commit of a turn's start does not tell of that turn before its status": endsWith(
     "send, respond, askOutsideTurn, holdReplies, send, answer, passNewest, passNewest, passNewest, release",
-    ...["turn started", "user", "waiter answered"],
+    ["turn started", "user", "waiter answered"],
+  ),
+  "an answer that comes while its thread loads is told once": replies(
+    "send, askApproval, restart, holdReplies, send, passNewest, send, pass + send, answer, send, pass, pass, send, passNewest, release",
+    "answer",
+    "ok",
+  ),
+  "so is one whose reply comes after the thread has loaded": replies(
+    `send, askApproval, restart, holdReplies, answer, pass, resume, ${"passNewest, ".repeat(8)} release`,
+    "answer",
+    "ok",
+  ),
+  "a runtime closes only once it has withdrawn what was asked outside a turn": endsWith(
+    "send, respond, askOutsideTurn, holdWrites, restart, passNewest, release",
+    ["waiter withdrawn"],
   ),
   "a read that closing cuts short says that the runtime is closed": replies(
     "send, respond, close, holdReplies, read, restart, release",

@@ -7,6 +7,6 @@ describe.each([
   ["sqlite", "paginated"],
   ["rollout", "legacy"],
 ] as const)("the %s store", (store, kind) => {
-  for (const { name, run } of lifecyclePaths({ store: DURABLE_STORES[store] }))
-    if (name.startsWith(kind)) it(`${name}`, run)
+  const paths = lifecyclePaths({ store: DURABLE_STORES[store] }).filter(({ name }) => name.startsWith(kind))
+  for (const { name, run } of paths) it(`${name}`, run)
 })

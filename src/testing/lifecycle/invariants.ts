@@ -4,6 +4,7 @@ import type { Receipt } from "../../protocol/op.ts"
 import type { DurableEvent, ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Thread, Turn } from "../../protocol/thread.ts"
 import type { Batch } from "../../store/contract.ts"
+import type { Host } from "./host.ts"
 import { tagOf, type Call, type Simulation } from "./simulation.ts"
 import { durable, eventLines, promptedText, sentText } from "./transcript.ts"
 
@@ -140,18 +141,31 @@ function checkRead(simulation: Simulation, { turns }: Thread, ends: Map<string, 
 }
 
 /** No gap and no repeat, and idle is announced once. */
-export function checkStreams({ hosts, host: current }: Simulation, log: Log): void {
+export function checkStreams({ calls, hosts, host: current }: Simulation, log: Log): void {
   for (const host of hosts) {
     const heard = durable(host.own.events)
     if (host.own.error) throw host.own.error
     assert.deepEqual(heard, host === current ? log : log.slice(0, heard.length), "the events of a subscriber")
-    const places = durable(host.all.events).map(({ cursor }) => log.findIndex((event) => event.cursor === cursor))
-    const isInOrder = places.every((place, at) => place > (places[at - 1] ?? -1))
-    assert(isInOrder, `a subscriber to all threads got the events ${places.join()}`)
+    checkAllThreads(host, log, calls)
     const statuses = host.all.events.flatMap((event) => (event.type === "status.changed" ? [event.status.type] : []))
     assert(!statuses.join().includes("idle,idle"), "idle was announced twice")
   }
   if (hosts.length === 1) checkStatusComesFirst(current.all.events)
+}
+
+/** An answer is told by whoever gave it, which can be after later events of a thread that was only loading then. */
+function checkAllThreads(host: Host, log: Log, calls: Call[]): void {
+  const heard = durable(host.all.events)
+  const cursors = heard.map(({ cursor }) => cursor)
+  assert.deepEqual(cursors, [...new Set(cursors)], "a subscriber to all threads got an event twice")
+  const others = (events: Log): Log =>
+    events.filter(({ type, cursor }) => type !== "waiter.resolved" && cursors.includes(cursor))
+  assert.deepEqual(others(heard), others(log), "the order of events for a subscriber to all threads")
+  if (host.closing) return
+  for (const { about } of calls.filter((call) => call.host === host && call.value === "applied")) {
+    const isTold = heard.some((event) => event.type === "waiter.resolved" && event.waiter.id === about)
+    assert(isTold, "a subscriber to all threads was not told of an answer")
+  }
 }
 
 /** Whoever hears of a turn's start finds the thread active, and whoever hears of its end finds the slot clear. */

@@ -48,8 +48,13 @@ export function ignored(kind: ThreadKind, worker: Worker): Model {
         replace: reply("pending", to("replacing")),
         close: reply("pending", to("closing")),
         restart: to("halting"),
+        queue: to("queued"),
       },
     },
+    // Both interrupts are meant for the turn that is running, and neither hits the one behind it.
+    queued: { status: "active", awaits: "work", on: { interrupt: reply("pending", to("queuedInterrupting")) } },
+    queuedInterrupting: { ...stopping, on: { interrupt: reply("pending", to("queuedInterruptingTwice")) } },
+    queuedInterruptingTwice: { ...stopping, on: { finish: reply("noTurn", to("nextTurn", ...inTime, ...STARTS)) } },
     interrupting: {
       ...stopping,
       on: {

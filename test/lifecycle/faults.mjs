@@ -1,0 +1,53 @@
+// Faults to plant: each replaces one piece of source, which must be there exactly once.
+export const FAULTS = {
+  "idle is announced before the turn's end is stored": {
+    file: "src/runtime/turn-writes.ts",
+    find: "const cancelWaiters = {",
+    put: `if (end.status !== "failed") core.watch.tell(threadId)?.rested({ failed: false }); $&`,
+  },
+  "a turn's end leaves its waiters open": {
+    file: "src/runtime/turn-writes.ts",
+    find: "{ openTurn: null, cancelWaiters }",
+    put: "{ openTurn: null }",
+  },
+  "an interrupted turn ends twice": {
+    file: "src/runtime/turn-writes.ts",
+    find: "return lastMessage",
+    put: `if (end.status === "interrupted") await session.commit(writes); $&`,
+  },
+  "a send returns before its commit": {
+    file: "src/runtime/turn-writes.ts",
+    find: "await session.commit([steeringInput(",
+    put: "void session.commit([steeringInput(",
+  },
+  "a tool begins before that is stored": {
+    file: "src/tasks/call.ts",
+    find: `await turn.commit(\n    pendingCalls(pending.order).set({ ...rest, stage: "started"`,
+    put: `turn.write(\n    pendingCalls(pending.order).set({ ...rest, stage: "started"`,
+  },
+  "a tool that a crash cut off runs again": {
+    file: "src/tasks/call.ts",
+    find: `pending.stage === "started" && !pending.repeatable`,
+    put: "false",
+  },
+  "the late result of an abandoned task is stored": {
+    file: "src/runtime/task-run.ts",
+    find: "if (state.isOver()) throw RUN_IS_OVER",
+    put: "",
+  },
+  "a task that ignores cancellation holds its thread": {
+    file: "machines/running-task.ts",
+    find: `after: { grace: "#runningTask.forced" },`,
+    put: "",
+  },
+  "a turn completes without reading a message that came as it finished": {
+    file: "machines/active-turn.ts",
+    find: `(outcome?.type === "done" && event.hasInput)`,
+    put: "false",
+  },
+  "a repeated interrupt hits the next turn": {
+    file: "machines/thread.ts",
+    find: `{ guard: { type: "headMust", params: "acknowledge" },`,
+    put: `{ guard: "queueIsDue", target: "starting", actions: "takeFromQueue" }, $&`,
+  },
+}

@@ -1,0 +1,11 @@
+// Prints the first path of `npm test` that fails, if any does.
+import { modelsOf } from "../../src/testing/lifecycle/models/index.ts"
+import { pathsOf } from "../../src/testing/lifecycle/paths.ts"
+import { withStores } from "./schedule.ts"
+
+for (const { name, run } of modelsOf("paginated").flatMap((model) => pathsOf(model))) {
+  await withStores((stores) => run({ kind: "paginated", ...stores })).catch((error: Error) => {
+    console.log(`${name} (${error.message.split("\n")[0]})`)
+    process.exit(0)
+  })
+}
