@@ -94,13 +94,13 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue
   }
 }
 
-/** How the last writer's open turn goes on here, or null if it is lost. Waking a parked turn is no attempt. */
+/** How the last writer's open turn goes on here, or null if it is lost. Only a crash costs it an attempt. */
 export function continuedTurn({ threadId, policy }: ThreadContext, turn: UnfinishedTurn | null): TurnStart | null {
   if (!turn?.task.reentrant) return null
   const wasParked = turn.progress.waiters.some(({ waiter }) => waiter.durable)
   const recovers = turn.continues || policy.recovery === "continue"
   if (!wasParked && !(recovers && turn.attempts < policy.maxRecoveries)) return null
-  const attempts = turn.attempts + (wasParked ? 0 : 1)
+  const attempts = turn.attempts + (wasParked || turn.wasSuspended ? 0 : 1)
   return {
     threadId,
     plan: { context: turn.context, task: turn.task },

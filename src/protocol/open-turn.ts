@@ -45,6 +45,8 @@ export interface UnfinishedTurn extends TurnPlan {
   continues: boolean
   /** How often it has been continued after a crash. */
   attempts: number
+  /** Whether its runtime closed in good order and left it for the next. */
+  wasSuspended?: boolean
 }
 
 export type TurnEnd =

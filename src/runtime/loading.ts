@@ -95,7 +95,8 @@ function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): Unfi
     counters: { steps, toolCalls },
     waiters,
   }
-  return { context: turn.context, task: turn.task, continues: turn.continues, attempts: turn.attempts, progress }
+  const { context, task, continues, attempts, wasSuspended } = turn
+  return { context, task, continues, attempts, wasSuspended, progress }
 }
 
 function needsModelNow(turn: UnfinishedTurn | null): boolean {

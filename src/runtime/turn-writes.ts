@@ -19,7 +19,7 @@ export async function recordStart(core: Core, { threadId, plan, opening, continu
   const open = { id: turnId, continues }
 
   if (opening.type === "continued") {
-    const entry = { ...openTurn.get(entries)!, attempts: opening.attempts, continues }
+    const entry = { ...openTurn.get(entries)!, attempts: opening.attempts, continues, wasSuspended: false }
     await session.commit([openTurn.set(entry)], { openTurn: open })
     return
   }
@@ -72,7 +72,7 @@ export async function recordEnd(
 /** Being stopped in good order does not count against a turn's recoveries. */
 export async function recordSuspension(core: Core, { threadId }: { threadId: ThreadId }): Promise<void> {
   const session = await sessionOf(core, threadId).refresh()
-  await session.commit([openTurn.set({ ...openTurn.get(session.entries)!, attempts: 0 })])
+  await session.commit([openTurn.set({ ...openTurn.get(session.entries)!, attempts: 0, wasSuspended: true })])
 }
 
 export function showRest(core: Core, threadId: ThreadId, end: TurnEnd | null): void {

@@ -51,6 +51,7 @@ export interface OpenTurnEntry extends TurnPlan {
   startedAtMs: number
   continues: boolean
   attempts: number
+  wasSuspended?: boolean
 }
 
 export interface Tally extends TurnCounters {

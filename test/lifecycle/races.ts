@@ -79,6 +79,11 @@ export const RACES: Record<string, Race> = {
     "message",
     "ok",
   ),
+  "closing in good order uses up none of a turn's recoveries": race(
+    "send, restart, restart, crash, respond",
+    (simulation) => assert.deepEqual(lastLines(simulation, 1), ["turn completed"]),
+    { recovery: "continue", maxRecoveries: 1 },
+  ),
   "a flood of messages is refused at the inbox and at the turn, and none that was accepted is lost": race(
     `send, ${"send + ".repeat(513)} respond`,
     ({ calls }) => {
