@@ -1,12 +1,13 @@
 // The rollouts that a path on the command line stands for.
 import { existsSync, statSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
+import { messageOf } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import { readChain } from "../store/rollout-file/chain.ts"
 import { HomeFiles } from "../store/rollout-file/home-files.ts"
 import { ARCHIVED_SESSIONS, SESSIONS } from "../store/rollout-file/layout.ts"
 import type { Segment } from "../store/rollout-file/records.ts"
-import { readThreadNames } from "../store/rollout-file/thread-names.ts"
+import { readThreadNames, threadNamesPath } from "../store/rollout-file/thread-names.ts"
 import { RETAINED } from "../store/rollout/home.ts"
 import { warn } from "./terminal.ts"
 
@@ -40,7 +41,7 @@ export function sourcesAt(path: string): Source[] {
 
 function sourceMaker(home: string | undefined, nearby: HomeFiles): (file: string) => Source {
   const places = home === undefined ? [nearby] : [new HomeFiles(home, [RETAINED]), new HomeFiles(home), nearby]
-  const names = home === undefined ? undefined : readThreadNames(home)
+  const names = home === undefined ? undefined : namesIn(home, warn)
   function locate(rolloutId: string): string | undefined {
     for (const place of places) {
       place.refresh()
@@ -55,6 +56,15 @@ function sourceMaker(home: string | undefined, nearby: HomeFiles): (file: string
     chain: () => readChain(file, locate),
     nameOf: (threadId) => names?.get(threadId) ?? null,
   })
+}
+
+export function namesIn(home: string, report: (problem: string) => void): Map<ThreadId, string | null> | undefined {
+  try {
+    return readThreadNames(home)
+  } catch (error) {
+    report(`${threadNamesPath(home)}: the threads' names cannot be read: ${messageOf(error)}`)
+    return undefined
+  }
 }
 
 function homeAround(path: string): string | undefined {

@@ -11,7 +11,7 @@ const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu
 export const plain = (text: string): string =>
   text
     .replace(COLOUR_CODE, "")
-    .replace(/\r+\n/g, "\n")
+    .replace(/(?<!\r)\r+\n/g, "\n")
     .replace(UNSAFE, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`)
 
 export const oneLine = (text: string): string => plain(text).replace(/\s+/g, " ").trim()

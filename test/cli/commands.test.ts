@@ -1,6 +1,7 @@
+import { execFileSync } from "node:child_process"
 import { once } from "node:events"
-import { readdirSync, readFileSync } from "node:fs"
-import { join } from "node:path"
+import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
+import { basename, dirname, join } from "node:path"
 import { text } from "node:stream/consumers"
 import { describe, expect, it } from "vitest"
 import manifest from "../../package.json" with { type: "json" }
@@ -155,6 +156,33 @@ it("doctor tells what cannot be read from what is only damaged", async () => {
     ],
   })
   expect(code).toBe(1)
+})
+
+it("no odd file in a home keeps the commands from its threads", async () => {
+  const home = scratchFolder()
+  const file = put(pathIn(home, 1), jsonl(LEGACY))
+  put(join(dirname(file), `._${basename(file)}`), "\0\x05\x16\x07")
+  put(join(home, "threadloom"), "")
+  mkdirSync(join(home, "session_index.jsonl"))
+  execFileSync("mkfifo", [pathIn(home, 2)])
+  symlinkSync("nowhere", pathIn(home, 3))
+
+  const [listed, checked, imported] = await Promise.all([
+    run(["list", "--home", home]),
+    run(["doctor", "--home", home, "--json"]),
+    run(["import", home, "--db", join(scratchFolder(), "threads.db"), "--json"]),
+  ])
+
+  expect(listed).toEqual({ stdout: expect.stringContaining("Why is it slow?"), stderr: "", code: 0 })
+  expect(JSON.parse(checked.stdout)).toMatchObject({
+    threads: 1,
+    findings: [
+      { level: "warning", message: expect.stringContaining("session_index.jsonl: the threads' names cannot be read") },
+      { level: "error", message: `${pathIn(home, 3)}: this name leads to no file` },
+    ],
+  })
+  expect(JSON.parse(imported.stdout)).toMatchObject({ imported: 1, failed: [{ file: pathIn(home, 3) }] })
+  expect(imported.stderr).toContain("names cannot be read")
 })
 
 it("exits with 0 for help, 1 for a failure and 2 for wrong usage", async () => {

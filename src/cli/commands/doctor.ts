@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs"
 import { toWireJson } from "../../app-server/wire-json.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { Runtime } from "../../runtime/api.ts"
@@ -7,6 +8,7 @@ import { readConfig } from "../config.ts"
 import { withProgress } from "../progress.ts"
 import { readFromRuntime } from "../runtime.ts"
 import { describeSkipped } from "../skipped.ts"
+import { namesIn } from "../sources.ts"
 import { homeOf, placeOf, type StoreOptions } from "../store.ts"
 import { counted, plain, print, styled } from "../terminal.ts"
 
@@ -50,11 +52,14 @@ function checkFiles(home: string, { findings }: Report): string[] {
     const message = `${path}: its name holds no thread id, so it is not listed. \`threadloom import\` adds it.`
     findings.push({ level: "warning", threadId: null, message })
   }
-  return files.currentFiles().map(({ threadId, rolloutId, path }) => {
+  namesIn(home, (message) => findings.push({ level: "warning", threadId: null, message }))
+  return files.currentFiles().flatMap(({ threadId, rolloutId, path }) => {
     for (const copy of files.filesOf(threadId).filter((file) => file.rolloutId === rolloutId && file.path !== path)) {
       findings.push({ level: "warning", threadId, message: `${copy.path}: it is passed over for ${path}` })
     }
-    return threadId
+    if (existsSync(path)) return threadId
+    findings.push({ level: "error", threadId, message: `${path}: this name leads to no file` })
+    return []
   })
 }
 

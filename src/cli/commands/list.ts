@@ -1,11 +1,10 @@
 // `list` and `search`. Unlike the app-server's, they hide no thread for its source or provider.
-import { resolve } from "node:path"
 import truncate from "cli-truncate"
 import { toWireJson } from "../../app-server/wire-json.ts"
 import type { Page, Thread } from "../../protocol/thread.ts"
 import type { ListOptions } from "../../runtime/api.ts"
 import { readFromRuntime } from "../runtime.ts"
-import { placeOf, type StoreOptions } from "../store.ts"
+import { pathOf, placeOf, type StoreOptions } from "../store.ts"
 import { oneLine, print, styled, terminalWidth, timeOf, warn } from "../terminal.ts"
 
 const PAGE_SIZE = 100
@@ -26,7 +25,8 @@ export function list(options: Options): Promise<void> {
       (page) => runtime.list(page),
       (thread) => row(thread, options),
     )
-    if (shown === 0) warn(`No such threads in ${placeOf(options)}. To see Codex's, add --home ~/.codex`)
+    const hint = (options.db ?? options.home) === undefined ? " To see Codex's, add --home ~/.codex" : ""
+    if (shown === 0) warn(`No such threads in ${placeOf(options)}.${hint}`)
   })
 }
 
@@ -48,7 +48,7 @@ async function showPages<T>(
 ): Promise<number> {
   const filter: ListOptions = {
     archived: options.archived,
-    cwds: options.cwd === undefined ? undefined : [resolve(options.cwd)],
+    cwds: options.cwd === undefined ? undefined : [pathOf(options.cwd)],
     sortKey: options.sort === "updated" ? "updatedAt" : "createdAt",
   }
   let shown = 0

@@ -105,7 +105,8 @@ function readFolder(path: string, archived: boolean, known: Folder | undefined):
   const folder: Folder = { changedAtMs: settled ? stats.ctimeMs : undefined, folders: [], files: new Map() }
   for (const entry of readdirSync(path, { withFileTypes: true })) {
     const child = path + sep + entry.name
-    if (/\.jsonl(\.zst)?$/i.test(entry.name) && !entry.isDirectory()) {
+    // Opening a pipe would wait for ever. Beside each file that it copies, macOS may leave one whose name starts with "._".
+    if (/^(?!\._).*\.jsonl(\.zst)?$/is.test(entry.name) && (entry.isFile() || entry.isSymbolicLink())) {
       folder.files.set(child, known?.files.get(child) ?? parseRolloutPath(child, archived) ?? null)
     } else if (entry.isDirectory() || entry.isSymbolicLink()) folder.folders.push(child)
   }

@@ -7,6 +7,7 @@ import { HomeFiles } from "../rollout-file/home-files.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile } from "../rollout-file/layout.ts"
 import type { Segment } from "../rollout-file/records.ts"
 import { readThreadNames, threadNamesPath } from "../rollout-file/thread-names.ts"
+import { unlessUnreadable } from "./catalog.ts"
 import { stampOf, stampText } from "./stamp.ts"
 
 /** All that we add to a home, apart from rollouts and names, lies in this folder. */
@@ -119,12 +120,12 @@ export class Home {
     return readChain(file.path, (rolloutId) => this.rolloutPath(rolloutId))
   }
 
-  /** The names that users gave. */
+  /** The names that users gave. If their file cannot be read, the threads still can. */
   names(): ReadonlyMap<ThreadId, string | null> {
     const stamp = stampText(stampOf(threadNamesPath(this.path)))
     if (stamp !== this.#names.stamp) {
       const before = this.#names.byId
-      const byId = readThreadNames(this.path)
+      const byId = unlessUnreadable(() => readThreadNames(this.path)) ?? new Map<ThreadId, string | null>()
       for (const id of [...before.keys(), ...byId.keys()]) {
         if (before.get(id) !== byId.get(id)) this.changed.add(this.aliases.get(id) ?? id)
       }

@@ -19,8 +19,13 @@ export function requireStamp(path: string, stats = statSync(path)): Stamp {
 }
 
 export function stampOf(path: string): Stamp | undefined {
-  const stats = statSync(path, { throwIfNoEntry: false })
-  return stats && requireStamp(path, stats)
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false })
+    return stats && requireStamp(path, stats)
+  } catch (error) {
+    if (["ENOTDIR", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined
+    throw error
+  }
 }
 
 export const stampText = (stamp: Stamp | undefined): string => JSON.stringify(stamp ?? null)
