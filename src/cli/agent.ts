@@ -46,8 +46,9 @@ export function agentOf(config: Config): Agent {
   }
   for (const [name, server] of Object.entries(config.mcp_servers)) {
     try {
+      if (!server.enabled) continue
       if (Object.hasOwn(tools, name)) throw new Error("a built-in tool has this name")
-      if (server.enabled) tools[name] = mcpServerOf(server)
+      tools[name] = mcpServerOf(server)
     } catch (error) {
       throw new Error(`mcp_servers.${name}: ${messageOf(error)}`)
     }
@@ -65,6 +66,9 @@ function modelOf(config: Config): Model {
   }
   const isOpenAI = name === "openai" || provider.requires_openai_auth
   if (!isOpenAI && provider.base_url === undefined) throw new Error(`model_providers.${name} has no base_url`)
+  if (provider.base_url !== undefined && !/^https?:\/\/\S/i.test(provider.base_url)) {
+    throw new Error(`model_providers.${name}.base_url: expected an http or https URL`)
+  }
   const { env_key, request_max_retries: forRequests, stream_max_retries: forStreams } = provider
   // OpenAI's key goes to no other provider unless that one asks for it.
   const otherwise = isOpenAI ? undefined : null
@@ -74,6 +78,7 @@ function modelOf(config: Config): Model {
     baseURL: provider.base_url,
     apiKey: env_key === undefined ? (provider.experimental_bearer_token ?? otherwise) : (secret(env_key) ?? null),
     headers: headersOf(provider),
+    query: provider.query_params,
     contextWindow: config.model_context_window,
     maxRetries: (forRequests ?? forStreams) === undefined ? undefined : Math.max(forRequests ?? 0, forStreams ?? 0),
     stallMs: provider.stream_idle_timeout_ms,
@@ -93,7 +98,7 @@ export function mcpServerOf(server: McpConfig): Tool {
     withoutTools: server.disabled_tools,
     needsApproval: ({ readOnly, context }) =>
       approval === "prompt" || (approval !== "approve" && !readOnly && clearanceFor(context) !== "none"),
-    startupTimeoutMs: toMs(server.startup_timeout_sec),
+    startupTimeoutMs: toMs(server.startup_timeout_sec) ?? server.startup_timeout_ms,
     callTimeoutMs: toMs(server.tool_timeout_sec),
   })
 }

@@ -12,7 +12,8 @@ type Table = Record<string, unknown>
 const strings = z.record(z.string(), z.string()).optional()
 
 const provider = z.object({
-  base_url: z.url({ protocol: /^https?$/ }).optional(),
+  base_url: z.string().optional(),
+  query_params: strings,
   wire_api: z.string().optional(),
   env_key: z.string().optional(),
   experimental_bearer_token: z.string().optional(),
@@ -39,13 +40,16 @@ const mcpServer = z.object({
   disabled_tools: z.array(z.string()).optional(),
   default_tools_approval_mode: z.string().optional(),
   startup_timeout_sec: z.number().positive().optional(),
+  startup_timeout_ms: z.int().positive().optional(),
   tool_timeout_sec: z.number().positive().optional(),
 })
 
 const configSchema = configSettings.extend({
   model_provider: z.string().min(1).default("openai"),
   model_context_window: z.int().positive().optional(),
-  openai_base_url: provider.shape.base_url,
+  openai_base_url: z.url({ protocol: /^https?$/ }).optional(),
+  // Passing over it could send a thread to another provider, or with fewer approvals, than its user chose.
+  profile: z.never("profiles are not read; move the profile's keys to the top level").optional(),
   web_search: z.string().optional(),
   model_providers: z.record(z.string(), provider).default({}),
   mcp_servers: z.record(z.string(), mcpServer).default({}),

@@ -20,6 +20,8 @@ export interface ResponsesModelOptions extends ModelLimits {
   /** Default: OPENAI_API_KEY. Null sends no key. Only OpenAI itself is sure to need one. */
   apiKey?: string | null
   headers?: Record<string, string>
+  /** Added to the URL of each request, such as Azure's `api-version`. */
+  query?: Record<string, string>
   /** The provider's name, as threads record it. Default "openai". */
   provider?: string
 }
@@ -57,6 +59,7 @@ export function responsesModel(options: ResponsesModelOptions): Model {
           // The client insists on a key, but a null header keeps it from being sent.
           apiKey: apiKey || "none",
           defaultHeaders: { ...(!apiKey && { authorization: null }), ...options.headers },
+          defaultQuery: options.query,
           maxRetries: 0,
           logLevel: "off",
         })

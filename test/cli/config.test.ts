@@ -1,6 +1,9 @@
+import { once } from "node:events"
+import { createServer } from "node:http"
+import type { AddressInfo } from "node:net"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { expect, it } from "vitest"
+import { expect, it, onTestFinished } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
@@ -43,9 +46,29 @@ it.each([
   ['model_provider = "mine"', /no \[model_providers\.mine\]/],
   ['model_provider = "a"\nmodel_providers.a = { wire_api = "chat" }', /only "responses"/],
   ['model_provider = "a"\nmodel_providers.a = { env_key = "KEY" }', /model_providers\.a has no base_url/],
+  ['model_provider = "a"\nmodel_providers.a.base_url = "localhost:1"', /^model_providers\.a\.base_url: /],
+  ['profile = "careful"', /^profile in .*: profiles are not read/],
   ["[mcp_servers.docs]", /^mcp_servers\.docs: /],
 ])("says what is wrong with %j", async (text, message) => {
   await expect(readConfig(homeWith(text)).then(agentOf)).rejects.toThrow(message)
+})
+
+it("starts whatever is wrong with a provider or a server that it does not use", async () => {
+  const text = 'model_providers.old.base_url = "localhost:1"\nmcp_servers.agents.enabled = false'
+  expect(agentOf(await readConfig(homeWith(text))).model.provider).toBe("openai")
+})
+
+it("adds a provider's query to each request", async () => {
+  const urls = []
+  const server = createServer((request, response) => (urls.push(request.url), response.writeHead(400).end()))
+  onTestFinished(() => server.close().closeAllConnections())
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  const { port } = server.address() as AddressInfo
+  const client = await commandClient(homeFor(`http://127.0.0.1:${port}/v1`, 'query_params.api-version = "1&2"'))
+
+  await client.runTurn(await client.startThread(), "Hi")
+
+  expect(urls).toEqual(["/v1/responses?api-version=1%262"])
 })
 
 it("sends a provider its own key and headers, and never OpenAI's key", async () => {
