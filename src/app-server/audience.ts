@@ -1,6 +1,7 @@
 // All connected clients, and the news that goes to every one of them whether it watches the thread or not.
 import { isDeepStrictEqual } from "node:util"
-import { RuntimeClosed } from "../protocol/errors.ts"
+import { eventCursor, sequenceOf } from "../protocol/cursor.ts"
+import { RuntimeClosed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { Thread, ThreadStatus } from "../protocol/thread.ts"
@@ -21,6 +22,7 @@ export class Audience {
   /** Of the threads that a client has opened. */
   readonly #settings = new Map<string, ThreadSettings>()
   readonly #ephemeral = new Set<string>()
+  readonly #roots = new Set<string>()
 
   constructor(setup: Setup) {
     this.#setup = setup
@@ -52,9 +54,10 @@ export class Audience {
   }
 
   /** A client has started, forked or resumed the thread. Only of a resumed one is the first status news. */
-  opened({ id, status, ephemeral }: Thread, settings: ThreadSettings, how: "new" | "resumed"): void {
+  opened({ id, status, ephemeral, parentThreadId }: Thread, settings: ThreadSettings, how: "new" | "resumed"): void {
     this.#settings.set(id, settings)
     if (ephemeral) this.#ephemeral.add(id)
+    if (!parentThreadId) this.#roots.add(id)
     if (this.#statuses.has(id)) return
     if (how === "new") this.#statuses.set(id, status)
     else this.#show(id, status.type === "notLoaded" ? IDLE : status)
@@ -79,7 +82,11 @@ export class Audience {
   /** Takes the events of all threads. */
   hear(event: ThreadEvent): void {
     const { threadId } = event
-    if (event.type === "thread.started") this.#introduce(threadId).catch(this.#setup.onError)
+    if (event.type === "thread.started") void this.#introduce(threadId, null)
+    // A sub-agent may be older than a client's watch of its parent.
+    if (event.type === "turn.started") {
+      void this.#introduce(threadId, eventCursor(threadId, sequenceOf(threadId, event.cursor) - 1))
+    }
     // By then its watchers have its last events.
     if (event.type === "thread.closed") setImmediate(() => this.dismiss(threadId))
     if (event.type === "settings.updated" && this.#settings.has(threadId)) this.#settings.set(threadId, event.settings)
@@ -91,11 +98,16 @@ export class Audience {
   }
 
   /** Whoever watches a thread also watches its sub-agents, since they too may ask for approval. */
-  async #introduce(threadId: string): Promise<void> {
-    const { parentThreadId } = await this.#setup.runtime.read(threadId)
-    for (const client of this.clients) {
-      if (parentThreadId && client.watches(parentThreadId))
-        client.watch(threadId, { after: null, parentId: parentThreadId })
+  async #introduce(threadId: string, after: string | null): Promise<void> {
+    const strangers = (): Client[] => [...this.clients].filter((client) => !client.watches(threadId))
+    if (this.#roots.has(threadId) || strangers().length === 0) return
+    try {
+      const { parentThreadId: parentId } = await this.#setup.runtime.read(threadId)
+      for (const client of strangers()) {
+        if (parentId && client.watches(parentId)) client.watch(threadId, { after, parentId })
+      }
+    } catch (error) {
+      if (!(error instanceof ThreadNotFound || error instanceof RuntimeClosed)) this.#setup.onError(error)
     }
   }
 
@@ -116,6 +128,7 @@ export class Audience {
     if (this.watches(threadId)) return
     this.#settings.delete(threadId)
     this.#ephemeral.delete(threadId)
+    this.#roots.delete(threadId)
     this.#setup.requestedMcp?.forget(threadId)
     this.#show(threadId, NOT_LOADED)
   }

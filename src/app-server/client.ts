@@ -70,6 +70,15 @@ export class Client {
       .finally(() => stop.signal.aborted || this.unwatch(threadId))
   }
 
+  /** Keeps a watch as it is, so that nothing is lost or repeated, but for the open requests. False if there is none. */
+  keepWatching(threadId: string, open: readonly Waiter[]): boolean {
+    const watch = this.#watches.get(threadId)
+    if (!watch) return false
+    watch.parentId = undefined
+    for (const waiter of open) if (this.#requestIdOf(waiter) !== undefined) this.#ask(waiter)
+    return true
+  }
+
   /** Gives the threads that it no longer watches. A request that it has already been sent can still be answered. */
   unwatch(threadId: string): string[] {
     this.#watches.get(threadId)?.stop.abort()

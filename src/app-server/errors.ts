@@ -81,7 +81,7 @@ function missingThread(error: unknown, method: string): string | undefined {
     return noRollout(error.threadId) ?? `ephemeral threads do not support ${feature}`
   }
   if (error instanceof errors.ThreadArchived) {
-    if (method === "thread/archive") return noRollout(error.threadId)
+    if (method === "thread/archive" || method === "thread/name/set") return noRollout(error.threadId)
     return `session ${error.threadId} is archived. Call thread/unarchive to unarchive it first.`
   }
   return undefined

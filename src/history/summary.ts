@@ -19,6 +19,7 @@ export interface SummaryState {
   /** Whether no later message can be the preview or the name. */
   hasTitle: boolean
   isLegacy: boolean
+  isFork: boolean
 }
 
 type Fields = Partial<ThreadSummary>
@@ -50,7 +51,8 @@ export function startSummary(header: SessionMeta): { state: SummaryState; summar
     name: null,
   }
   const known = { hasCwd: cwd !== "", hasPreview: false, hasRequest: false, hasTitle: false }
-  return { summary, state: { id, createdAtMs, ...times, ...known, isLegacy: historyMode === "legacy" } }
+  const kind = { isLegacy: historyMode === "legacy", isFork: summary.forkedFromId !== null }
+  return { summary, state: { id, createdAtMs, ...times, ...known, ...kind } }
 }
 
 /** Undefined when the record tells nothing new. */
@@ -93,8 +95,9 @@ const movedTo = (cwd: string, fields: Fields = {}): Learnt =>
 const tidy = (cwd: string): string => (isAbsolutePath(cwd) ? resolvePath(cwd, ".") : cwd)
 
 /** The first request or goal is the preview. If a legacy thread's first request had no words, the next is its name. */
-function titles({ hasPreview, hasRequest, hasTitle, isLegacy }: SummaryState, event: EventMsg): Learnt {
-  if (hasTitle) return undefined
+function titles(state: SummaryState, event: EventMsg): Learnt {
+  const { hasPreview, hasRequest, hasTitle, isLegacy } = state
+  if (hasTitle || isInherited(state, event)) return undefined
   if (event.type === "thread_goal_updated") {
     const preview = trim(event.goal.objective)
     return hasPreview || preview === "" ? undefined : { state: { hasPreview: true }, fields: { preview } }
@@ -109,6 +112,13 @@ function titles({ hasPreview, hasRequest, hasTitle, isLegacy }: SummaryState, ev
     state: { hasPreview: true, hasRequest: true, hasTitle: words !== "" || !isLegacy },
     fields: { ...(!hasPreview && { preview }), ...(hasRequest && words !== "" && { name: words }) },
   }
+}
+
+/** A paginated fork takes its preview from what is said in it, not in its source. */
+function isInherited({ id, isFork, isLegacy }: SummaryState, event: EventMsg): boolean {
+  if (!isFork || isLegacy) return false
+  if (event.type === "thread_goal_updated") return event.threadId !== id
+  return event.type === "item_completed" && event.thread_id !== id
 }
 
 function userMessageOf(event: EventMsg): EventOf<"user_message"> | undefined {

@@ -46,8 +46,8 @@ async function summaryOf({ stores, sessions }: Core, threadId: ThreadId): Promis
   } catch (error) {
     if (!isMissing(error, threadId)) throw error
     const session = sessions.get(threadId)
-    const { header, metadata } = session ?? (await run(store.journal(threadId)))
-    const { summary } = startProjection(header)
+    const { header, metadata, name = null } = await run(store.journal(threadId))
+    const summary = { ...startProjection(header).summary, name }
     return { ...summary, recencyAt: summary.createdAt, path: session?.lease.path ?? null, archived: false, metadata }
   }
 }

@@ -182,6 +182,8 @@ export interface StoredJournal {
   header: SessionMeta
   /** False for a draft. */
   materialized: boolean
+  /** Only of a draft that was named, since it has no summary to hold the name. */
+  name?: string
   metadata: Metadata
   entries: Record<string, Json>
   /** Those that are open, or resolved and not yet settled. */

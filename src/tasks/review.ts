@@ -96,6 +96,11 @@ function enter(turn: RunningTurn): Promise<void> {
   return turn.commit(
     ...itemShown(turn, { type: "EnteredReviewMode", id: newId(), target, user_facing_hint: hint }),
     told(turn, message("user", request)),
+    ...itemShown(turn, {
+      type: "UserMessage",
+      id: newId(),
+      content: [{ type: "text", text: request, text_elements: [] }],
+    }),
     stage.set("entered"),
   )
 }

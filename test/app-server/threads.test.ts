@@ -1,5 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { ABANDONED_MS } from "../../src/app-server/audience.ts"
+import { rolloutStore } from "../../src/store/rollout-store.ts"
+import { scratchFolder } from "../store/rollout-file/files.ts"
 import { host, pause, say } from "./clients.ts"
 
 const textsOf = (thread) => thread.turns.map((turn) => turn.items.map((item) => item.text ?? item.content[0].text))
@@ -107,6 +109,7 @@ describe("review/start", () => {
       ["enteredReviewMode", "Check the parser"],
       ["exitedReviewMode", "Nothing to fix."],
     ])
+    expect(thread.preview).toBe("Check the parser")
   })
 
   it("runs in a fork when it is detached", async () => {
@@ -144,6 +147,41 @@ describe("a thread", () => {
 
     expect(await before(turns[1])).toEqual([["1", "One"]])
     expect(await before(turns[0])).toEqual([])
+  })
+
+  it("has its name before it has a turn", async () => {
+    const client = await (await host()).connect()
+    const threadId = await client.startThread()
+    await client.call("thread/name/set", { threadId, name: "Early" })
+    expect((await client.call("thread/read", { threadId })).thread.name).toBe("Early")
+  })
+
+  it.each([
+    ["legacy", "1", "1"],
+    ["paginated", "", "2"],
+  ])("hands its preview on to a fork only if it is legacy (%s)", async (historyMode, atFirst, later) => {
+    const client = await (
+      await host(["x".repeat(100_000), "Two", "Three"], { store: rolloutStore(scratchFolder()) })
+    ).connect()
+    const threadId = await client.startThread({ historyMode })
+    await client.runTurn(threadId, "1")
+    const { thread } = await client.call("thread/fork", { threadId })
+    await client.runTurn(thread.id, "2")
+    await client.runTurn(thread.id, "3")
+
+    expect(thread.preview).toBe(atFirst)
+    expect((await client.call("thread/read", { threadId: thread.id })).thread.preview).toBe(later)
+    expect((await client.call("thread/list")).data.map(({ preview }) => preview)).toEqual([later, "1"])
+  })
+
+  it("that is archived is neither named nor forked", async () => {
+    const client = await (await host(["One"])).connect()
+    const threadId = await client.startThread()
+    await client.runTurn(threadId, "1")
+    await client.call("thread/archive", { threadId })
+
+    await expect(client.call("thread/name/set", { threadId, name: "Late" })).rejects.toThrow("no rollout found")
+    await expect(client.call("thread/fork", { threadId })).rejects.toThrow(`session ${threadId} is archived.`)
   })
 
   it("does not hand full access on to a fork", async () => {

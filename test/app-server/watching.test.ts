@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
+import { scriptedModel } from "../../src/models/scripted.ts"
 import { subAgentTools } from "../../src/tools/sub-agents.ts"
 import { tool } from "../../src/tools/tool.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
-import { APPROVAL, commandClient, homeFor, host, say } from "./clients.ts"
+import { APPROVAL, commandClient, homeFor, host, pause, say } from "./clients.ts"
 
 const REFUND = { tool: "refund", input: { order: "7" } }
 const durable = (client) =>
@@ -91,6 +92,37 @@ describe("a request to the client", () => {
   })
 })
 
+it("a watcher that resumes again gets no text twice, and its open request under the same id", async () => {
+  const { reached, release, step } = pause()
+  const scripted = scriptedModel([["Hello there", REFUND]])
+  const model = {
+    ...scripted,
+    async *stream(request, signal) {
+      for await (const event of scripted.stream(request, signal)) {
+        if (event.type === "itemDone") await step()
+        yield event
+      }
+    },
+  }
+  const client = await (await host([], { model })).connect()
+  const threadId = await client.startThread()
+  await client.startTurn(threadId, "Hi")
+  await Promise.all([reached, client.next("item/agentMessage/delta")])
+
+  await client.call("thread/resume", { threadId })
+  release()
+  const asked = await client.next(APPROVAL)
+  await client.call("thread/resume", { threadId })
+
+  expect(await client.next(APPROVAL)).toEqual(asked)
+  expect(
+    client
+      .all("item/agentMessage/delta")
+      .map(({ params }) => params.delta)
+      .join(""),
+  ).toBe("Hello there")
+})
+
 describe("after a lost connection", () => {
   it("a resume asks again, and the answer continues the same turn", async () => {
     const { connect, refunds } = await host([REFUND, "Refunded"])
@@ -109,6 +141,32 @@ describe("after a lost connection", () => {
     expect(again.params).toEqual(asked.params)
     expect(await client.finishedTurn(turn)).toMatchObject({ status: "completed" })
     expect(refunds).toHaveLength(1)
+  })
+
+  it("a sub-agent that was resting asks the client that has come back to its parent", async () => {
+    let childId
+    const script = ({ input }) => {
+      const last = JSON.stringify(input.at(-1))
+      if (last.includes("function_call_output")) return "Done"
+      if (last.includes("Delegate")) return { tool: "spawn_agent", input: { message: "Rest" } }
+      if (last.includes("Wake it")) return { tool: "send_input", input: { id: childId, message: "Pay back" } }
+      return last.includes("Pay back") ? REFUND : "Done"
+    }
+    const refund = tool({ description: "Refunds", input: { type: "object" }, needsApproval: true, run: () => "ok" })
+    const { connect } = await host(script, { tools: { refund, agents: subAgentTools() } })
+    const lost = await connect()
+    const threadId = await lost.startThread()
+    await lost.runTurn(threadId, "Delegate")
+    childId = (await lost.take((sent) => sent.method === "turn/completed" && sent.params.threadId !== threadId)).params
+      .threadId
+    await lost.leave()
+
+    const client = await connect()
+    await client.call("thread/resume", { threadId })
+    await client.runTurn(threadId, "Wake it")
+
+    expect((await client.next(APPROVAL)).params.threadId).toBe(childId)
+    expect(client.all("turn/started").filter(({ params }) => params.threadId === childId)).toHaveLength(1)
   })
 
   it("a client rejoins from any cursor without a gap or a repeat, and is not asked what is settled", async () => {

@@ -41,7 +41,12 @@ describe("a review", () => {
       await (await thread.send("Hello")).result()
       const { items, text } = await (await thread.review({ type: "baseBranch", branch: "main" })).result()
 
-      expect(lines(items).slice(0, 3)).toEqual(["enteredReviewMode", "look: completed", "exitedReviewMode"])
+      expect(lines(items).slice(0, 4)).toEqual([
+        "enteredReviewMode",
+        expect.stringContaining("Review what this branch changes"),
+        "look: completed",
+        "exitedReviewMode",
+      ])
       expect(items[0]).toMatchObject({ review: "changes against 'main'" })
       expect(text).toBe("One fault.\n\n- Off by one (/app/rows.ts:3-4)\n  The last row is skipped.")
       expect(JSON.stringify(model.requests[2]!.input)).not.toContain("Hello")
@@ -69,7 +74,7 @@ describe("a review", () => {
 
     expect(await turn.result()).toMatchObject({
       status,
-      items: [{ type: "enteredReviewMode" }, { type: "exitedReviewMode" }],
+      items: [{ type: "enteredReviewMode" }, { type: "userMessage" }, { type: "exitedReviewMode" }],
     })
   })
 })

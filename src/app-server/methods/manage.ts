@@ -11,6 +11,8 @@ export const setName = threadMethod(
   threadParams.extend({ name: z.string().trim() }),
   async ({ threadId, name }, { runtime, audience }) => {
     if (name === "") throw refusal("thread name must not be empty")
+    const thread = await runtime.read(threadId)
+    if (thread.archived) throw new ThreadArchived({ threadId: thread.id })
     await runtime.rename(threadId, name)
     audience.announce(threadId, "thread/name/updated", { threadId, threadName: name })
     return {}

@@ -2,7 +2,7 @@
 import { setImmediate } from "node:timers/promises"
 import * as z from "zod"
 import { sequenceOf } from "../../protocol/cursor.ts"
-import { InvalidCursor, ThreadEphemeral } from "../../protocol/errors.ts"
+import { InvalidCursor, ThreadArchived, ThreadEphemeral } from "../../protocol/errors.ts"
 import { parseThreadId } from "../../protocol/ids.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
@@ -75,7 +75,9 @@ export const resumeThread = threadMethod(
     if (sequenceOf(threadId, after) > sequenceOf(threadId, state.cursor)) throw new InvalidCursor({ cursor: after })
     const open = await openWaiters(threadId, runtime)
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
-    client.watch(threadId, { after, replayThrough: state.cursor, open })
+    if (params.cursor != null || !client.keepWatching(threadId, open)) {
+      client.watch(threadId, { after, replayThrough: state.cursor, open })
+    }
     // The first listing of a large home takes a while, so it comes after the answer.
     call
       .hold(threadId)
@@ -115,6 +117,7 @@ export const forkThread = threadMethod(
     const giveMcpServers = requestedMcpServers(params, call)
     const source = await runtime.read(threadId)
     if (source.ephemeral) throw new ThreadEphemeral({ threadId: source.id })
+    if (source.archived) throw new ThreadArchived({ threadId: source.id })
     const previous = beforeTurnId == null ? undefined : await turnBefore(threadId, beforeTurnId, runtime)
     const fork = await runtime.fork(threadId, {
       ...requested,

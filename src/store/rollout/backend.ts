@@ -126,7 +126,8 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
   async function storedJournal(threadId: ThreadId): Promise<StoredJournal> {
     const stored = await fromJournal(threadId, (row) => journal.stored(row), blankJournal)
     if (stored.materialized) await settledFile(threadId)
-    return stored
+    const name = stored.materialized ? null : home.names().get(threadId)
+    return name == null ? stored : { ...stored, name }
   }
 
   /** Leaves out the threads whose file another program has deleted or archived: nobody could take them. */

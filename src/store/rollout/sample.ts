@@ -54,9 +54,17 @@ function answerWithoutRows(question: Question<ProjectionState>): Step<Projection
 }
 
 export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
+  const { id, forked_from_id } = chain.at(-1)!.header
+  const own = chain.filter(({ header }) => !forked_from_id || header.id === id)
+  if (own.length === chain.length) return sampleEnds(chain, LIMIT_BYTES)
+  // A fork's preview lies in its own files, however long those of its source are.
+  return { ...sampleEnds(chain, HEAD_BYTES), preview: sampleEnds(own, LIMIT_BYTES).preview }
+}
+
+function sampleEnds(chain: readonly Segment[], previewBytes: number): ThreadSummary {
   const current = chain.at(-1)!
   const summarizer = new Summarizer(current)
-  const stop = readHead(chain, summarizer)
+  const stop = readHead(chain, summarizer, previewBytes)
   if (stop === undefined) return summarizer.summary
   for (const record of tellingRecords(tailOf(chain, stop))) summarizer.take(record)
   if (!isCompressed(current.file)) return summarizer.summary
@@ -70,7 +78,7 @@ interface Stop {
 }
 
 /** Gives where it stopped, unless it came to the end. */
-function readHead(chain: readonly Segment[], summarizer: Summarizer): Stop | undefined {
+function readHead(chain: readonly Segment[], summarizer: Summarizer, previewBytes: number): Stop | undefined {
   let before = 0
   for (const segment of chain) {
     const endOffset = Math.min(segment.endOffset ?? Infinity, LIMIT_BYTES - before)
@@ -78,7 +86,7 @@ function readHead(chain: readonly Segment[], summarizer: Summarizer): Stop | und
     for (const { line, records } of historyEntries({ ...segment, endOffset }, { skip: isForModel })) {
       for (const record of records) summarizer.take(record)
       offset = line.end
-      if (before + offset >= (summarizer.hasTitle ? HEAD_BYTES : LIMIT_BYTES)) return { segment, offset }
+      if (before + offset >= (summarizer.hasTitle ? HEAD_BYTES : previewBytes)) return { segment, offset }
     }
     before += offset
   }

@@ -5,11 +5,11 @@ import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
-import type { Batch, Created, Draft, Import } from "../contract.ts"
+import type { Batch, Created, Draft, Import, StoredJournal } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
 import { importLog } from "../rules/import-log.ts"
 import { forkHeader, goneAnotherWay, headerRecord, isPaginated, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
-import { encodeOrNull } from "../rules/stored-text.ts"
+import { decode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Connection, Schema } from "./connection.ts"
 import { Database } from "./database.ts"
 import { Histories } from "./histories.ts"
@@ -102,6 +102,12 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
   const setName = ({ thread }: JournalRow, name: string | null): void =>
     void db.run("INSERT OR REPLACE INTO names VALUES (?, ?)", thread, encodeOrNull(name))
 
+  function storedJournal(row: JournalRow): StoredJournal {
+    const sql = "SELECT name FROM names WHERE thread = ? AND name IS NOT NULL"
+    const named = row.materialized ? undefined : db.get<{ name: string }>(sql, row.thread)
+    return { ...journal.stored(row), ...(named && { name: decode<string>(named.name) }) }
+  }
+
   function setArchived(row: JournalRow, archived: boolean): void {
     journal.setArchived(row, archived)
     histories.relist(journal.require(row.id))
@@ -185,7 +191,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
       return search(db, text, query)
     },
 
-    journal: (threadId) => db.read(() => journal.stored(journal.require(threadId))),
+    journal: (threadId) => db.read(() => storedJournal(journal.require(threadId))),
     activity: (threadId) => db.read(() => journal.activity(journal.require(threadId))),
     key: (threadId, key) => db.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => db.read(() => journal.waiter(waiterId)),

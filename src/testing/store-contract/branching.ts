@@ -21,7 +21,10 @@ export const branchingCases: Cases = {
       const inherited = [...logOf(source.meta, "t1").slice(history_mode === "legacy" ? 0 : 1), strange]
       assert.deepEqual(await store.records(fork.id), asStored(fork.meta, [headerRecord(fork.meta), ...inherited]))
       const { id, forkedFromId, preview } = await store.thread(fork.id)
-      assert.deepEqual([id, forkedFromId, preview], [fork.id, source.id, "question t1"])
+      assert.deepEqual(
+        [id, forkedFromId, preview],
+        [fork.id, source.id, history_mode === "legacy" ? "question t1" : ""],
+      )
       assert.deepEqual(await listedIds(store), [source.id, fork.id])
       assert.equal((await store.journal(fork.id)).materialized, true)
     },

@@ -16,6 +16,7 @@ export const managingCases: Cases = {
       (await other.list(LIST)).data[0]?.name,
     ]
     await store.rename(thread.id, "Draft")
+    assert.equal((await other.journal(thread.id)).name, "Draft")
     await thread.append(logOf(thread.meta, "t1"))
     assert.deepEqual(await names(), ["Draft", "Draft"])
     await store.rename(thread.id, "名前\n'2'")
