@@ -67,6 +67,17 @@ export class Faults {
     this.#failing.clear()
   }
 
+  /** Nothing fails while a test looks, so that the look uses up no failure that is meant for something else. */
+  async sparing<T>(look: () => Promise<T>): Promise<T> {
+    const failing = [...this.#failing]
+    this.mend()
+    try {
+      return await look()
+    } finally {
+      for (const rule of failing) this.#failing.add(rule)
+    }
+  }
+
   /** Holds the next operation that fits. */
   hold(fits: Fits): { reached: Promise<void>; release: () => void } {
     let release!: () => void

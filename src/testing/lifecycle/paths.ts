@@ -16,7 +16,10 @@ export interface Path {
 /** Between them the paths take every transition of the model, or every pair of transitions in a row. */
 export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transitions"): Path[] {
   const testModel = createTestModel(model.machine, {
-    serializeTransition: (_state, _event, before) => (covers === "pairs" && before ? before.context.via : ""),
+    // A state is visited once for each name that it has here.
+    serializeState: ({ value, context }, _event, before) =>
+      `${String(value)}, by ${context.via}${covers === "pairs" && before ? `, after ${before.context.via}` : ""}`,
+    serializeEvent: ({ type }) => type,
   })
   return testModel.getShortestPaths().map((path) => {
     const moves = path.steps.slice(1).map(({ event }) => event.type as Move)
@@ -33,7 +36,9 @@ export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transit
           checkAtRest(simulation)
         }
         const check = (state: AnyMachineSnapshot): Promise<void> =>
-          observer.check(Object.values(state.getMeta())[0] as Seen, state.context as Told)
+          simulation.host.faults.sparing(() =>
+            observer.check(Object.values(state.getMeta())[0] as Seen, state.context as Told),
+          )
         try {
           await simulation.start()
           await path.test({
