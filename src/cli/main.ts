@@ -2,11 +2,14 @@
 // The `threadloom` command. Only its arguments are described here; a command's code is loaded when it runs.
 import module from "node:module"
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
+import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { OutputClosed, warn } from "./terminal.ts"
 
 // From Node 22 on, this spares later starts the compiling of the commands' code.
 ;(module as { enableCompileCache?: () => unknown }).enableCompileCache?.()
+// Most schemas are used too seldom to repay the code that zod would make for them. Those of records see to it themselves.
+z.config({ jitless: true })
 
 const EXIT_FAILED = 1
 const EXIT_USAGE = 2
