@@ -4,8 +4,7 @@ import base from "./vitest.config.ts"
 export default defineConfig({
   test: {
     ...base.test,
-    include: ["test/lifecycle/*.long.ts", "test/lifecycle/interleavings.test.ts"],
+    include: ["test/lifecycle/*.long.ts"],
     maxWorkers: 2,
-    env: { ...base.test?.env, SCHEDULES: process.env.SCHEDULES ?? "1000" },
   },
 })

@@ -1,4 +1,4 @@
-// Prints the first path of `npm test` that fails, if any does.
+// Prints the first path of a paginated thread that fails, if any does.
 import { modelsOf } from "../../src/testing/lifecycle/models/index.ts"
 import { pathsOf } from "../../src/testing/lifecycle/paths.ts"
 import { withStores } from "./schedule.ts"

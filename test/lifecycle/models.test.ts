@@ -1,4 +1,4 @@
-// `npm test` takes each transition of each model on a paginated thread. `npm run test:lifecycle` goes further.
+// `npm test` takes each transition of the models on a paginated thread. `npm run test:lifecycle` goes further.
 import { describe, expect, it } from "vitest"
 import { modelsOf } from "../../src/testing/lifecycle/models/index.ts"
 import { pathsOf } from "../../src/testing/lifecycle/paths.ts"
@@ -9,11 +9,14 @@ import { withStores } from "./schedule.ts"
 const coverage = new Coverage()
 const { inspect } = coverage
 
+/** These go the way of an approval, and are left to the longer suite. */
+const ALIKE = /for (userInput|permissions|dynamicTool)$/
+const paths = modelsOf("paginated").flatMap((model) => (ALIKE.test(model.machine.id) ? [] : pathsOf(model)))
+
 describe("a paginated thread", () => {
-  it.each(modelsOf("paginated").flatMap((model) => pathsOf(model).map(({ name, run }) => [name, run] as const)))(
-    "%s",
-    (_, run) => withStores((stores) => run({ kind: "paginated", inspect, ...stores })),
-  )
+  for (const { name, run } of paths) {
+    it(`${name}`, () => withStores((stores) => run({ kind: "paginated", inspect, ...stores })))
+  }
 })
 
 describe("a race", () => {

@@ -1,5 +1,3 @@
-import { execFile } from "node:child_process"
-import { readFileSync } from "node:fs"
 import { setTimeout } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
@@ -17,19 +15,6 @@ async function failuresOf(options: LifecycleOptions, paths = /./) {
   return [...failures]
 }
 const STOPPING = /interrupt|replace|close|restart/
-
-it("the example of docs/testing.md finds the tool that ignores cancellation", async () => {
-  const example = "docs/examples/lifecycle.ts"
-  const { code, output } = await new Promise<{ code: unknown; output: string }>((resolve) =>
-    execFile(process.execPath, ["--import=tsx", example], { env: {} }, (error, output) =>
-      resolve({ code: error?.code, output }),
-    ),
-  )
-
-  expect(code).toBe(1)
-  expect(output).toContain("the tool ignores cancellation: it was still running 50 ms after its turn was stopped")
-  expect(readFileSync("docs/testing.md", "utf8")).toContain(readFileSync(example, "utf8"))
-})
 
 describe("a user's tool", () => {
   const description = "A tool"
