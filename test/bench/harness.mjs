@@ -85,17 +85,17 @@ export async function withServer([program, ...args], home, use) {
       if (error) throw new Error(`${method}: ${error.message}`)
       return result
     },
-    /** Gives the turn once it has ended, and the text of its deltas. */
+    /** Gives the turn's last status, the text of its deltas, and how long `turn/start` took to be answered. */
     async runTurn(threadId, text) {
       let streamed = ""
       const hear = ({ params }) => (streamed += params.delta)
       messages.on(`item/agentMessage/delta ${threadId}`, hear)
-      const [[{ params }]] = await Promise.all([
+      const [[{ params }], startMs] = await Promise.all([
         once(messages, `turn/completed ${threadId}`),
-        server.ask("turn/start", { threadId, input: [{ type: "text", text }] }),
+        timed(() => server.ask("turn/start", { threadId, input: [{ type: "text", text }] })),
       ])
       messages.off(`item/agentMessage/delta ${threadId}`, hear)
-      return { status: params.turn.status, streamed }
+      return { status: params.turn.status, streamed, startMs }
     },
     ageMs: () => performance.now() - startedAtMs,
     peakMb: () => /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1] / 1024,

@@ -22,11 +22,12 @@ const SERVER = [process.execPath, "--max-old-space-size=256", CLI, "app-server"]
 const [LONG, SHORT] = [threadIdOf(1), threadIdOf(2)]
 const ONE_TURN = { turns: 1, commands: 0 }
 const PAUSE_MS = 5
+const QUIET_MS = 5000
 
 const checkPage = (turns) => (page) =>
   assert.deepEqual([page.data[0].id, page.data[0].items.at(-1).text], [turnIdOf(turns), answerOf(turns)])
 
-/** A client that pages a short thread, lists, and runs whole turns on a third thread. Gives its times once `busy` is over. */
+/** A client that pages a short thread, lists, and runs turns on a third thread. Gives its times once `busy` is over. */
 async function bystander(server, home) {
   const { thread } = await server.ask("thread/start", { cwd: home })
   const requests = {
@@ -36,11 +37,11 @@ async function bystander(server, home) {
         () => server.ask("thread/list", {}),
         ({ data }) => assert(data.some(({ id }) => id === LONG)),
       ),
-    "whole turn": () =>
-      timed(
-        () => server.runTurn(thread.id, "Go on"),
-        ({ streamed }) => assert.equal(streamed, REPLY),
-      ),
+    async "turn/start"() {
+      const { streamed, startMs } = await server.runTurn(thread.id, "Go on")
+      assert.equal(streamed, REPLY)
+      return startMs
+    },
   }
   for (const request of Object.values(requests)) await request()
   return async (busy) => {
@@ -67,10 +68,14 @@ async function longThread(historyMode, turns, home, note) {
 
   await withServer(SERVER, home, async (server) => {
     const during = await bystander(server, home)
-    const indexing = page(server)
-    for (const [name, times] of Object.entries(await during(indexing))) {
-      note(`meanwhile, another client's ${name}, p99 ms`, percentile(times, 0.99))
+    async function noteDuring(what, busy) {
+      for (const [name, times] of Object.entries(await during(busy))) {
+        note(`another thread's ${name} ${what}, p99 ms`, percentile(times, 0.99))
+      }
     }
+    await noteDuring("before", sleep(QUIET_MS))
+    const indexing = page(server)
+    await noteDuring("during indexing", indexing)
     note("indexing, ms a MB", (await indexing) / fileMb)
     note("indexing, peak MB", server.peakMb())
   })

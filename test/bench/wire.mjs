@@ -86,7 +86,8 @@ function live(command, home, note) {
     }
     async function converse(id) {
       for (let count = 0; count < TURNS_EACH; count++) {
-        assert.deepEqual(await server.runTurn(id, `Question ${count}`), { status: "completed", streamed: REPLY })
+        const { status, streamed } = await server.runTurn(id, `Question ${count}`)
+        assert.deepEqual([status, streamed], ["completed", REPLY])
       }
     }
     note("thread/start, ms", (await timed(startAll, () => assert.equal(ids.size, LIVE_THREADS))) / LIVE_THREADS)

@@ -13,6 +13,8 @@ import { stampOf } from "./stamp.ts"
 const INDEX_NAME = "index-v1"
 /** Most pages are written or read once, in order. */
 const CACHE_KB = 4096
+/** While a checkpoint is flushed, the commits of running turns wait for the same disk. So each is kept short. */
+const CHECKPOINT_PAGES = 1000
 
 // Both tables know a thread by the id in its file's name, as the projection's tables do.
 const INDEX_TABLES = `
@@ -47,6 +49,7 @@ export function indexPath(home: string, readOnly: boolean): string {
 export async function connectToIndex(path: string): Promise<Connection> {
   const connection = await openFile(path, INDEX_SCHEMA, "normal")
   connection.handle.pragma(`cache_size = -${CACHE_KB}`)
+  connection.handle.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`)
   return connection
 }
 
