@@ -40,7 +40,7 @@ export type TurnExit =
   | { type: "unstarted"; error: unknown }
   | { type: "suspended" }
 
-interface ActiveTurnContext {
+export interface ActiveTurnContext {
   start: TurnStart
   turnState: TurnStateActor
   outcome: TaskOutcome | null

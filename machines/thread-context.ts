@@ -51,7 +51,7 @@ export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" 
 
 export interface ThreadExit {
   threadId: ThreadId
-  reason: { type: "unloaded" } | { type: "closed" } | { type: "failed"; error: unknown }
+  reason: { type: "unloaded" | "fenced" | "closed" } | { type: "failed"; error: unknown }
   unanswered: Submission[]
 }
 

@@ -1,5 +1,5 @@
 import { assign, createActor, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
-import { Overloaded, RuntimeClosed, ThreadClosed } from "../src/protocol/errors.ts"
+import { Overloaded, RuntimeClosed, ThreadClosed, ThreadLeased } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
 import type { Receipt, Submission } from "../src/protocol/op.ts"
 import { outlet, steps } from "./port.ts"
@@ -14,6 +14,8 @@ interface ManagerContext {
    * children each time, which makes starting many threads quadratic.
    */
   threads: Map<ThreadId, ThreadActor>
+  /** Submissions that have lost their thread to another process once. */
+  outbid: WeakSet<Submission>
   drainMs: number
 }
 
@@ -101,9 +103,13 @@ export const threadManagerMachine = setup({
       for (const submission of unanswered) {
         const { id, op } = submission
         if (reason.type === "failed") enqueue({ type: "refuse", params: { id, error: reason.error } })
-        else if (reason.type === "unloaded" || op.type === "load")
+        else if (reason.type === "fenced" && context.outbid.has(submission)) {
+          // Two processes that each took the thread back at once would never get as far as a commit.
+          enqueue({ type: "refuse", params: { id, error: new ThreadLeased({ threadId, holder: "another process" }) } })
+        } else if (reason.type !== "closed" || op.type === "load") {
+          if (reason.type === "fenced") context.outbid.add(submission)
           enqueue.raise({ type: "submit", threadId, submission })
-        else if (op.type === "shutdown" || op.type === "interrupt") {
+        } else if (op.type === "shutdown" || op.type === "interrupt") {
           enqueue({ type: "reply", params: { id, receipt: { turnId: null } } })
         } else enqueue({ type: "refuse", params: { id, error: new ThreadClosed({ threadId }) } })
       }
@@ -122,7 +128,7 @@ export const threadManagerMachine = setup({
   id: "threadManager",
   description:
     "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
-  context: ({ input }) => ({ policy: input.policy, threads: new Map(), drainMs: 0 }),
+  context: ({ input }) => ({ policy: input.policy, threads: new Map(), outbid: new WeakSet(), drainMs: 0 }),
   on: {
     read: { actions: { type: "routeRead", params: ({ event }) => event } },
     resolved: { actions: { type: "pass", params: ({ event }) => event } },

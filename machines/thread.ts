@@ -295,7 +295,7 @@ export const threadMachine = threadSetup.createMachine({
       type: "parallel",
       states: { slot, loop },
       on: {
-        fenced: "closing",
+        fenced: { target: "closing", actions: { type: "keepExit", params: { type: "fenced" } } },
         "waiter.opened": { actions: { type: "spawnWaiter", params: ({ event }) => event } },
         "waiter.resolved": { actions: { type: "passResolution", params: ({ event }) => event } },
         "waiter.ended": { actions: { type: "dropWaiter", params: ({ event }) => event } },

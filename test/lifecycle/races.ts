@@ -84,6 +84,10 @@ export const RACES: Record<string, Race> = {
     (simulation) => assert.deepEqual(lastLines(simulation, 1), ["turn completed"]),
     { recovery: "continue", maxRecoveries: 1 },
   ),
+  "of two processes that keep taking an idle thread from each other, one gives up": race(
+    `send, respond, waitIdle, ${"switchHost, holdWrites, send, pass, ".repeat(2)} ${"switchHost, pass, pass, pass, ".repeat(3)}`,
+    (simulation) => assert.deepEqual(outcomesOf(simulation, "message"), ["ok", "ThreadLeased", "pending"]),
+  ),
   "a flood of messages is refused at the inbox and at the turn, and none that was accepted is lost": race(
     `send, ${"send + ".repeat(513)} respond`,
     ({ calls }) => {

@@ -14,7 +14,14 @@ for (let done = 1; done <= count; done++) {
   process.removeAllListeners("unhandledRejection")
   process.on("unhandledRejection", (error) => fail(`Seed ${seed} left a rejection unhandled: ${String(error)}`))
   await fc
-    .assert(holds, { seed, numRuns: 1, unbiased: true, includeErrorInReport: true })
+    .assert(holds, {
+      seed,
+      numRuns: 1,
+      interruptAfterTimeLimit: 60_000,
+      markInterruptAsFailure: true,
+      unbiased: true,
+      includeErrorInReport: true,
+    })
     .catch((error: Error) => fail(error.message))
   if (done % 1000 === 0 || done === count) console.log(`${done} schedules, ${failures} failed`)
 }

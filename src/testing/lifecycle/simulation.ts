@@ -16,7 +16,7 @@ export const IDLE_MS = 60_000
 
 /** Turns of the event loop without a store operation, after which nothing more can be on its way. */
 const QUIET_TICKS = 4
-const MAX_TICKS = 20_000
+const MAX_TICKS = 4000
 
 export interface Setting extends Pick<RuntimeOptions, "store" | "recovery" | "maxRecoveries" | "idleMs" | "inspect"> {
   kind: ThreadKind
