@@ -1,6 +1,6 @@
 // Reading threads. A read loads no thread and appends nothing.
-import { resolve } from "node:path"
 import * as z from "zod"
+import { isAbsolutePath, resolvePath } from "../history/paths.ts"
 import { startProjection } from "../history/projection.ts"
 import { threadStatus } from "../history/status.ts"
 import { HistoryTooLarge, ThreadEphemeral, ThreadNotFound, ThreadNotMaterialized } from "../protocol/errors.ts"
@@ -63,7 +63,7 @@ async function viewOf(core: Core, stored: StoredThread, threadId: ThreadId = sto
   return {
     ...stored,
     modelProvider: stored.modelProvider || config.fallbackProvider,
-    cwd: resolve(config.defaults.cwd, stored.cwd),
+    cwd: resolvePath(isAbsolutePath(stored.cwd) ? stored.cwd : config.defaults.cwd, stored.cwd),
     path: stored.path ?? session?.lease.path ?? null,
     sessionId: session?.header.session_id ?? sessionIdOfRoot(stored.id),
     ephemeral: stores.isEphemeral(threadId),

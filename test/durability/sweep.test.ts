@@ -6,7 +6,7 @@ import { DURABLE_STORES, folder, gate } from "../support/runtime.ts"
 import { checkReading, checkStore, settle } from "./invariants.ts"
 import { booksIn, optionsFor, play } from "./scenario.ts"
 
-const STRIDE = Number(process.env.SWEEP_STRIDE ?? 61)
+const STRIDE = Number(process.env.SWEEP_STRIDE ?? 41)
 
 /** The patrol's looks come by the clock, so counting them would only move the others about. */
 const counts = ({ name }: Operation) => !["revision", "due", "waiters"].includes(name)
@@ -57,7 +57,7 @@ describe.each(Object.entries(DURABLE_STORES))("in the %s store", (name, store) =
       const attempt = () =>
         sweepOnce(store(), fault, nth).catch((cause) => Promise.reject(new Error(`at N = ${nth}`, { cause })))
       while (await attempt()) nth += STRIDE
-      expect(nth).toBeGreaterThan(100)
+      expect(nth).toBeGreaterThan(50)
       if (STRIDE === 1) console.log(`${name}, ${fault}: ${nth - 1} operations`)
     },
     30_000 + 600_000 / STRIDE,

@@ -1,6 +1,8 @@
-import { existsSync } from "node:fs"
+import { existsSync, mkdirSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
+import { message } from "../../src/history/prompt.ts"
 import { memoryStore, rolloutStore, ThreadNotFound, type Store, type ThreadId } from "../../src/index.ts"
 import type { ThreadStore } from "../../src/store/contract.ts"
 import { commitOf, WRITES } from "../../src/testing/faulty-store.ts"
@@ -152,7 +154,9 @@ describe("a full read", () => {
 
   it("is the same as objects and as JSON, with or without the store's short cut, however large the turns", async () => {
     const sizes = [1, 1_500_000, 1_500_000, 1, 3_000_000, 1]
-    const { runtime: writer, store } = await open(sizes.map((size) => "é\u2028".repeat(size / 5) + "."))
+    const { runtime: writer, store } = await open(
+      sizes.map((size) => ({ item: message("assistant", "é\u2028".repeat(size / 5) + ".") })),
+    )
     const thread = await writer.start()
     for (const size of sizes) await (await thread.send(`${size}`)).result()
     const paged = (await writer.turns(thread.id, { itemsView: "full", sortDirection: "asc" })).data
@@ -256,4 +260,28 @@ it("a list shows each thread's status, and filters by metadata", async () => {
   expect((await runtime.search("NEEDLE")).data).toMatchObject([
     { thread: { id: resting.id }, snippet: "find the needle" },
   ])
+})
+
+it.each([
+  ["C:\\Users\\me\\app", "C:\\Users\\me\\app"],
+  ["/srv/app/../web/", "/srv/web"],
+  ["app", "/base/app"],
+  ["", "/base"],
+])("the stored folder %j reads as %j", async (cwd, shown) => {
+  const { id, store } = await storedThread(1)
+  const elsewhere = altered(store, (inner) => ({
+    thread: (threadId) => Effect.map(inner.thread(threadId), (thread) => ({ ...thread, cwd })),
+  }))
+  const { runtime } = await open([], { store: elsewhere, defaults: { cwd: "/base" } })
+
+  expect((await runtime.read(id)).cwd).toBe(shown)
+})
+
+it.each([false, true])("a damaged state database is named, with readOnly %s", async (readOnly) => {
+  const home = folder()
+  const file = join(home, "threadloom", "state.sqlite")
+  mkdirSync(dirname(file))
+  writeFileSync(file, "not a database ".repeat(100))
+
+  expect((await failureOf(open([], { store: rolloutStore(home, { readOnly }) }))).message).toContain(file)
 })

@@ -3,6 +3,7 @@ import { constants, copyFileSync, existsSync, mkdtempSync, rmSync } from "node:f
 import { tmpdir } from "node:os"
 import { join, relative } from "node:path"
 import type Sqlite from "better-sqlite3"
+import { StoreFailed } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { BUSY_TIMEOUT_MS, openFile, openInMemory, versionOf } from "../sqlite/connection.ts"
 import type { Connection, Schema } from "../sqlite/connection.ts"
@@ -44,9 +45,13 @@ export class State {
 
   static async open(home: string, readOnly: boolean, leaseMs: number): Promise<State> {
     const file = join(home, OWN_FOLDER, "state.sqlite")
-    if (readOnly) return new State(home, await observe(file), leaseMs)
-    const connection = await openFile(file, STATE_SCHEMA, "full")
-    return new State(home, { connection, disconnect: () => connection.handle.close() }, leaseMs)
+    try {
+      if (readOnly) return new State(home, await observe(file), leaseMs)
+      const connection = await openFile(file, STATE_SCHEMA, "full")
+      return new State(home, { connection, disconnect: () => connection.handle.close() }, leaseMs)
+    } catch (cause) {
+      throw new StoreFailed({ operation: `open ${file}`, cause })
+    }
   }
 
   read<A>(work: () => A): A {
