@@ -68,28 +68,30 @@ async function* followTurn(
   turnId: TurnId,
   mailbox: Mailbox,
 ): AsyncGenerator<ThreadEvent, void> {
-  const { after, first } = await beginningOf(core, threadId, turnId)
-  const endWithoutEvent = endWatcher(core, threadId, turnId, mailbox, first === "turn.started")
+  const { after, hasEvents } = await beginningOf(core, threadId, turnId)
+  const endWithoutEvent = endWatcher(core, threadId, turnId, mailbox, hasEvents)
 
   for await (const next of followThread(core, threadId, mailbox, after)) {
     const event = next.type === "caughtUp" ? await endWithoutEvent(next) : next
     if (event?.turnId !== turnId) continue
-    // A log from elsewhere may hold a turn that we only ended.
-    const isForeign = event.type === "turn.completed" && first === "turn.completed"
-    yield isForeign ? { ...event, turn: await storedTurn(core, threadId, turnId) } : event
+    yield event
     if (event.type === "turn.completed") return
   }
   if (mailbox.end?.error) throw mailbox.end.error
 }
 
-/** The sequence before the turn's first event, and that event's type if there is one yet. */
-async function beginningOf(core: Core, threadId: ThreadId, turnId: TurnId): Promise<{ after: number; first?: string }> {
+/** The sequence before the turn's first event, or else where its events would begin. */
+async function beginningOf(
+  core: Core,
+  threadId: ThreadId,
+  turnId: TurnId,
+): Promise<{ after: number; hasEvents: boolean }> {
   const latest = core.hub.latestStart(threadId)
-  if (latest?.turnId === turnId) return { after: latest.after, first: "turn.started" }
+  if (latest?.turnId === turnId) return { after: latest.after, hasEvents: true }
   const store = core.stores.of(threadId)
   const { lastSequence } = await run(store.activity(threadId))
   const [first] = await run(store.events(threadId, { after: 0, limit: 1, turnId }))
-  return first ? { after: sequenceOf(threadId, first.cursor) - 1, first: first.type } : { after: lastSequence }
+  return { after: first ? sequenceOf(threadId, first.cursor) - 1 : lastSequence, hasEvents: first !== undefined }
 }
 
 /** Finds the end of a turn that has no event for it: a crash cut it off, the store refused it, or Codex ran it. */

@@ -43,7 +43,7 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   const lastMessage = last?.type === "agentMessage" ? last.text : null
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
 
-  const writes = [
+  const writes: Write[] = [
     ...calls.flatMap((call) =>
       call.stage === "started"
         ? callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
@@ -70,9 +70,10 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
             ...times,
           }),
         ]),
-    {
-      events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage }],
-    } satisfies Write,
+    // A turn that came open in a fork or in a file from elsewhere has no event for its start, and gets none for its end.
+    journal.openTurn.get(entries)
+      ? { events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage }] }
+      : {},
     journal.withoutTurnEntries(entries),
   ]
   return { writes, lastMessage }

@@ -107,9 +107,11 @@ it("a fork of a running thread has that turn as interrupted, and may change sett
     {},
     { metadata: { tenant: "a" } },
   )
-  await thread.send("Go")
+  const running = await thread.send("Go")
   const fork = await runtime.fork(thread.id, { effort: "high" })
   await say(fork, "Instead")
+  expect((await runtime.events(fork.id).next()).value).toMatchObject({ type: "turn.started" })
+  expect(await runtime.turn(fork.id, running.id).result()).toMatchObject({ status: "interrupted", items: [{}] })
 
   expect(await runtime.read(fork.id, { includeTurns: true })).toMatchObject({
     metadata: { tenant: "a" },
