@@ -1,6 +1,7 @@
 // What a loaded thread holds besides its machine: its lease, a copy of its journal, its model context and its scope.
 // The copies follow each write at once, so that a task need not wait for the disk between its steps. After a failed
 // commit they are ahead of the store: nothing more is written until they have been read again.
+import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { durableEventOf } from "../history/thread-events.ts"
@@ -70,13 +71,14 @@ export class Session {
     this.lease = lease
     this.#hub = hub
     this.#commits = new CommitQueue({
-      store: (batch) => run(store.commit(this.threadId, lease.epoch, batch)),
+      store: (batch) => run(Effect.suspend(() => store.commit(this.threadId, lease.epoch, batch))),
       tell: (news) => {
         for (const event of news) if (event.type === "waiter.opened") onWaiter(event.waiter)
         this.#tell(news)
       },
       failed: (error) => {
-        this.#stale = { error }
+        // A reading that a rewind has begun waits for this commit. A second one could end later, and undo newer writes.
+        this.#stale = Object.assign(this.#stale ?? {}, { error })
         if (error instanceof Fenced) onFenced()
         // At once, so that a running task which lost nothing can go on. If this fails, the next writer tries again.
         else this.refresh().catch(() => {})
@@ -165,8 +167,11 @@ export class Session {
 
   async close(): Promise<void> {
     this.cancellation?.abort()
-    await run(Scope.close(this.scope, Exit.void))
-    await Promise.all([this.flushed(), ...this.#loose])
+    try {
+      await run(Scope.close(this.scope, Exit.void))
+    } finally {
+      await Promise.all([this.flushed(), ...this.#loose])
+    }
   }
 
   async #reread(): Promise<void> {
