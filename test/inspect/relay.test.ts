@@ -127,7 +127,14 @@ describe("the relay", () => {
       {
         inspect,
         tools: { ...refunds, request_user_input: requestUserInputTool() },
-        tasks: { job: { run: () => Promise.reject(nested) } },
+        tasks: {
+          job: {
+            async run(_, { ask }) {
+              await ask({ kind: "elicitation", server: "secret-server", request: nested, ...nested, message: nested })
+              throw nested
+            },
+          },
+        },
       },
     )
     const seen = receiverOf((await served(serveRelay(inspect, { includeText }))).url)
@@ -148,7 +155,9 @@ describe("the relay", () => {
     await runtime.answer(approval.id, { decision: "accept" }, { by: "secret-by", reason: "secret-reason" })
     await runtime.answer((await waiterOf(turn, 1)).id, { answers: { "secret-qid": { answers: ["secret-answer"] } } })
     await queued.result()
-    await (await thread.run("job", nested)).result()
+    const job = await thread.run("job", nested)
+    await runtime.answer((await waiterOf(job)).id, { action: "accept", content: nested })
+    await job.result()
     await thread.revert("secret-turn").catch(() => {})
     await runtime.close()
     await seen.until(({ sessionId, rootId, snapshot }) => sessionId === rootId && snapshot?.status === "done")

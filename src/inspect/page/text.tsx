@@ -1,4 +1,4 @@
-// Stored text on the page. HTML in it stays text, and nothing in it makes the browser fetch anything.
+// Stored text on the page. HTML in it stays text, and nothing in it makes the browser fetch or open anything.
 import MarkdownIt from "markdown-it"
 import { useState, type ReactNode } from "react"
 import { plain } from "../../history/item-text.ts"
@@ -12,14 +12,21 @@ const EXCERPT_CHARS = 4000
 /** Without `html`, the library escapes every tag in its input. */
 const markdown = new MarkdownIt({ html: false, breaks: true })
 markdown.renderer.rules.image = (tokens, at) => `<code>[image ${markdown.utils.escapeHtml(tokens[at]!.content)}]</code>`
+
+/** A label can hide where its link leads, so a web address is written out after it. */
+const linkEnds: string[] = []
+markdown.renderer.rules.link_close = () => linkEnds.pop()!
 markdown.renderer.rules.link_open = (tokens, at) => {
   const href = markdown.utils.escapeHtml(String(tokens[at]!.attrGet("href")))
-  return `<a title="${href}"${/^https?:\/\//.test(href) ? ` href="${href}" target="_blank"` : ""}>`
+  const isWeb = /^https?:/i.test(href)
+  linkEnds.push(!isWeb ? "</a>" : tokens[at]!.markup === "autolink" ? "" : ` (<code>${href}</code>)`)
+  return isWeb ? "" : `<a title="${href}">`
 }
 
 export function Prose({ text }: { text: string }): ReactNode {
   if (text.length > LONGEST_MARKDOWN_CHARS) return <p className="verbatim">{plain(text)}</p>
-  return <div className="prose" dangerouslySetInnerHTML={{ __html: markdown.render(plain(text)).trimEnd() }} />
+  // Once more afterwards, since the library decodes references such as `&#x202e;`.
+  return <div className="prose" dangerouslySetInnerHTML={{ __html: plain(markdown.render(plain(text))).trimEnd() }} />
 }
 
 export const jsonText = (value: Json): string => (typeof value === "string" ? value : JSON.stringify(value, null, 2))

@@ -24,6 +24,9 @@ const IDS = words("id keyChecked threadId turnId waiterId")
 /** Fields that hold an event's own structure at its top, and a user's data further down. */
 const AT_THE_TOP = words("input output")
 
+/** A waiter also has every field of its request, to which the asker may have added any of its own. */
+const OF_A_WAITER = words("createdAtMs deadlineAtMs durable id kind threadId turnId")
+
 /** Keeps ids, counts, times and the words of the lifecycle. Whatever is not known to be one of those is removed. */
 export const redacted = (value: unknown): unknown => copy(value, "context", 0, false)
 
@@ -42,6 +45,7 @@ function copy(value: unknown, field: string, depth: number, withText: boolean): 
   const isOwn = STRUCTURES.has(field) || (depth === 1 && AT_THE_TOP.has(field)) || isUuid(field)
   if (typeof value !== "object" || depth > MAX_DEPTH || !(withText || isOwn)) return REMOVED
   if (Array.isArray(value)) return value.slice(0, MAX_ENTRIES).map((entry) => copy(entry, field, depth + 1, withText))
-  const entries = Object.entries(value).slice(0, MAX_ENTRIES)
+  const isListed = ([key]: [string, unknown]): boolean => withText || field !== "waiter" || OF_A_WAITER.has(key)
+  const entries = Object.entries(value).filter(isListed).slice(0, MAX_ENTRIES)
   return Object.fromEntries(entries.map(([key, entry]) => [key, copy(entry, key, depth + 1, withText)]))
 }
