@@ -1,4 +1,5 @@
 // The tools of a loaded thread. Sources are opened when first needed, and closed with the thread's scope.
+import { setMaxListeners } from "node:events"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { messageOf } from "../protocol/errors.ts"
@@ -32,6 +33,7 @@ function threadTools(core: Core, session: Session): ThreadTools {
   ): Promise<OpenTools | { failedIn: TurnId }> {
     const closing = new AbortController()
     const { signal } = closing
+    setMaxListeners(0, signal)
     const host: ToolSourceHost = {
       name,
       threadId,

@@ -24,6 +24,18 @@ const replies = (schedule: string, name: string, ...outcomes: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(outcomesOf(simulation, name).slice(-outcomes.length), outcomes))
 
 export const RACES: Record<string, Race> = {
+  "a subscriber that has heard idle, and waits for the store to fill a gap, then hears the turn's end": race(
+    "holdReplies, send, passNewest, replace + passNewest, pass + askOutsideTurn, replace, askOutsideTurn, pass, " +
+      "waitDeadline, pass, passNewest, release",
+    ({ host }) => {
+      const cursors = durable(host.all.events).map(({ cursor }) => Number(cursor.split(":")[1]))
+      assert.deepEqual(
+        cursors,
+        Array.from(cursors.keys(), (index) => index + 1),
+      )
+      assert.equal(host.all.events.filter(({ type }) => type === "turn.completed").length, 2)
+    },
+  ),
   "a cancel that overtakes a steering message ends the turn, with the message in it": endsWith(
     "send, callBoth, holdWrites, finish, send, pass, cancel, passNewest, release",
     ["waiter answered", "call failed", "user", "turn interrupted"],

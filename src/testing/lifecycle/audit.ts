@@ -12,7 +12,7 @@ const MAX_ROUNDS = 100
 /** Whenever nothing more happens by itself: idle means that the turn is over and its end told. */
 export function checkAtRest({ hosts, puppets }: Simulation): void {
   const [host, other] = hosts
-  if (!host || other || host.faults.isDead) return
+  if (!host || other || host.faults.isDead || host.traffic.isHoldingEvents) return
   const { events } = host.all
   if (events.findLast((event) => event.type === "status.changed")?.status.type !== "idle") return
   const edge = events.findLast(({ type }) => type === "turn.started" || type === "turn.completed")

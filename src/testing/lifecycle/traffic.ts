@@ -28,6 +28,11 @@ export class Traffic {
     return this.#held.length > 0
   }
 
+  /** A subscriber may then have heard less than has happened. */
+  get isHoldingEvents(): boolean {
+    return this.#held.some(({ operation }) => operation.name === "events")
+  }
+
   /** Writes wait before they reach the store. */
   holdWrites(): void {
     this.#holdsWrites = true
