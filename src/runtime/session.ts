@@ -170,7 +170,8 @@ export class Session {
     try {
       await run(Scope.close(this.scope, Exit.void))
     } finally {
-      await Promise.all([this.flushed(), ...this.#loose])
+      do await Promise.all([this.flushed(), ...this.#loose])
+      while (this.#loose.size > 0)
     }
   }
 

@@ -44,8 +44,13 @@ const answerOf = (resolution: Resolution | null): Answer | null =>
   resolution?.status === "answered" ? resolution.answer : null
 
 /** Calls `withdraw` when the signal aborts, until the function that it returns is called. */
-function withdrawOn(core: Core, waiter: Waiter, signal: AbortSignal | undefined, unless?: AbortSignal): () => void {
-  const session = core.sessions.get(waiter.threadId)
+function withdrawOn(
+  core: Core,
+  session: Session | undefined,
+  waiter: Waiter,
+  signal: AbortSignal | undefined,
+  unless?: AbortSignal,
+): () => void {
   const withdraw = (): void => {
     if (unless?.aborted) return
     const report = (error: unknown): void => core.config.report(error, waiter.threadId)
@@ -75,7 +80,7 @@ export async function ask(
     createdAtMs: turn.now(),
   })
   await turn.commit(waiterOpened(waiter))
-  const keep = withdrawOn(core, waiter, asking.signal, signal)
+  const keep = withdrawOn(core, core.sessions.get(threadId), waiter, asking.signal, signal)
   while (!turn.resolution(waiter.id) && !signal.aborted) await turn.changed()
   keep()
   const answer = answerOf(turn.resolution(waiter.id))
@@ -93,9 +98,11 @@ export async function askOutsideTurn(
   if (signal.aborted) return null
   const place = { threadId, turnId: null, callId: null, durable: false }
   const waiter = newWaiter(request, { ...place, createdAtMs: core.clock.now(), timeoutMs })
-  await session.commitWhenFresh([waiterOpened(waiter)])
+  // If the thread closes meanwhile, it waits for the question to be stored and then withdrawn.
+  const opening = session.commitWhenFresh([waiterOpened(waiter)]).then(() => withdrawOn(core, session, waiter, signal))
+  session.closeAfter(opening.catch(() => {}))
+  const keep = await opening
   const actor = core.supervisor.context(threadId)?.waiters[waiter.id]
-  const keep = withdrawOn(core, waiter, signal)
   // A waiter that is stopped with its thread ends without an output.
   const resolution = actor ? await toPromise(actor) : (await run(session.store.waiter(waiter.id)))?.resolution
   if (!resolution) return null

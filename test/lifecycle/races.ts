@@ -24,6 +24,14 @@ const replies = (schedule: string, name: string, ...outcomes: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(outcomesOf(simulation, name).slice(-outcomes.length), outcomes))
 
 export const RACES: Record<string, Race> = {
+  "a question that is stored while its runtime closes is withdrawn before the store goes": race(
+    "send, askApproval, holdWrites, askOutsideTurn, drain, askOutsideTurn, passNewest, askOutsideTurn, passNewest, release",
+    ({ hosts }) =>
+      assert.deepEqual(
+        hosts.flatMap(({ reported }) => reported),
+        [],
+      ),
+  ),
   "a subscriber that has heard idle, and waits for the store to fill a gap, then hears the turn's end": race(
     "holdReplies, send, passNewest, replace + passNewest, pass + askOutsideTurn, replace, askOutsideTurn, pass, " +
       "waitDeadline, pass, passNewest, release",
