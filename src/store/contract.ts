@@ -58,9 +58,10 @@ export interface ThreadStore {
   /**
    * Makes this the thread's one writer, under a new epoch; the present holder gets its own epoch again. Refused only
    * while a live holder has a turn open: an idle holder is fenced, and finds out at its next commit. A new epoch
-   * cancels, as `withdrawn`, and settles the waiters that belong to no turn.
+   * cancels, as `withdrawn`, and settles the waiters that belong to no turn. With `force`, which is for a caller who
+   * knows the holder to have been deposed, an open turn is no obstacle.
    */
-  acquire(threadId: ThreadId): Write<Lease, ThreadNotFound | ThreadArchived | ThreadLeased>
+  acquire(threadId: ThreadId, force?: boolean): Write<Lease, ThreadNotFound | ThreadArchived | ThreadLeased>
   /** Lets go of the thread, unless the epoch is already over. */
   release(threadId: ThreadId, epoch: number): Write<void>
   /**

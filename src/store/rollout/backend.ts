@@ -143,7 +143,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
   return {
     create: (draft) => create(parts, draft),
     fork: (...input) => fork(parts, ...input),
-    acquire: (threadId) => acquire(parts, threadId),
+    acquire: (threadId, force) => acquire(parts, threadId, force),
     release: (threadId, epoch) => changes.queue(threadId, () => state.db.write(() => journal.release(threadId, epoch))),
     commit: (...input) => commit(parts, ...input),
     resolveWaiter: (waiterId, resolution) => state.db.write(() => journal.resolveWaiter(waiterId, resolution)),

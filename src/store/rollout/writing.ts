@@ -78,7 +78,7 @@ export async function makeAppendable(parts: Parts, id: ThreadId, file: RolloutFi
 export const create = (parts: Parts, draft: Draft): Promise<Created> =>
   parts.changes.inTurn(draft.header.id, () => parts.changes.commit(draft.header.id, () => addThread(parts, draft)))
 
-export function acquire(parts: Parts, threadId: ThreadId): Promise<Lease> {
+export function acquire(parts: Parts, threadId: ThreadId, force?: boolean): Promise<Lease> {
   const { home, state, changes } = parts
   const { journal } = state
   const isDraft = (): boolean => journal.find(threadId)?.materialized === 0
@@ -88,11 +88,11 @@ export function acquire(parts: Parts, threadId: ThreadId): Promise<Lease> {
       if (!file.archived) await makeAppendable(parts, threadId, file)
     }
     return changes.commit(threadId, () => {
-      if (isDraft()) return { epoch: journal.acquire(journal.require(threadId)), path: state.pathOf(threadId)! }
+      if (isDraft()) return { epoch: journal.acquire(journal.require(threadId), force), path: state.pathOf(threadId)! }
       const file = home.known(threadId) ?? home.current(threadId)
       if (!file) throw new ThreadNotFound({ threadId })
       if (file.archived) throw new ThreadArchived({ threadId })
-      return { epoch: journal.acquire(adopt(parts, threadId, file)), path: file.path }
+      return { epoch: journal.acquire(adopt(parts, threadId, file), force), path: file.path }
     })
   })
 }

@@ -144,11 +144,11 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
   return {
     create: (draft) => db.write(() => create(draft)),
     fork,
-    acquire: (threadId) =>
+    acquire: (threadId, force) =>
       db.write(() => {
         const row = journal.require(threadId)
         if (row.archived) throw new ThreadArchived({ threadId })
-        return { epoch: journal.acquire(row), path: null }
+        return { epoch: journal.acquire(row, force), path: null }
       }),
     release: (threadId, epoch) => db.write(() => journal.release(threadId, epoch)),
     commit,

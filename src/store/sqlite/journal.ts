@@ -101,8 +101,8 @@ export class Journal {
     this.#db.run("UPDATE activity SET archived = ? WHERE thread = ?", Number(archived), row.thread)
   }
 
-  acquire(row: JournalRow): number {
-    this.#refuseIfLeased(row)
+  acquire(row: JournalRow, force = false): number {
+    if (!force) this.#refuseIfLeased(row)
     this.#owner.announce()
     if (row.owner === this.#owner.id) return row.epoch
     this.#db.run("UPDATE activity SET owner = ?, epoch = epoch + 1 WHERE thread = ?", this.#owner.id, row.thread)

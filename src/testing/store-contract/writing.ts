@@ -112,6 +112,16 @@ export const writingCases: Cases = {
     await other.acquire(thread.id)
   },
 
+  async "force takes a thread in the middle of its turn, and fences the holder"(store, open) {
+    const thread = await newThread(store)
+    await thread.change({ openTurn: OPEN_TURN })
+    const other = await open()
+    assert.ok((await other.acquire(thread.id, true)).epoch > thread.epoch)
+    await refuses(thread.change({ openTurn: null }), "Fenced")
+    const { holder, openTurn } = await other.activity(thread.id)
+    assert.deepEqual({ holder, openTurn }, { holder: "self", openTurn: OPEN_TURN })
+  },
+
   async "leases end when their store is closed"(store, open) {
     const thread = await newThread(store)
     await thread.change({ openTurn: OPEN_TURN })
