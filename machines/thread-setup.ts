@@ -77,7 +77,7 @@ export const threadSetup = setup({
     recordEnd: port<string | null, OfThread & { end: TurnEnd }>("recordEnd"),
     storeQueued: port<void, OfThread & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
-    storeRewind: port<void, OfThread & { op: RewindOp; settings: ThreadSettings }>("storeRewind"),
+    storeRewind: port<void, OfThread & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
     release: port<void, OfThread & { closed: boolean }>("release"),
   },
   delays: { idle: 60_000, retry: 1000 },
@@ -136,7 +136,7 @@ export const threadSetup = setup({
       const { id, key } = head(context)
       if (!use || !key) return enqueue.assign({ keyChecked: id })
       if (use.fingerprint !== key.fingerprint) enqueue({ type: "refuse", params: { id, error: new KeyConflict(key) } })
-      else enqueue({ type: "reply", params: { id, receipt: { turnId: use.result as TurnId } } })
+      else enqueue({ type: "reply", params: { id, receipt: { turnId: (use.result as TurnId) || null } } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
 

@@ -210,7 +210,7 @@ const loop = threadSetup.createStateConfig({
         src: "storeRewind",
         input: ({ context }) => ({
           threadId: context.threadId,
-          op: head<Submission<RewindOp>>(context).op,
+          submission: head<Submission<RewindOp>>(context),
           settings: settingsOf(context),
         }),
         onDone: { target: "ready", actions: { type: "replyToHead", params: null } },

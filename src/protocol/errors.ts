@@ -127,6 +127,13 @@ export class Overloaded extends Data.TaggedError("Overloaded")<{ limit: number }
   }
 }
 
+/** No runner of the cluster took the call in time. It may still have been carried out: repeat it with its key. */
+export class RunnerUnavailable extends Data.TaggedError("RunnerUnavailable")<{ waitedMs: number }> {
+  override get message(): string {
+    return `no runner of the cluster answered within ${this.waitedMs} ms`
+  }
+}
+
 /** The key was first used with other input. */
 export class KeyConflict extends Data.TaggedError("KeyConflict")<{ key: string }> {
   override get message(): string {

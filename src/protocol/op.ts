@@ -51,8 +51,8 @@ export type Op =
 export interface Submission<O extends Op = Op> {
   id: SubmissionId
   op: O
-  /** An idempotency key, with a digest of the input that it came with. */
-  key?: { key: string; fingerprint: string }
+  /** An idempotency key, with a digest of the input that it came with. One that is `madeUp` is not the caller's. */
+  key?: { key: string; fingerprint: string; madeUp?: true }
   /** The local files of the input as data URLs, by path: they are read once, when the input is accepted. */
   files?: Record<string, string>
   /** The path of the agent that sent it, such as `/root`, when no person did. */

@@ -30,23 +30,27 @@ export function fingerprintOf(input: unknown): string {
 }
 
 /** It does not wait for anything, so submissions keep the order in which they were made. */
-export function admit(config: Config, given: Op, key: string | undefined): Omit<Submission, "id"> {
+export function admit(given: Op, key: string | undefined): Omit<Submission, "id"> {
   const op = parse(AnOp, given, "")
+  if (op.type === "task") return { op, ...keyed(key, [op.name, op.input]) }
+  if (op.type === "userInput" || op.type === "steer") {
+    const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
+    return { op, ...keyed(key, { input: op.input, outputSchema }), ...localFiles(op.input) }
+  }
+  if (key !== undefined) throw new InvalidInput({ field: "key", problem: `${op.type} takes no key` })
+  return { op }
+}
+
+/** Throws unless the runtime that hosts the thread has the model, task or tools that the op needs. */
+export function checkRunnable(config: Config, op: Op): void {
   if (op.type === "configure") checkToolNames(config, op.settings)
   if (op.type === "task") {
     const task = op.name === "regular" ? undefined : config.tasks.get(op.name)
     if (!task) throw new InvalidInput({ field: "task", problem: `there is no task named ${JSON.stringify(op.name)}` })
     task.check?.(op.input)
     if (task.needsModel && !config.model) throw new ModelMissing()
-    return { op, ...keyed(key, [op.name, op.input]) }
   }
-  if (op.type === "userInput" || op.type === "steer") {
-    if (!config.model) throw new ModelMissing()
-    const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
-    return { op, ...keyed(key, { input: op.input, outputSchema }), ...localFiles(op.input) }
-  }
-  if (key !== undefined) throw new InvalidInput({ field: "key", problem: `${op.type} takes no key` })
-  return { op }
+  if ((op.type === "userInput" || op.type === "steer") && !config.model) throw new ModelMissing()
 }
 
 export function checkToolNames({ tools }: Config, settings: Partial<ThreadSettings>): void {

@@ -5,12 +5,13 @@ import { parseThreadId, type WaiterId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Page } from "../protocol/thread.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
+import type { Resolved } from "../store/contract.ts"
 import type { AnswerOptions, AnswerResult, WaitersOptions } from "./api.ts"
 import type { Core } from "./core.ts"
 import { takeUp } from "./patrol.ts"
 import { ANSWERS, Label, Metadata, pageFields, Text } from "./shapes.ts"
 import { run } from "./stores.ts"
-import { cancelled, resolve } from "./waiters.ts"
+import { cancelled, storeResolution, tellResolution } from "./waiters.ts"
 
 const Signature = z.strictObject({ by: Label.optional(), reason: Text.optional() })
 const Query = z.strictObject({
@@ -55,15 +56,21 @@ export async function answer(
     atMs: Date.now(),
   }
   const tooLate = await lapseOf(core, waiter)
-  const { resolution, event } = await resolve(core, waiter, tooLate ?? offered)
-  if (event && !core.supervisor.thread(waiter.threadId)) {
-    // The answer is stored. If the thread cannot be loaded now, the patrol tries again.
-    await takeUp(core, waiter.threadId).catch((error: unknown) => {
-      if (!core.isClosing()) core.config.report(error, waiter.threadId)
-    })
-  }
+  const resolved = await storeResolution(core, waiter, tooLate ?? offered)
+  const { resolution, event } = resolved
+  await core.placement.host.carryOn(waiter.threadId, resolved)
   if (resolution.status === "cancelled") return { status: "cancelled", resolution }
   return { status: event ? "applied" : "alreadyAnswered", resolution }
+}
+
+/** The answer is stored. If its thread cannot be loaded now, the patrol tries again. */
+export async function carryOn(core: Core, resolved: Resolved): Promise<void> {
+  const { threadId } = resolved.waiter
+  tellResolution(core, resolved)
+  if (!resolved.event || core.supervisor.thread(threadId)) return
+  await takeUp(core, threadId).catch((error: unknown) => {
+    if (!core.isClosing()) core.config.report(error, threadId)
+  })
 }
 
 async function findWaiter({ stores }: Core, waiterId: WaiterId): Promise<Waiter> {

@@ -4,6 +4,7 @@ import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadHandle } from "./api.ts"
 import type { Clock, KeepAlive } from "./clock.ts"
 import type { Config } from "./config.ts"
+import type { Placement } from "./host.ts"
 import type { Hub } from "./hub.ts"
 import type { Session } from "./session.ts"
 import type { Slots } from "./slots.ts"
@@ -16,6 +17,7 @@ export interface Core {
   readonly clock: Clock
   readonly stores: Stores
   readonly supervisor: Supervisor
+  readonly placement: Placement
   readonly sessions: Map<ThreadId, Session>
   readonly watch: Watch
   readonly hub: Hub

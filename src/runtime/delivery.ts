@@ -1,8 +1,11 @@
 // Takes a caller's submission to its thread, in a world where other runtimes share the store.
+import { settingsOf } from "../../machines/thread-context.ts"
+import { eventCursor } from "../protocol/cursor.ts"
 import { KeyConflict, NoActiveTurn, ThreadLeased, ThreadNotFound } from "../protocol/errors.ts"
-import type { ThreadId, TurnId } from "../protocol/ids.ts"
+import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import type { Receipt, Submission } from "../protocol/op.ts"
 import { subAgents } from "../tasks/journal.ts"
+import type { ThreadState } from "./api.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
@@ -25,6 +28,21 @@ export async function deliver(
     if (!earlier) throw error
     if (earlier.fingerprint !== key.fingerprint) throw new KeyConflict({ key: key.key })
     return { turnId: earlier.result as TurnId }
+  }
+}
+
+export async function stateOf(core: Core, threadId: ThreadId): Promise<ThreadState | undefined> {
+  await deliver(core, threadId, { op: { type: "load" } })
+  const thread = core.supervisor.context(threadId)
+  const session = core.sessions.get(threadId)
+  if (!thread || !session) return undefined
+  return {
+    sessionId: session.header.session_id ?? sessionIdOfRoot(threadId),
+    settings: structuredClone(settingsOf(thread)),
+    agentStatus: thread.agentStatus,
+    usage: session.usage,
+    usageTurnId: session.usageTurnId,
+    cursor: eventCursor(threadId, core.hub.sequence(threadId) ?? 0),
   }
 }
 

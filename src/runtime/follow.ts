@@ -4,7 +4,7 @@ import { RuntimeClosed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { DurableEvent, ThreadEvent } from "../protocol/thread-event.ts"
 import { rethrow, type Core } from "./core.ts"
-import type { Mailbox } from "./mailbox.ts"
+import type { Mailbox, Wanted } from "./mailbox.ts"
 import { run } from "./stores.ts"
 
 const PAGE = 200
@@ -123,8 +123,15 @@ export async function* followThread(
   }
 }
 
-/** What happens to any thread in this runtime. */
-export async function* followAll(core: Core, mailbox: Mailbox): AsyncGenerator<ThreadEvent, void> {
+/** What happens to any thread in this runtime, or to those that are `wanted`. */
+export function allEvents(core: Core, signal?: AbortSignal, wanted?: Wanted): AsyncIterableIterator<ThreadEvent> {
+  return subscription(core, null, signal, (mailbox) => {
+    mailbox.wanted = wanted
+    return followAll(core, mailbox)
+  })
+}
+
+async function* followAll(core: Core, mailbox: Mailbox): AsyncGenerator<ThreadEvent, void> {
   while (await hasMore(core, mailbox)) {
     mailbox.isStale = false
     const mail = mailbox.take()

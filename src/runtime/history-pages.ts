@@ -3,14 +3,13 @@ import { setImmediate } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { Replay } from "../history/replay.ts"
-import { liveTurnId } from "../history/status.ts"
 import { RepeatedCursor } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { ItemsView, Page, Turn, TwoWayPage } from "../protocol/thread.ts"
 import type { PageQuery, StoredItemsView, ThreadStore } from "../store/contract.ts"
 import type { Core } from "./core.ts"
-import { statusFacts } from "./status.ts"
+import { liveTurnOf } from "./status.ts"
 import { run } from "./stores.ts"
 
 const LIMIT = 100
@@ -42,7 +41,7 @@ export async function itemsOfTurn(
 /** An open turn that nobody is running or will run reads as interrupted. Nothing is written. */
 async function withoutStale(core: Core, threadId: ThreadId, turns: Turn[], view: StoredItemsView): Promise<Turn[]> {
   if (!turns.some(({ status }) => status === "inProgress")) return turns
-  const live = liveTurnId(await statusFacts(core, threadId))
+  const live = await liveTurnOf(core, threadId)
   const settled: Turn[] = []
   for (const turn of turns) {
     const isStale = turn.status === "inProgress" && turn.id !== live
@@ -110,9 +109,9 @@ function fullPages<T>(core: Core, threadId: ThreadId, finish: (turn: Turn, items
 export async function* recoveredTurns(core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> {
   const store = core.stores.main
   const replay = new Replay((await run(store.journal(threadId))).header, { recoverToolCalls: true })
-  const before = liveTurnId(await statusFacts(core, threadId))
+  const before = await liveTurnOf(core, threadId)
   await run(Stream.runForEach(store.records(threadId, "asc"), (record) => Effect.sync(() => replay.add(record))))
-  const live = [before, liveTurnId(await statusFacts(core, threadId))]
+  const live = [before, await liveTurnOf(core, threadId)]
   const turns = replay.turns().map((turn): Turn => {
     return turn.status === "inProgress" && !live.includes(turn.id) ? { ...turn, status: "interrupted" } : turn
   })

@@ -58,13 +58,11 @@ export async function archive(core: Core, threadId: ThreadId): Promise<void> {
   if (sessions.get(threadId)?.liveThread?.materialized === false) throw new ThreadNotMaterialized({ threadId })
   await closeFirst(core, threadId)
   await run(stores.main.archive(threadId))
-  core.handles.delete(threadId)
 }
 
 export async function remove(core: Core, threadId: ThreadId): Promise<void> {
   const wasEphemeral = core.stores.isEphemeral(threadId)
   await closeFirst(core, threadId)
   if (!wasEphemeral) await run(core.stores.main.delete(threadId))
-  core.handles.delete(threadId)
   core.hub.nudge(threadId)
 }

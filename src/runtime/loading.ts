@@ -44,7 +44,7 @@ async function openSession(
   const store = stores.of(threadId)
   const thread = supervisor.thread(threadId)
   core.unreleased.delete(threadId)
-  const lease = await run(store.acquire(threadId))
+  const lease = await core.placement.lease(threadId)
   try {
     const found = await run(store.journal(threadId))
     // A file's name may disagree with its header; the store knows the thread by the id that was asked for.
@@ -133,6 +133,7 @@ export async function release(
   core.watch.remove(threadId)
   if (closed) hub.show(threadId, { type: "thread.closed", turnId: null })
   hub.unload(threadId)
+  core.placement.unloaded(threadId)
 }
 
 /** The thread's machine broke. Its open turn is then like one that a crash cut off. */
@@ -142,6 +143,7 @@ export function abandon(core: Core, threadId: ThreadId, error: unknown): void {
   core.sessions.delete(threadId)
   core.watch.remove(threadId)
   core.hub.unload(threadId)
+  core.placement.unloaded(threadId)
   core.supervisor.refuseAll(threadId, error)
   if (session) void closeBroken(core, session)
 }

@@ -21,10 +21,14 @@ export interface Gap {
 
 export type Mail = Letter | Gap
 
+export type Wanted = (threadId: ThreadId) => boolean
+
 export class Mailbox {
   #mail: Mail[] = []
   #limit = CAPACITY
   #wake: (() => void) | undefined
+  /** Mail about any other thread is not taken in. */
+  wanted: Wanted | undefined
   /** Whether the store may hold events that nobody has posted. */
   isStale = false
   /** Set once there will be no more mail. `error` is why, unless the reader itself has left. */
@@ -39,6 +43,7 @@ export class Mailbox {
   }
 
   post(mail: Mail): void {
+    if (this.wanted?.(mail.threadId) === false) return
     if (!this.#join(mail)) this.#mail.push(mail)
     if (this.#mail.length > this.#limit) {
       this.#mail = condensed(this.#mail)

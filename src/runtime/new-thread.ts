@@ -2,7 +2,7 @@
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { KeyConflict, ThreadEphemeral, ThreadNotMaterialized } from "../protocol/errors.ts"
-import { newThreadId, sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
@@ -17,7 +17,7 @@ import { AnyObject, definedOf, Label, Metadata, settingFields } from "./shapes.t
 import { run } from "./stores.ts"
 
 const common = { ...settingFields, key: Label, metadata: Metadata, threadSource: Label }
-const Start = z
+const StartFields = z
   .strictObject({
     ...common,
     historyMode: z.enum(["legacy", "paginated"]),
@@ -25,7 +25,16 @@ const Start = z
     source: z.union([Label, AnyObject]),
   })
   .partial()
-const Fork = z.strictObject({ ...common, lastTurnId: Label }).partial()
+const ForkFields = z.strictObject({ ...common, lastTurnId: Label }).partial()
+
+export type Start = z.output<typeof StartFields>
+export type Fork = z.output<typeof ForkFields> & { sourceId: ThreadId }
+
+export const parseStart = (options: StartOptions): Start => definedOf(parse(StartFields, options, ""))
+export const parseFork = (sourceId: ThreadId, options: ForkOptions): Fork => ({
+  ...definedOf(parse(ForkFields, options, "")),
+  sourceId,
+})
 
 export function newHeader(
   { config }: Core,
@@ -54,11 +63,9 @@ export async function announce({ watch, supervisor, hub }: Core, threadId: Threa
   hub.show(threadId, { type: "thread.started", turnId: null })
 }
 
-export async function startThread(core: Core, options: StartOptions): Promise<ThreadId> {
-  const { key, ...given } = definedOf(parse(Start, options, ""))
+export async function startThread(core: Core, id: ThreadId, { key, ...given }: Start): Promise<ThreadId> {
   const { metadata = {}, historyMode = "paginated", ephemeral, source, threadSource, ...chosen } = given
   checkToolNames(core.config, chosen)
-  const id = newThreadId()
   const settings = { ...core.config.defaults, ...chosen }
   const header = {
     ...newHeader(core, id, settings, historyMode),
@@ -73,12 +80,10 @@ export async function startThread(core: Core, options: StartOptions): Promise<Th
   return settle(core, id, created, use)
 }
 
-export async function forkThread(core: Core, sourceId: ThreadId, options: ForkOptions): Promise<ThreadId> {
-  const { key, ...given } = definedOf(parse(Fork, options, ""))
+export async function forkThread(core: Core, id: ThreadId, { key, sourceId, ...given }: Fork): Promise<ThreadId> {
   const { metadata, lastTurnId, threadSource, ...chosen } = given
   checkToolNames(core.config, chosen)
   const store = core.stores.main
-  const id = newThreadId()
   const use = keyUseOf(key, ["fork", sourceId, given], id)
   // The first result stands even if the source has since been deleted.
   const earlier = key === undefined ? undefined : await run(store.key(null, key))

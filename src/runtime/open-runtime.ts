@@ -2,7 +2,7 @@
 import { setImmediate } from "node:timers/promises"
 import * as z from "zod"
 import { RuntimeClosed } from "../protocol/errors.ts"
-import { parseThreadId, type TurnId } from "../protocol/ids.ts"
+import { newThreadId, parseThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
@@ -12,10 +12,10 @@ import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.
 import { KeepAlive, systemClock, type Clock } from "./clock.ts"
 import { configOf } from "./config.ts"
 import { rethrow, type Core } from "./core.ts"
-import { followAll, subscription, threadEvents } from "./follow.ts"
-import { archive, remove, rename, resume } from "./housekeeping.ts"
+import { standalone, type Placement } from "./host.ts"
+import { rename } from "./housekeeping.ts"
 import { Hub } from "./hub.ts"
-import { forkThread, startThread } from "./new-thread.ts"
+import { parseFork, parseStart } from "./new-thread.ts"
 import { Patrol } from "./patrol.ts"
 import * as reads from "./reads.ts"
 import { Label } from "./shapes.ts"
@@ -32,23 +32,27 @@ const AllEvents = z.strictObject({ signal: z.instanceof(AbortSignal).optional() 
 const ThreadEvents = AllEvents.extend({ after: z.string().nullish() })
 const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
 
-/** What a simulation replaces. */
+/** What a simulation or a cluster replaces. */
 export interface Surroundings {
   clock: Clock
   /** For ephemeral threads. */
   scratch: Store
+  /** Default: every thread runs here. */
+  place?: (core: Core) => Promise<Placement>
 }
 
 export const openRuntime = (options: RuntimeOptions): Promise<Runtime> =>
   openRuntimeIn({ clock: systemClock, scratch: memoryStore() }, options)
 
-export async function openRuntimeIn({ clock, scratch }: Surroundings, options: RuntimeOptions): Promise<Runtime> {
+export async function openRuntimeIn(surroundings: Surroundings, options: RuntimeOptions): Promise<Runtime> {
+  const { clock, scratch, place = async (core) => standalone(core) } = surroundings
   const config = configOf(options)
   const stores = await Stores.open(config.store, scratch)
   const hub = new Hub()
   const keepAlive = new KeepAlive()
   let closing: Promise<void> | undefined
   let isDrained = false
+  let placement: Placement
 
   const core: Core = {
     config,
@@ -57,6 +61,9 @@ export async function openRuntimeIn({ clock, scratch }: Surroundings, options: R
     hub,
     keepAlive,
     supervisor: new Supervisor(keepAlive),
+    get placement() {
+      return placement
+    },
     watch: new Watch((threadId, status) => hub.show(threadId, { type: "status.changed", turnId: null, status })),
     sessions: new Map(),
     handles: new Map(),
@@ -71,6 +78,11 @@ export async function openRuntimeIn({ clock, scratch }: Surroundings, options: R
     },
   }
   core.supervisor.start(wire(core), config, clock)
+  placement = await place(core).catch(async (error: unknown) => {
+    keepAlive.close()
+    await stores.close()
+    throw error
+  })
   const patrol = new Patrol(core)
   await patrol.start()
 
@@ -83,6 +95,7 @@ export async function openRuntimeIn({ clock, scratch }: Surroundings, options: R
     } finally {
       isDrained = true
       hub.close(new RuntimeClosed())
+      await placement.close()
       keepAlive.close()
       await stores.close()
     }
@@ -104,13 +117,22 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     }
   const writing = guarded(() => core.assertOpen())
   const reading = guarded(() => core.assertReadable())
+  const { host } = core.placement
+  const ending = (how: "archive" | "delete") =>
+    writing(async (id: string) => {
+      const threadId = parseThreadId(id)
+      await host[how](threadId)
+      core.handles.delete(threadId)
+    })
 
   return {
-    start: writing(async (options = {}) => handleOf(core, await startThread(core, options))),
-    fork: writing(async (id, options = {}) => handleOf(core, await forkThread(core, parseThreadId(id), options))),
+    start: writing(async (options = {}) => handleOf(core, await host.start(newThreadId(), parseStart(options)))),
+    fork: writing(async (id, options = {}) =>
+      handleOf(core, await host.fork(newThreadId(), parseFork(parseThreadId(id), options))),
+    ),
     resume: writing(async (id) => {
       const threadId = parseThreadId(id)
-      await resume(core, threadId)
+      await host.resume(threadId)
       return handleOf(core, threadId)
     }),
     turn(id, turnId, { output } = {}) {
@@ -139,17 +161,16 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     items: reading((id, options = {}) => reads.items(core, parseThreadId(id), options)),
     list: reading((options = {}) => reads.list(core, options)),
     search: reading((text, options = {}) => reads.search(core, text, options)),
-    loaded: reading(() => Promise.resolve([...core.sessions.keys()])),
+    loaded: reading(() => host.loaded()),
 
     events(...args: [string, EventsOptions?] | [WaitOptions?]) {
       core.assertReadable()
       const [first, options = {}] = args
       // A thread's id that went missing must not turn into the events of all threads.
       if (args.length > 1 || (args.length === 1 && (typeof first !== "object" || first === null))) {
-        return threadEvents(core, parseThreadId(first), parse(ThreadEvents, options, ""))
+        return host.threadEvents(parseThreadId(first), parse(ThreadEvents, options, ""))
       }
-      const { signal } = parse(AllEvents, first ?? {}, "")
-      return subscription(core, null, signal, (mailbox) => followAll(core, mailbox))
+      return host.allEvents(parse(AllEvents, first ?? {}, "").signal)
     },
     sse: reading((id, request) => sse(core, parseThreadId(id), request ?? {})),
 
@@ -157,8 +178,8 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     answer: reading((waiterId, given, options = {}) => answer(core, waiterId, given, options)),
 
     rename: writing((id, name) => rename(core, parseThreadId(id), name)),
-    archive: writing((id) => archive(core, parseThreadId(id))),
+    archive: ending("archive"),
     unarchive: writing((id) => run(core.stores.main.unarchive(parseThreadId(id)))),
-    delete: writing((id) => remove(core, parseThreadId(id))),
+    delete: ending("delete"),
   }
 }

@@ -111,7 +111,8 @@ export class Patrol {
   async #visit(threadId: ThreadId): Promise<void> {
     const core = this.#core
     try {
-      if (core.supervisor.thread(threadId) ? await this.#passAnswers(threadId) : await takeUp(core, threadId)) return
+      const isLoaded = core.supervisor.thread(threadId) !== undefined
+      if (await (isLoaded ? this.#passAnswers(threadId) : core.placement.host.takeUp(threadId))) return
     } catch (error) {
       core.config.report(error, threadId)
     }

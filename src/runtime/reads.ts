@@ -13,7 +13,7 @@ import type { ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api
 import type { Core } from "./core.ts"
 import { allTurns, allTurnsJson, recoveredTurns, turnsPage } from "./history-pages.ts"
 import { Direction, Label, Metadata, pageFields } from "./shapes.ts"
-import { statusFacts } from "./status.ts"
+import { standingOf } from "./status.ts"
 import { run } from "./stores.ts"
 
 const Read = z.strictObject({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() })
@@ -54,21 +54,21 @@ async function summaryOf({ stores, sessions }: Core, threadId: ThreadId): Promis
 
 /** Lays the loaded thread, if there is one, over a summary, and resolves its status. */
 async function viewOf(core: Core, stored: StoredThread, threadId: ThreadId = stored.id): Promise<Thread> {
-  const { config, supervisor, sessions, stores } = core
-  const session = (await supervisor.route(threadId)) ? sessions.get(threadId) : undefined
+  const { config, stores } = core
   // A thread that was deleted after it was listed is at least not running.
-  const facts = await statusFacts(core, threadId).catch((error: unknown) => {
+  const standing = await standingOf(core, threadId).catch((error: unknown) => {
     if (!isMissing(error, threadId)) throw error
   })
+  const loaded = standing?.loaded
   return {
     ...stored,
     modelProvider: stored.modelProvider || config.fallbackProvider,
     cwd: resolvePath(isAbsolutePath(stored.cwd) ? stored.cwd : config.defaults.cwd, stored.cwd),
-    path: stored.path ?? session?.lease.path ?? null,
-    sessionId: session?.header.session_id ?? sessionIdOfRoot(stored.id),
+    path: stored.path ?? loaded?.path ?? null,
+    sessionId: loaded?.sessionId ?? sessionIdOfRoot(stored.id),
     ephemeral: stores.isEphemeral(threadId),
-    canAcceptDirectInput: session ? true : null,
-    status: facts ? threadStatus(facts) : { type: "notLoaded" },
+    canAcceptDirectInput: loaded ? true : null,
+    status: standing ? threadStatus(standing.facts) : { type: "notLoaded" },
     turns: [],
   }
 }

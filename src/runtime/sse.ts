@@ -4,7 +4,6 @@ import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { WaitOptions } from "./api.ts"
 import type { Core } from "./core.ts"
-import { threadEvents } from "./follow.ts"
 import { run } from "./stores.ts"
 
 /** Proxies close a connection that stays silent. */
@@ -22,7 +21,7 @@ export async function sse(
   const after = request.headers?.get("last-event-id")
   // An unknown thread or cursor is the caller's to answer, with a status, before any byte is sent.
   await run(core.stores.of(threadId).events(threadId, { after: after ? sequenceOf(threadId, after) : 0, limit: 1 }))
-  const events = threadEvents(core, threadId, { after, signal: request.signal })
+  const events = core.placement.host.threadEvents(threadId, { after, signal: request.signal })
   let heartbeat: NodeJS.Timeout | undefined
   const frames = new ReadableStream<string>({
     start: (stream) => stream.enqueue(":\n\n"),

@@ -1,8 +1,6 @@
 // A handle on one thread. Every method is a submission, and loads the thread if it has to.
-import { settingsOf } from "../../machines/thread-context.ts"
-import { eventCursor } from "../protocol/cursor.ts"
 import { ThreadClosed } from "../protocol/errors.ts"
-import { sessionIdOfRoot, type ThreadId } from "../protocol/ids.ts"
+import type { ThreadId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import type { Op, Receipt, TaskOp } from "../protocol/op.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
@@ -10,7 +8,6 @@ import { shapeOf, type Shape } from "../tools/schema.ts"
 import { admit } from "./admission.ts"
 import type { Input, KeyOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
 import { rethrow, type Core } from "./core.ts"
-import { deliver } from "./delivery.ts"
 import { turnHandle } from "./turn-handle.ts"
 
 const forgotten = new FinalizationRegistry<() => void>((forget) => forget())
@@ -38,13 +35,18 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
   const isCurrent = (): boolean => core.handles.get(id)?.deref() === handle
   let closing: Promise<void> | undefined
 
+  const { host } = core.placement
+  function assertUsable(): void {
+    core.assertOpen()
+    if (closing || !isCurrent()) throw new ThreadClosed({ threadId: id })
+  }
+
   async function submit(op: Op, { key }: KeyOptions = {}): Promise<Receipt> {
     const stops = op?.type === "interrupt" || op?.type === "shutdown"
     if (stops && !isCurrent()) return { turnId: null }
     if (stops) core.assertReadable()
-    else core.assertOpen()
-    if (!stops && (closing || !isCurrent())) throw new ThreadClosed({ threadId: id })
-    return deliver(core, id, admit(core.config, op, key)).catch((error: unknown) => rethrow(core, error))
+    else assertUsable()
+    return host.submit(id, admit(op, key)).catch((error: unknown) => rethrow(core, error))
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
   const opened = async <Output>(op: Op, key?: string, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
@@ -72,7 +74,10 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     configure: (settings, options) => done({ ...options, type: "configure", settings }),
     async state() {
       let state: ThreadState | undefined
-      while (!state) state = await submit({ type: "load" }).then(() => stateOf(core, id))
+      while (!state) {
+        assertUsable()
+        state = await host.state(id).catch((error: unknown) => rethrow(core, error))
+      }
       return state
     },
     close: () =>
@@ -88,18 +93,4 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
       )),
   }
   return handle
-}
-
-function stateOf({ supervisor, sessions, hub }: Core, threadId: ThreadId): ThreadState | undefined {
-  const thread = supervisor.context(threadId)
-  const session = sessions.get(threadId)
-  if (!thread || !session) return undefined
-  return {
-    sessionId: session.header.session_id ?? sessionIdOfRoot(threadId),
-    settings: structuredClone(settingsOf(thread)),
-    agentStatus: thread.agentStatus,
-    usage: session.usage,
-    usageTurnId: session.usageTurnId,
-    cursor: eventCursor(threadId, hub.sequence(threadId) ?? 0),
-  }
 }

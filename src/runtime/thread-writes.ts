@@ -13,8 +13,8 @@ import { run } from "./stores.ts"
 
 type OfThread = { threadId: ThreadId }
 
-export const keyUse = ({ key }: Submission, turnId: TurnId): Contract.KeyUse | undefined =>
-  key && { ...key, result: turnId }
+export const keyUse = ({ key }: Submission, turnId: TurnId | null): Contract.KeyUse | undefined =>
+  key && { key: key.key, fingerprint: key.fingerprint, result: turnId ?? "" }
 
 export const settingsLogged = (settings: ThreadSettings): Write[] => [
   { items: [worldStateItem(settings)] },
@@ -52,13 +52,15 @@ export async function storeSettings(core: Core, { threadId, log, settings, step 
 
 export async function storeRewind(
   core: Core,
-  { threadId, op, settings }: OfThread & { op: RewindOp; settings: ThreadSettings },
+  { threadId, submission, settings }: OfThread & { submission: Submission<RewindOp>; settings: ThreadSettings },
 ): Promise<void> {
   const session = await sessionOf(core, threadId).refresh()
+  const { op } = submission
+  const key = keyUse(submission, null)
   const rewound: Write[] = [...settingsLogged(settings), { events: [{ type: "history.rewound", turnId: null }] }]
   await (op.type === "revert"
-    ? session.commit(rewound, { revertFrom: op.turnId as TurnId })
-    : session.commit([reported({ type: "thread_rolled_back", num_turns: op.numTurns }), ...rewound]))
+    ? session.commit(rewound, { key, revertFrom: op.turnId as TurnId })
+    : session.commit([reported({ type: "thread_rolled_back", num_turns: op.numTurns }), ...rewound], { key }))
   // The rewind has happened whether or not the log can be read back now; if not, the next turn reads it.
   session.invalidate()
   await session.refresh().catch((error: unknown) => core.config.report(error, threadId))

@@ -27,7 +27,7 @@ export function turnHandle<Output>(
 ): TurnHandle<Output> {
   const events = ({ signal }: WaitOptions = {}): AsyncIterableIterator<ThreadEvent> => {
     core.assertReadable()
-    return subscription(core, threadId, signal, (mailbox) => followTurn(core, threadId, id, mailbox))
+    return core.placement.host.turnEvents(threadId, id, signal)
   }
   return {
     id,
@@ -60,6 +60,15 @@ async function outputOf<Output>(shape: Shape<Output>, text: string): Promise<Out
   const checked = await shape.check(value)
   if ("problem" in checked) throw new InvalidOutput({ text, problem: checked.problem })
   return checked.value
+}
+
+export function turnEvents(
+  core: Core,
+  threadId: ThreadId,
+  turnId: TurnId,
+  signal?: AbortSignal,
+): AsyncIterableIterator<ThreadEvent> {
+  return subscription(core, threadId, signal, (mailbox) => followTurn(core, threadId, turnId, mailbox))
 }
 
 async function* followTurn(

@@ -16,18 +16,21 @@ const Request = AnyObject.refine(
   "expected the kind of a waiter, such as userInput",
 )
 
-export async function resolve(
-  { stores, hub, sessions, supervisor }: Core,
-  waiter: Waiter,
-  resolution: Resolution,
-): Promise<Resolved> {
+export async function storeResolution({ stores }: Core, waiter: Waiter, resolution: Resolution): Promise<Resolved> {
   const resolved = await run(stores.of(waiter.threadId).resolveWaiter(waiter.id, resolution))
   if (!resolved) throw new WaiterNotFound({ waiterId: waiter.id })
-  const session = sessions.get(waiter.threadId)
-  if (resolved.event && session) session.tellInOrder(resolved.event)
-  else if (resolved.event) hub.publish(resolved.event)
-  supervisor.resolved(waiter, resolved.resolution)
   return resolved
+}
+
+export function tellResolution({ hub, sessions, supervisor }: Core, { waiter, resolution, event }: Resolved): void {
+  const session = sessions.get(waiter.threadId)
+  if (event && session) session.tellInOrder(event)
+  else if (event) hub.publish(event)
+  supervisor.resolved(waiter, resolution)
+}
+
+export async function resolve(core: Core, waiter: Waiter, resolution: Resolution): Promise<void> {
+  tellResolution(core, await storeResolution(core, waiter, resolution))
 }
 
 export const cancelled = (cause: "expired" | "withdrawn"): Resolution => ({

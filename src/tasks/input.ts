@@ -30,7 +30,7 @@ export function messageLogged(
   turn: TurnRef & { agentPath: string },
   { op, key, files, from: author }: Message,
 ): Write[] {
-  const clientId = key && !author ? { client_id: key.key } : {}
+  const clientId = key && !key.madeUp && !author ? { client_id: key.key } : {}
   const shown = itemShown(turn, { type: "UserMessage", id: newId(), ...clientId, content: op.input.map(toCoreInput) })
   if (!author)
     return [
