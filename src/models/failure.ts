@@ -8,7 +8,7 @@ export interface ProviderError {
   status?: number
   /** The provider's names for the error, such as its `code` and `type`. */
   codes?: readonly unknown[]
-  headers?: Headers
+  headers?: Pick<Headers, "get">
   cause?: unknown
 }
 

@@ -1,13 +1,11 @@
 // A model behind OpenAI's Responses API, or behind any server that speaks it.
-import type { OpenAI } from "openai"
-import type {
-  ResponseCreateParamsStreaming,
-  ResponseStreamEvent,
-  ResponseUsage,
-} from "openai/resources/responses/responses"
+import type { ClientRequest, IncomingMessage } from "node:http"
+import type { ResponseStreamEvent, ResponseUsage } from "openai/resources/responses/responses"
+import manifest from "../../package.json" with { type: "json" }
 import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { eventData, letEnd, newPost, responseTo, textOf } from "./event-stream.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
 import { limitsOf } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
@@ -26,6 +24,8 @@ export interface ResponsesModelOptions extends ModelLimits {
   provider?: string
 }
 
+const OPENAI_URL = "https://api.openai.com/v1"
+
 export function responsesModel(options: ResponsesModelOptions): Model {
   if (typeof options?.model !== "string" || options.model === "") {
     throw new InvalidInput({ field: "model", problem: "expected the name of a model" })
@@ -35,7 +35,8 @@ export function responsesModel(options: ResponsesModelOptions): Model {
     throw new InvalidInput({ field: "baseURL", problem: "expected an http or https URL" })
   }
   const apiKey = (options.apiKey === undefined ? process.env.OPENAI_API_KEY : options.apiKey)?.trim()
-  let client: OpenAI | undefined
+  const url = urlOf(baseURL ?? OPENAI_URL, options.query)
+  const headers = { ...ownHeaders(apiKey), ...options.headers }
 
   return {
     name: options.model,
@@ -46,84 +47,118 @@ export function responsesModel(options: ResponsesModelOptions): Model {
         const message = "there is no API key: set OPENAI_API_KEY, or pass apiKey to responsesModel"
         throw new ModelFailed({ message, info: "unauthorized", retryable: false })
       }
-      const { OpenAI } = await import("openai")
       signal.throwIfAborted()
-      // The client never removes its listener, so it gets a signal that lives no longer than the request.
-      const attempt = new AbortController()
-      const abort = (): void => attempt.abort()
-      signal.addEventListener("abort", abort)
-      let answered = false
+      let post: ClientRequest | undefined
+      let response: IncomingMessage | undefined
+      let isCompleted = false
+      const hangUp = (): void => void post?.destroy()
+      signal.addEventListener("abort", hangUp)
       try {
-        client ??= new OpenAI({
-          baseURL,
-          // The client insists on a key, but a null header keeps it from being sent.
-          apiKey: apiKey || "none",
-          defaultHeaders: { ...(!apiKey && { authorization: null }), ...options.headers },
-          defaultQuery: options.query,
-          maxRetries: 0,
-          logLevel: "off",
-        })
-        const body = responsesRequest(request) as unknown as ResponseCreateParamsStreaming
-        const events = await client.responses.create(body, { signal: attempt.signal })
-        answered = true
-        yield* translate(events)
+        const body = JSON.stringify(responsesRequest(request))
+        post = newPost(url, headers)
+        response = await responseTo(post, body)
+        if (response.statusCode! >= 300) throw refusalOf(response, await textOf(response))
+        for await (const group of eventData(response)) {
+          for (const data of group) {
+            const event = translate(data)
+            isCompleted = event.type === "completed"
+            yield event
+            if (isCompleted) return
+          }
+        }
+        throw closedEarly()
       } catch (error) {
         signal.throwIfAborted()
         if (error instanceof ModelFailed) throw error
-        if (error instanceof OpenAI.APIConnectionError) throw connectionFailure("could not reach the model", error)
-        if (error instanceof OpenAI.APIError) {
-          const { message, status, headers, code, type } = error
-          throw providerFailure({ message, status, headers, codes: [code, type], cause: error })
-        }
-        if (answered) throw connectionFailure("the model's response broke off", error)
-        throw finalFailure(`could not build the model's request: ${messageOf(error)}`, error)
+        if (!post) throw finalFailure(`could not build the model's request: ${messageOf(error)}`, error)
+        throw connectionFailure(response ? "the model's response broke off" : "could not reach the model", error)
       } finally {
-        signal.removeEventListener("abort", abort)
+        signal.removeEventListener("abort", hangUp)
+        if (isCompleted) letEnd(response!)
+        else hangUp()
       }
     },
   }
 }
 
-/** Servers other than OpenAI's leave out fields that the types promise, so indexes and details have defaults. */
-async function* translate(events: AsyncIterable<ResponseStreamEvent>): AsyncIterable<ModelEvent> {
-  for await (const event of events) {
-    switch (event.type) {
-      case "response.output_item.added":
-        yield { type: "itemAdded", item: itemOf(event.item) }
-        break
-      case "response.output_text.delta":
-        yield delta("text", 0, event)
-        break
-      case "response.reasoning_summary_text.delta":
-        yield delta("reasoningSummary", event.summary_index, event)
-        break
-      case "response.reasoning_text.delta":
-        yield delta("reasoningText", event.content_index, event)
-        break
-      case "response.output_item.done": {
-        const refusal = event.item.type === "message" && event.item.content?.find((part) => part.type === "refusal")
-        if (refusal) throw finalFailure(`the model refused: ${refusal.refusal}`)
-        yield { type: "itemDone", item: itemOf(event.item) }
-        break
-      }
-      case "response.completed":
-        yield { type: "completed", usage: event.response?.usage ? usageOf(event.response.usage) : null }
-        return
-      case "response.incomplete":
-        throw finalFailure(
-          `the model's response is incomplete: ${event.response?.incomplete_details?.reason ?? "no reason given"}`,
-        )
-      case "response.failed": {
-        const { code, message = "the model's response failed" } = event.response?.error ?? {}
-        throw providerFailure({ message, codes: [code] })
-      }
-      case "error":
-        throw providerFailure({ message: event.message ?? "the model's response failed", codes: [event.code] })
-      default:
-        yield { type: "progress" }
-    }
+function urlOf(baseURL: string, query: Record<string, string> = {}): URL {
+  const url = new URL(baseURL)
+  url.pathname = `${url.pathname.replace(/\/$/, "")}/responses`
+  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value)
+  return url
+}
+
+function ownHeaders(apiKey: string | undefined): Record<string, string> {
+  const organization = process.env.OPENAI_ORG_ID?.trim()
+  const project = process.env.OPENAI_PROJECT_ID?.trim()
+  return {
+    accept: "text/event-stream",
+    "content-type": "application/json",
+    "user-agent": `threadloom/${manifest.version}`,
+    ...(apiKey && { authorization: `Bearer ${apiKey}` }),
+    ...(organization && { "openai-organization": organization }),
+    ...(project && { "openai-project": project }),
   }
-  throw connectionFailure("the model's stream closed before response.completed")
+}
+
+const closedEarly = (): ModelFailed => connectionFailure("the model's stream closed before response.completed")
+
+/** Providers agree on the field `error`, though not on what it holds. */
+function reportOf(error: unknown): { message: string; codes: unknown[] } {
+  const { message, code, type } = Object(error) as Record<string, unknown>
+  const said = message || error
+  return { message: typeof said === "string" ? said : JSON.stringify(said), codes: [code, type] }
+}
+
+function refusalOf({ statusCode: status, headers }: IncomingMessage, body: string): ModelFailed {
+  const { message, codes } = reportOf(errorIn(body) || body.trim() || "status code (no body)")
+  const get = (name: string): string | null => headers[name]?.toString() ?? null
+  return providerFailure({ message: `${status} ${message}`, status, codes, headers: { get } })
+}
+
+function errorIn(body: string): unknown {
+  try {
+    return (JSON.parse(body) as { error?: unknown }).error
+  } catch {
+    return undefined
+  }
+}
+
+/** Servers other than OpenAI's leave out fields that the types promise, so indexes and details have defaults. */
+function translate(data: string): ModelEvent {
+  if (data === "[DONE]") throw closedEarly()
+  if (data === "") return { type: "progress" }
+  const event = JSON.parse(data) as ResponseStreamEvent & { error?: unknown }
+  if (event.error) throw providerFailure(reportOf(event.error))
+  switch (event.type) {
+    case "response.output_item.added":
+      return { type: "itemAdded", item: itemOf(event.item) }
+    case "response.output_text.delta":
+      return delta("text", 0, event)
+    case "response.reasoning_summary_text.delta":
+      return delta("reasoningSummary", event.summary_index, event)
+    case "response.reasoning_text.delta":
+      return delta("reasoningText", event.content_index, event)
+    case "response.output_item.done": {
+      const refusal = event.item.type === "message" && event.item.content?.find((part) => part.type === "refusal")
+      if (refusal) throw finalFailure(`the model refused: ${refusal.refusal}`)
+      return { type: "itemDone", item: itemOf(event.item) }
+    }
+    case "response.completed":
+      return { type: "completed", usage: event.response?.usage ? usageOf(event.response.usage) : null }
+    case "response.incomplete":
+      throw finalFailure(
+        `the model's response is incomplete: ${event.response?.incomplete_details?.reason ?? "no reason given"}`,
+      )
+    case "response.failed": {
+      const { code, message = "the model's response failed" } = event.response?.error ?? {}
+      throw providerFailure({ message, codes: [code] })
+    }
+    case "error":
+      throw providerFailure({ message: event.message ?? "the model's response failed", codes: [event.code] })
+    default:
+      return { type: "progress" }
+  }
 }
 
 function itemOf(item: { type: string }): ResponseItem {

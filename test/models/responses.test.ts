@@ -1,4 +1,6 @@
-import { getEventListeners } from "node:events"
+import { getEventListeners, once } from "node:events"
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
+import { setImmediate } from "node:timers/promises"
 import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest"
 import { responsesModel, type ResponsesModelOptions } from "../../src/models/responses.ts"
 import { isStrictSchema } from "../../src/models/strict-schema.ts"
@@ -14,6 +16,15 @@ async function serve(script: Reply[], options: Partial<ResponsesModelOptions> = 
   onTestFinished(server.close)
   return { server, model: responsesModel({ model: "test-model", baseURL: server.url, ...options }) }
 }
+
+async function serveRaw(respond: (response: ServerResponse, request: IncomingMessage) => unknown, options = {}) {
+  const server = createServer((request, response) => void respond(response, request.resume()))
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  onTestFinished(() => server.close().closeAllConnections())
+  return responsesModel({ model: "m", baseURL: `http://127.0.0.1:${server.address().port}/v1/`, ...options })
+}
+
+const COMPLETED = 'data: {"type":"response.completed"}\n\n'
 
 describe("a response", () => {
   it("streams reasoning and text, and reports usage", async () => {
@@ -70,6 +81,36 @@ describe("a response", () => {
     void server.held("mid").then(() => controller.abort(new Error("stop")))
     await expect(eventsOf(model, {}, controller.signal)).rejects.toThrow("stop")
     await server.requests[0]!.closed
+  })
+
+  it("is read however its bytes are split, with comments, CRLF and data on several lines", async () => {
+    const text = `: ping\r\n\r\ndata:{"type":"response.output_text.delta",\r\ndata: "delta":"é字"}\r\n\r\n${COMPLETED}`
+    const model = await serveRaw(async (response) => {
+      for (const byte of Buffer.from(text)) await setImmediate(response.write(Buffer.of(byte)))
+      response.end()
+    })
+    expect(await eventsOf(model)).toEqual([
+      { type: "delta", kind: "text", index: 0, delta: "é字" },
+      { type: "completed", usage: null },
+    ])
+  })
+
+  it("leaves its connection to the next request", async () => {
+    const { server, model } = await serve(() => "Hi")
+    await vi.waitFor(async () => {
+      await eventsOf(model)
+      expect(new Set(server.requests.map(({ port }) => port)).size).toBeLessThan(server.requests.length)
+    })
+  })
+
+  it("is hung up on if the server keeps it open after its end", async () => {
+    let closed: Promise<unknown>
+    const model = await serveRaw((response) => {
+      closed = once(response, "close")
+      response.write(COMPLETED)
+    })
+    expect(await eventsOf(model)).toEqual([{ type: "completed", usage: null }])
+    await closed
   })
 
   it("leaves no listener on the caller's signal", async () => {
@@ -196,6 +237,23 @@ describe("credentials", () => {
     expect(server.requests.map(({ headers }) => headers.authorization)).toEqual([undefined, undefined])
   })
 
+  it("give way to a header of the same name, and go with the query", async () => {
+    const seen = []
+    const options = { apiKey: "key", headers: { Authorization: "Basic x" }, query: { "api-version": "1 2" } }
+    const model = await serveRaw((response, { url, headers }) => {
+      seen.push(url, headers.authorization)
+      response.end(COMPLETED)
+    }, options)
+    await eventsOf(model)
+    expect(seen).toEqual(["/v1/responses?api-version=1+2", "Basic x"])
+  })
+
+  it("are not shown when they cannot be sent", async () => {
+    const { model } = await serve([], { apiKey: "sec\nret" })
+    const error = await eventsOf(model).catch((error) => error)
+    expect([error.retryable, /sec\s+ret/.test(error.message)]).toEqual([false, false])
+  })
+
   it("are asked for by name when missing", async () => {
     await expect(eventsOf(responsesModel({ model: "m" }))).rejects.toMatchObject({
       info: "unauthorized",
@@ -217,6 +275,8 @@ describe("a failure", () => {
 
   it.each<[string, Reply, unknown, boolean, number?]>([
     ["HTTP 400", http(400), "other", false],
+    ["a redirect", http(307, {}, { location: "/v1/responses" }), "other", false],
+    ["an error in another form", { status: 400, body: { detail: "why" } }, "other", false],
     ["HTTP 401", http(401), "unauthorized", false],
     ["HTTP 404", http(404), "other", false],
     ["HTTP 429 with a wait in seconds", http(429, {}, { "retry-after": "2" }), tooMany, true, 2000],

@@ -29,6 +29,8 @@ export type Reply = Step | Step[] | { status: number; body?: unknown; headers?: 
 
 export interface RecordedRequest {
   headers: IncomingHttpHeaders
+  /** The client's end of the connection. */
+  port: number | undefined
   body: Fields & { input: Fields[]; tools?: Fields[] }
   /** Resolves when the response has ended or the client has gone. */
   closed: Promise<void>
@@ -98,7 +100,7 @@ export async function responsesServer(script: Reply[] | ((body: RecordedRequest[
     const closed = new Promise<void>((resolve) => response.on("close", resolve))
     const answer = async () => {
       const body = (await json(request)) as RecordedRequest["body"]
-      const index = requests.push({ headers: request.headers, body, closed }) - 1
+      const index = requests.push({ headers: request.headers, port: request.socket.remotePort, body, closed }) - 1
       const reply = (typeof script === "function" ? await script(body) : script[index]) ?? {
         status: 400,
         body: { error: { message: `the script has no reply for request ${index + 1}` } },
