@@ -1,14 +1,27 @@
 // What is on its way to one client, and in which order.
-import type { Outgoing, Transport } from "./transport.ts"
+import type { Outgoing, Pieces, Transport } from "./transport.ts"
 
 /** A client is disconnected once this much waits for it, responses aside. */
 export const MAX_UNSENT_BYTES = 32 * 1024 * 1024
+/** A batch that has grown to this takes no more. */
+const BATCH_CHARACTERS = 64 * 1024
+
+/** Messages that leave in one write. */
+interface Batch {
+  messages: string[]
+  characters: number
+  /** How much of it counts as unsent. */
+  newsBytes: number
+  sent: Promise<void>
+}
 
 export class Outbox {
   readonly #transport: Transport
-  /** For each thread, the end of the line of requests and notifications that concern it. */
+  /** For each thread that a request holds, the end of the line of requests and notifications that concern it. */
   readonly #lanes = new Map<string, Promise<unknown>>()
   #last: Promise<unknown> = Promise.resolve()
+  /** The last in line, while it can still be added to. */
+  #batch: Batch | undefined
   #unsentBytes = 0
 
   constructor(transport: Transport) {
@@ -16,21 +29,19 @@ export class Outbox {
   }
 
   /** Messages leave whole, in the order of the calls. Resolves once this one has left. */
-  send(message: Outgoing): Promise<void> {
-    // Half a message cannot be taken back.
-    const sent = this.#last.then(() => this.#transport.send(message)).catch(() => this.#transport.hangUp())
-    this.#last = sent
-    return sent
+  send(message: string | Pieces): Promise<void> {
+    if (typeof message === "string") return this.#add(message, 0)
+    this.#batch = undefined
+    return this.#inLine(() => message)
   }
 
   /** Sends news of a thread, after the responses that are owed to earlier requests about it. */
-  async post(threadId: string, message: string): Promise<void> {
-    if (this.#unsentBytes > MAX_UNSENT_BYTES) return this.#transport.hangUp()
+  post(threadId: string, message: string): Promise<void> {
+    if (this.#unsentBytes > MAX_UNSENT_BYTES) return Promise.resolve(this.#transport.hangUp())
     const bytes = Buffer.byteLength(message)
     this.#unsentBytes += bytes
-    const [sent] = await this.#inLane(threadId, () => [this.send(message)])
-    await sent
-    this.#unsentBytes -= bytes
+    if (!this.#lanes.has(threadId)) return this.#add(message, bytes)
+    return this.#inLane(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)
   }
 
   /** Resolves when it is the caller's turn. Whatever else concerns the thread then waits for `until`. */
@@ -46,6 +57,36 @@ export class Outbox {
   async drained(): Promise<void> {
     await Promise.all(this.#lanes.values())
     await this.#last
+  }
+
+  #add(message: string, newsBytes: number): Promise<void> {
+    const batch = (this.#batch ??= this.#newBatch())
+    batch.messages.push(message)
+    batch.newsBytes += newsBytes
+    if ((batch.characters += message.length) >= BATCH_CHARACTERS) this.#batch = undefined
+    return batch.sent
+  }
+
+  /** It waits for the promises that are settling now, and for nothing else, so no message is delayed for company. */
+  #newBatch(): Batch {
+    const sent = this.#inLine(async () => {
+      await new Promise((resolve) => process.nextTick(resolve))
+      if (this.#batch === batch) this.#batch = undefined
+      return batch.messages
+    })
+    const batch: Batch = { messages: [], characters: 0, newsBytes: 0, sent }
+    void sent.then(() => (this.#unsentBytes -= batch.newsBytes))
+    return batch
+  }
+
+  #inLine(take: () => Outgoing | Promise<Outgoing>): Promise<void> {
+    const sent = this.#last
+      .then(take)
+      .then((outgoing) => this.#transport.send(outgoing))
+      // Half a message cannot be taken back.
+      .catch(() => this.#transport.hangUp())
+    this.#last = sent
+    return sent
   }
 
   #inLane<T>(threadId: string, work: () => T | Promise<T>): Promise<T> {

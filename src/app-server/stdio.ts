@@ -31,9 +31,9 @@ export function streamTransport(input: Readable, output: Writable): Transport {
   return {
     incoming: incoming(),
     hangUp,
-    async send(message) {
-      if (typeof message === "string") return write(`${message}\n`)
-      for await (const piece of message) await write(piece)
+    async send(outgoing) {
+      if (Array.isArray(outgoing)) return write(`${outgoing.join("\n")}\n`)
+      for await (const piece of outgoing) await write(piece)
       await write("\n")
     },
   }

@@ -105,9 +105,10 @@ function socketTransport(socket: WebSocket): Transport {
   return {
     incoming: incoming(),
     hangUp: () => socket.terminate(),
-    async send(message) {
-      if (typeof message !== "string") for await (const piece of message) await write(piece, false)
-      await write(typeof message === "string" ? message : "", true)
+    async send(outgoing) {
+      if (Array.isArray(outgoing)) return void (await Promise.all(outgoing.map((message) => write(message, true))))
+      for await (const piece of outgoing) await write(piece, false)
+      await write("", true)
     },
   }
 }

@@ -86,6 +86,15 @@ describe("on a stream", () => {
   })
 })
 
+it("messages that are ready together leave in one write, in order", async () => {
+  const writes = []
+  const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), hangUp() {} })
+  const long = (async function* () {})()
+  await Promise.all([outbox.post("one", "a"), outbox.send("b"), outbox.send(long), outbox.post("two", "c")])
+  await outbox.send("d")
+  expect(writes).toEqual([["a", "b"], long, ["c"], ["d"]])
+})
+
 describe("a client that does not read", () => {
   it("holds up nobody", async () => {
     const { connect } = await host(["One", "x".repeat(1_000_000)])
