@@ -60,13 +60,18 @@ export class Owner {
     return this.#db.all<OwnerRow>("SELECT * FROM owners WHERE id != ?", this.id)
   }
 
-  /** Also puts the row back if another owner took this one for dead, as it would a frozen process. */
+  /**
+   * Also puts the row back if another owner took this one for dead, as it would a frozen process. A lease that is almost
+   * new is left as it is, so that taking a thread which this owner holds already writes nothing.
+   */
   #renew(): void {
     this.#db.run(
-      "INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET expires_at_ms = excluded.expires_at_ms",
+      `INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET expires_at_ms = excluded.expires_at_ms
+       WHERE abs(excluded.expires_at_ms - expires_at_ms) > ?`,
       this.id,
       encode(thisProcess()),
       Date.now() + this.#leaseMs,
+      this.#leaseMs / 10,
     )
   }
 
