@@ -1,6 +1,6 @@
 // A commit reaches the state database first and the file second. Here the second step breaks off.
-import { appendFileSync } from "node:fs"
-import { afterEach, expect, it, vi } from "vitest"
+import { appendFileSync, existsSync, rmSync, statSync, truncateSync } from "node:fs"
+import { afterEach, describe, expect, it, vi } from "vitest"
 import {
   asStored,
   header,
@@ -18,12 +18,20 @@ import { scratch, turnIds, turnRecords } from "./support.ts"
 
 /** While `path` is set, appends to it stop after `bytes`. */
 const full = vi.hoisted(() => ({ path: undefined, bytes: 0 }))
+/** While `gate` is set, background flushes wait for it. */
+const flushes = vi.hoisted(() => ({ gate: undefined, done: [], inForeground: 0 }))
 vi.mock("../../src/store/rollout-file/append.ts", async (original) => {
   const actual = await original()
   return {
     ...actual,
-    finishAppend(path, offset, lines) {
-      if (path !== full.path) return actual.finishAppend(path, offset, lines)
+    async flushFile(path) {
+      await flushes.gate
+      await actual.flushFile(path)
+      flushes.done.push(path)
+    },
+    finishAppend(path, offset, lines, options) {
+      if (options?.fsync !== false) flushes.inForeground++
+      if (path !== full.path) return actual.finishAppend(path, offset, lines, options)
       actual.finishAppend(path, offset, lines.subarray(0, full.bytes))
       throw new Error("ENOSPC: no space left on device, write")
     },
@@ -89,4 +97,71 @@ it("what another program appended before the recovery is kept too", async () => 
   appendFileSync(path, jsonl(turnRecords(thread.meta, "theirs")))
   full.path = undefined
   expect(await turnIds(store, thread.id)).toEqual(["t1", "theirs", "ours"])
+})
+
+describe("while a file is not flushed", () => {
+  let settle
+  const holdFlushes = () => {
+    flushes.gate = new Promise((resolve, reject) => (settle = { resolve, reject }))
+    flushes.gate.catch(() => {})
+  }
+  afterEach(() => {
+    settle.resolve()
+    flushes.gate = undefined
+  })
+
+  async function unflushedThread() {
+    holdFlushes()
+    const home = scratch()
+    const store = await open(rolloutStore(home))
+    const thread = await newThread(store)
+    for (const id of ["t2", "t3"]) await thread.append(turnRecords(thread.meta, id))
+    const { path } = await store.acquire(thread.id)
+    return { home, store, thread, path, whole: asStored(thread.meta, logOf(thread.meta, "t1", "t2", "t3")) }
+  }
+
+  it("commits go on, and other programs can read their lines", async () => {
+    const before = flushes.inForeground
+    const { path, whole } = await unflushedThread()
+    expect(linesOf(path)).toEqual(whole)
+    expect(flushes.inForeground).toBe(before)
+  })
+
+  it.each([null, 0, 0.1, 0.5, 0.9, 1])("a power cut that leaves %s of it loses no commit", async (part) => {
+    const { home, path, whole } = await unflushedThread()
+    if (part === null) rmSync(path)
+    else truncateSync(path, Math.floor(statSync(path).size * part))
+    await open(rolloutStore(home))
+    expect(linesOf(path)).toEqual(whole)
+  })
+
+  it("a flush that fails is made up for before the thread is next read", async () => {
+    const { store, thread, path, whole } = await unflushedThread()
+    const before = flushes.inForeground
+    settle.reject(new Error("EIO: i/o error, fdatasync"))
+    await vi.waitFor(async () => {
+      await turnIds(store, thread.id)
+      expect(flushes.inForeground).toBeGreaterThan(before)
+    })
+    expect(linesOf(path)).toEqual(whole)
+  })
+
+  it("another writer's commits come after ours, each once", async () => {
+    const { home, thread, path } = await unflushedThread()
+    const other = await open(rolloutStore(home))
+    const { epoch } = await other.acquire(thread.id)
+    await other.commit(thread.id, epoch, { records: turnRecords(thread.meta, "t4"), journal: {} })
+    await open(rolloutStore(home))
+    expect(linesOf(path)).toEqual(asStored(thread.meta, logOf(thread.meta, "t1", "t2", "t3", "t4")))
+  })
+
+  it("closing the store flushes it, and then nothing brings it back", async () => {
+    const { home, store, path } = await unflushedThread()
+    settle.resolve()
+    await store.close()
+    expect(flushes.done).toContain(path)
+    rmSync(path)
+    await open(rolloutStore(home))
+    expect(existsSync(path)).toBe(false)
+  })
 })

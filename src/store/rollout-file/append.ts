@@ -1,5 +1,6 @@
 // Durable writes to JSONL files. Nothing that is in a file is ever overwritten or cut off.
-import { closeSync, fdatasyncSync, fstatSync, fsyncSync, mkdirSync, openSync, writeFileSync } from "node:fs"
+import { closeSync, existsSync, fdatasyncSync, fstatSync, fsyncSync, mkdirSync, openSync, writeFileSync } from "node:fs"
+import { open } from "node:fs/promises"
 import { dirname, resolve } from "node:path"
 import { readAt } from "./bytes.ts"
 import { LINE_FEED } from "./lines.ts"
@@ -48,24 +49,39 @@ export function syncFolder(folder: string): void {
   }
 }
 
+/** Like `syncFolder`, off the main thread. */
+export const flushFolder = async (folder: string): Promise<void> =>
+  process.platform === "win32" ? undefined : flush(folder, "r", "sync")
+
+/** Makes the file's content durable, off the main thread. */
+export const flushFile = (file: string): Promise<void> => flush(file, "r+", "datasync")
+
+/** Whoever has moved or removed it meanwhile answers for it. */
+async function flush(path: string, flags: string, how: "sync" | "datasync"): Promise<void> {
+  const handle = await open(path, flags).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== "ENOENT") throw error
+  })
+  await handle?.[how]().finally(() => handle.close())
+}
+
+export function foldersOutwards(innermost: string, outermost: string): string[] {
+  const isLast = innermost === outermost || innermost === dirname(innermost)
+  return isLast ? [innermost] : [innermost, ...foldersOutwards(dirname(innermost), outermost)]
+}
+
 function appending<T>(file: string, { fsync = true }: AppendOptions = {}, write: (fd: number, size: number) => T): T {
   const folder = dirname(resolve(file))
-  const firstMade = mkdirSync(folder, { recursive: true, mode: 0o700 })
+  const firstMade = existsSync(file) ? undefined : mkdirSync(folder, { recursive: true, mode: 0o700 })
   const fd = openSync(file, "a+", 0o600)
   try {
     const { size } = fstatSync(fd)
     const result = write(fd, size)
     if (fsync) fdatasyncSync(fd)
-    if (fsync && size === 0) syncFolders(folder, firstMade === undefined ? folder : dirname(firstMade))
+    if (fsync && size === 0) foldersOutwards(folder, firstMade ? dirname(firstMade) : folder).forEach(syncFolder)
     return result
   } finally {
     closeSync(fd)
   }
-}
-
-function syncFolders(innermost: string, outermost: string): void {
-  syncFolder(innermost)
-  if (innermost !== outermost && innermost !== dirname(innermost)) syncFolders(dirname(innermost), outermost)
 }
 
 function appendOnCleanLine(fd: number, size: number, lines: Buffer): { start: number; end: number } {

@@ -176,7 +176,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     revision: () => state.read(() => state.db.revision()),
 
     async close() {
-      await changes.drained()
+      await changes.close()
       await projections.close()
       await index.close()
       await state.close()

@@ -1,6 +1,7 @@
 // The one way in which a thread's files change: the state database first, then the files, one change at a time.
 import { rm } from "node:fs/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
+import { Flusher } from "./flusher.ts"
 import type { Home } from "./home.ts"
 import { Lanes } from "./lanes.ts"
 import { clearAbandoned, stage } from "./staging.ts"
@@ -9,11 +10,13 @@ import type { State } from "./state.ts"
 export class Changes {
   readonly #home: Home
   readonly #state: State
+  readonly #flusher: Flusher
   readonly #lanes = new Lanes<ThreadId>()
 
   constructor(home: Home, state: State) {
     this.#home = home
     this.#state = state
+    this.#flusher = new Flusher(home.path, state)
   }
 
   /** Runs `task` after the thread's earlier changes. It fails instead if their files still cannot be written. */
@@ -55,6 +58,7 @@ export class Changes {
   async finish(threadId: ThreadId): Promise<void> {
     if (this.#isPending(threadId)) await this.#state.db.write(() => this.#state.outbox.carryOut(threadId))
     this.#home.touch(threadId)
+    this.#flusher.schedule()
   }
 
   /** Resolves once the thread's files hold all that has been committed. */
@@ -73,8 +77,9 @@ export class Changes {
     if (await this.settleAll()) await clearAbandoned(this.#home.path).catch(() => {})
   }
 
-  drained(): Promise<void> {
-    return this.#lanes.drained()
+  async close(): Promise<void> {
+    await this.#lanes.drained()
+    await this.#flusher.close()
   }
 
   #isPending(threadId: ThreadId): boolean {

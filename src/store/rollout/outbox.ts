@@ -1,10 +1,10 @@
 // What a commit has yet to do to the files. It is stored with the commit and carried out after it, by whoever gets
 // there first. Each action bears repeating, and runs under the database's write lock: a writer that was frozen and
-// wakes up cannot repeat an append that another has finished.
-import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs"
+// wakes up cannot repeat an append that another has finished. An append stays here until its file is flushed.
+import { existsSync, mkdirSync, renameSync, rmSync, statSync } from "node:fs"
 import { basename, dirname, join, relative } from "node:path"
 import { newId, type ThreadId } from "../../protocol/ids.ts"
-import { finishAppend, syncFolder } from "../rollout-file/append.ts"
+import { finishAppend, foldersOutwards, syncFolder } from "../rollout-file/append.ts"
 import type { Database } from "../sqlite/database.ts"
 
 // Paths are relative, so that a home can be moved.
@@ -21,11 +21,30 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_by_thread ON outbox (id);
 `
 
+/** No number is given twice, so a process can tell by number which actions it has seen to. */
+export const OUTBOX_NUMBERED_ONCE = `
+ALTER TABLE outbox RENAME TO old_outbox;
+DROP INDEX outbox_by_thread;
+${OUTBOX_TABLES.replace("PRIMARY KEY", "PRIMARY KEY AUTOINCREMENT")}
+INSERT INTO outbox SELECT * FROM old_outbox;
+DROP TABLE old_outbox;
+`
+
 type Action = { path: string } & (
   { kind: "append"; offset: number; lines: Buffer } | { kind: "move"; destination: string } | { kind: "remove" }
 )
 
+/** A thread's appends that this process has made, and that a power cut could still undo. */
+export interface Unflushed {
+  /** The number of the last. */
+  action: number
+  path: string
+  /** Whether they began the file. */
+  isNew: boolean
+}
+
 export class Outbox {
+  readonly unflushed = new Map<ThreadId, Unflushed>()
   readonly #db: Database
   readonly #home: string
 
@@ -49,8 +68,10 @@ export class Outbox {
     )
   }
 
+  /** Whether the thread's files may lack something. */
   has(threadId: ThreadId): boolean {
-    return !!this.#db.get("SELECT 1 FROM outbox WHERE id = ?", threadId)
+    const done = this.unflushed.get(threadId)?.action ?? 0
+    return !!this.#db.get("SELECT 1 FROM outbox WHERE id = ? AND action > ?", threadId, done)
   }
 
   threadIds(): ThreadId[] {
@@ -61,17 +82,41 @@ export class Outbox {
     this.#db.run("DELETE FROM outbox WHERE id = ? AND kind = 'append'", threadId)
   }
 
+  discardThrough(threadId: ThreadId, action: number): void {
+    this.#db.run("DELETE FROM outbox WHERE id = ? AND action <= ?", threadId, action)
+  }
+
   /** Inside a write, and only while none of the thread's actions is still to be committed. */
   carryOut(threadId: ThreadId): void {
-    const actions = this.#db.all<Action>("SELECT * FROM outbox WHERE id = ? ORDER BY action", threadId)
-    for (const action of actions) {
+    const before = this.unflushed.get(threadId)
+    const [next, ...more] = this.#after(threadId, before?.action ?? 0)
+    if (!next) return
+    const path = join(this.#home, next.path)
+    const goesOn = next.kind === "append" && more.length === 0 && path === (before?.path ?? path)
+    // Only lines that land where they were meant to are found there again by whoever repeats the action.
+    if (!goesOn || (statSync(path, { throwIfNoEntry: false })?.size ?? 0) !== next.offset)
+      return this.#flushAll(threadId)
+    finishAppend(path, next.offset, next.lines, { fsync: false })
+    this.unflushed.set(threadId, { action: next.action, path, isNew: next.offset === 0 || before?.isNew === true })
+  }
+
+  #after(threadId: ThreadId, action: number): (Action & { action: number })[] {
+    return this.#db.all("SELECT * FROM outbox WHERE id = ? AND action > ? ORDER BY action", threadId, action)
+  }
+
+  #flushAll(threadId: ThreadId): void {
+    for (const action of this.#after(threadId, 0)) {
       const path = join(this.#home, action.path)
+      const beginsFile = action.kind === "append" && action.offset === 0
+      // What another program has taken away is not brought back as a file without its beginning.
+      if (!beginsFile && !existsSync(path)) continue
       if (action.kind === "append") finishAppend(path, action.offset, action.lines)
-      else if (!existsSync(path)) continue
       else if (action.kind === "move") move(path, join(this.#home, action.destination))
       else remove(path)
+      if (beginsFile) foldersOutwards(dirname(path), this.#home).forEach(syncFolder)
     }
-    if (actions.length > 0) this.#db.run("DELETE FROM outbox WHERE id = ?", threadId)
+    this.#db.run("DELETE FROM outbox WHERE id = ?", threadId)
+    this.unflushed.delete(threadId)
   }
 }
 

@@ -12,12 +12,15 @@ import { JOURNAL_TABLES } from "../sqlite/journal-schema.ts"
 import { Journal, type JournalRow } from "../sqlite/journal.ts"
 import { Owner } from "../sqlite/owner.ts"
 import { OWN_FOLDER } from "./home.ts"
-import { Outbox, OUTBOX_TABLES } from "./outbox.ts"
+import { Outbox, OUTBOX_NUMBERED_ONCE, OUTBOX_TABLES } from "./outbox.ts"
 import { stampOf, stampText } from "./stamp.ts"
 
 const PATH_TABLE = "CREATE TABLE paths (thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE, path TEXT);"
 
-const STATE_SCHEMA: Schema = { applicationId: 0x544c4d32, migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE] }
+const STATE_SCHEMA: Schema = {
+  applicationId: 0x544c4d32,
+  migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE, OUTBOX_NUMBERED_ONCE],
+}
 
 interface Link {
   connection: Connection
