@@ -21,7 +21,7 @@ import type { Step } from "./rows.ts"
 import { startSummary, stepSummary, type SummaryState } from "./summary.ts"
 
 export { readHeader } from "./header.ts"
-export { summaryKeys } from "./row-changes.ts"
+export { searchText, summaryKeys } from "./row-changes.ts"
 export type { Change, ItemRow, Question, Step, Stepped, TurnRow } from "./rows.ts"
 
 /** Store it with the state. Rows and a state of another version must be thrown away and built again. */

@@ -40,7 +40,7 @@ export function mapStep<A, B>(step: Step<A>, map: (stepped: Stepped<A>) => Stepp
   return { ...step, answer: (fact: unknown) => mapStep(answer(fact), map) } satisfies Question<B>
 }
 
-function searchText(item: ThreadItem): string | null {
+export function searchText(item: ThreadItem): string | null {
   if (item.type === "agentMessage") return item.text
   if (item.type !== "userMessage") return null
   return item.content.flatMap((input) => (input.type === "text" ? [input.text] : [])).join("\n")

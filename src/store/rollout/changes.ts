@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { Flusher } from "./flusher.ts"
 import type { Home } from "./home.ts"
-import { Lanes } from "./lanes.ts"
+import { Lanes } from "../rules/lanes.ts"
 import { clearAbandoned, stage } from "./staging.ts"
 import type { State } from "./state.ts"
 

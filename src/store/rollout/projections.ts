@@ -8,7 +8,7 @@ import type { Home } from "./home.ts"
 import type { IndexFile } from "./index-file.ts"
 import { IndexWorkers } from "./index-workers.ts"
 import { runIndexJob } from "./indexer.ts"
-import { Lanes } from "./lanes.ts"
+import { Lanes } from "../rules/lanes.ts"
 import { estimatedBytesLeft, isUpToDate, nextProgress, parseProgress, storedProgress } from "./progress.ts"
 import type { Progress } from "./progress.ts"
 

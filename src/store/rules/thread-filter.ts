@@ -3,6 +3,16 @@ import type { SessionSource } from "../../protocol/thread.ts"
 import type { ListQuery, StoredThread } from "../contract.ts"
 import { encode } from "./stored-text.ts"
 
+const SORT_KEYS: readonly string[] = ["createdAt", "updatedAt", "recencyAt"]
+
+export function sortKeyOf({ sortKey }: ListQuery): ListQuery["sortKey"] {
+  if (SORT_KEYS.includes(sortKey)) return sortKey
+  throw new Error(`${encode(sortKey)} is no sort key`)
+}
+
+/** What a page cursor of threads is bound to. */
+export const listingName = (query: ListQuery): string => `threads ${query.sortKey}`
+
 // A facet is a set of threads that a store keeps in order, so that a page of it costs the same among any number.
 const facet = (archived: boolean, ...parts: string[]): string => encode([Number(archived), ...parts])
 

@@ -1,14 +1,14 @@
 // The journal: who may write each thread, and all that its log cannot give back. Every method that changes something
 // must be called inside a write, and the others inside a read or a write.
-import { eventCursor } from "../../protocol/cursor.ts"
-import { Fenced, InvalidCursor, ThreadLeased, ThreadNotFound } from "../../protocol/errors.ts"
+import { Fenced, ThreadLeased, ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
-import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
+import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
+import { checkSequence, continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
@@ -31,19 +31,6 @@ export interface JournalRow {
 }
 
 const WHOLE_STORE = 0
-
-const resolvedEvent = (waiter: Waiter, resolution: Resolution): DurableEventBody => ({
-  type: "waiter.resolved",
-  turnId: waiter.turnId,
-  waiter,
-  resolution,
-})
-
-const toEvent = (threadId: ThreadId, sequence: number, body: DurableEventBody): DurableEvent => ({
-  ...body,
-  threadId,
-  cursor: eventCursor(threadId, sequence),
-})
 
 export class Journal {
   readonly #db: Database
@@ -106,8 +93,7 @@ export class Journal {
     this.#owner.announce()
     if (row.owner === this.#owner.id) return row.epoch
     this.#db.run("UPDATE activity SET owner = ?, epoch = epoch + 1 WHERE thread = ?", this.#owner.id, row.thread)
-    // The code that raised these ran under the last epoch, and can no longer act on an answer.
-    const withdrawn: Resolution = { status: "cancelled", cause: "withdrawn", atMs: Date.now() }
+    const withdrawn = withdrawal()
     const events = this.#waiters.cancel(row.thread, false, withdrawn).map((waiter) => resolvedEvent(waiter, withdrawn))
     if (events.length > 0) this.apply(row, { events })
     return row.epoch + 1
@@ -230,9 +216,7 @@ export class Journal {
   /** A thread with no row has had no events. */
   events(threadId: ThreadId, row: JournalRow | undefined, query: Contract.EventsQuery): DurableEvent[] {
     const { after, limit, turnId } = query
-    if (!Number.isInteger(after) || after < 0 || after > (row?.last_sequence ?? 0)) {
-      throw new InvalidCursor({ cursor: eventCursor(threadId, after) })
-    }
+    checkSequence(threadId, after, row?.last_sequence ?? 0)
     if (!row) return []
     const source = turnId === undefined ? "events WHERE" : "events INDEXED BY events_by_turn WHERE turn = :turn AND"
     const sql = `SELECT sequence, body FROM ${source} thread = :thread AND sequence > :after ORDER BY sequence LIMIT :limit`
@@ -268,13 +252,14 @@ export class Journal {
   #refuseIfLeased({ id, owner, open_turn }: JournalRow): void {
     if (open_turn === null || owner === null || owner === this.#owner.id) return
     const holder = this.#owner.liveProcess(owner)
-    if (holder) throw new ThreadLeased({ threadId: id, holder: `process ${holder.pid} on ${holder.host}` })
+    if (holder) throw leasedBy(id, holder)
   }
 
   #markUnfinished({ id, thread }: JournalRow, openTurn: Contract.OpenTurn | null, queued: TurnId[]): void {
     this.#db.run("DELETE FROM unfinished WHERE continues IN (0, 1) AND id = ?", id)
-    if ((openTurn === null && queued.length === 0) || this.#waiters.isParked(thread)) return
-    this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(openTurn?.continues === true || queued.length > 0), id)
+    const continues = continuesUnheld(openTurn, queued)
+    if (continues === null || this.#waiters.isParked(thread)) return
+    this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(continues), id)
   }
 
   #setEntries(thread: number, entries: Readonly<Record<string, Json>>): void {

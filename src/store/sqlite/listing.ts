@@ -5,10 +5,9 @@ import type { ListQuery, StoredThread } from "../contract.ts"
 import { pageOf, rangeOf, type Range } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import { fold } from "../rules/text-match.ts"
-import { facetsFor, facetsOf, sourceKindsOf } from "../rules/thread-filter.ts"
+import { facetsFor, facetsOf, listingName, sortKeyOf, sourceKindsOf } from "../rules/thread-filter.ts"
 import type { Database } from "./database.ts"
 
-const SORT_KEYS: readonly string[] = ["createdAt", "updatedAt", "recencyAt"]
 /** How far facets are counted to find the smallest. */
 const FACET_SAMPLE = 1000
 
@@ -60,16 +59,13 @@ export function unlistThread(db: Database, id: ThreadId): void {
 export const listedThread = (db: Database, id: ThreadId): StoredThread | null =>
   decodeOrNull(db.get<{ body: string }>("SELECT body FROM summaries WHERE id = ?", id)?.body ?? null)
 
-export const listingName = (query: ListQuery): string => `threads ${query.sortKey}`
-
 export function listPage(db: Database, query: ListQuery): TwoWayPage<StoredThread> {
   const range = rangeOf(listingName(query), query)
   return pageOf(listingName(query), range, listedRows(db, query, range), (row) => decode(row.body))
 }
 
 export function listedRows(db: Database, query: ListQuery, range: Range, candidates?: Candidates): ListedRow[] {
-  const { sortKey } = query
-  if (!SORT_KEYS.includes(sortKey)) throw new Error(`${encode(sortKey)} is no sort key`)
+  const sortKey = sortKeyOf(query)
   const [facet, ...otherFacets] = smallestFirst(db, facetsFor(query))
   const among = (column: string, list: string): string =>
     `(:${list} IS NULL OR ${column} IN (SELECT value FROM json_each(:${list})))`

@@ -6,8 +6,9 @@ import type { ListQuery, SearchHit, StoredThread } from "../contract.ts"
 import { pageOf, rangeOf, type Place, type Range } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import { fold, snippetOf } from "../rules/text-match.ts"
+import { listingName } from "../rules/thread-filter.ts"
 import type { Database } from "./database.ts"
-import { listedRows, listingName, type Candidates } from "./listing.ts"
+import { listedRows, type Candidates } from "./listing.ts"
 
 const SLICE_MS = 15
 /** A longer text is looked up by its beginning, and then compared whole. */
