@@ -24,6 +24,7 @@ await build({
     testing: "src/testing/index.ts",
     inspect: "src/inspect/index.ts",
     "app-server": "src/app-server/index.ts",
+    cluster: "src/cluster/index.ts",
   },
   packages: "external",
   external: Object.keys(imports),

@@ -7,9 +7,11 @@ import { goneAnotherWay, headerOf, isSameRecord, withoutBase } from "./log.ts"
 const STEP_RECORDS = 500
 const STEP_CHARACTERS = 8 * 1024 * 1024
 
+type Records = Iterator<RolloutRecord> | AsyncIterator<RolloutRecord>
+
 export interface ImportTarget {
   /** The records that the thread has now, oldest first. */
-  existing: Iterable<RolloutRecord>
+  existing: Iterable<RolloutRecord> | AsyncIterable<RolloutRecord>
   /** Adds records to a log that must hold exactly `position`. At 0, it makes the thread. */
   append(position: number, records: RolloutRecord[]): Promise<void>
 }
@@ -19,7 +21,7 @@ export async function importLog(
   log: Import,
   open: (header: SessionMeta) => ImportTarget | Promise<ImportTarget>,
 ): Promise<number> {
-  let thread: { header: SessionMeta; target: ImportTarget; existing: Iterator<RolloutRecord> } | undefined
+  let thread: { header: SessionMeta; target: ImportTarget; existing: Records } | undefined
   let known = 0
   let added = 0
   let step: RolloutRecord[] = []
@@ -35,10 +37,12 @@ export async function importLog(
       if (!thread) {
         const { history_base: _dropped, ...header } = headerOf(record, "the imported log")
         const target = await open(header)
-        thread = { header, target, existing: target.existing[Symbol.iterator]() }
+        const { existing } = target
+        const records = Symbol.iterator in existing ? existing[Symbol.iterator]() : existing[Symbol.asyncIterator]()
+        thread = { header, target, existing: records }
         record = withoutBase(record)
       }
-      const stored = thread.existing.next()
+      const stored = await thread.existing.next()
       if (stored.done) {
         step.push(record)
         characters += JSON.stringify(record).length
@@ -50,6 +54,6 @@ export async function importLog(
     else if (step.length > 0) await flush(thread.target)
     return added
   } finally {
-    thread?.existing.return?.()
+    await thread?.existing.return?.()
   }
 }

@@ -1,0 +1,98 @@
+// Keeps each thread's projection and listing in step with its log. An append changes all three together. After a fork,
+// a revert or a change of the reducer, the log is projected again in slices, and reads of that thread wait for it.
+import { setTimeout as sleep } from "node:timers/promises"
+import { PROJECTION_VERSION } from "../../history/projection.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { RolloutRecord } from "../../protocol/rollout.ts"
+import { Lanes } from "../rules/lanes.ts"
+import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
+import { decode, encode } from "../rules/stored-text.ts"
+import type { Database } from "./database.ts"
+import { IS_PROJECTED, isProjected, type Edit } from "./head.ts"
+import { readHeader } from "./journal-reads.ts"
+import { listThread } from "./listing.ts"
+import { putRecords, readBatch } from "./log.ts"
+import { Projector } from "./projector.ts"
+import { sql } from "./sql.ts"
+import type { Writer } from "./writer.ts"
+
+const SLICE_MS = 25
+const BACK_OFF_MS = 100
+
+export class Histories {
+  readonly #db: Database
+  readonly #writer: Writer
+  readonly #catchingUp = new Lanes<ThreadId>()
+
+  constructor(db: Database, writer: Writer) {
+    this.#db = db
+    this.#writer = writer
+  }
+
+  /** A draft's first record is its header. */
+  async append(edit: Edit, unnumbered: readonly RolloutRecord[]): Promise<void> {
+    const { head } = edit
+    const header = head.length === 0 ? ownHeaderOf(unnumbered[0], head.id) : undefined
+    if (header) {
+      edit.others.header = encode(header)
+      head.paginated = isPaginated(header)
+    }
+    const projector = header || isProjected(head) ? new Projector(this.#db, edit, header) : undefined
+    const records = head.paginated ? unnumbered.map((record, at) => numbered(record, head.length + at)) : unnumbered
+    putRecords(edit, records)
+    if (!projector) return
+    await projector.take(records)
+    projector.save()
+    if (head.projected_summary !== edit.before.projected_summary) listThread(edit)
+  }
+
+  /** Cuts the log to `length`, and goes on with `records`. */
+  async revert(edit: Edit, length: number, records: readonly RolloutRecord[]): Promise<void> {
+    Object.assign(edit.head, { length, reverts: edit.head.reverts + 1, projection_version: null })
+    await this.append(edit, records)
+  }
+
+  catchUp(threadId: ThreadId): Promise<void> {
+    return this.#catchingUp.run(threadId, async () => {
+      let starts = 0
+      for (;;) {
+        const slice = await this.#writer.change(threadId, (edit) => this.#projectSlice(edit))
+        if (slice === "last") return
+        // Two versions of the reducer that want one thread undo each other's work, until one of them waits.
+        if (slice === "first" && starts++ > 0) await sleep(Math.random() * BACK_OFF_MS * 2 ** Math.min(starts, 8))
+      }
+    })
+  }
+
+  /** The threads whose projection lacks part of their log. */
+  async lagging(): Promise<ThreadId[]> {
+    const lagging = sql`SELECT id FROM threads t WHERE length > 0 AND NOT ${IS_PROJECTED}`
+    return (await this.#db.allPlannedAfresh<{ id: ThreadId }>(lagging)).map(({ id }) => id)
+  }
+
+  /** The listing keeps the old summary until the new one is whole. */
+  async #projectSlice(edit: Edit | undefined): Promise<"first" | "further" | "last"> {
+    if (!edit || edit.head.length === 0 || isProjected(edit.head)) return "last"
+    const { head } = edit
+    const header = head.projection_version === PROJECTION_VERSION ? undefined : await readHeader(this.#db, head)
+    const projector = new Projector(this.#db, edit, header)
+    const endMs = performance.now() + SLICE_MS
+    do {
+      const bodies = await readBatch(this.#db, head, projector.reached, head.length, "asc")
+      if (bodies.length === 0) await this.#checkHasChanged(edit)
+      await projector.take(bodies.map(decode<RolloutRecord>))
+    } while (projector.reached < head.length && performance.now() < endMs)
+    projector.save()
+    if (!isProjected(head)) return header ? "first" : "further"
+    listThread(edit)
+    return "last"
+  }
+
+  /** Records that are missing must have been reverted or deleted since the head was read, or the log is damaged. */
+  async #checkHasChanged({ head }: Edit): Promise<void> {
+    const same = await this.#db.all(
+      sql`SELECT FROM threads WHERE thread = ${head.thread} AND version = ${head.version}`,
+    )
+    if (same.length > 0) throw new Error(`records of thread ${head.id} are missing`)
+  }
+}

@@ -1,0 +1,59 @@
+// Opens and closes what one writer is made of.
+import { newId } from "../../protocol/ids.ts"
+import { Database } from "./database.ts"
+import { Histories } from "./histories.ts"
+import { migrate } from "./migrate.ts"
+import { Owner } from "./owner.ts"
+import type { Place } from "./place.ts"
+import { Projections } from "./projection.ts"
+import { Receipts } from "./receipts.ts"
+import { Writer } from "./writer.ts"
+
+/** How long closing waits for a server that does not answer. */
+const CLOSE_MS = 5000
+
+export interface Settings {
+  readOnly: boolean
+  leaseMs: number
+  poolSize: number
+}
+
+export interface Parts {
+  db: Database
+  owner: Owner
+  receipts: Receipts
+  writer: Writer
+  histories: Histories
+  projections: Projections
+  /** Waits for `lastWrites`, which no longer ride out an outage, and lets go of every thread. */
+  close(lastWrites?: Promise<void>): Promise<void>
+}
+
+export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: Settings): Promise<Parts> {
+  const [db, heartbeats] = [new Database(place, poolSize), new Database(place, 1)]
+  try {
+    await migrate(db, place.schema, readOnly)
+  } catch (error) {
+    db.close()
+    throw error
+  }
+  db.isPatient = heartbeats.isPatient = true
+  const owner = new Owner(newId(), heartbeats, leaseMs)
+  const receipts = new Receipts(db, owner.id)
+  const writer = new Writer(db, receipts, owner.id)
+  const histories = new Histories(db, writer)
+
+  async function close(lastWrites?: Promise<void>): Promise<void> {
+    const disconnect = (): void => [db, heartbeats].forEach((each) => each.close())
+    db.isPatient = heartbeats.isPatient = false
+    const timer = setTimeout(disconnect, CLOSE_MS)
+    await lastWrites
+    // Should these fail, the lease runs out instead.
+    await owner.retire().catch(() => {})
+    await receipts.retire().catch(() => {})
+    clearTimeout(timer)
+    disconnect()
+  }
+
+  return { db, owner, receipts, writer, histories, projections: new Projections(db, histories), close }
+}

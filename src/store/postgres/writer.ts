@@ -1,0 +1,122 @@
+// Writes hold no lock between round trips, so a frozen process is in nobody's way. A write is worked out from the
+// thread's head, and lands only if the thread still has that version; otherwise it is worked out again. The heads of
+// the threads that this writer holds are kept, and so a commit is one round trip.
+import { setTimeout as sleep } from "node:timers/promises"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { Database } from "./database.ts"
+import { Edit, readHead, type Head } from "./head.ts"
+import type { Receipts } from "./receipts.ts"
+import { THREAD_TABLES } from "./schema.ts"
+import { join, namesOf, raw, sql, type Scalar, type Sql } from "./sql.ts"
+
+const KEPT_HEADS = 2000
+const KEPT_SUMMARY_CHARACTERS = 16_384
+const CLAIM = raw("interval '1 second'")
+const GIVE_WAY_MS = 3
+
+/** Most commits change some of these. Setting them all keeps the different statements few. */
+const ALWAYS_SET = "open_turn queued_turns continues last_sequence length projected_length projection_state".split(" ")
+
+/** Gets no edit if there is no such thread. It may run several times, so it must change nothing but the edit. */
+export type Plan<A> = (edit: Edit | undefined) => A | Promise<A>
+
+export class Writer {
+  readonly #db: Database
+  readonly #receipts: Receipts
+  readonly #ownerId: string
+  /** The least recently used comes first. */
+  readonly #heads = new Map<ThreadId, Head>()
+
+  constructor(db: Database, receipts: Receipts, ownerId: string) {
+    this.#db = db
+    this.#receipts = receipts
+    this.#ownerId = ownerId
+  }
+
+  async change<A>(threadId: ThreadId, plan: Plan<A>): Promise<A> {
+    const kept = this.#heads.get(threadId)
+    this.#heads.delete(threadId)
+    if (kept) {
+      // It may be out of date, so only a write that lands proves the plan right.
+      const edit = new Edit(kept)
+      const planned = await (async () => ({ result: await plan(edit) }))().catch(() => undefined)
+      if (planned && isChanged(edit) && (await this.#update(edit))) return planned.result
+    }
+    let claim: number | undefined
+    try {
+      for (;;) {
+        const head = await readHead(this.#db, threadId)
+        if (head?.claimed && head.version !== claim) {
+          await sleep(GIVE_WAY_MS)
+          continue
+        }
+        const edit = head && new Edit(head)
+        const result = await plan(edit)
+        if (!edit) return result
+        if (!isChanged(edit)) {
+          this.#keep(head)
+          return result
+        }
+        const hasLanded = await this.#update(edit)
+        claim = hasLanded ? undefined : await this.#claim(head)
+        if (hasLanded) return result
+      }
+    } finally {
+      if (claim !== undefined) await this.#dropClaim(threadId, claim)
+    }
+  }
+
+  /** Stores a new thread, unless its id or key is taken or `condition` fails. */
+  async add(edit: Edit, condition: Sql = raw("true")): Promise<boolean> {
+    const { id, metadata, thread } = edit.head
+    const columns: Record<string, Scalar> = { ...edit.columns(), id, metadata, ...(thread > 0 && { thread }) }
+    const guard = (isNew: Sql): Sql => sql`
+      INSERT INTO threads (${namesOf(columns)}) SELECT ${join(Object.values(columns), ", ")}
+      WHERE ${isNew} AND ${condition} ON CONFLICT DO NOTHING RETURNING thread`
+    return this.#receipts.land({ guard, parts: edit.parts })
+  }
+
+  async #update(edit: Edit): Promise<boolean> {
+    const { thread, version } = edit.before
+    const isUnchanged = sql`thread = ${thread} AND version = ${version}`
+    if (edit.removesThread) {
+      for (const table of THREAD_TABLES) edit.delete(table)
+      const guard = (): Sql => sql`DELETE FROM threads WHERE ${isUnchanged} RETURNING thread`
+      return this.#receipts.land({ guard, parts: edit.parts })
+    }
+    const settings = Object.entries(edit.columns())
+      .filter(([name, value]) => ALWAYS_SET.includes(name) || value !== edit.before[name as keyof Head])
+      .map(([name, value]) => sql`${raw(name)} = ${value}`)
+    const guard = (): Sql => sql`
+      UPDATE threads SET version = version + 1, claimed_until = NULL, ${join(settings, ", ")}
+      WHERE ${isUnchanged} RETURNING thread`
+    const hasLanded = await this.#receipts.land({ guard, parts: edit.parts })
+    if (hasLanded) this.#keep({ ...edit.head, version: version + 1 })
+    return hasLanded
+  }
+
+  #keep(head: Head): void {
+    if (head.owner !== this.#ownerId || (head.projected_summary?.length ?? 0) > KEPT_SUMMARY_CHARACTERS) return
+    this.#heads.set(head.id, head)
+    if (this.#heads.size > KEPT_HEADS) this.#heads.delete(this.#heads.keys().next().value!)
+  }
+
+  /** A busy holder would win every race. Gives the version under which others give way, unless one was quicker. */
+  async #claim({ thread }: Head): Promise<number | undefined> {
+    const claimed = await this.#db.get<{ version: number }>(sql`
+      UPDATE threads SET version = version + 1, claimed_until = clock_timestamp() + ${CLAIM}
+      WHERE thread = ${thread} AND (claimed_until IS NULL OR claimed_until <= now()) RETURNING version`)
+    return claimed?.version
+  }
+
+  /** If this fails, the claim runs out. */
+  async #dropClaim(threadId: ThreadId, version: number): Promise<void> {
+    const drop = sql`UPDATE threads SET claimed_until = NULL WHERE id = ${threadId} AND version = ${version}`
+    await this.#db.all(drop).catch(() => {})
+  }
+}
+
+const isChanged = (edit: Edit): boolean =>
+  edit.removesThread ||
+  edit.parts.length > 0 ||
+  Object.entries(edit.columns()).some(([name, value]) => value !== edit.before[name as keyof Head])

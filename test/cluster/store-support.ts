@@ -1,0 +1,14 @@
+import { afterAll, beforeAll } from "vitest"
+import { postgresStore } from "../../src/store/postgres-store.ts"
+import { startPostgres, type Postgres } from "./postgres.ts"
+
+/** A server for the tests of one file, and stores that each have a schema of their own on it. */
+export function usePostgres() {
+  const server = {} as Postgres
+  beforeAll(async () => void Object.assign(server, await startPostgres()))
+  afterAll(() => server.stop())
+  return {
+    server,
+    freshStore: (options = {}) => postgresStore(server.url, { schema: server.freshSchema(), ...options }),
+  }
+}
