@@ -39,6 +39,7 @@ export {
   QueueFull,
   RepeatedCursor,
   RolloutCorrupt,
+  RunnerUnavailable,
   RuntimeClosed,
   StepLimitReached,
   StoreFailed,

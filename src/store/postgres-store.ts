@@ -12,10 +12,16 @@ export interface PostgresStoreOptions extends StoreOptions {
   poolSize?: number
 }
 
-const places = new WeakMap<Store, Place>()
+const places = new WeakMap<Store, { place: Place; options: PostgresStoreOptions }>()
 
 /** Where a store that `postgresStore` made keeps its threads. The URL may hold a password. */
-export const placeOf = (store: Store): Place | undefined => places.get(store)
+export const placeOf = (store: Store): Place | undefined => places.get(store)?.place
+
+/** The same store, with other defaults for the options that it was not given. */
+export function withDefaults(store: Store, defaults: PostgresStoreOptions): Store {
+  const { place, options } = places.get(store)!
+  return postgresStore(place.url, { ...defaults, ...options, schema: place.schema })
+}
 
 /** Keeps threads in a PostgreSQL database, which processes on many hosts may share. */
 export function postgresStore(url: string, options: PostgresStoreOptions = {}): Store {
@@ -35,6 +41,6 @@ export function postgresStore(url: string, options: PostgresStoreOptions = {}): 
       return postgresBackend(place, { readOnly, leaseMs, poolSize })
     },
   })
-  places.set(store, place)
+  places.set(store, { place, options })
   return store
 }

@@ -13,6 +13,11 @@ export interface Stream {
   error?: unknown
 }
 
+export interface HostOptions extends RuntimeOptions {
+  scratch: Store
+  open?: typeof openRuntimeIn
+}
+
 export class Host {
   readonly clock = new SimulatedClock()
   readonly faults = new Faults()
@@ -29,13 +34,17 @@ export class Host {
   isOver = false
   onEvent: (event: ThreadEvent) => void = () => {}
 
-  static async open(options: RuntimeOptions, scratch: Store, nowMs: number, landed: Batch[]): Promise<Host> {
+  static async open(
+    { scratch, open = openRuntimeIn, ...options }: HostOptions,
+    nowMs: number,
+    landed: Batch[],
+  ): Promise<Host> {
     const host = new Host()
     const { clock, faults, reported } = host
     const onError = (error: unknown): unknown => faults.isDead || reported.push(error)
     clock.set(nowMs)
     faults.onReply.add((operation) => void landed.push(...[batchOf(operation) ?? []].flat()))
-    host.runtime = await openRuntimeIn(
+    host.runtime = await open(
       { clock, scratch: faults.around(scratch) },
       { ...options, store: faults.around(options.store), onError },
     )

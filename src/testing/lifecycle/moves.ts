@@ -168,5 +168,6 @@ export type Move = keyof typeof MOVES
 
 export function make(simulation: Simulation, move: Move): void | Promise<void> {
   simulation.moves.add(move)
+  simulation.onMove(move)
   return MOVES[move](simulation)
 }

@@ -10,7 +10,8 @@ import { Simulation, type Setting } from "./simulation.ts"
 
 export interface Path {
   name: string
-  run: (setting: Setting, subject?: Subject) => Promise<void>
+  moves: Move[]
+  run: (setting: Setting, subject?: Subject, simulate?: (setting: Setting) => Simulation) => Promise<void>
 }
 
 /** Between them the paths take every transition of the model, or every pair of transitions in a row. */
@@ -25,8 +26,9 @@ export function pathsOf(model: Model, covers: "transitions" | "pairs" = "transit
     const moves = path.steps.slice(1).map(({ event }) => event.type as Move)
     return {
       name: `${model.machine.id}: ${moves.join(", ")}`,
-      async run(setting, subject) {
-        const simulation = new Simulation({ ...setting, ...model.setting })
+      moves,
+      async run(setting, subject, simulate = (whole) => new Simulation(whole)) {
+        const simulation = simulate({ ...setting, ...model.setting })
         const trial = subject && new Trial(simulation, subject)
         const observer = new Observer(simulation, trial && ofTheThread)
         const step = (move: Move) => async (): Promise<void> => {

@@ -3,9 +3,9 @@ import assert from "node:assert/strict"
 import { setImmediate } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
-import type { RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
-import type { Batch, Store } from "../../store/contract.ts"
-import { Host } from "./host.ts"
+import type { ThreadHandle } from "../../runtime/api.ts"
+import type { Batch } from "../../store/contract.ts"
+import { Host, type HostOptions } from "./host.ts"
 import { DYNAMIC_TOOL, Puppets } from "./puppets.ts"
 
 export const THREAD_KINDS = ["paginated", "legacy", "ephemeral"] as const
@@ -18,9 +18,11 @@ export const IDLE_MS = 60_000
 const QUIET_TICKS = 4
 const MAX_TICKS = 4000
 
-export interface Setting extends Pick<RuntimeOptions, "store" | "recovery" | "maxRecoveries" | "idleMs" | "inspect"> {
+export interface Setting extends Pick<
+  HostOptions,
+  "store" | "scratch" | "open" | "recovery" | "maxRecoveries" | "idleMs" | "inspect"
+> {
   kind: ThreadKind
-  scratch: Store
 }
 
 export interface Call {
@@ -54,6 +56,8 @@ export class Simulation {
   rival: Host | undefined
   threadId!: ThreadId
   onEvent: (event: ThreadEvent, host: Host) => void = () => {}
+  /** Told of each move before it is made. */
+  onMove: (move: string) => void = () => {}
   #nowMs = 0
 
   constructor(setting: Setting) {
@@ -136,9 +140,9 @@ export class Simulation {
   }
 
   async #boot(): Promise<Host> {
-    const { kind: _, scratch, ...options } = this.setting
+    const { kind: _, ...options } = this.setting
     const all = { idleMs: IDLE_MS, graceMs: GRACE_MS, ...this.puppets.options, ...options }
-    const host = await Host.open(all, scratch, this.#nowMs, this.landed)
+    const host = await Host.open(all, this.#nowMs, this.landed)
     host.onEvent = (event) => this.onEvent(event, host)
     this.hosts.push(host)
     if (this.threadId) host.follow(this.threadId)

@@ -1,0 +1,96 @@
+// Calls from this node to whichever runner owns a thread's tree.
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Cause from "effect/Cause"
+import { QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import type { Clients } from "./clients.ts"
+import { untilAnswered } from "./retry.ts"
+import type { Roots } from "./roots.ts"
+import { decodeValue, type Method, type OwnerCalls } from "./wire.ts"
+
+/** For one thread. Its owner's inbox takes as many. */
+const MAX_WAITING = 512
+
+type Result<M extends Method> = Awaited<ReturnType<OwnerCalls[M]>>
+
+export class Calls {
+  readonly #clients: Clients
+  readonly #roots: Roots
+  readonly #lanes = new Map<ThreadId, { last: Promise<unknown>; waiting: number }>()
+  readonly #underWay = new Set<() => void>()
+  #barrier: Promise<unknown> = Promise.resolve()
+  #isClosed = false
+
+  constructor(clients: Clients, roots: Roots) {
+    this.#clients = clients
+    this.#roots = roots
+  }
+
+  /** A thread's calls go one at a time, since a failover could otherwise change their order. */
+  inOrder<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
+    const [threadId] = args
+    if ((this.#lanes.get(threadId)?.waiting ?? 0) >= MAX_WAITING) {
+      return Promise.reject(new QueueFull({ threadId, queue: "submissions", limit: MAX_WAITING }))
+    }
+    const before = Promise.all([this.#lanes.get(threadId)?.last, this.#barrier])
+    const request = Effect.andThen(
+      Effect.promise(() => before),
+      this.#request(method, args),
+    )
+    const answer = this.within(timeoutMs, request)
+    this.holdBack(threadId, answer)
+    return answer
+  }
+
+  atOnce<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
+    return this.within(timeoutMs, this.#request(method, args))
+  }
+
+  /** Later calls in order, to one thread or to any, wait until this has settled. */
+  holdBack(threadId: ThreadId | null, until: Promise<unknown>): void {
+    if (threadId === null) {
+      this.#barrier = Promise.allSettled([this.#barrier, until]).then(() => {})
+      return
+    }
+    const lane = this.#lanes.get(threadId) ?? { last: Promise.resolve(), waiting: 0 }
+    this.#lanes.set(threadId, lane)
+    lane.waiting++
+    lane.last = Promise.allSettled([lane.last, until]).then(() => --lane.waiting > 0 || this.#lanes.delete(threadId))
+  }
+
+  /** Does not wait for the request to be withdrawn, which needs the runner that has failed to answer. */
+  within<A>(timeoutMs: number, request: Effect.Effect<A, unknown>): Promise<A> {
+    if (this.#isClosed) return Promise.reject(new RuntimeClosed())
+    return new Promise((resolve, reject) => {
+      const fiber = this.#clients.fork(request)
+      const end = (exit: Exit.Exit<A, unknown>): void => {
+        clearTimeout(timer)
+        this.#underWay.delete(abandon)
+        if (Exit.isSuccess(exit)) resolve(exit.value)
+        else reject(Cause.squash(exit.cause))
+      }
+      const giveUp = (error: Error): void => {
+        end(Exit.fail(error))
+        fiber.interruptUnsafe()
+      }
+      const abandon = (): void => giveUp(new RuntimeClosed())
+      const timer = setTimeout(() => giveUp(new RunnerUnavailable({ waitedMs: timeoutMs })), timeoutMs)
+      this.#underWay.add(abandon)
+      fiber.addObserver(end)
+    })
+  }
+
+  close(): void {
+    this.#isClosed = true
+    for (const abandon of this.#underWay) abandon()
+  }
+
+  #request<M extends Method>(method: M, args: Parameters<OwnerCalls[M]>): Effect.Effect<Result<M>, unknown> {
+    const json = JSON.stringify({ method, args })
+    return Effect.tryPromise({ try: () => this.#roots.of(args[0]), catch: (error) => error }).pipe(
+      Effect.flatMap((root) => untilAnswered(() => this.#clients.tree(root).Call({ json }))),
+      Effect.map(decodeValue<Result<M>>),
+    )
+  }
+}

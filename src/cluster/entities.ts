@@ -1,0 +1,108 @@
+// A runner's side of the wire: it hands what other nodes ask to its own runtime. `RuntimeClosed` always means "not
+// here any more", and has the caller try again.
+import type * as Cause from "effect/Cause"
+import * as Entity from "effect/cluster/Entity"
+import type { ShardId } from "effect/cluster/ShardId"
+import type { Sharding } from "effect/cluster/Sharding"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import { RuntimeClosed } from "../protocol/errors.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import type { ThreadEvent } from "../protocol/thread-event.ts"
+import { rethrow, type Core } from "../runtime/core.ts"
+import { allEvents } from "../runtime/follow.ts"
+import type { Host } from "../runtime/host.ts"
+import { standingHere } from "../runtime/status.ts"
+import type { Residents } from "./residents.ts"
+import type { Roots } from "./roots.ts"
+import { encodeError, encodeValue, Lookout, OPENED, Tree, type Call, type Following, type OwnerCalls } from "./wire.ts"
+
+/** Events that go in one message. Further ones wait in the subscriber's mailbox, which has its own bound. */
+const BATCH = 256
+
+export interface RunnerParts {
+  core: Core
+  /** This runtime as the host of its own threads. */
+  here: Host
+  roots: Roots
+  residents: Residents
+  isSure: () => boolean
+  shardOf: (entityId: string) => ShardId
+}
+
+const options = { concurrency: "unbounded", disableFatalDefects: true } as const
+
+export const entitiesLayer = (parts: RunnerParts): Layer.Layer<never, never, Sharding> =>
+  Layer.merge(Tree.toLayer(treeHandlers(parts), options), Lookout.toLayer(lookoutHandlers(parts), options))
+
+const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents, isSure }: RunnerParts) {
+  const { entityId: root } = yield* Entity.CurrentAddress
+  const tree = yield* Effect.acquireRelease(
+    Effect.sync(() => residents.moveIn(root)),
+    (resident) => Effect.promise(() => residents.moveOut(resident)),
+  )
+  const owner: OwnerCalls = { ...here, standing: (threadId) => standingHere(core, threadId) }
+
+  async function carryOut(call: Call): Promise<string> {
+    if (!isSure()) throw new RuntimeClosed()
+    if (isWelcomeWhileClosing(call)) core.assertReadable()
+    else core.assertOpen()
+    roots.remember(call.args[0], root)
+    const method = owner[call.method].bind(owner) as (...args: Call["args"]) => Promise<unknown>
+    return method(...call.args).then(encodeValue, (error: unknown) => rethrow(core, error))
+  }
+
+  function follow({ threadId, turnId, after }: Following, signal: AbortSignal): AsyncIterable<ThreadEvent> {
+    core.assertReadable()
+    return turnId ? here.turnEvents(threadId, turnId, signal) : here.threadEvents(threadId, { after, signal })
+  }
+
+  return Tree.of({
+    Call: ({ payload }) => Effect.tryPromise({ try: () => carryOut(JSON.parse(payload.json)), catch: encodeError }),
+    Follow: ({ payload }) => streamOf((signal) => follow(JSON.parse(payload.json), signal)),
+    Stay: () => Effect.promise(() => tree.emptied()),
+  })
+})
+
+/** A runner that drains starts no new work, but its turns can still be seen, answered and stopped. */
+const isWelcomeWhileClosing = (call: Call): boolean =>
+  call.method === "submit"
+    ? ["interrupt", "shutdown"].includes(call.args[1].op.type)
+    : ["standing", "carryOn"].includes(call.method)
+
+const lookoutHandlers = Effect.fnUntraced(function* ({ core, residents, shardOf }: RunnerParts) {
+  const { shardId } = yield* Entity.CurrentAddress
+  const isInSight = (threadId: ThreadId): boolean => {
+    const root = residents.rootOf(threadId)
+    return root !== undefined && shardOf(root).id === shardId.id
+  }
+  return Lookout.of({
+    Loaded: () => Effect.sync(() => encodeValue([...core.sessions.keys()].filter(isInSight))),
+    Watch: () =>
+      streamOf((signal) => {
+        core.assertReadable()
+        return allEvents(core, signal, isInSight)
+      }),
+  })
+})
+
+function streamOf(subscribe: (signal: AbortSignal) => AsyncIterable<ThreadEvent>): Stream.Stream<string, string> {
+  async function pump(queue: Queue.Queue<string, string | Cause.Done>, signal: AbortSignal): Promise<void> {
+    const events = subscribe(signal)
+    Queue.offerUnsafe(queue, OPENED)
+    for await (const event of events) {
+      const text = JSON.stringify(event)
+      if (!Queue.offerUnsafe(queue, text)) await Effect.runPromise(Queue.offer(queue, text), { signal })
+    }
+  }
+  return Stream.callback<string, string>(
+    (queue) =>
+      Effect.matchEffect(Effect.tryPromise({ try: (signal) => pump(queue, signal), catch: encodeError }), {
+        onSuccess: () => Queue.end(queue),
+        onFailure: (error) => Queue.fail(queue, error),
+      }),
+    { bufferSize: BATCH },
+  )
+}

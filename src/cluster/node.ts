@@ -1,0 +1,82 @@
+// Makes a runtime one node of a cluster.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as References from "effect/References"
+import * as Scope from "effect/Scope"
+import { messageOf } from "../protocol/errors.ts"
+import type { Core } from "../runtime/core.ts"
+import { standalone, type Placement } from "../runtime/host.ts"
+import { run } from "../runtime/stores.ts"
+import type { Place } from "../store/postgres/place.ts"
+import { Calls } from "./calls.ts"
+import { makeClients } from "./clients.ts"
+import { entitiesLayer } from "./entities.ts"
+import type { NodeOptions } from "./options.ts"
+import { Residents } from "./residents.ts"
+import { Roots } from "./roots.ts"
+import { orIfUnanswered, PATIENCE_MS, routedHost } from "./routed-host.ts"
+import { shardingLayer } from "./sharding.ts"
+import { Streams } from "./streams.ts"
+
+export async function joinCluster(core: Core, place: Place, options: NodeOptions): Promise<Placement> {
+  const scope = Scope.makeUnsafe()
+  const leave = (): Promise<void> => run(Scope.close(scope, Exit.void))
+  const joining = placementIn(core, place, options, leave).pipe(
+    Scope.provide(scope),
+    Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core)])),
+    Effect.provideService(References.MinimumLogLevel, "Warn"),
+    Effect.withTracerEnabled(false),
+  )
+  return run(joining).catch(async (cause: unknown) => {
+    await leave()
+    throw new Error(`could not join the cluster: ${messageOf(deepest(cause))}`, { cause })
+  })
+}
+
+const deepest = (error: unknown): unknown => (error instanceof Error && error.cause ? deepest(error.cause) : error)
+
+/** What Effect Cluster would log goes to `onError`. */
+const reporter = ({ config }: Core): Logger.Logger<unknown, void> =>
+  Logger.make(({ message, cause }) => {
+    const problem = cause.reasons.length > 0 ? Cause.squash(cause) : undefined
+    const words = [message, deepest(problem) ?? []].flat().map(messageOf)
+    config.report(new Error(`cluster: ${words.join(": ")}`, { cause: problem }), null)
+  })
+
+const placementIn = Effect.fnUntraced(function* (
+  core: Core,
+  place: Place,
+  options: NodeOptions,
+  leave: () => Promise<void>,
+) {
+  const { failoverMs, handoverMs, callTimeoutMs } = options
+  let confirmedAtMs = performance.now()
+  const isSure = (): boolean => performance.now() - confirmedAtMs < failoverMs
+  const sharding = yield* Layer.build(shardingLayer(place, options, (askedAtMs) => (confirmedAtMs = askedAtMs)))
+  const clients = yield* Effect.provide(makeClients, sharding)
+
+  const alone = standalone(core)
+  const here = alone.host
+  const roots = new Roots(core.stores)
+  const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
+  const residents = new Residents({ core, roots, handoverMs, isSure, keep })
+  const calls = new Calls(clients, roots)
+  const streams = new Streams(clients, roots)
+  const entities = entitiesLayer({ core, here, roots, residents, isSure, shardOf: clients.shardOf })
+  if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
+
+  return {
+    host: routedHost({ core, here, roots, clients, calls, streams, callTimeoutMs }),
+    lease: (threadId) => (core.stores.isEphemeral(threadId) ? alone.lease(threadId) : residents.lease(threadId)),
+    unloaded: (threadId) => residents.unloaded(threadId),
+    askHolder: (threadId) => calls.atOnce(PATIENCE_MS, "standing", [threadId]).catch(orIfUnanswered(undefined)),
+    close() {
+      calls.close()
+      streams.close()
+      return leave()
+    },
+  } satisfies Placement
+})

@@ -1,0 +1,28 @@
+import { InvalidInput } from "../protocol/errors.ts"
+import type { Runtime } from "../runtime/api.ts"
+import { systemClock } from "../runtime/clock.ts"
+import { openRuntimeIn, type Surroundings } from "../runtime/open-runtime.ts"
+import type { Store } from "../store/contract.ts"
+import { memoryStore } from "../store/memory-store.ts"
+import { placeOf, withDefaults } from "../store/postgres-store.ts"
+import { withPeers } from "../store/rules/optional-peer.ts"
+import { splitOptions, type ClusterOptions } from "./options.ts"
+
+/** Opens a runtime as one node of the cluster that shares its PostgreSQL store. */
+export const openCluster = (options: ClusterOptions): Promise<Runtime> =>
+  openClusterIn({ clock: systemClock, scratch: memoryStore() }, options)
+
+/** `watched` is the store as a simulation has wrapped it. */
+export async function openClusterIn(
+  { watched, ...surroundings }: Surroundings & { watched?: Store },
+  options: ClusterOptions,
+): Promise<Runtime> {
+  const { node, runtime } = splitOptions(options)
+  const place = placeOf(runtime.store)
+  if (!place) throw new InvalidInput({ field: "store", problem: "a cluster needs postgresStore(url)" })
+  const peers = ["@effect/sql-pg", "@effect/platform-node-shared"] as const
+  const { joinCluster } = await withPeers("a cluster", [...peers], () => import("./node.ts"))
+  // A silent runner's leases run out as its shards move, so its turns are due by the time they have a new owner.
+  const store = watched ?? withDefaults(runtime.store, { leaseMs: node.failoverMs })
+  return openRuntimeIn({ ...surroundings, place: (core) => joinCluster(core, place, node) }, { ...runtime, store })
+}

@@ -1,0 +1,96 @@
+// Sets up Effect Cluster, which keeps the list of runners and the locks on shards in PostgreSQL.
+import * as NodeSocket from "@effect/platform-node-shared/NodeSocket"
+import * as NodeSocketServer from "@effect/platform-node-shared/NodeSocketServer"
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as MessageStorage from "effect/cluster/MessageStorage"
+import * as RunnerAddress from "effect/cluster/RunnerAddress"
+import * as RunnerHealth from "effect/cluster/RunnerHealth"
+import * as Runners from "effect/cluster/Runners"
+import { RunnerStorage } from "effect/cluster/RunnerStorage"
+import type { Sharding } from "effect/cluster/Sharding"
+import * as ShardingConfig from "effect/cluster/ShardingConfig"
+import * as SocketRunner from "effect/cluster/SocketRunner"
+import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as RpcClient from "effect/rpc/RpcClient"
+import * as RpcSerialization from "effect/rpc/RpcSerialization"
+import { Socket } from "effect/socket/Socket"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { clientConfig } from "../store/postgres/connection.ts"
+import type { Place } from "../store/postgres/place.ts"
+import type { NodeOptions } from "./options.ts"
+
+/** All nodes must agree on it. */
+export const SHARDS = 64
+/** Room for a message with its attachments. */
+const MAX_FRAME_BYTES = 128 * 2 ** 20
+
+const configOf = ({ address, failoverMs, handoverMs }: NodeOptions): Layer.Layer<ShardingConfig.ShardingConfig> =>
+  ShardingConfig.layer({
+    runnerAddress: Option.map(Option.fromUndefinedOr(address), (given) => RunnerAddress.make(given.host, given.port)),
+    shardsPerGroup: SHARDS,
+    shardLockExpiration: failoverMs,
+    shardLockRefreshInterval: failoverMs / 3,
+    runnerHealthCheckInterval: failoverMs,
+    refreshAssignmentsInterval: failoverMs / 12,
+    entityMessagePollInterval: failoverMs / 3,
+    entityTerminationTimeout: handoverMs,
+    entityMaxIdleTime: "10 seconds",
+    // The runtime's own `maxLoaded` is the limit.
+    maxResidentEntities: "unbounded",
+    simulateRemoteSerialization: false,
+  })
+
+/** The stock one waits up to ten seconds for a frozen runner, and holds its calls back from the next owner that long. */
+const clientProtocol = ({ failoverMs }: NodeOptions) =>
+  Layer.effect(Runners.RpcClientProtocol)(
+    Effect.map(RpcSerialization.RpcSerialization, (serialization) => ({
+      codecFor: serialization.codecFor,
+      make: Effect.fnUntraced(function* ({ host, port }) {
+        const socket = yield* NodeSocket.makeNet({ host, port, noDelay: true, openTimeout: failoverMs / 3 })
+        return yield* RpcClient.makeProtocolSocket({ pingInterval: failoverMs / 6, pingTimeout: failoverMs }).pipe(
+          Effect.provideService(Socket, socket),
+          Effect.provideService(RpcSerialization.RpcSerialization, serialization),
+        )
+      }, Effect.orDie),
+    })),
+  )
+
+const runnerStorage = (
+  place: Place,
+  onRefresh: (askedAtMs: number) => void,
+): Layer.Layer<RunnerStorage, unknown, SqlClient | ShardingConfig.ShardingConfig> =>
+  Layer.effect(RunnerStorage)(
+    // The prefix names the locks too, which keeps clusters in different schemas apart.
+    Effect.map(SqlRunnerStorage.make({ prefix: `${place.schema}.cluster` }), (storage) => ({
+      ...storage,
+      refresh: (address, shardIds) =>
+        Effect.flatMap(
+          Effect.sync(() => performance.now()),
+          (askedAtMs) => Effect.tap(storage.refresh(address, shardIds), () => Effect.sync(() => onRefresh(askedAtMs))),
+        ),
+    })),
+  )
+
+/** `onRefresh` hears each time that the database has confirmed a runner's locks, with the time when it was asked. */
+export function shardingLayer(
+  place: Place,
+  options: NodeOptions,
+  onRefresh: (askedAtMs: number) => void,
+): Layer.Layer<Sharding, unknown> {
+  const bind = options.bind ?? options.address
+  const health = Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)
+  const node = bind
+    ? Layer.provide(SocketRunner.layer, [NodeSocketServer.layer({ ...bind, noDelay: true }), health])
+    : SocketRunner.layerClientOnly
+  return node.pipe(
+    Layer.provide([clientProtocol(options), runnerStorage(place, onRefresh), MessageStorage.layerNoop]),
+    Layer.provide([
+      configOf(options),
+      PgClient.layer({ ...clientConfig(place), maxConnections: 3 }),
+      RpcSerialization.layerSchemaBinary({ maxFrameSize: MAX_FRAME_BYTES }),
+    ]),
+  )
+}

@@ -1,0 +1,136 @@
+// Three runner processes, and what can befall them.
+import { EventEmitter, on } from "node:events"
+import { watch } from "node:fs"
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { openCluster, postgresStore } from "../../src/cluster/index.ts"
+import type { Runtime, ThreadEvent, ThreadHandle } from "../../src/index.ts"
+import { checkStore, settle } from "../durability/invariants.ts"
+import { booksIn, playJob } from "../durability/scenario.ts"
+import { collect, folder, lines, waiterOf } from "../support/runtime.ts"
+import { startPostgres, type Postgres } from "./postgres.ts"
+import { runnersOf, untilBalanced } from "./runners.ts"
+
+const LANES = 8
+
+let postgres: Postgres
+beforeAll(async () => void (postgres = await startPostgres()))
+afterAll(() => postgres.stop())
+
+async function cluster() {
+  const [place, schema] = [folder(), postgres.freshSchema()]
+  const input = { url: postgres.url, schema, folder: place }
+  const { start, stop } = await runnersOf(`${import.meta.dirname}/working-runner.ts`, input)
+  onTestFinished(stop)
+  const runners = await Promise.all([start(), start(), start()])
+  await untilBalanced(postgres, 3)
+  const store = postgresStore(postgres.url, { schema })
+  const client = await openCluster({ store, callTimeoutMs: 90_000 })
+  onTestFinished(() => client.close())
+  return { client, runners, start, store, place, books: booksIn(place) }
+}
+
+/** Plays jobs in several lanes, and follows every thread that they make from its start. */
+function underLoad(client: Runtime, books: ReturnType<typeof booksIn>) {
+  const heard = new Map<string, ThreadEvent[]>()
+  const news = new EventEmitter()
+  const failed = (error: unknown) => news.emit("error", error)
+  const followed = (thread: ThreadHandle) => {
+    const events: ThreadEvent[] = []
+    heard.set(thread.id, events)
+    void collect(client.events(thread.id), (event) => {
+      if (event.cursor) events.push(event)
+      return news.emit("event") && false
+    }).catch(failed)
+    return thread
+  }
+  const following: Runtime = {
+    ...client,
+    start: (options) => client.start(options).then(followed),
+    fork: (id, options) => client.fork(id, options).then(followed),
+  }
+
+  const jobs = Array.from({ length: LANES }, () => 0)
+  let isOver = false
+  const lanes = jobs.map(async (_, lane) => {
+    for (; !isOver; jobs[lane]!++, news.emit("job")) await playJob(following, lane, jobs[lane]!, books)
+  })
+  for (const lane of lanes) lane.catch(failed)
+
+  async function until(type: string, holds: () => boolean) {
+    if (!holds()) for await (const _ of on(news, type)) if (holds()) return
+  }
+  return {
+    heard,
+    until,
+    /** Every lane has finished the job that it is at. */
+    progress() {
+      const before = [...jobs]
+      return until("job", () => jobs.every((job, lane) => job > before[lane]!))
+    },
+    stop: () => ((isOver = true), Promise.all(lanes)),
+  }
+}
+
+it("under load, runners are killed, frozen, added and drained, and PostgreSQL restarts", async () => {
+  const { client, runners, start, store, place, books } = await cluster()
+  const [killed, frozen, drained] = runners
+  const load = underLoad(client, books)
+  async function strike(runner: typeof killed, signal: string) {
+    const changes = watch(place)
+    await runner.ask("signalInTool", signal)
+    const hasStruck = () => books.effects.lines().includes(`${signal} ${runner.address}`)
+    if (!hasStruck()) for await (const _ of on(changes, "change")) if (hasStruck()) break
+    changes.close()
+  }
+
+  await load.progress()
+  await strike(killed, "SIGKILL")
+  await load.progress()
+  await strike(frozen, "SIGSTOP")
+  await load.progress()
+  frozen.signal("SIGCONT")
+  await load.progress()
+  const added = await start()
+  await strike(added, "SIGCONT")
+  await load.progress()
+  await drained.ask("drain")
+  await load.progress()
+  await postgres.restart?.()
+  await load.progress()
+  // The runner that was frozen is back at work.
+  await strike(frozen, "SIGCONT")
+  await load.stop()
+  await settle(client)
+
+  for (const [threadId, events] of load.heard) {
+    const { cursor } = await (await client.resume(threadId)).state()
+    await load.until("event", () => events.at(-1)?.cursor === cursor)
+    const stored = await collect(client.events(threadId), (event) => event.cursor === cursor)
+    expect(events).toEqual(stored.filter((event) => event.cursor))
+  }
+  await Promise.all([frozen.ask("drain"), added.ask("drain")])
+  await checkStore(store, books)
+
+  const ends = [...load.heard.values()].flat().filter((event) => event.type === "turn.completed")
+  expect(ends.length).toBeGreaterThan(LANES * 7 * 5)
+  expect(ends.filter(({ turn }) => turn.status !== "completed")).toEqual([])
+}, 300_000)
+
+it("an approval that was opened on one node is answered on another, after the first has died", async () => {
+  const { client, runners, books } = await cluster()
+  const thread = await client.start()
+  const turn = await thread.send("work approval")
+  const waiter = await waiterOf(turn)
+  const asked = await Promise.all(runners.map((runner) => runner.ask("wasPrompted", "work approval")))
+  const [owner] = runners.splice(asked.findIndex(Boolean), 1)
+  await owner!.kill()
+
+  expect((await client.waiters()).data).toEqual([waiter])
+  expect((await client.read(thread.id)).status).toEqual({ type: "active", activeFlags: ["waitingOnApproval"] })
+  expect(await Promise.all([runners[0].ask("answer", waiter.id), runners[1].ask("answer", waiter.id)])).toEqual(
+    expect.arrayContaining(["applied", "alreadyAnswered"]),
+  )
+  const { id, status, items } = await turn.result()
+  expect([id, status, lines(items).at(-1)]).toEqual([turn.id, "completed", "agent: Done"])
+  expect(books.effects.lines()).toEqual(["pay approval", "command approval"])
+})
