@@ -47,8 +47,13 @@ command("search", "find threads by their names and messages", 'search "connectio
   .option("--json", "one JSON object a line")
   .action(async (words, options) => (await import("./commands/list.ts")).search(words.join(" "), options))
 
-command("import", "copy rollouts into a store; a repeat adds only what is new", "import ~/.codex --db threads.db")
-  .argument("<source...>", "a rollout, a Codex home, or any folder of rollouts")
+command(
+  "import",
+  "copy threads into a store; a repeat adds only what is new",
+  "import ~/.codex --db threads.db",
+  "import threads.db --db postgres://app@localhost/agents",
+)
+  .argument("<source...>", "a rollout, a Codex home, any folder of rollouts, or a SQLite store")
   .option("--json", "print the report as JSON")
   .action(async (sources, options) => (await import("./commands/import.ts")).importThreads(sources, options))
 
@@ -106,7 +111,7 @@ function command(name: string, description: string, ...uses: string[]): Command 
     .command(name)
     .description(description)
     .option("--home <folder>", "a Threadloom or Codex home (default: $THREADLOOM_HOME, else ~/.threadloom)")
-    .option("--db <file>", "a SQLite store, in place of the home's rollouts")
+    .option("--db <file|url>", "a SQLite file or a postgres:// URL, in place of the home's rollouts")
     .addHelpText("after", examples(...uses))
 }
 

@@ -1,5 +1,5 @@
 // The rollouts that a path on the command line stands for.
-import { existsSync, statSync } from "node:fs"
+import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
@@ -21,6 +21,20 @@ export interface Source {
   /** The file, after those that it continues. */
   chain(): Segment[]
   nameOf(threadId: ThreadId): string | null
+}
+
+export function isSqliteFile(path: string): boolean {
+  const magic = Buffer.from("SQLite format 3\0")
+  const start = Buffer.alloc(magic.length)
+  let file: number | undefined
+  try {
+    if (statSync(path).isFile()) readSync((file = openSync(path, "r")), start)
+  } catch {
+    // It is then tried as a rollout, which tells what is wrong with it.
+  } finally {
+    if (file !== undefined) closeSync(file)
+  }
+  return start.equals(magic)
 }
 
 export function sourceAt(file: string): Source {

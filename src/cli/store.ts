@@ -4,6 +4,7 @@ import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Store, ThreadStore } from "../store/contract.ts"
+import { describePlace, isPostgresUrl, parsePlace, type Place } from "../store/postgres/place.ts"
 
 export interface StoreOptions {
   home?: string
@@ -11,15 +12,28 @@ export interface StoreOptions {
 }
 
 /** A shell leaves the tilde of `--home=~/.codex` as it is. */
-export const pathOf = (path: string): string => resolve(path.replace(/^~(?=$|[\\/])/, homedir))
+export function pathOf(path: string): string {
+  // Taken for a path, it would be shown with its password.
+  if (isPostgresUrl(path)) throw new Error("only --db takes the URL of a PostgreSQL database")
+  return resolve(path.replace(/^~(?=$|[\\/])/, homedir))
+}
 
 export const homeOf = ({ home }: StoreOptions): string =>
   pathOf(home ?? (process.env.THREADLOOM_HOME || join(homedir(), ".threadloom")))
 
-export const placeOf = (options: StoreOptions): string =>
-  options.db === undefined ? homeOf(options) : pathOf(options.db)
+export const postgresPlaceOf = ({ db }: StoreOptions): Place | undefined =>
+  db !== undefined && isPostgresUrl(db) ? parsePlace(db) : undefined
+
+/** A path, or a URL without its password. */
+export function placeOf(options: StoreOptions): string {
+  const postgres = postgresPlaceOf(options)
+  if (postgres) return describePlace(postgres)
+  return options.db === undefined ? homeOf(options) : pathOf(options.db)
+}
 
 export async function chosenStore(options: StoreOptions, { readOnly }: { readOnly: boolean }): Promise<Store> {
+  const postgres = postgresPlaceOf(options)
+  if (postgres) return (await import("../store/postgres-store.ts")).postgresStore(postgres.url, { readOnly })
   const place = placeOf(options)
   if (readOnly && !existsSync(place)) {
     const hint = (options.db ?? options.home) === undefined ? ". To read Codex's threads, add --home ~/.codex" : ""

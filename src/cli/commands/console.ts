@@ -5,7 +5,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import { openRuntime } from "../../runtime/open-runtime.ts"
 import { OWN_FOLDER } from "../../store/rollout/home.ts"
 import { readConfig } from "../config.ts"
-import { chosenStore, homeOf, placeOf, type StoreOptions } from "../store.ts"
+import { chosenStore, homeOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, warn } from "../terminal.ts"
 
 interface Options extends StoreOptions {
@@ -14,11 +14,15 @@ interface Options extends StoreOptions {
   readOnly?: boolean
 }
 
+async function isOurs(options: StoreOptions): Promise<boolean> {
+  if (postgresPlaceOf(options)) return usingStore(await chosenStore(options, { readOnly: true }), async () => true)
+  return existsSync(options.db === undefined ? join(homeOf(options), OWN_FOLDER) : placeOf(options))
+}
+
 export async function showConsole(options: Options): Promise<void> {
   const place = placeOf(options)
   // Only a store that Threadloom has written can hold a waiter. Any other, such as Codex's home, is left as it is.
-  const isOurs = existsSync(options.db === undefined ? join(place, OWN_FOLDER) : place)
-  const readOnly = options.readOnly ?? !(isOurs || options.agent)
+  const readOnly = options.readOnly ?? !(options.agent || (await isOurs(options)))
   const agent = options.agent ? (await import("../agent.ts")).agentOf(await readConfig(homeOf(options))) : undefined
   const allow: ConsoleOptions["allow"] = readOnly ? [] : agent ? undefined : ["answer", "interrupt"]
 

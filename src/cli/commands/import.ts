@@ -8,8 +8,8 @@ import { readEntries, type Segment } from "../../store/rollout-file/records.ts"
 import { frozen, wholeLog } from "../../store/rollout/log.ts"
 import { withProgress } from "../progress.ts"
 import { describeSkipped } from "../skipped.ts"
-import { type Source, sourcesAt } from "../sources.ts"
-import { chosenStore, pathOf, placeOf, type StoreOptions, usingStore } from "../store.ts"
+import { isSqliteFile, type Source, sourcesAt } from "../sources.ts"
+import { chosenStore, pathOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, plain, print, warn } from "../terminal.ts"
 
 const SKIPPED_LINES_KEPT = 100
@@ -25,6 +25,12 @@ interface Report {
 }
 
 export async function importThreads(paths: string[], options: StoreOptions & { json?: boolean }): Promise<void> {
+  const database = paths.map(pathOf).find(isSqliteFile)
+  if (database !== undefined) {
+    const place = postgresPlaceOf(options)
+    if (!place || paths.length > 1) throw new Error("a SQLite store is imported by itself, with --db postgres://...")
+    return (await import("./import-store.ts")).importStore(database, place, options.json)
+  }
   const sources = paths.map(pathOf).flatMap(sourcesAt)
   if (sources.length === 0) throw new Error(`there are no rollouts in ${paths.join(" or ")}`)
   const report: Report = { imported: 0, unchanged: 0, records: 0, failed: [], skipped: { count: 0, lines: [] } }

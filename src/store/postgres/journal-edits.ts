@@ -6,6 +6,7 @@ import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { Draft, JournalChanges, KeyUse, Resolved } from "../contract.ts"
 import { continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
+import type { WaiterInState } from "../rules/whole-thread.ts"
 import { blankHead, Edit, THREAD, type Head, type UnsettledWaiter } from "./head.ts"
 import { lookupOf } from "./lookup.ts"
 import { liveProcess } from "./owner.ts"
@@ -23,17 +24,8 @@ const WAITER_COLUMNS = {
   body: "text",
 } as const
 
-export type WaiterState = "open" | "resolved" | "settled"
-
-export interface NewWaiter {
-  waiter: Waiter
-  sequence: number
-  state: WaiterState
-  resolution: Resolution | null
-}
-
-export function draftEdit({ header, metadata, entries, key }: Draft): Edit {
-  const edit = new Edit(blankHead(header.id, metadata))
+export function draftEdit({ header, metadata, entries, key }: Draft, head = blankHead(header.id, metadata)): Edit {
+  const edit = new Edit(head)
   Object.assign(edit.others, { header: encode(header) }, key && { key: lookupOf(key.key), key_use: encode(key) })
   setEntries(edit, entries)
   return edit
@@ -70,7 +62,7 @@ export function applyChanges(edit: Edit, changes: JournalChanges): DurableEvent[
   if (queuedTurnIds) head.queued_turns = encode(queuedTurnIds)
   const cancelled = settle(edit, settleWaiters, cancelWaiters && { inTurn: true, resolution: cancelWaiters })
   const bodies = [...cancelled, ...(changes.events ?? [])]
-  const opened = bodies.flatMap((body, at): NewWaiter[] =>
+  const opened = bodies.flatMap((body, at): WaiterInState[] =>
     body.type === "waiter.opened"
       ? [{ waiter: body.waiter, sequence: head.last_sequence + at + 1, state: "open", resolution: null }]
       : [],
@@ -108,7 +100,7 @@ export function addEvents(edit: Edit, bodies: readonly DurableEventBody[]): Dura
   return bodies.map((body, at) => toEvent(head.id, first + at, body))
 }
 
-export function addWaiters(edit: Edit, waiters: readonly NewWaiter[]): void {
+export function addWaiters(edit: Edit, waiters: readonly WaiterInState[]): void {
   const rows = waiters.map(({ waiter, sequence, state, resolution }) => ({
     id: lookupOf(waiter.id),
     sequence,
@@ -170,7 +162,7 @@ function settle(
   return events
 }
 
-function updateWaiters(edit: Edit, state: WaiterState, rows: readonly UnsettledWaiter[]): void {
+function updateWaiters(edit: Edit, state: WaiterInState["state"], rows: readonly UnsettledWaiter[]): void {
   edit.parts.push(sql`
     UPDATE waiters SET state = ${state}, resolution = given.resolution
     FROM ${given({ id: "text", resolution: "text" }, rows)} WHERE waiters.id = given.id AND thread = ${THREAD}`)

@@ -24,6 +24,10 @@ export class DatabaseError extends Error {
   }
 }
 
+/** Whether a failure comes down to a server that could not be reached. */
+export const isUnreachable = (error: unknown): boolean =>
+  error instanceof DatabaseError ? error.isLost : error instanceof Error && isUnreachable(error.cause)
+
 /** Keeps nothing of the driver's error but its words, since it may refer to the connection's settings. */
 function fromDriver({ reason }: SqlError): DatabaseError {
   const { message, code, severity } = (reason.cause ?? {}) as { message?: string; code?: string; severity?: string }
