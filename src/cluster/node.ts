@@ -23,14 +23,15 @@ import { Streams } from "./streams.ts"
 
 export async function joinCluster(core: Core, place: Place, options: NodeOptions): Promise<Placement> {
   const scope = Scope.makeUnsafe()
-  const leave = (): Promise<void> => run(Scope.close(scope, Exit.void))
-  const joining = placementIn(core, place, options, leave).pipe(
-    Scope.provide(scope),
-    Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core)])),
-    Effect.provideService(References.MinimumLogLevel, "Warn"),
-    Effect.withTracerEnabled(false),
-  )
-  return run(joining).catch(async (cause: unknown) => {
+  const runReporting = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
+    effect.pipe(
+      Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core)])),
+      Effect.provideService(References.MinimumLogLevel, "Warn"),
+      Effect.withTracerEnabled(false),
+      run,
+    )
+  const leave = (): Promise<void> => runReporting(Scope.close(scope, Exit.void))
+  return runReporting(Scope.provide(placementIn(core, place, options, leave), scope)).catch(async (cause: unknown) => {
     await leave()
     throw new Error(`could not join the cluster: ${messageOf(deepest(cause))}`, { cause })
   })

@@ -1,6 +1,4 @@
 // Sets up Effect Cluster, which keeps the list of runners and the locks on shards in PostgreSQL.
-import * as NodeSocket from "@effect/platform-node-shared/NodeSocket"
-import * as NodeSocketServer from "@effect/platform-node-shared/NodeSocketServer"
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as MessageStorage from "effect/cluster/MessageStorage"
 import * as RunnerAddress from "effect/cluster/RunnerAddress"
@@ -14,13 +12,12 @@ import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as RpcClient from "effect/rpc/RpcClient"
 import * as RpcSerialization from "effect/rpc/RpcSerialization"
-import { Socket } from "effect/socket/Socket"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { clientConfig } from "../store/postgres/connection.ts"
 import type { Place } from "../store/postgres/place.ts"
 import type { NodeOptions } from "./options.ts"
+import { clientLayer, serverLayer } from "./sockets.ts"
 
 /** All nodes must agree on it. */
 export const SHARDS = 64
@@ -42,21 +39,6 @@ const configOf = ({ address, failoverMs, handoverMs }: NodeOptions): Layer.Layer
     maxResidentEntities: "unbounded",
     simulateRemoteSerialization: false,
   })
-
-/** The stock one waits up to ten seconds for a frozen runner, and holds its calls back from the next owner that long. */
-const clientProtocol = ({ failoverMs }: NodeOptions) =>
-  Layer.effect(Runners.RpcClientProtocol)(
-    Effect.map(RpcSerialization.RpcSerialization, (serialization) => ({
-      codecFor: serialization.codecFor,
-      make: Effect.fnUntraced(function* ({ host, port }) {
-        const socket = yield* NodeSocket.makeNet({ host, port, noDelay: true, openTimeout: failoverMs / 3 })
-        return yield* RpcClient.makeProtocolSocket({ pingInterval: failoverMs / 6, pingTimeout: failoverMs }).pipe(
-          Effect.provideService(Socket, socket),
-          Effect.provideService(RpcSerialization.RpcSerialization, serialization),
-        )
-      }, Effect.orDie),
-    })),
-  )
 
 const runnerStorage = (
   place: Place,
@@ -83,10 +65,10 @@ export function shardingLayer(
   const bind = options.bind ?? options.address
   const health = Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)
   const node = bind
-    ? Layer.provide(SocketRunner.layer, [NodeSocketServer.layer({ ...bind, noDelay: true }), health])
+    ? Layer.provide(SocketRunner.layer, [serverLayer(bind), health])
     : SocketRunner.layerClientOnly
   return node.pipe(
-    Layer.provide([clientProtocol(options), runnerStorage(place, onRefresh), MessageStorage.layerNoop]),
+    Layer.provide([clientLayer(options.failoverMs), runnerStorage(place, onRefresh), MessageStorage.layerNoop]),
     Layer.provide([
       configOf(options),
       PgClient.layer({ ...clientConfig(place), maxConnections: 3 }),
