@@ -7,17 +7,26 @@ import type { ThreadId } from "../protocol/ids.ts"
 import type { Clients } from "./clients.ts"
 import { untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
-import { decodeValue, type Method, type OwnerCalls } from "./wire.ts"
+import { decodeValue, type Call, type Method, type OwnerCalls } from "./wire.ts"
 
 /** For one thread. Its owner's inbox takes as many. */
 const MAX_WAITING = 512
 
 type Result<M extends Method> = Awaited<ReturnType<OwnerCalls[M]>>
 
+interface Lane {
+  last: Promise<unknown>
+  waiting: number
+  /** While the newest call is an interrupt, what that waits for. */
+  beforeInterrupt?: Promise<unknown>
+}
+
+const isInterrupt = ({ method, args }: Call): boolean => method === "submit" && args[1].op.type === "interrupt"
+
 export class Calls {
   readonly #clients: Clients
   readonly #roots: Roots
-  readonly #lanes = new Map<ThreadId, { last: Promise<unknown>; waiting: number }>()
+  readonly #lanes = new Map<ThreadId, Lane>()
   readonly #underWay = new Set<() => void>()
   #barrier: Promise<unknown> = Promise.resolve()
   #isClosed = false
@@ -30,16 +39,20 @@ export class Calls {
   /** A thread's calls go one at a time, since a failover could otherwise change their order. */
   inOrder<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
     const [threadId] = args
-    if ((this.#lanes.get(threadId)?.waiting ?? 0) >= MAX_WAITING) {
+    const lane = this.#lanes.get(threadId)
+    if (lane && lane.waiting >= MAX_WAITING) {
       return Promise.reject(new QueueFull({ threadId, queue: "submissions", limit: MAX_WAITING }))
     }
-    const before = Promise.all([this.#lanes.get(threadId)?.last, this.#barrier])
+    // Interrupts in a row go together: sent only once the first was answered, the second would stop the next turn.
+    const interrupts = isInterrupt({ method, args } as Call)
+    const before = (interrupts && lane?.beforeInterrupt) || Promise.all([lane?.last, this.#barrier])
     const request = Effect.andThen(
       Effect.promise(() => before),
       this.#request(method, args),
     )
     const answer = this.within(timeoutMs, request)
     this.holdBack(threadId, answer)
+    this.#lanes.get(threadId)!.beforeInterrupt = interrupts ? before : undefined
     return answer
   }
 

@@ -70,7 +70,7 @@ export class Faults {
   /** Nothing fails while a test looks, so that the look uses up no failure that is meant for something else. */
   async sparing<T>(look: () => Promise<T>): Promise<T> {
     const failing = [...this.#failing]
-    this.mend()
+    this.#failing.clear()
     try {
       return await look()
     } finally {

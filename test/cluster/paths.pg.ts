@@ -46,11 +46,15 @@ class Remote extends Simulation {
   override async start() {
     await super.start()
     const { faults, traffic } = this.host
-    const mend = faults.mend.bind(faults)
+    const [mend, sparing] = [faults.mend.bind(faults), faults.sparing.bind(faults)]
     Object.defineProperty(traffic, "isHolding", { get: () => this.#isHolding })
     faults.mend = () => {
       mend()
       void this.#cluster.askAll("mend")
+    }
+    faults.sparing = async (look) => {
+      await this.#cluster.askAll("spare")
+      return sparing(look).finally(() => this.#cluster.askAll("stopSparing"))
     }
   }
 

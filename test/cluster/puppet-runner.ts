@@ -28,8 +28,11 @@ const host = await Host.open(
 )
 simulation.hosts.push((simulation.host = host))
 const { faults, traffic, reported } = host
+let stopSparing = () => {}
 
 obey({
+  spare: () => void faults.sparing(() => new Promise<void>((resolve) => (stopSparing = resolve))),
+  stopSparing: () => stopSparing(),
   make: (move: Move) => MOVES[move](simulation),
   mend() {
     faults.mend()
