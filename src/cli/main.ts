@@ -72,17 +72,23 @@ command(
   "serve Codex's app-server protocol",
   "app-server",
   "app-server --listen ws://127.0.0.1:4500 -c model=gpt-5.5",
+  "app-server --listen ws://127.0.0.1:4500 --db postgres://app@db/agents --runner 10.0.0.5:34431",
 )
   .option("--listen <url>", "stdio:// or ws://HOST:PORT", "stdio://")
   .option("-c, --config <key=value>", "in place of a key of the home's config.toml; may be repeated", collect)
   .option("--token-file <file>", "holds the bearer token that WebSocket clients must send")
   .option("--allow-origin <origin>", "let this web page connect; may be repeated", collect)
   .addOption(
-    new Option("--recovery <how>", "what becomes of a turn that a crash cut off")
-      .choices(["interrupt", "continue"])
-      .default("interrupt"),
+    new Option(
+      "--recovery <how>",
+      "what becomes of a turn that a crash cut off (default: interrupt, in a cluster continue)",
+    ).choices(["interrupt", "continue"]),
   )
   .option("--read-only", "change nothing in the store")
+  .addOption(clusterOption())
+  .addOption(inCluster("--runner <host:port>", "also run the cluster's turns; other nodes reach this one there"))
+  .addOption(inCluster("--bind <host:port>", "where a runner listens, if not at its own address"))
+  .addOption(failoverOption())
   .option("--inspect", "also serve the console, and a relay to the Stately inspector, on loopback")
   .addOption(new Option("--inspect-text", "let that relay send messages and settings too").implies({ inspect: true }))
   .action(async (options) => (await import("./commands/app-server.ts")).serve(options))
@@ -96,6 +102,8 @@ command(
   .option("--port <number>", "the port on 127.0.0.1 (default: any free one)", parsePort)
   .option("--agent", "run turns, with the model and tools of the home's config.toml")
   .addOption(new Option("--read-only", "change nothing in the store").conflicts("agent"))
+  .addOption(clusterOption())
+  .addOption(failoverOption())
   .action(async (options) => (await import("./commands/console.ts")).showConsole(options))
 
 program
@@ -113,6 +121,19 @@ function command(name: string, description: string, ...uses: string[]): Command 
     .option("--home <folder>", "a Threadloom or Codex home (default: $THREADLOOM_HOME, else ~/.threadloom)")
     .option("--db <file|url>", "a SQLite file or a postgres:// URL, in place of the home's rollouts")
     .addHelpText("after", examples(...uses))
+}
+
+function inCluster(flags: string, description: string): Option {
+  return new Option(flags, description).implies({ cluster: true }).conflicts("readOnly")
+}
+
+function clusterOption(): Option {
+  return inCluster("--cluster", "leave turns to the runners that share the PostgreSQL store of --db")
+}
+
+function failoverOption(): Option {
+  const description = "how long a runner may be silent; the same on every node (default: 3000)"
+  return inCluster("--failover-ms <ms>", description).argParser(Number)
 }
 
 function examples(...uses: string[]): string {

@@ -16,8 +16,9 @@ import { makeClients } from "./clients.ts"
 import { entitiesLayer } from "./entities.ts"
 import type { NodeOptions } from "./options.ts"
 import { Residents } from "./residents.ts"
+import { PATIENCE_MS } from "./retry.ts"
 import { Roots } from "./roots.ts"
-import { orIfUnanswered, PATIENCE_MS, routedHost } from "./routed-host.ts"
+import { orIfUnanswered, routedHost } from "./routed-host.ts"
 import { shardingLayer } from "./sharding.ts"
 import { Streams } from "./streams.ts"
 
@@ -65,12 +66,13 @@ const placementIn = Effect.fnUntraced(function* (
   const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
   const residents = new Residents({ core, roots, handoverMs, isSure, keep })
   const calls = new Calls(clients, roots)
-  const streams = new Streams(clients, roots)
+  const streams = new Streams(clients, roots, core.stores.main)
   const entities = entitiesLayer({ core, here, roots, residents, isSure, shardOf: clients.shardOf })
   if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
 
   return {
     host: routedHost({ core, here, roots, clients, calls, streams, callTimeoutMs }),
+    isToldOfEvents: true,
     lease: (threadId) => (core.stores.isEphemeral(threadId) ? alone.lease(threadId) : residents.lease(threadId)),
     unloaded: (threadId) => residents.unloaded(threadId),
     askHolder: (threadId) => calls.atOnce(PATIENCE_MS, "standing", [threadId]).catch(orIfUnanswered(undefined)),

@@ -6,6 +6,8 @@ import { RuntimeClosed } from "../protocol/errors.ts"
 import { decodeError } from "./wire.ts"
 
 const PAUSE_MS = 50
+/** How long to wait for an owner where there is a way to do without it. */
+export const PATIENCE_MS = 1000
 
 /** The error that the owner meant for the caller, if that is why a request ended. */
 function verdictOf(cause: Cause.Cause<unknown>): unknown {

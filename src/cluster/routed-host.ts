@@ -10,13 +10,10 @@ import { allEvents, sequenceNow } from "../runtime/follow.ts"
 import type { Host, HostCalls } from "../runtime/host.ts"
 import type { Calls } from "./calls.ts"
 import type { Clients } from "./clients.ts"
-import { untilAnswered } from "./retry.ts"
+import { PATIENCE_MS, untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
 import type { Streams, Subscription } from "./streams.ts"
 import { decodeValue, type OwnerCalls } from "./wire.ts"
-
-/** How long to wait for an owner where there is a way to do without it. */
-export const PATIENCE_MS = 1000
 
 /** A call is repeated if its owner fails, so these get a key where their caller gave none. */
 const UNREPEATABLE: readonly Op["type"][] = ["userInput", "steer", "task", "rollback", "revert"]

@@ -2,14 +2,16 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
-import { eventCursor, sequenceOf } from "../protocol/cursor.ts"
 import { RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
+import type { ThreadStore } from "../store/contract.ts"
 import type { Clients } from "./clients.ts"
-import { untilAnswered } from "./retry.ts"
+import { Progress } from "./progress.ts"
+import { PATIENCE_MS, untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
 import { OPENED } from "./wire.ts"
 
@@ -41,11 +43,13 @@ function consume(stream: Stream.Stream<string, unknown>, onOpen: () => void, pas
 export class Streams {
   readonly #clients: Clients
   readonly #roots: Roots
+  readonly #store: ThreadStore
   readonly #open = new Set<() => void>()
 
-  constructor(clients: Clients, roots: Roots) {
+  constructor(clients: Clients, roots: Roots, store: ThreadStore) {
     this.#clients = clients
     this.#roots = roots
+    this.#store = store
   }
 
   /** A thread's events after a sequence, or with `turnId` that turn's, to its end. */
@@ -53,32 +57,31 @@ export class Streams {
     const start = Effect.tryPromise({ try: () => Promise.all([this.#roots.of(threadId), after]), catch: (e) => e })
     return this.#subscribe(signal, turnId ? new RuntimeClosed() : undefined, (onOpen, offer) =>
       Effect.flatMap(start, ([root, from]) => {
-        let seen = from
-        let isOver = false
-        /** An owner repeats the text so far of an item in progress, so a new request must not be heard in mid-item. */
-        let deltas: "none" | "passed" | "muted" = "none"
+        const progress = new Progress(threadId, turnId, from)
+        const [ownerless, ended] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+        const opened = (): void => (ownerless.closeUnsafe(), onOpen())
         const pass: Pass = (event) => {
-          if (event.type === "item.delta") {
-            if (deltas === "muted") return Effect.void
-            deltas = "passed"
-          } else if (event.cursor) {
-            // The end of a turn that has no stored event for it bears the cursor of the event before.
-            isOver = event.type === "turn.completed" && event.turnId === turnId
-            const sequence = sequenceOf(threadId, event.cursor)
-            if (sequence <= seen && !isOver) return Effect.void
-            seen = sequence
-            if (deltas === "muted" || event.type === "turn.completed") deltas = "none"
-          }
-          return offer(event)
+          if (!progress.takes(event)) return Effect.void
+          return progress.isOver ? Effect.andThen(offer(event), ended.open) : offer(event)
         }
-        return untilAnswered(() => {
-          if (isOver) return Effect.void
-          if (deltas === "passed") deltas = "muted"
-          const json = JSON.stringify({ threadId, turnId, after: eventCursor(threadId, seen) })
-          const consumed = consume(this.#clients.tree(root).Follow({ json }), onOpen, pass)
-          return Effect.flatMap(consumed, () => (isOver ? Effect.void : again))
+        const fromOwner = untilAnswered(() => {
+          ownerless.openUnsafe()
+          const json = JSON.stringify(progress.restart())
+          return Effect.andThen(consume(this.#clients.tree(root).Follow({ json }), opened, pass), again)
         })
+        const fromStore = Effect.forever(Effect.delay(ownerless.whenOpen(this.#catchUp(progress, pass)), PATIENCE_MS))
+        return Effect.raceAllFirst([ended.await, fromOwner, fromStore])
       }),
+    )
+  }
+
+  /** What is stored needs no runner. A read that fails is made again, by the owner or the next round. */
+  #catchUp(progress: Progress, pass: Pass): Effect.Effect<unknown> {
+    const { threadId, turnId } = progress
+    return Effect.suspend(() => this.#store.events(threadId, { after: progress.seen, limit: BUFFERED, turnId })).pipe(
+      Effect.tap((events) => Effect.forEach(events, pass)),
+      Effect.repeat({ while: (events) => events.length === BUFFERED }),
+      Effect.ignore,
     )
   }
 

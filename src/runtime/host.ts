@@ -43,6 +43,8 @@ export interface Host extends HostCalls {
 /** Where threads run. */
 export interface Placement {
   readonly host: Host
+  /** Whether others tell a thread's host of the events that they store. If not, it has to look for them. */
+  readonly isToldOfEvents: boolean
   /** Makes this runtime the writer of a thread that it is loading. */
   lease(threadId: ThreadId): Promise<Lease>
   /** The thread is no longer loaded here, or has failed to load. */
@@ -73,6 +75,7 @@ export const standalone = (core: Core): Placement => ({
     turnEvents: (threadId, turnId, signal) => turnEvents(core, threadId, turnId, signal),
     allEvents: (signal) => allEvents(core, signal),
   },
+  isToldOfEvents: false,
   lease: (threadId) => run(core.stores.of(threadId).acquire(threadId)),
   unloaded: () => {},
   askHolder: () => Promise.resolve(undefined),

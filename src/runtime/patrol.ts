@@ -13,6 +13,8 @@ const PAGE = 100
 const REST_ROUNDS = 10
 /** Whoever sees a sub-agent come to rest tells its parent, so these rounds are only for one that died. */
 const PARENT_ROUNDS = 25
+/** Where a host is told of others' events, these rounds are only for news that was lost on its way. */
+const LOST_NEWS_ROUNDS = 50
 
 /** Whether this runtime has the model, tools and tasks that the thread's unfinished work needs. */
 export async function canCarryOn({ config, stores }: Core, threadId: ThreadId): Promise<boolean> {
@@ -71,13 +73,13 @@ export class Patrol {
   }
 
   async #look(): Promise<void> {
-    const { stores, hub, config } = this.#core
+    const { stores, hub, config, placement } = this.#core
     this.#rounds++
     for (const [threadId, until] of this.#resting) if (until <= this.#rounds) this.#resting.delete(threadId)
 
     const revision = await run(stores.main.revision)
     const hasChanged = revision !== this.#revision
-    hub.nudgeAll(hasChanged)
+    hub.nudgeAll(placement.isToldOfEvents ? this.#rounds % LOST_NEWS_ROUNDS === 0 : hasChanged)
     this.#revision = revision
     if (hasChanged) await this.#visitAskers()
     if (this.#rounds % REST_ROUNDS === 0) await this.#retryReleases()

@@ -16,7 +16,8 @@ export async function untilBalanced(postgres: Postgres, runners: number) {
   for (;;) {
     const held = (await postgres.query(locks)).map((row) => Number(row.held))
     const total = held.reduce((sum, count) => sum + count, 0)
-    if (total === SHARDS && held.length === runners && Math.max(...held) <= Math.ceil(SHARDS / runners)) return
+    const isEven = held.every((count) => count <= Math.ceil(SHARDS / runners))
+    if (total === SHARDS && held.length === runners && isEven) return
     await setTimeout(50)
   }
 }

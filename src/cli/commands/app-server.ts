@@ -2,19 +2,19 @@ import { readFile } from "node:fs/promises"
 import { serverOf } from "../../app-server/app-server.ts"
 import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
-import { openRuntime } from "../../runtime/open-runtime.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
+import { openNode, type NodeFlags } from "../node.ts"
 import { requestedMcpServers } from "../requested-mcp.ts"
-import { chosenStore, homeOf, pathOf, type StoreOptions } from "../store.ts"
+import { chosenStore, homeOf, pathOf } from "../store.ts"
 import { warn } from "../terminal.ts"
 
-interface Options extends StoreOptions {
+interface Options extends NodeFlags {
   listen: string
   config?: string[]
   tokenFile?: string
   allowOrigin?: string[]
-  recovery: "interrupt" | "continue"
+  recovery?: "interrupt" | "continue"
   readOnly?: boolean
   inspect?: boolean
   inspectText?: boolean
@@ -25,13 +25,14 @@ export async function serve(options: Options): Promise<void> {
   const home = homeOf(options)
   const config = await readConfig(home, options.config)
   const { model, tools, defaults } = agentOf(config)
-  const requestedMcp = requestedMcpServers(Object.keys(config.mcp_servers))
-  tools.requested_mcp_servers = requestedMcp
+  // They would start in this process, and a cluster's thread may run in any other.
+  const requestedMcp = options.cluster ? undefined : requestedMcpServers(Object.keys(config.mcp_servers))
+  if (requestedMcp) tools.requested_mcp_servers = requestedMcp
   const token = tokenFile === undefined ? undefined : (await readFile(pathOf(tokenFile), "utf8")).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
   const inspection = options.inspect ? new (await import("../inspection.ts")).Inspection() : undefined
-  const runtime = await openRuntime({
+  const runtime = await openNode(options, {
     store,
     model,
     tools,

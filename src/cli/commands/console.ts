@@ -2,13 +2,13 @@ import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { inspector, serveConsole, type ConsoleOptions } from "../../inspect/index.ts"
 import { messageOf } from "../../protocol/errors.ts"
-import { openRuntime } from "../../runtime/open-runtime.ts"
 import { OWN_FOLDER } from "../../store/rollout/home.ts"
 import { readConfig } from "../config.ts"
+import { openNode, type NodeFlags } from "../node.ts"
 import { chosenStore, homeOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, warn } from "../terminal.ts"
 
-interface Options extends StoreOptions {
+interface Options extends NodeFlags {
   port?: number
   agent?: boolean
   readOnly?: boolean
@@ -22,19 +22,20 @@ async function isOurs(options: StoreOptions): Promise<boolean> {
 export async function showConsole(options: Options): Promise<void> {
   const place = placeOf(options)
   // Only a store that Threadloom has written can hold a waiter. Any other, such as Codex's home, is left as it is.
-  const readOnly = options.readOnly ?? !(options.agent || (await isOurs(options)))
+  const runsTurns = options.agent || options.cluster
+  const readOnly = options.readOnly ?? !(runsTurns || (await isOurs(options)))
   const agent = options.agent ? (await import("../agent.ts")).agentOf(await readConfig(homeOf(options))) : undefined
-  const allow: ConsoleOptions["allow"] = readOnly ? [] : agent ? undefined : ["answer", "interrupt"]
+  const allow: ConsoleOptions["allow"] = readOnly ? [] : runsTurns ? undefined : ["answer", "interrupt"]
 
   const actors = inspector()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
-  const runtime = await openRuntime({ ...agent, store, inspect: actors, onError })
+  const runtime = await openNode(options, { ...agent, store, inspect: actors, onError })
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {
     await using server = await serveConsole(runtime, { inspector: actors, port: options.port, allow })
-    const powers = readOnly ? ", read-only" : agent ? "" : ". To send messages too, add --agent"
+    const powers = readOnly ? ", read-only" : runsTurns ? "" : ". To send messages too, add --agent"
     warn(`The console for ${place}${powers}. Press Ctrl-C to stop.`)
     await print(`${server.url}\n`)
     await stopped

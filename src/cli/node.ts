@@ -1,0 +1,20 @@
+// Opens a command's runtime: by itself, or as a node of a cluster.
+import type { Runtime, RuntimeOptions } from "../runtime/api.ts"
+import { openRuntime } from "../runtime/open-runtime.ts"
+import { postgresPlaceOf, type StoreOptions } from "./store.ts"
+
+export interface NodeFlags extends StoreOptions {
+  cluster?: boolean
+  runner?: string
+  bind?: string
+  failoverMs?: number
+}
+
+export async function openNode(flags: NodeFlags, options: RuntimeOptions): Promise<Runtime> {
+  const { cluster, runner, bind, failoverMs } = flags
+  if (!cluster) return openRuntime(options)
+  if (!postgresPlaceOf(flags)) throw new Error("a cluster needs --db with a postgres:// URL")
+  if (bind && !runner) throw new Error("--bind needs --runner")
+  const { openCluster } = await import("../cluster/open-cluster.ts")
+  return openCluster({ ...options, address: runner, bind, failoverMs })
+}
