@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { build } from "esbuild"
 import "./build-inspect.mjs"
 
-const { dependencies, imports } = JSON.parse(readFileSync("package.json", "utf8"))
+const { dependencies, peerDependencies, imports } = JSON.parse(readFileSync("package.json", "utf8"))
 
 const shared = {
   outdir: "dist",
@@ -44,10 +44,14 @@ const inlined = [
   "fzstd",
   "diff",
   "@cfworker/json-schema",
+  // Left outside, these would load a second effect. They land in chunks that only a postgres:// URL loads.
+  "@effect/sql-pg",
+  "@effect/platform-node-shared",
 ]
+const packages = Object.keys({ ...dependencies, ...peerDependencies })
 const standalone = {
   ...shared,
-  external: [...Object.keys(imports), ...Object.keys(dependencies).filter((name) => !inlined.includes(name))],
+  external: [...Object.keys(imports), ...packages.filter((name) => !inlined.includes(name))],
   // Commander is CommonJS.
   banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   minifyWhitespace: true,

@@ -18,6 +18,7 @@ const program = new Command("threadloom")
   .description("Read, search and move agent threads: Threadloom's own, and those of any Codex home.")
   .version(manifest.version)
   .showHelpAfterError("(add --help for usage)")
+  .configureOutput({ outputError: (text) => warn(text.trimEnd()) })
   .exitOverride()
   .addHelpText(
     "after",

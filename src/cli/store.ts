@@ -4,7 +4,8 @@ import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Store, ThreadStore } from "../store/contract.ts"
-import { describePlace, isPostgresUrl, parsePlace, type Place } from "../store/postgres/place.ts"
+import { describePlace, parsePlace, type Place } from "../store/postgres/place.ts"
+import { isConnectionString } from "../store/rules/connection-string.ts"
 
 export interface StoreOptions {
   home?: string
@@ -13,8 +14,7 @@ export interface StoreOptions {
 
 /** A shell leaves the tilde of `--home=~/.codex` as it is. */
 export function pathOf(path: string): string {
-  // Taken for a path, it would be shown with its password.
-  if (isPostgresUrl(path)) throw new Error("only --db takes the URL of a PostgreSQL database")
+  if (isConnectionString(path)) throw new Error("expected a path; only --db takes the URL of a database")
   return resolve(path.replace(/^~(?=$|[\\/])/, homedir))
 }
 
@@ -22,7 +22,7 @@ export const homeOf = ({ home }: StoreOptions): string =>
   pathOf(home ?? (process.env.THREADLOOM_HOME || join(homedir(), ".threadloom")))
 
 export const postgresPlaceOf = ({ db }: StoreOptions): Place | undefined =>
-  db !== undefined && isPostgresUrl(db) ? parsePlace(db) : undefined
+  db !== undefined && isConnectionString(db) ? parsePlace(db) : undefined
 
 /** A path, or a URL without its password. */
 export function placeOf(options: StoreOptions): string {

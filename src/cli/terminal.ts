@@ -1,6 +1,7 @@
 // Everything that a command shows goes through here.
 import { styleText } from "node:util"
 import { oneLine, plain } from "../history/item-text.ts"
+import { withoutPasswords } from "../store/rules/connection-string.ts"
 
 type Style = Parameters<typeof styleText>[0]
 
@@ -31,7 +32,7 @@ export function print(text: string | Uint8Array): Promise<void> {
 }
 
 export function warn(text: string): void {
-  process.stderr.write(`${plain(text)}\n`)
+  process.stderr.write(`${withoutPasswords(plain(text))}\n`)
 }
 
 export const counted = (count: number, noun: string): string =>

@@ -12,3 +12,5 @@ export function usePostgres() {
     freshStore: (options = {}) => postgresStore(server.url, { schema: server.freshSchema(), ...options }),
   }
 }
+
+export const inSchema = (url: string, schema: string) => `${url}${url.includes("?") ? "&" : "?"}schema=${schema}`

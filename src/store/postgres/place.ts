@@ -10,7 +10,7 @@ export interface Place {
 
 const SCHEMA_NAME = /^(?!pg_)[a-z_][a-z0-9_]{0,62}$/
 
-export const isPostgresUrl = (text: string): boolean => /^postgres(ql)?:\/\//i.test(text)
+const isPostgresUrl = (text: string): boolean => /^postgres(ql)?:\/\//i.test(text)
 
 export function parsePlace(url: string, schema?: string): Place {
   const parsed = typeof url === "string" && isPostgresUrl(url) && URL.canParse(url) ? new URL(url) : undefined

@@ -30,10 +30,12 @@ export const isUnreachable = (error: unknown): boolean =>
 
 /** Keeps nothing of the driver's error but its words, since it may refer to the connection's settings. */
 function fromDriver({ reason }: SqlError): DatabaseError {
-  const { message, code, severity } = (reason.cause ?? {}) as { message?: string; code?: string; severity?: string }
+  const { message, code, severity, _tag } = (reason.cause ?? {}) as Record<string, string | undefined>
   const state = severity === undefined ? undefined : code
   const isLost = state === undefined ? reason._tag === "ConnectionError" : UNAVAILABLE.test(state)
-  return new DatabaseError(message || code || reason.message, isLost, state)
+  const isStranger = reason.operation === "connect" && _tag === "PgProtocolParseError"
+  const words = isStranger ? "what answers there is not PostgreSQL" : message || code || reason.message
+  return new DatabaseError(words, isLost, state)
 }
 
 const run = <A>(effect: Effect.Effect<A, SqlError>): Promise<A> =>

@@ -1,5 +1,6 @@
 import { resolve } from "node:path"
 import { InvalidInput } from "../../protocol/errors.ts"
+import { isConnectionString } from "./connection-string.ts"
 
 export interface StoreOptions {
   /** Reads only: every write fails with `StoreReadOnly`. */
@@ -23,6 +24,7 @@ export function readOnlyOf({ readOnly = false }: StoreOptions): boolean {
 
 /** Absolute, so that a later change of directory does not move the store. */
 export function pathOf(field: string, path: string): string {
-  if (typeof path === "string" && path.trim() !== "" && !path.includes("\0")) return resolve(path)
+  const isPath = typeof path === "string" && path.trim() !== "" && !path.includes("\0") && !isConnectionString(path)
+  if (isPath) return resolve(path)
   throw new InvalidInput({ field, problem: "expected a path" })
 }

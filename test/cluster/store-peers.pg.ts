@@ -1,0 +1,87 @@
+// The built package as a host has it, who has installed none of the optional peers.
+import { execFile } from "node:child_process"
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs"
+import { dirname, join, resolve } from "node:path"
+import { promisify } from "node:util"
+import { expect, it } from "vitest"
+import lock from "../../package-lock.json" with { type: "json" }
+import manifest from "../../package.json" with { type: "json" }
+import { postgresStore } from "../../src/store/postgres-store.ts"
+import { newThread, onDisk, open, scratch } from "../store/support.ts"
+import { inSchema, usePostgres } from "./store-support.ts"
+
+const { server } = usePostgres()
+const PEERS = ["@effect/sql-pg", "@effect/platform-node-shared"]
+
+function install(packages = Object.keys(manifest.dependencies)) {
+  const host = scratch()
+  const own = join(host, "node_modules", "threadloom")
+  for (const name of ["dist", "package.json"]) cpSync(name, join(own, name), { recursive: true })
+  for (const name of packages) {
+    const link = join(host, "node_modules", name)
+    mkdirSync(dirname(link), { recursive: true })
+    symlinkSync(resolve("node_modules", name), link)
+  }
+  const node = async (...args) =>
+    (await promisify(execFile)(process.execPath, args, { cwd: host, env: { HOME: host } })).stdout.trim()
+  return {
+    chunks: join(own, "dist", "cli"),
+    program: (source) => node("--input-type=module", "--eval", source),
+    command: (...args) => node(join(own, "dist", "cli.js"), ...args),
+  }
+}
+
+const openingOf = (url) => `
+  import { openRuntime } from "threadloom"
+  import { postgresStore } from "threadloom/cluster"
+  try {
+    await (await openRuntime({ store: postgresStore(${JSON.stringify(url)}) })).close()
+    console.log("opened")
+  } catch (error) {
+    console.log(error._tag, error.message)
+  }`
+
+it.each(PEERS)("installing Threadloom does not bring %s", (name) => {
+  expect(manifest.peerDependenciesMeta[name]).toEqual({ optional: true })
+  expect(lock.packages[`node_modules/${name}`].dev).toBe(true)
+})
+
+it("a host runs turns on SQLite without them, even if it imports the cluster's entry point", async () => {
+  const source = `
+    import { openRuntime, scriptedModel, sqliteStore } from "threadloom"
+    import "threadloom/app-server"
+    import "threadloom/cluster"
+    const runtime = await openRuntime({ store: sqliteStore("threads.db"), model: scriptedModel(["Hello"]) })
+    const turn = await (await runtime.start()).send("Hi")
+    console.log((await turn.result()).text)
+    await runtime.close()`
+  expect(await install().program(source)).toBe("Hello")
+})
+
+it("the PostgreSQL store says what to install, and that is enough", async () => {
+  const opening = openingOf(inSchema(server.url, server.freshSchema()))
+  const advice = `npm install --save-exact @effect/sql-pg@${manifest.peerDependencies["@effect/sql-pg"]}`
+  expect((await install().program(opening)).split(/ the store .* Run: /)).toEqual(["StoreFailed", advice])
+  expect(await install([...Object.keys(manifest.dependencies), "@effect/sql-pg"]).program(opening)).toBe("opened")
+})
+
+it("the command reaches PostgreSQL with no peer, and no effect but its own", async () => {
+  const url = inSchema(server.url, server.freshSchema())
+  const { id } = await newThread(await open(postgresStore(url)))
+  const { command } = install(Object.keys(manifest.dependencies).filter((name) => name !== "effect"))
+  expect(await command("list", "--db", url)).toContain(id)
+})
+
+it("the command needs none of its PostgreSQL or cluster code for SQLite and rollouts", async () => {
+  const { chunks, command } = install()
+  for (const name of readdirSync(chunks)) {
+    const code = readFileSync(join(chunks, name), "utf8").replaceAll("\\\n", "")
+    if (/@effect\/sql-pg\/Pg|effect\/cluster|INSERT INTO receipts/.test(code)) rmSync(join(chunks, name))
+  }
+  const [file, home] = [join(scratch(), "threads.db"), scratch()]
+  const { id } = await newThread(await open(onDisk.rollout(home)))
+  expect(await command("import", home, "--db", file)).toContain("Imported 1 thread")
+  expect(await command("list", "--db", file)).toContain(id)
+  expect(await command("doctor", "--home", home)).toContain("Read 1 thread")
+  await expect(command("list", "--db", server.url)).rejects.toThrow("not installed")
+})
