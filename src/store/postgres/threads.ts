@@ -42,6 +42,7 @@ export class Threads {
       if (!source?.length) throw new ThreadNotFound({ threadId: sourceId })
       const header = forkHeader(await readHeader(db, source), draft.header)
       const through = lastTurnId === undefined ? source.length : await this.#lengthThrough(source, lastTurnId)
+      if (through === undefined) return plan()
       const edit = draftEdit({ ...draft, header })
       await histories.append(edit, [headerRecord(header)])
       copyRecords(edit, source, source.paginated ? 1 : 0, through)
@@ -206,15 +207,22 @@ export class Threads {
     }
   }
 
-  async #lengthThrough(source: Head, turnId: TurnId): Promise<number> {
+  /** Undefined if the source has been reverted or deleted since its head was read. */
+  async #lengthThrough(source: Head, turnId: TurnId): Promise<number | undefined> {
     const { db, projections } = this.#parts
     let { next, length } = await projections.turnBounds(source.id, turnId)
     if (next === null) return length
     let isFirst = true
-    for await (const record of oneByOne(readRecords(db, source, "desc", [1, next + 1]))) {
-      if (isFirst ? marksTurnStart(record) : !leadsIntoTurn(record)) break
-      if (!isFirst) next -= 1
-      isFirst = false
+    try {
+      for await (const record of oneByOne(readRecords(db, source, "desc", [1, next + 1]))) {
+        if (isFirst ? marksTurnStart(record) : !leadsIntoTurn(record)) break
+        if (!isFirst) next -= 1
+        isFirst = false
+      }
+    } catch (error) {
+      const now = await readHead(db, source.id)
+      if (now?.thread === source.thread && now.reverts === source.reverts) throw error
+      return undefined
     }
     return next
   }
