@@ -120,6 +120,15 @@ it("the heartbeat goes on while every connection of the pool is taken", async ()
   await commit
 })
 
+it("closing lets the reads that are under way finish", async () => {
+  const place = freshStore()
+  const { id } = await newThread(await open(place))
+  const reader = await open(place)
+  const reads = Promise.all([reader.thread(id), reader.events(id, ALL_EVENTS), reader.waiters({ limit: 9 })])
+  const [found] = await Promise.all([reads, reader.close()])
+  expect(found).toMatchObject([{ id }, [], { data: [] }])
+})
+
 it("closing does not wait for a server that has fallen silent", async () => {
   const { proxy, store } = await behindProxy()
   const thread = await newThread(store)

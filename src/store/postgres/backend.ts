@@ -14,6 +14,17 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
   const parts = await openParts(place, settings)
   const { db, owner, receipts, histories, projections } = parts
   const threads = new Threads(parts)
+  const reads = new Set<Promise<unknown>>()
+
+  /** One that is under way when the store closes still gets its answer. */
+  const read =
+    <Input extends unknown[], A>(work: (...input: Input) => Promise<A>) =>
+    (...input: Input): Promise<A> => {
+      const answer = work(...input).finally(() => reads.delete(answer))
+      reads.add(answer)
+      return answer
+    }
+
   return {
     create: (...input) => threads.create(...input),
     fork: (...input) => threads.fork(...input),
@@ -32,26 +43,26 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
       if (!head?.length) throw new ThreadNotFound({ threadId })
       yield* readRecords(db, head, direction)
     },
-    thread: (...input) => projections.thread(...input),
-    turn: (...input) => projections.turn(...input),
-    turns: (...input) => projections.turns(...input),
-    items: (...input) => projections.items(...input),
-    list: (query) => listPage(db, query),
-    async search(text, query) {
+    thread: read((...input) => projections.thread(...input)),
+    turn: read((...input) => projections.turn(...input)),
+    turns: read((...input) => projections.turns(...input)),
+    items: read((...input) => projections.items(...input)),
+    list: read((query) => listPage(db, query)),
+    search: read(async (text, query) => {
       for (const threadId of await histories.lagging()) await histories.catchUp(threadId)
       if (!settings.readOnly) await indexMessages(db)
       return search(db, text, query)
-    },
+    }),
 
-    journal: (threadId) => readJournal(db, threadId),
-    activity: (threadId) => readActivity(db, owner, threadId),
-    key: (threadId, key) => readKey(db, threadId, key),
-    waiter: async (waiterId) => (await readWaiter(db, waiterId))?.stored,
-    waiters: (query) => readWaiters(db, owner, query),
-    events: (threadId, query) => readEvents(db, threadId, query),
-    due: (query) => readDue(db, owner, query),
-    revision: () => receipts.revision(),
+    journal: read((threadId) => readJournal(db, threadId)),
+    activity: read((threadId) => readActivity(db, owner, threadId)),
+    key: read((threadId, key) => readKey(db, threadId, key)),
+    waiter: read(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
+    waiters: read((query) => readWaiters(db, owner, query)),
+    events: read((threadId, query) => readEvents(db, threadId, query)),
+    due: read((query) => readDue(db, owner, query)),
+    revision: read(() => receipts.revision()),
 
-    close: () => parts.close(threads.drained()),
+    close: () => parts.close(threads.drained(), Promise.allSettled(reads)),
   }
 }

@@ -25,8 +25,8 @@ export interface Parts {
   writer: Writer
   histories: Histories
   projections: Projections
-  /** Waits for `lastWrites`, which no longer ride out an outage, and lets go of every thread. */
-  close(lastWrites?: Promise<void>): Promise<void>
+  /** Waits for `lastWrites`, lets go of every thread, and waits for `lastReads`. None rides out an outage. */
+  close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void>
 }
 
 export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: Settings): Promise<Parts> {
@@ -43,7 +43,7 @@ export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: S
   const writer = new Writer(db, receipts, owner.id)
   const histories = new Histories(db, writer)
 
-  async function close(lastWrites?: Promise<void>): Promise<void> {
+  async function close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void> {
     const disconnect = (): void => [db, heartbeats].forEach((each) => each.close())
     db.isPatient = heartbeats.isPatient = false
     const timer = setTimeout(disconnect, CLOSE_MS)
@@ -51,6 +51,7 @@ export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: S
     // Should these fail, the lease runs out instead.
     await owner.retire().catch(() => {})
     await receipts.retire().catch(() => {})
+    await lastReads
     clearTimeout(timer)
     disconnect()
   }
