@@ -106,9 +106,11 @@ function socketTransport(socket: WebSocket): Transport {
     incoming: incoming(),
     hangUp: () => socket.terminate(),
     async send(outgoing) {
-      if (Array.isArray(outgoing)) return void (await Promise.all(outgoing.map((message) => write(message, true))))
-      for await (const piece of outgoing) await write(piece, false)
-      await write("", true)
+      if (Array.isArray(outgoing)) await Promise.all(outgoing.map((message) => write(message, true)))
+      else {
+        for await (const piece of outgoing) await write(piece, false)
+        await write("", true)
+      }
     },
   }
 }

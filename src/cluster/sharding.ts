@@ -64,9 +64,7 @@ export function shardingLayer(
 ): Layer.Layer<Sharding, unknown> {
   const bind = options.bind ?? options.address
   const health = Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)
-  const node = bind
-    ? Layer.provide(SocketRunner.layer, [serverLayer(bind), health])
-    : SocketRunner.layerClientOnly
+  const node = bind ? Layer.provide(SocketRunner.layer, [serverLayer(bind), health]) : SocketRunner.layerClientOnly
   return node.pipe(
     Layer.provide([clientLayer(options.failoverMs), runnerStorage(place, onRefresh), MessageStorage.layerNoop]),
     Layer.provide([

@@ -37,7 +37,10 @@ export const serverLayer = (bind: Address): Layer.Layer<SocketServer, SocketServ
         server.run((socket) =>
           Effect.withFiber(({ context }) => {
             prepare(Context.getUnsafe(context, NodeSocket.NetSocket))
-            return handler(socket)
+            // A node that dies resets its connections, which is no failure of this one.
+            return Effect.catchDefect(handler(socket), (defect) =>
+              defect instanceof SocketError ? Effect.void : Effect.die(defect),
+            )
           }),
         ),
     })),

@@ -50,7 +50,8 @@ export const decodeValue = <Value>(text: string): Value => (JSON.parse(text) as 
 
 export function encodeError(error: unknown): string {
   if (!(error instanceof Error && "_tag" in error)) return JSON.stringify({ message: errors.messageOf(error) })
-  return JSON.stringify({ ...error, cause: error.cause === undefined ? undefined : errors.messageOf(error.cause) })
+  const cause = error.cause === undefined ? undefined : errors.messageOf(error.cause)
+  return JSON.stringify({ ...Object.fromEntries(Object.entries(error)), cause })
 }
 
 /** An error of ours comes back as its own class. */

@@ -2,7 +2,13 @@
 import { execFileSync } from "node:child_process"
 import { join } from "node:path"
 
-const BENCHMARKS = { wire: "wire.mjs", "in-process": "in-process/run.mjs", scale: "scale.mjs", threads: "threads.mjs" }
+const BENCHMARKS = {
+  wire: "wire.mjs",
+  "in-process": "in-process/run.mjs",
+  scale: "scale.mjs",
+  threads: "threads.mjs",
+  cluster: "cluster.mjs",
+}
 
 const [name, ...flags] = process.argv.slice(2)
 if (name !== undefined && !Object.hasOwn(BENCHMARKS, name)) {
@@ -10,5 +16,9 @@ if (name !== undefined && !Object.hasOwn(BENCHMARKS, name)) {
   process.exit(2)
 }
 for (const file of name ? [BENCHMARKS[name]] : Object.values(BENCHMARKS)) {
-  execFileSync(process.execPath, ["--expose-gc", join(import.meta.dirname, file), ...flags], { stdio: "inherit" })
+  // That one shares the helpers of the cluster's tests, which are TypeScript.
+  const loader = file === BENCHMARKS.cluster ? ["--import=tsx"] : []
+  execFileSync(process.execPath, ["--expose-gc", ...loader, join(import.meta.dirname, file), ...flags], {
+    stdio: "inherit",
+  })
 }

@@ -43,7 +43,7 @@ export async function runnersOf(entry: string, input: object) {
 
   async function start(more: object = {}) {
     const address = await freeAddress()
-    const child = fork(file, [JSON.stringify({ address, ...input, ...more })], { execArgv: [] })
+    const child = fork(file, [JSON.stringify({ address, ...input, ...more })], { execArgv: ["--expose-gc"] })
     const exited = once(child, "exit")
     const answers = new EventEmitter()
     let asked = 0
@@ -69,7 +69,7 @@ export async function runnersOf(entry: string, input: object) {
   }
 
   async function stop() {
-    await Promise.all([...children].map((child) => child.kill("SIGKILL") && once(child, "exit")))
+    await Promise.all([...children].filter((child) => child.kill("SIGKILL")).map((child) => once(child, "exit")))
   }
   return { start, stop }
 }

@@ -19,7 +19,7 @@ import { scratch, turnIds, turnRecords } from "./support.ts"
 /** While `path` is set, appends to it stop after `bytes`. */
 const full = vi.hoisted(() => ({ path: undefined, bytes: 0 }))
 /** While `gate` is set, background flushes wait for it. */
-const flushes = vi.hoisted(() => ({ gate: undefined, done: [], inForeground: 0 }))
+const flushes = vi.hoisted(() => ({ gate: undefined as Promise<unknown> | undefined, done: [], inForeground: 0 }))
 vi.mock("../../src/store/rollout-file/append.ts", async (original) => {
   const actual = await original()
   return {

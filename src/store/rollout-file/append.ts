@@ -61,7 +61,11 @@ async function flush(path: string, flags: string, how: "sync" | "datasync"): Pro
   const handle = await open(path, flags).catch((error: NodeJS.ErrnoException) => {
     if (error.code !== "ENOENT") throw error
   })
-  await handle?.[how]().finally(() => handle.close())
+  try {
+    await handle?.[how]()
+  } finally {
+    await handle?.close()
+  }
 }
 
 export function foldersOutwards(innermost: string, outermost: string): string[] {

@@ -1,11 +1,14 @@
 import { openRuntime, scriptedModel, sqliteStore, tool } from "../../../src/index.ts"
 import { ANSWER, OUTPUT } from "./turn.mjs"
 
-export async function open(file, onCall) {
+export function agent(onCall) {
   const script = ({ input }) => (input.at(-1).type === "message" ? { tool: "look" } : ANSWER)
   const look = tool({ description: "Looks", run: () => (onCall(), OUTPUT) })
-  const model = scriptedModel(script, { keepRequests: false })
-  const runtime = await openRuntime({ store: sqliteStore(file), model, tools: { look } })
+  return { model: scriptedModel(script, { keepRequests: false }), tools: { look } }
+}
+
+export async function open(file, onCall) {
+  const runtime = await openRuntime({ store: sqliteStore(file), ...agent(onCall) })
   return {
     start: () => runtime.start(),
     turn: async (thread, text) => (await (await thread.send(text)).result()).text,
