@@ -41,7 +41,8 @@ export function tailCollector(header: SessionMeta): TailCollector {
   let startsBeforeContext = 0
   const add = (record: RolloutRecord): boolean => {
     if (header.history_mode === "paginated" && isForClients(record)) return false
-    const { item } = decodeRecord(record)
+    // Most of a tail is the model's items, which never end it. `restore` looks inside them.
+    const { item } = record.type === "response_item" ? {} : decodeRecord(record)
     const settings = item && !found.settings && settingsOf(item)
     const usage = item && !found.usage && usageOf(item)
     if (!found.context || settings || usage) records.push(record)

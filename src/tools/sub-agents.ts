@@ -6,7 +6,7 @@ import type { AgentStatus } from "../protocol/thread.ts"
 import type { CollabAgentToolCallItem, CoreAgentStatus } from "../protocol/turn-item.ts"
 import { argumentsOf, checked } from "./call-item.ts"
 import type { AgentControl, Prepared, ToolHandler, ToolInvocation, ToolResult, ToolSource } from "./handler.ts"
-import { shapeOf } from "./schema.ts"
+import { shapeOf, type Shape } from "./schema.ts"
 
 export interface SubAgentOptions {
   /** How many generations a root thread may have below it. Default 1. */
@@ -97,6 +97,9 @@ const close = (agents: AgentControl): ToolHandler =>
     }
   })
 
+/** Each thread has handlers of its own, but their schemas are described only once. */
+const shapes = new Map<z.ZodType, Shape<unknown>>()
+
 /** They run in call order, so that the count of agents is exact and messages keep their order. */
 function handler<Input>(
   name: string,
@@ -104,7 +107,8 @@ function handler<Input>(
   schema: z.ZodType<Input>,
   prepare: (input: Input, invocation: ToolInvocation) => Prepared,
 ): ToolHandler {
-  const shape = shapeOf<Input>(schema, name)
+  if (!shapes.has(schema)) shapes.set(schema, shapeOf(schema, name))
+  const shape = shapes.get(schema) as Shape<Input>
   return {
     spec: { type: "function", name, description, parameters: shape.jsonSchema, strict: false },
     exclusive: true,

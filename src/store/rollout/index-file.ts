@@ -65,6 +65,7 @@ export class IndexFile {
   readonly path: string
   #opening: Promise<Opened> | undefined
   #closed = false
+  #workers = 0
 
   constructor(path: string) {
     this.path = path
@@ -86,6 +87,17 @@ export class IndexFile {
       if (mayRetry && this.#opening !== undefined && this.#opening !== opening) return this.use(work, false)
       throw error
     }
+  }
+
+  /** Whoever commits when a checkpoint is due runs it. While a worker fills the index, that is left to the worker. */
+  async besideWorker<A>(job: () => Promise<A>): Promise<A> {
+    const count = async (change: number): Promise<void> => {
+      this.#workers += change
+      const handle = (await this.#opening?.catch(() => undefined))?.connection.handle
+      if (handle?.open) handle.pragma(`wal_autocheckpoint = ${this.#workers > 0 ? 0 : CHECKPOINT_PAGES}`)
+    }
+    await count(1)
+    return job().finally(() => count(-1))
   }
 
   async close(): Promise<void> {

@@ -56,7 +56,7 @@ export class Projections {
     const chain = this.#home.chain(file)
     const job = { id, chain, stored, progress: nextProgress(before, chain) }
     if (estimatedBytesLeft(job.progress) < WORKER_BYTES) return runIndexJob(db, job)
-    const finished = await this.#workers.run(this.#index.path, job)
+    const finished = await this.#index.besideWorker(() => this.#workers.run(this.#index.path, job))
     if (db.read(() => storedProgress(db, id)) === stored) throw new Error("its index was replaced while being built")
     return finished
   }

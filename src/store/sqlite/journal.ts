@@ -74,7 +74,7 @@ export class Journal {
   remove(row: JournalRow): void {
     this.#db.run("DELETE FROM keys INDEXED BY store_keys_by_thread WHERE scope = 0 AND thread = ?", row.thread)
     this.#db.run("DELETE FROM keys WHERE scope = ?", row.thread)
-    this.#db.run("DELETE FROM unfinished WHERE continues IN (0, 1) AND id = ?", row.id)
+    this.#unmark(row.id)
     this.#db.run("DELETE FROM threads WHERE thread = ?", row.thread)
   }
 
@@ -256,10 +256,14 @@ export class Journal {
   }
 
   #markUnfinished({ id, thread }: JournalRow, openTurn: Contract.OpenTurn | null, queued: TurnId[]): void {
-    this.#db.run("DELETE FROM unfinished WHERE continues IN (0, 1) AND id = ?", id)
+    this.#unmark(id)
     const continues = continuesUnheld(openTurn, queued)
     if (continues === null || this.#waiters.isParked(thread)) return
     this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(continues), id)
+  }
+
+  #unmark(id: ThreadId): void {
+    for (const continues of [0, 1]) this.#db.run("DELETE FROM unfinished WHERE continues = ? AND id = ?", continues, id)
   }
 
   #setEntries(thread: number, entries: Readonly<Record<string, Json>>): void {

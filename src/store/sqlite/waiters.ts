@@ -17,7 +17,8 @@ const toStored = (row: WaiterRow): StoredWaiter => ({
   resolution: decodeOrNull(row.resolution),
 })
 
-const UNSETTLED = "thread = ? AND state IN ('open', 'resolved')"
+/** As a range, because SQLite builds a temporary table for a list each time, which costs more than the look-up. */
+const UNSETTLED = "thread = ? AND state BETWEEN 'open' AND 'resolved'"
 
 export class Waiters {
   readonly #db: Database
