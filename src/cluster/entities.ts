@@ -21,6 +21,10 @@ import { encodeError, encodeValue, Lookout, OPENED, Tree, type Call, type Follow
 
 /** Events that go in one message. Further ones wait in the subscriber's mailbox, which has its own bound. */
 const BATCH = 256
+/** A message ends once it is this long, since pings wait behind it, and a connection without them counts as dead. */
+const BATCH_CHARACTERS = 2 ** 20
+/** Their thread exists, or they make it. */
+const IMPLY_A_THREAD: readonly Call["method"][] = ["start", "fork", "carryOn"]
 
 export interface RunnerParts {
   core: Core
@@ -104,5 +108,22 @@ function streamOf(subscribe: (signal: AbortSignal) => AsyncIterable<ThreadEvent>
         onFailure: (error) => Queue.fail(queue, error),
       }),
     { bufferSize: BATCH },
+  ).pipe(
+    Stream.chunks,
+    Stream.flatMap((texts) => Stream.fromArrays(...batchesOf(texts))),
   )
+}
+
+function batchesOf(texts: readonly string[]): string[][] {
+  const batches: string[][] = []
+  let room = 0
+  for (const text of texts) {
+    if (room <= 0) {
+      batches.push([])
+      room = BATCH_CHARACTERS
+    }
+    batches.at(-1)!.push(text)
+    room -= text.length
+  }
+  return batches
 }

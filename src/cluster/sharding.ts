@@ -21,8 +21,6 @@ import { clientLayer, serverLayer } from "./sockets.ts"
 
 /** All nodes must agree on it. */
 export const SHARDS = 64
-/** Room for a message with its attachments. */
-const MAX_FRAME_BYTES = 128 * 2 ** 20
 
 const configOf = ({ address, failoverMs, handoverMs }: NodeOptions): Layer.Layer<ShardingConfig.ShardingConfig> =>
   ShardingConfig.layer({
@@ -70,7 +68,8 @@ export function shardingLayer(
     Layer.provide([
       configOf(options),
       PgClient.layer({ ...clientConfig(place), maxConnections: 3 }),
-      RpcSerialization.layerSchemaBinary({ maxFrameSize: MAX_FRAME_BYTES }),
+      // A frame past a limit would break its connection for all who share it, and again each time it was repeated.
+      RpcSerialization.layerSchemaBinary({ maxFrameSize: "unbounded" }),
     ]),
   )
 }

@@ -8,26 +8,14 @@ import * as threadloom from "../../src/index.ts"
 import { systemClock } from "../../src/runtime/clock.ts"
 import { faultyStore } from "../../src/testing/faulty-store.ts"
 import { collect, forever, gate, lines, pause, spyTool, until } from "../support/runtime.ts"
+import { nodesOn } from "./nodes.ts"
 import { freePort } from "./postgres.ts"
 import { freeAddress, untilBalanced } from "./runners.ts"
 import { usePostgres } from "./store-support.ts"
 
 const { memoryStore, scriptedModel, subAgentTools } = threadloom
 const { server, freshStore } = usePostgres()
-
-function cluster() {
-  const store = freshStore()
-  async function client(options = {}) {
-    const node = await openCluster({ store, ...options })
-    onTestFinished(() => node.close({ drainMs: 0 }))
-    return node
-  }
-  async function runner(script, options = {}) {
-    const model = scriptedModel(script)
-    return Object.assign(await client({ address: await freeAddress(), model, graceMs: 20, ...options }), { model })
-  }
-  return { store, client, runner }
-}
+const cluster = () => nodesOn(freshStore())
 
 describe("opening", () => {
   const model = scriptedModel([])
@@ -152,7 +140,8 @@ describe("runners", () => {
     const { client, runner } = cluster()
     const script = ({ input }) => {
       const last = input.at(-1)
-      if (last.type === "message") return JSON.stringify(last).includes("Help") ? "Helped" : spawn
+      if (JSON.stringify(input[0]).includes("Help")) return "Helped"
+      if (last.type === "message") return spawn
       return input.length < 4 ? { tool: "wait_agent", input: { ids: [JSON.parse(last.output).id] } } : "Done"
     }
     const spawn = { tool: "spawn_agent", input: { message: "Help" } }

@@ -1,0 +1,47 @@
+// What works in one process, and a cluster could get wrong.
+import { expect, it, onTestFinished } from "vitest"
+import { memoryStore, subAgentTools, ThreadNotFound } from "../../src/index.ts"
+import { newThreadId } from "../../src/protocol/ids.ts"
+import { run, Stores } from "../../src/runtime/stores.ts"
+import { collect, ended, forever, gate, until } from "../support/runtime.ts"
+import { nodesOn } from "./nodes.ts"
+import { untilBalanced } from "./runners.ts"
+import { usePostgres } from "./store-support.ts"
+
+const { server, freshStore } = usePostgres()
+const cluster = () => nodesOn(freshStore())
+/** These nodes share one event loop, so none may take another's load for its death. */
+const patient = { failoverMs: 30_000 }
+const textOf = async (thread) => (await (await thread.send("Who?")).result()).text
+
+it("carries a message of any size, and replays it", async () => {
+  const { client, runner } = cluster()
+  await runner(["Seen"], patient)
+  const node = await client({ ...patient, callTimeoutMs: 90_000 })
+  const thread = await node.start()
+  const image = { type: "image", url: `data:image/png;base64,${"A".repeat(26 * 2 ** 20)}` } as const
+  await thread.send(Array.from({ length: 5 }, () => image))
+  const events = await collect(node.events(thread.id), ended)
+  const { item } = events.find((event) => event.type === "item.completed")
+  expect(item.content.map(({ url }) => url === image.url)).toEqual([true, true, true, true, true])
+})
+
+it("moves a parent that waits together with its sub-agent that works", async () => {
+  const { client, runner } = cluster()
+  const options = { tools: { agents: subAgentTools() } }
+  const scriptWith =
+    (help) =>
+    ({ input }) => {
+      const last = input.at(-1)
+      if (!JSON.stringify(input).includes("Delegate")) return help
+      if (last.type === "message") return { tool: "spawn_agent", input: { message: "Help" } }
+      return input.length < 4 ? { tool: "wait_agent", input: { ids: [JSON.parse(last.output).id] } } : last.output
+    }
+  const working = gate()
+  const first = await runner(scriptWith([() => (working.open(), forever())]), options)
+  const turn = await (await (await client()).start()).send("Delegate")
+  await Promise.all([working.opened, until(turn.events(), "waiter.opened")])
+  await first.close({ drainMs: 0 })
+  await runner(scriptWith("Helped"), options)
+  expect((await turn.result()).text).toContain('{"completed":"Helped"}')
+})
