@@ -17,6 +17,8 @@ type Result<M extends Method> = Awaited<ReturnType<OwnerCalls[M]>>
 interface Lane {
   last: Promise<unknown>
   waiting: number
+  /** Those of the waiting that are calls. The others are subscriptions that have yet to open. */
+  calls: number
   /** While the newest call is an interrupt, what that waits for. */
   beforeInterrupt?: Promise<unknown>
 }
@@ -40,7 +42,7 @@ export class Calls {
   inOrder<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
     const [threadId] = args
     const lane = this.#lanes.get(threadId)
-    if (lane && lane.waiting >= MAX_WAITING) {
+    if (lane && lane.calls >= MAX_WAITING) {
       return Promise.reject(new QueueFull({ threadId, queue: "submissions", limit: MAX_WAITING }))
     }
     // Interrupts in a row go together: sent only once the first was answered, the second would stop the next turn.
@@ -52,8 +54,10 @@ export class Calls {
     )
     const answer = this.within(timeoutMs, request)
     this.holdBack(threadId, answer)
-    this.#lanes.get(threadId)!.beforeInterrupt = interrupts ? before : undefined
-    return answer
+    const joined = this.#lanes.get(threadId)!
+    joined.beforeInterrupt = interrupts ? before : undefined
+    joined.calls++
+    return answer.finally(() => joined.calls--)
   }
 
   atOnce<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
@@ -66,7 +70,7 @@ export class Calls {
       this.#barrier = Promise.allSettled([this.#barrier, until]).then(() => {})
       return
     }
-    const lane = this.#lanes.get(threadId) ?? { last: Promise.resolve(), waiting: 0 }
+    const lane = this.#lanes.get(threadId) ?? { last: Promise.resolve(), waiting: 0, calls: 0 }
     this.#lanes.set(threadId, lane)
     lane.waiting++
     lane.last = Promise.allSettled([lane.last, until]).then(() => --lane.waiting > 0 || this.#lanes.delete(threadId))

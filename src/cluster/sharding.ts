@@ -35,6 +35,8 @@ const configOf = ({ address, failoverMs, handoverMs }: NodeOptions): Layer.Layer
     entityMaxIdleTime: "10 seconds",
     // The runtime's own `maxLoaded` is the limit.
     maxResidentEntities: "unbounded",
+    // Each subscriber holds a place in it, so a limit would let them shut out calls. A thread bounds its own inbox.
+    entityMailboxCapacity: "unbounded",
     simulateRemoteSerialization: false,
   })
 

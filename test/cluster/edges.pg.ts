@@ -26,6 +26,16 @@ it("carries a message of any size, and replays it", async () => {
   expect(item.content.map(({ url }) => url === image.url)).toEqual([true, true, true, true, true])
 })
 
+it("serves a thread that has thousands of subscribers", async () => {
+  const { client, runner } = cluster()
+  await runner(["Hello"], patient)
+  const node = await client(patient)
+  const thread = await node.start()
+  const starts = Array.from({ length: 4200 }, () => until(node.events(thread.id), "turn.started"))
+  const turn = await thread.send("Hi")
+  expect(new Set((await Promise.all(starts)).map(({ turnId }) => turnId))).toEqual(new Set([turn.id]))
+})
+
 it("moves a parent that waits together with its sub-agent that works", async () => {
   const { client, runner } = cluster()
   const options = { tools: { agents: subAgentTools() } }
