@@ -70,11 +70,11 @@ const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents
   })
 })
 
-/** A runner that drains starts no new work, but its turns can still be seen, answered and stopped. */
+/** A runner that drains starts no new work, but its turns can still be seen, answered and, by a handle, stopped. */
 const isWelcomeWhileClosing = (call: Call): boolean =>
   call.method === "submit"
     ? ["interrupt", "shutdown"].includes(call.args[1].op.type)
-    : ["standing", "carryOn"].includes(call.method)
+    : ["standing", "carryOn", "resume"].includes(call.method)
 
 const lookoutHandlers = Effect.fnUntraced(function* ({ core, residents, shardOf }: RunnerParts) {
   const { shardId } = yield* Entity.CurrentAddress

@@ -36,6 +36,16 @@ it("serves a thread that has thousands of subscribers", async () => {
   expect(new Set((await Promise.all(starts)).map(({ turnId }) => turnId))).toEqual(new Set([turn.id]))
 })
 
+it("gives a handle on a thread whose runner drains, so that its turn can be interrupted", async () => {
+  const { client, runner } = cluster()
+  const [owner, node] = await Promise.all([runner([[forever]]), client()])
+  const { threadId, id } = await (await owner.start()).send("Go")
+  const closed = owner.close({ drainMs: 60_000 })
+  expect(await (await node.resume(threadId)).interrupt()).toBe(true)
+  await closed
+  expect((await node.turn(threadId, id).result()).status).toBe("interrupted")
+})
+
 it("moves a parent that waits together with its sub-agent that works", async () => {
   const { client, runner } = cluster()
   const options = { tools: { agents: subAgentTools() } }
