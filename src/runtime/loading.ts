@@ -125,13 +125,13 @@ export async function release(
     // The lease goes last, so that a successor finds nothing of ours still running.
     await letGo(core, threadId, session.lease.epoch)
   }
-  if (closed && stores.isEphemeral(threadId)) {
-    await run(stores.of(threadId).delete(threadId)).catch(report)
-    stores.forgetEphemeral(threadId)
-  }
+  const isGone = closed && stores.isEphemeral(threadId)
+  if (isGone) await run(stores.of(threadId).delete(threadId)).catch(report)
   session?.tellUntold()
   core.watch.remove(threadId)
   if (closed) hub.show(threadId, { type: "thread.closed", turnId: null })
+  // Only now, since a cluster picks out the events of ephemeral threads.
+  if (isGone) stores.forgetEphemeral(threadId)
   hub.unload(threadId)
   core.placement.unloaded(threadId)
 }

@@ -46,6 +46,14 @@ it("gives a handle on a thread whose runner drains, so that its turn can be inte
   expect((await node.turn(threadId, id).result()).status).toBe("interrupted")
 })
 
+it("tells those who follow all threads that an ephemeral one has closed", async () => {
+  const node = await cluster().runner([])
+  const closed = until(node.events(), "thread.closed")
+  const thread = await node.start({ ephemeral: true })
+  await thread.close()
+  expect((await closed).threadId).toBe(thread.id)
+})
+
 it("moves a parent that waits together with its sub-agent that works", async () => {
   const { client, runner } = cluster()
   const options = { tools: { agents: subAgentTools() } }
