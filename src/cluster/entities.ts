@@ -42,7 +42,7 @@ export const entitiesLayer = (parts: RunnerParts): Layer.Layer<never, never, Sha
   Layer.merge(Tree.toLayer(treeHandlers(parts), options), Lookout.toLayer(lookoutHandlers(parts), options))
 
 const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents, isSure }: RunnerParts) {
-  const { entityId: root } = yield* Entity.CurrentAddress
+  const root: string = (yield* Entity.CurrentAddress).entityId
   const tree = yield* Effect.acquireRelease(
     Effect.sync(() => residents.moveIn(root)),
     (resident) => Effect.promise(() => residents.moveOut(resident)),
@@ -53,7 +53,8 @@ const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents
     if (!isSure()) throw new RuntimeClosed()
     if (isWelcomeWhileClosing(call)) core.assertReadable()
     else core.assertOpen()
-    roots.remember(call.args[0], root)
+    // A caller also gives a thread that does not exist as its own root, and that one may yet be born into another tree.
+    if (call.args[0] !== root || IMPLY_A_THREAD.includes(call.method)) roots.remember(call.args[0], root)
     const method = owner[call.method].bind(owner) as (...args: Call["args"]) => Promise<unknown>
     return method(...call.args).then(encodeValue, (error: unknown) => rethrow(core, error))
   }

@@ -54,6 +54,24 @@ it("tells those who follow all threads that an ephemeral one has closed", async 
   expect((await closed).threadId).toBe(thread.id)
 })
 
+it("finds the tree of a thread that was asked for before it existed", async () => {
+  const { store, runner } = cluster()
+  const runners = await Promise.all(["One", "Two"].map((name) => runner(() => name)))
+  await untilBalanced(server, 2)
+  const stores = await Stores.open(store, memoryStore())
+  onTestFinished(() => stores.close())
+  const root = await runners[0].start()
+  const owner = await textOf(root)
+
+  for (let n = 0; n < 16; n++) {
+    const id = newThreadId()
+    await expect(runners[0].resume(id)).rejects.toBeInstanceOf(ThreadNotFound)
+    const header = { id, session_id: root.id, timestamp: new Date().toISOString(), cwd: "/" }
+    await run(stores.main.create({ header, metadata: {}, entries: {} }))
+    for (const node of runners) expect(await textOf(await node.resume(id))).toBe(owner)
+  }
+})
+
 it("moves a parent that waits together with its sub-agent that works", async () => {
   const { client, runner } = cluster()
   const options = { tools: { agents: subAgentTools() } }
