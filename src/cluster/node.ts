@@ -24,14 +24,18 @@ import { Streams } from "./streams.ts"
 
 export async function joinCluster(core: Core, place: Place, options: NodeOptions): Promise<Placement> {
   const scope = Scope.makeUnsafe()
+  let isLeaving = false
   const runReporting = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
     effect.pipe(
-      Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core)])),
+      Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core, () => isLeaving)])),
       Effect.provideService(References.MinimumLogLevel, "Warn"),
       Effect.withTracerEnabled(false),
       run,
     )
-  const leave = (): Promise<void> => runReporting(Scope.close(scope, Exit.void))
+  const leave = (): Promise<void> => {
+    isLeaving = true
+    return runReporting(Scope.close(scope, Exit.void))
+  }
   return runReporting(Scope.provide(placementIn(core, place, options, leave), scope)).catch(async (cause: unknown) => {
     await leave()
     throw new Error(`could not join the cluster: ${messageOf(deepest(cause))}`, { cause })
@@ -40,9 +44,10 @@ export async function joinCluster(core: Core, place: Place, options: NodeOptions
 
 const deepest = (error: unknown): unknown => (error instanceof Error && error.cause ? deepest(error.cause) : error)
 
-/** What Effect Cluster would log goes to `onError`. */
-const reporter = ({ config }: Core): Logger.Logger<unknown, void> =>
-  Logger.make(({ message, cause }) => {
+/** What Effect Cluster would log goes to `onError`, but for its warning to the last runner to leave that there is none. */
+const reporter = ({ config }: Core, isLeaving: () => boolean): Logger.Logger<unknown, void> =>
+  Logger.make(({ message, cause, logLevel }) => {
+    if (isLeaving() && logLevel === "Warn" && cause.reasons.length === 0) return
     const problem = cause.reasons.length > 0 ? Cause.squash(cause) : undefined
     const words = [message, deepest(problem) ?? []].flat().map(messageOf)
     config.report(new Error(`cluster: ${words.join(": ")}`, { cause: problem }), null)

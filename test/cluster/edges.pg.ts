@@ -91,3 +91,14 @@ it("moves a parent that waits together with its sub-agent that works", async () 
   await runner(scriptWith("Helped"), options)
   expect((await turn.result()).text).toContain('{"completed":"Helped"}')
 })
+
+it("reports nothing when its last runner closes", async () => {
+  for (let n = 0; n < 8; n++) {
+    const errors = []
+    const node = await cluster().runner(["Hello"], { failoverMs: 1000, onError: (error) => errors.push(error) })
+    await textOf(await node.start())
+    errors.length = 0
+    await node.close()
+    expect(errors).toEqual([])
+  }
+})
