@@ -29,7 +29,8 @@ const dependencies = {
   "@langchain/langgraph-checkpoint-sqlite": "1.0.4",
   "better-sqlite3": "13.2.0",
 }
-const cache = resolve(process.env.PEER_CACHE ?? "node_modules/.cache/peers", "in-process")
+// Inside the checkout, where Threadloom's side finds its other dependencies.
+const cache = resolve("node_modules/.cache/peers/in-process")
 if (!existsSync(join(cache, "package-lock.json"))) {
   mkdirSync(cache, { recursive: true })
   writeFileSync(
