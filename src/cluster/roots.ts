@@ -1,8 +1,7 @@
 // Which tree a thread belongs to. That never changes, so it is looked up once.
 import { ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
-import type { Stores } from "../runtime/stores.ts"
-import { run } from "../runtime/stores.ts"
+import { run, type Stores } from "../runtime/stores.ts"
 
 const REMEMBERED = 100_000
 

@@ -12,8 +12,8 @@ import { folder } from "../support/runtime.ts"
 import { freeAddress } from "./runners.ts"
 import { usePostgres } from "./store-support.ts"
 
-const { server } = usePostgres()
-const freshDb = () => ["--db", `${server.url}${server.url.includes("?") ? "&" : "?"}schema=${server.freshSchema()}`]
+const { freshUrl } = usePostgres()
+const freshDb = () => ["--db", freshUrl()]
 const runner = async (home, db) => commandClient(home, [...db, "--runner", await freeAddress()])
 const firstLine = async (input) => (await once(createInterface({ input }), "line"))[0]
 

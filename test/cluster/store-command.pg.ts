@@ -8,11 +8,9 @@ import { postgresStore } from "../../src/store/postgres-store.ts"
 import { run, start } from "../cli/run.ts"
 import { newThread, open, scratch } from "../store/support.ts"
 import { freePort } from "./postgres.ts"
-import { inSchema, usePostgres } from "./store-support.ts"
+import { usePostgres } from "./store-support.ts"
 
-const { server } = usePostgres()
-const freshUrl = () => inSchema(server.url, server.freshSchema())
-const urlWith = (fields, url = server.url) => Object.assign(new URL(url), fields).href
+const { server, freshUrl, urlWith } = usePostgres()
 
 async function expectRefusal(args, reason) {
   const { code, stdout, stderr } = await run(args)

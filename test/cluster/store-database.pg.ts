@@ -13,9 +13,8 @@ import { failureOf } from "../support/runtime.ts"
 import { freePort } from "./postgres.ts"
 import { usePostgres } from "./store-support.ts"
 
-const { server, freshStore } = usePostgres()
+const { server, freshStore, urlWith } = usePostgres()
 const inside = (store, sql) => server.query(sql, placeOf(store).schema)
-const urlWith = (fields) => Object.assign(new URL(server.url), fields).href
 
 describe("opening", () => {
   it("makes the tables once when many nodes start together", async () => {

@@ -8,9 +8,9 @@ import lock from "../../package-lock.json" with { type: "json" }
 import manifest from "../../package.json" with { type: "json" }
 import { postgresStore } from "../../src/store/postgres-store.ts"
 import { newThread, onDisk, open, scratch } from "../store/support.ts"
-import { inSchema, usePostgres } from "./store-support.ts"
+import { usePostgres } from "./store-support.ts"
 
-const { server } = usePostgres()
+const { server, freshUrl } = usePostgres()
 const PEERS = ["@effect/sql-pg", "@effect/platform-node-shared"]
 
 function install(packages = Object.keys(manifest.dependencies)) {
@@ -59,14 +59,14 @@ it("a host runs turns on SQLite without them, even if it imports the cluster's e
 })
 
 it("the PostgreSQL store says what to install, and that is enough", async () => {
-  const opening = openingOf(inSchema(server.url, server.freshSchema()))
+  const opening = openingOf(freshUrl())
   const advice = `npm install --save-exact @effect/sql-pg@${manifest.peerDependencies["@effect/sql-pg"]}`
   expect((await install().program(opening)).split(/ the store .* Run: /)).toEqual(["StoreFailed", advice])
   expect(await install([...Object.keys(manifest.dependencies), "@effect/sql-pg"]).program(opening)).toBe("opened")
 })
 
 it("the command reaches PostgreSQL with no peer, and no effect but its own", async () => {
-  const url = inSchema(server.url, server.freshSchema())
+  const url = freshUrl()
   const { id } = await newThread(await open(postgresStore(url)))
   const { command } = install(Object.keys(manifest.dependencies).filter((name) => name !== "effect"))
   expect(await command("list", "--db", url)).toContain(id)

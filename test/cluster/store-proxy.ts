@@ -46,14 +46,12 @@ export async function startProxy(target: string) {
     /** Holds back the next request with `marker`. Its client hears nothing more until it is cut off. */
     intercept: (marker: string) =>
       new Promise<{ deliver: () => Promise<unknown>; cutOff: () => void }>((resolve) => {
-        const spring = (request: Buffer, client: Socket, server: Socket): void =>
-          resolve({
-            deliver: () => once(server.end(request), "close"),
-            cutOff: () => void client.destroy(),
-          })
         trap = {
           marker,
-          spring: (request, client, server) => spring(request, client, server.removeAllListeners("close")),
+          spring(request, client, server) {
+            server.removeAllListeners("close")
+            resolve({ deliver: () => once(server.end(request), "close"), cutOff: () => void client.destroy() })
+          },
         }
       }),
   }

@@ -9,6 +9,8 @@ export function usePostgres() {
   afterAll(() => server.stop())
   return {
     server,
+    freshUrl: () => inSchema(server.url, server.freshSchema()),
+    urlWith: (fields: object, url = server.url) => Object.assign(new URL(url), fields).href,
     freshStore: (options = {}) => postgresStore(server.url, { schema: server.freshSchema(), ...options }),
   }
 }

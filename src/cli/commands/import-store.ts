@@ -7,14 +7,10 @@ import { describePlace, type Place } from "../../store/postgres/place.ts"
 import { isUnreachable } from "../../store/postgres/pool.ts"
 import { openWholeStore, type WholeStore } from "../../store/sqlite/whole-store.ts"
 import { withProgress } from "../progress.ts"
-import { counted, plain, print, warn } from "../terminal.ts"
+import { print, warn } from "../terminal.ts"
+import { type ImportReport, summaryOf } from "./import-report.ts"
 
-interface Report {
-  imported: number
-  unchanged: number
-  records: number
-  failed: { threadId: ThreadId; problem: string }[]
-}
+type Report = ImportReport<{ threadId: ThreadId }>
 
 const failing =
   (operation: string) =>
@@ -33,16 +29,10 @@ export async function importStore(file: string, place: Place, json = false): Pro
     await destination?.close()
     source.close()
   }
-  const { imported, unchanged, records, failed } = report
-  if (failed.length > 0) process.exitCode = 1
+  if (report.failed.length > 0) process.exitCode = 1
   if (json) return print(`${toWireJson(report)}\n`)
-  for (const { threadId, problem } of failed) warn(`thread ${threadId}: not imported: ${problem}`)
-  const sentences = [
-    `Imported ${counted(imported, "thread")} (${counted(records, "record")}) into ${describePlace(place)}.`,
-    unchanged > 0 && `Already there: ${counted(unchanged, "thread")}.`,
-    failed.length > 0 && `Failed: ${counted(failed.length, "thread")}.`,
-  ]
-  await print(`${plain(sentences.filter(Boolean).join(" "))}\n`)
+  for (const { threadId, problem } of report.failed) warn(`thread ${threadId}: not imported: ${problem}`)
+  await print(summaryOf(report, describePlace(place), "thread"))
 }
 
 /** One thread's failure stops no other, unless the server is gone. */

@@ -10,17 +10,13 @@ import { withProgress } from "../progress.ts"
 import { describeSkipped } from "../skipped.ts"
 import { isSqliteFile, type Source, sourcesAt } from "../sources.ts"
 import { chosenStore, pathOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
-import { counted, plain, print, warn } from "../terminal.ts"
+import { print, warn } from "../terminal.ts"
+import { type ImportReport, summaryOf } from "./import-report.ts"
 
 const SKIPPED_LINES_KEPT = 100
 const STEP_RECORDS = 64
 
-interface Report {
-  /** Threads that are new, or have grown. */
-  imported: number
-  unchanged: number
-  records: number
-  failed: { file: string; problem: string }[]
+interface Report extends ImportReport<{ file: string }> {
   skipped: SkippedLines
 }
 
@@ -41,7 +37,7 @@ export async function importThreads(paths: string[], options: StoreOptions & { j
   if (options.json) return print(`${toWireJson(report)}\n`)
   if (report.skipped.count > 0) warn(describeSkipped(report.skipped))
   for (const { file, problem } of report.failed) warn(`${file}: not imported: ${problem}`)
-  await print(`${plain(summaryOf(report, placeOf(options)))}\n`)
+  await print(summaryOf(report, placeOf(options), "file", report.skipped.count))
 }
 
 /** One file's failure stops no other. */
@@ -69,14 +65,4 @@ function noteSkipped(chain: readonly Segment[], skipped: SkippedLines): void {
       if (++skipped.count <= SKIPPED_LINES_KEPT) skipped.lines.push({ file: segment.file, line: line.number, problem })
     }
   }
-}
-
-function summaryOf({ imported, unchanged, records, failed, skipped }: Report, place: string): string {
-  const sentences = [
-    `Imported ${counted(imported, "thread")} (${counted(records, "record")}) into ${place}.`,
-    unchanged > 0 && `Already there: ${counted(unchanged, "thread")}.`,
-    skipped.count > 0 && `Skipped: ${counted(skipped.count, "damaged line")}.`,
-    failed.length > 0 && `Failed: ${counted(failed.length, "file")}.`,
-  ]
-  return sentences.filter(Boolean).join(" ")
 }
