@@ -1,0 +1,1 @@
+export { Threadloom } from "./threadloom.ts"
