@@ -1,0 +1,52 @@
+import { cpSync, readdirSync, readFileSync } from "node:fs"
+import { isBuiltin } from "node:module"
+import { join } from "node:path"
+import { beforeAll, expect, inject, it } from "vitest"
+import { execute, packageOf, pinned, type Project, projectWith } from "./project.ts"
+
+const FOLDER = "docs/examples"
+const examples = readdirSync(FOLDER, { withFileTypes: true })
+const programs = examples.filter(({ name }) => name.endsWith(".ts")).map(({ name }) => name)
+const services = examples.filter((entry) => entry.isDirectory()).map(({ name }) => name)
+
+function librariesOfExamples() {
+  const imports = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
+    .filter((name) => name.endsWith(".ts"))
+    .flatMap((name) => readFileSync(join(FOLDER, name), "utf8").match(/(?<= from ")[^."][^"]*(?="$)/gm) ?? [])
+  const names = new Set(imports.filter((specifier) => !isBuiltin(specifier)).map(packageOf))
+  return [...names].filter((name) => name !== "threadloom")
+}
+
+let project: Project
+
+beforeAll(async () => {
+  const packages = [...librariesOfExamples(), "tsx", "typescript", "@types/node"]
+  project = await projectWith(inject("tarball"), ...packages.map(pinned))
+  cpSync(FOLDER, join(project.folder, "examples"), { recursive: true })
+})
+
+const run = (name: string) => project.node(["--import=tsx", `examples/${name}`])
+
+it("every example checks strictly against the installed package", async () => {
+  expect(await project.typeErrors(["examples"], { skipLibCheck: true, allowImportingTsExtensions: true })).toEqual([])
+})
+
+it.each(programs.filter((name) => name !== "lifecycle.ts"))("%s runs", async (name) => {
+  expect(await run(name)).toEqual({ code: 0, stdout: expect.stringMatching(/\S/), stderr: "" })
+})
+
+it("lifecycle.ts fails, as it says it does", async () => {
+  expect(await run("lifecycle.ts")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("the tool ignores cancellation"),
+  })
+})
+
+// A folder holds a server, which needs a client. Its test is that client.
+it.each(services)("%s/ passes its own test", async (name) => {
+  const args = ["run", "--config", ".config/vitest.config.ts", `test/examples/${name}.test.ts`]
+  const env = { ...process.env, THREADLOOM_EXAMPLES: join(project.folder, "examples") }
+  const { code, stdout, stderr } = await execute("node_modules/.bin/vitest", args, { env })
+
+  if (code !== 0) expect.fail(stdout + stderr)
+})
