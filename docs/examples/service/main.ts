@@ -1,0 +1,34 @@
+// An HTTP service that runs jobs for several tenants. docs/service.md shows how to call it.
+import { once } from "node:events"
+import { createServer } from "node:http"
+import type { AddressInfo } from "node:net"
+import { openRuntime, sqliteStore } from "threadloom"
+import { instructions, model, tools } from "./agent.ts"
+import { listener } from "./http.ts"
+import { routes } from "./routes.ts"
+
+const { DB = "service.db", PORT = "8080" } = process.env
+
+/** Your authentication goes here. */
+const tenantsByToken = new Map([
+  ["acme-token", "acme"],
+  ["globex-token", "globex"],
+])
+
+const runtime = await openRuntime({
+  store: sqliteStore(DB),
+  model,
+  tools,
+  defaults: { instructions },
+  recovery: "continue",
+  onError: (error) => console.error(error),
+})
+const server = createServer(listener(routes(runtime), (token) => tenantsByToken.get(token)))
+await once(server.listen(Number(PORT), "127.0.0.1"), "listening")
+console.log(`Listening on http://127.0.0.1:${(server.address() as AddressInfo).port}`)
+
+await Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")])
+server.close()
+// Running turns get this long to end or park, and the next process continues the rest. Event streams end.
+await runtime.close({ drainMs: 1000 })
+server.closeAllConnections()

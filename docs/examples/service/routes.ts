@@ -1,0 +1,77 @@
+// A job is a thread with one turn, and its tenant is in the thread's metadata, which sub-agents inherit. The service
+// keeps no state of its own.
+import type { Runtime, Thread } from "threadloom"
+import * as z from "zod"
+import { HttpError, type Call, type Routes } from "./http.ts"
+
+const NewJob = z.object({ prompt: z.string().min(1) })
+const Verdict = z.object({ decision: z.enum(["accept", "decline"]), reason: z.string().optional() })
+
+const summaryOf = ({ id, preview, status }: Thread) => ({ id, prompt: preview, active: status.type === "active" })
+
+export function routes(runtime: Runtime): Routes {
+  /** To a tenant, another's job does not exist. */
+  async function jobOf({ id, tenant }: Call): Promise<Thread> {
+    const thread = await runtime.read(id)
+    if (thread.metadata.tenant !== tenant) throw new HttpError(404, "not found")
+    return thread
+  }
+
+  return {
+    async "POST /jobs"({ tenant, request, body }) {
+      const { prompt } = NewJob.parse(await body())
+      const key = request.headers["idempotency-key"]
+      if (typeof key !== "string" || !key) throw new HttpError(400, "a job needs an Idempotency-Key header")
+      // The keys of `start` are those of the whole store, so each tenant gets a prefix.
+      const thread = await runtime.start({ key: `${tenant}/${key}`, metadata: { tenant } })
+      await thread.send(prompt, { key, trace: request.headers })
+      return Response.json({ id: thread.id }, { status: 202 })
+    },
+
+    async "GET /jobs"({ tenant, query }) {
+      const filter = { metadata: { tenant }, sourceKinds: ["appServer"], cursor: query.get("cursor") }
+      const text = query.get("q")
+      if (text) {
+        const { data, nextCursor } = await runtime.search(text, filter)
+        return Response.json({ data: data.map(({ thread }) => summaryOf(thread)), nextCursor })
+      }
+      const { data, nextCursor } = await runtime.list(filter)
+      return Response.json({ data: data.map(summaryOf), nextCursor })
+    },
+
+    async "GET /jobs/:id"(call) {
+      const job = await jobOf(call)
+      const [turn] = (await runtime.turns(job.id, { limit: 1 })).data
+      const agents = (await runtime.list({ parentThreadId: job.id, sortDirection: "asc" })).data
+      return Response.json({
+        ...summaryOf(job),
+        status: turn?.status,
+        answer: turn?.items.findLast((item) => item.type === "agentMessage")?.text ?? null,
+        error: turn?.error?.message ?? null,
+        agents: agents.map(summaryOf),
+      })
+    },
+
+    async "GET /jobs/:id/events"(call) {
+      return runtime.sse((await jobOf(call)).id, call.request)
+    },
+
+    async "DELETE /jobs/:id"(call) {
+      const thread = await runtime.resume((await jobOf(call)).id)
+      await thread.close()
+      return new Response(null, { status: 204 })
+    },
+
+    async "GET /approvals"({ tenant, query }) {
+      return Response.json(
+        await runtime.waiters({ kind: "approval", metadata: { tenant }, cursor: query.get("cursor") }),
+      )
+    },
+
+    async "POST /approvals/:id"({ id, tenant, body }) {
+      const { decision, reason } = Verdict.parse(await body())
+      const result = await runtime.answer(id, { decision }, { by: tenant, reason, metadata: { tenant } })
+      return Response.json(result, { status: result.status === "applied" ? 200 : 409 })
+    },
+  }
+}

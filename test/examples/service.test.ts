@@ -1,0 +1,132 @@
+// Drives docs/examples/service over HTTP, as a process of its own.
+import { spawn } from "node:child_process"
+import { EventEmitter, on, once } from "node:events"
+import { join, resolve } from "node:path"
+import { createInterface } from "node:readline"
+import { Readable } from "node:stream"
+import { expect, it, onTestFinished } from "vitest"
+import { folder } from "../support/runtime.ts"
+
+const MAIN = resolve(process.env.THREADLOOM_EXAMPLES ?? "docs/examples", "service/main.ts")
+
+async function deploy(DB = join(folder(), "service.db")) {
+  const child = spawn(process.execPath, ["--import=tsx", MAIN], { env: { DB, PORT: "0" } })
+  const closed = once(child, "close")
+  const printed: string[] = []
+  let errors = ""
+  const lines: EventEmitter = createInterface(child.stdout).on("line", (line) => printed.push(line))
+  child.stderr.on("data", (text) => (errors += text))
+  const stop = async (signal: NodeJS.Signals) => (child.kill(signal), (await closed)[0])
+  onTestFinished(async () => {
+    await stop("SIGKILL")
+    expect(errors).toBe("")
+  })
+  await Promise.race([once(lines, "line"), closed.then(() => expect.unreachable(errors))])
+  const url = printed.shift()!.replace("Listening on ", "")
+
+  function as(tenant: string) {
+    const send = (line: string, body?: unknown, headers = {}) => {
+      const [method, path] = line.split(" ")
+      const text = typeof body === "string" ? body : JSON.stringify(body)
+      return fetch(url + path, { method, body: text, headers: { authorization: `Bearer ${tenant}-token`, ...headers } })
+    }
+    const call = async (...args: Parameters<typeof send>) => {
+      const response = await send(...args)
+      return { code: response.status, ...(response.status === 204 ? {} : await response.json()) }
+    }
+    /** The job's events up to the first that fits. */
+    async function follow(id: string, fits: (event: Record<string, never>) => boolean, after?: string) {
+      const { body } = await send(`GET /jobs/${id}/events`, undefined, after ? { "last-event-id": after } : {})
+      const stream = Readable.fromWeb(body!)
+      const events = []
+      for await (const [line] of on(createInterface(stream), "line")) {
+        if (line.startsWith("data: ") && events.push(JSON.parse(line.slice(6))) && fits(events.at(-1))) break
+      }
+      stream.destroy()
+      return events.filter(({ cursor }) => cursor)
+    }
+    /** Resolves once the job waits for its sub-agents, and each of them for its approval. */
+    async function submit(prompt: string, key: string) {
+      const { id } = await call("POST /jobs", { prompt }, { "idempotency-key": key })
+      const events = await follow(id, asks)
+      for (const agent of (await call(`GET /jobs/${id}`)).agents) await follow(agent.id, asks)
+      return { id, events }
+    }
+    return { send, call, follow, submit }
+  }
+  return { DB, printed, stop, acme: as("acme"), globex: as("globex"), stranger: as("stranger") }
+}
+
+const asks = ({ type }) => type === "waiter.opened"
+const ends = ({ type }) => type === "turn.completed"
+
+it.each(["SIGTERM", "SIGKILL"] as const)("a job outlives %s, with its inbox, key and event stream", async (signal) => {
+  const old = await deploy()
+  const job = await old.acme.submit("Refund orders 7 and 8", "k1")
+  const inbox = await old.acme.call("GET /approvals")
+  const open = await old.acme.send(`GET /jobs/${job.id}/events`)
+  const streamEnded = open.text().then(
+    () => "cleanly",
+    () => "cut",
+  )
+  expect([await old.stop(signal), await streamEnded]).toEqual(signal === "SIGTERM" ? [0, "cleanly"] : [null, "cut"])
+
+  const { acme, printed, stop } = await deploy(old.DB)
+  const retried = await acme.call("POST /jobs", { prompt: "Refund orders 7 and 8" }, { "idempotency-key": "k1" })
+  expect([retried, await acme.call("GET /approvals")]).toEqual([{ code: 202, id: job.id }, inbox])
+  const approval = (order: string) => `POST /approvals/${inbox.data.find(({ input }) => input.order === order).id}`
+  const answers = [
+    await acme.call(approval("7"), { decision: "accept" }),
+    await acme.call(approval("7"), { decision: "accept" }),
+    await acme.call(approval("8"), { decision: "decline" }),
+  ]
+  const rest = await acme.follow(job.id, ends, job.events.at(-1).cursor)
+
+  expect(answers.map(({ code }) => code)).toEqual([200, 409, 200])
+  expect([...job.events, ...rest]).toEqual(await acme.follow(job.id, ends))
+  expect(await acme.call(`GET /jobs/${job.id}`)).toMatchObject({
+    status: "completed",
+    answer: "Order 7 was refunded. Order 8 was not refunded.",
+    agents: [{ prompt: "Refund 7" }, { prompt: "Refund 8" }],
+  })
+  await stop("SIGTERM")
+  expect([...old.printed, ...printed]).toEqual(["Refunded order 7 of acme"])
+})
+
+it("tenants that use the same key see, find, answer and cancel only their own, and bad requests change nothing", async () => {
+  const { acme, globex, stranger } = await deploy()
+  const [ours, theirs] = [await acme.submit("Refund order 1", "k"), await globex.submit("Refund order 2", "k")]
+  const idsOf = async (line: string) => (await acme.call(line)).data.map(({ id }) => id)
+  const [theirApproval] = (await globex.call("GET /approvals")).data
+
+  expect([await idsOf("GET /jobs"), await idsOf("GET /jobs?q=refund"), await idsOf("GET /jobs?q=order%202")]).toEqual([
+    [ours.id],
+    [ours.id],
+    [],
+  ])
+  expect((await acme.call("GET /approvals")).data).toMatchObject([{ tool: "refund", input: { order: "1" } }])
+  const intrusions = [
+    await acme.call(`GET /jobs/${theirs.id}`),
+    await acme.call(`GET /jobs/${theirs.id}/events`),
+    await acme.call(`DELETE /jobs/${theirs.id}`),
+    await acme.call(`POST /approvals/${theirApproval.id}`, { decision: "accept" }),
+    await acme.call(`GET /jobs/${crypto.randomUUID()}`),
+  ]
+  expect(intrusions).toEqual(Array(5).fill({ code: 404, error: "not found" }))
+
+  const key = { "idempotency-key": "k" }
+  const refused = [
+    await stranger.call("GET /jobs"),
+    await acme.call("POST /jobs", { prompt: "Refund order 3" }, key),
+    await acme.call("POST /jobs", { prompt: "Refund order 3" }),
+    await acme.call("POST /jobs", { prompt: 3 }, key),
+    await acme.call("POST /jobs", "{", key),
+    await acme.call("POST /jobs", { prompt: "x".repeat(100_000) }, key),
+    await acme.call("GET /jobs?cursor=x"),
+  ]
+  expect(refused.map(({ code }) => code)).toEqual([401, 409, 400, 400, 400, 413, 400])
+
+  expect(await acme.call(`DELETE /jobs/${ours.id}`)).toEqual({ code: 204 })
+  expect(await acme.call(`GET /jobs/${ours.id}`)).toMatchObject({ status: "interrupted", agents: [{ active: false }] })
+  expect([await idsOf("GET /approvals"), (await globex.call("GET /approvals")).data]).toEqual([[], [theirApproval]])
+})
