@@ -1,10 +1,57 @@
+// The runtime as a service, for hosts that use Effect. Threadloom's errors are failures, and anything else is a defect.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type { Runtime, RuntimeOptions } from "../runtime/api.ts"
+import * as Stream from "effect/Stream"
+import * as errors from "../protocol/errors.ts"
+import type { CloseOptions, Runtime, RuntimeOptions } from "../runtime/api.ts"
 import { openRuntime } from "../runtime/open-runtime.ts"
 
+type ErrorClass = Extract<(typeof errors)[keyof typeof errors], new (...args: never) => Error>
+
+/** Any of the error classes that `threadloom` exports. */
+export type ThreadloomError = InstanceType<ErrorClass>
+
+const CLASSES: unknown[] = Object.values(errors)
+
+const failure = (error: unknown): Effect.Effect<never, ThreadloomError> =>
+  error instanceof Error && CLASSES.includes(error.constructor)
+    ? Effect.fail(error as ThreadloomError)
+    : Effect.die(error)
+
+const attempt = <A>(work: (signal: AbortSignal) => PromiseLike<A>): Effect.Effect<A, ThreadloomError> =>
+  Effect.catchDefect(Effect.promise(work), failure)
+
 export class Threadloom extends Context.Service<Threadloom, Runtime>()("threadloom/Threadloom") {
-  static readonly layer = (options: RuntimeOptions): Layer.Layer<Threadloom> =>
-    Layer.effect(this, Effect.acquireDisposable(Effect.promise(() => openRuntime(options))))
+  /** Takes the options of `openRuntime`, or a function that opens a runtime in another way, such as `openCluster`. */
+  static layer(
+    source: RuntimeOptions | (() => Promise<Runtime>),
+    options?: CloseOptions,
+  ): Layer.Layer<Threadloom, ThreadloomError> {
+    const open = typeof source === "function" ? source : () => openRuntime(source)
+    const close = (runtime: Runtime): Effect.Effect<void> => Effect.promise(() => runtime.close(options))
+    return Layer.effect(
+      Threadloom,
+      Effect.acquireRelease(
+        attempt(() => open()),
+        close,
+      ),
+    )
+  }
+
+  /** `signal` aborts when the fiber is interrupted. */
+  static run<A>(
+    work: (runtime: Runtime, signal: AbortSignal) => PromiseLike<A>,
+  ): Effect.Effect<A, ThreadloomError, Threadloom> {
+    return Threadloom.use((runtime) => attempt((signal) => work(runtime, signal)))
+  }
+
+  /** For events and history. Ending the stream ends the subscription. */
+  static stream<A>(open: (runtime: Runtime) => AsyncIterable<A>): Stream.Stream<A, ThreadloomError, Threadloom> {
+    const streamOf = (values: AsyncIterable<A>): Stream.Stream<A, ThreadloomError> =>
+      Stream.fromAsyncIterable(values, (error) => error).pipe(
+        Stream.catch((error) => Stream.fromEffect(failure(error))),
+      )
+    return Stream.unwrap(Threadloom.run(async (runtime) => streamOf(open(runtime))))
+  }
 }
