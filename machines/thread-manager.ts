@@ -4,6 +4,7 @@ import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
 import type { Receipt, Submission } from "../src/protocol/op.ts"
 import { outlet, steps } from "./port.ts"
 import type { ThreadContext, ThreadExit, ThreadPolicy } from "./thread-context.ts"
+import type { ThreadMachineEvent } from "./thread-setup.ts"
 import { threadMachine, type ThreadActor } from "./thread.ts"
 import type { WaiterResolved } from "./waiter.ts"
 
@@ -25,6 +26,7 @@ type ManagerEvent =
   | Submit
   | { type: "read"; requestId: number; threadId: ThreadId }
   | { type: "resolved"; threadId: ThreadId; event: WaiterResolved }
+  | { type: "handOver"; threadId: ThreadId; withinMs: number }
   | { type: "close"; drainMs: number }
   | { type: "xstate.done.actor.thread"; output: ThreadExit }
   | { type: "xstate.error.actor.thread"; error: unknown }
@@ -87,7 +89,7 @@ export const threadManagerMachine = setup({
       const snapshot = context.threads.get(threadId)?.getSnapshot()
       enqueue({ type: "route", params: { requestId, thread: snapshot?.matches("open") ? snapshot.context : null } })
     }),
-    pass: steps(({ context, enqueue }, { threadId, event }: { threadId: ThreadId; event: WaiterResolved }) => {
+    pass: steps(({ context, enqueue }, { threadId, event }: { threadId: ThreadId; event: ThreadMachineEvent }) => {
       const thread = context.threads.get(threadId)
       if (thread) enqueue.sendTo(thread, event)
     }),
@@ -132,6 +134,7 @@ export const threadManagerMachine = setup({
   on: {
     read: { actions: { type: "routeRead", params: ({ event }) => event } },
     resolved: { actions: { type: "pass", params: ({ event }) => event } },
+    handOver: { actions: { type: "pass", params: ({ event }) => ({ threadId: event.threadId, event }) } },
     "xstate.done.actor.thread": { actions: { type: "bury", params: ({ event }) => event.output } },
     "xstate.error.actor.thread": { actions: { type: "buryBroken", params: ({ event }) => ({ error: event.error }) } },
   },

@@ -38,6 +38,8 @@ export type ThreadMachineEvent =
   | { type: "submit"; submission: Submission }
   /** The runtime is closing: leave once there is nothing to run, or at once. */
   | { type: "leave"; how: "draining" | "halting" }
+  /** Another runner is to have the thread: leave once there is nothing to run, or when this time is up. */
+  | { type: "handOver"; withinMs: number }
   /** The store says that another runtime has the thread. */
   | { type: "fenced" }
   | WaiterOpened
@@ -183,7 +185,12 @@ export const threadSetup = setup({
     })),
     steerTurn: sendTo("activeTurn", ({ context }): Steer => ({ type: "steer", message: head<Message>(context) })),
     abortTurn: sendTo("activeTurn", (_, reason: TurnAbort["reason"]): TurnAbort => ({ type: "turn.abort", reason })),
-    beginLeaving: assign((_, leaving: "draining" | "halting") => ({ leaving })),
+    beginLeaving: assign(({ context }, how: "draining" | "halting") => ({
+      leaving: context.leaving === "halting" ? "halting" : how,
+    })),
+    haltAfter: steps(({ enqueue }, delay: number) =>
+      enqueue.raise({ type: "leave", how: "halting" }, { delay, id: "halt" }),
+    ),
     keepExit: assign((_, exit: ThreadExit["reason"]) => ({ exit })),
     markShutDown: assign({ turn: null, agentStatus: { type: "shutdown" } }),
 

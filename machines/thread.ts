@@ -258,6 +258,12 @@ export const threadMachine = threadSetup.createMachine({
       { actions: { type: "admit", params: ({ event }) => event.submission } },
     ],
     leave: { actions: { type: "beginLeaving", params: ({ event }) => event.how } },
+    handOver: {
+      actions: [
+        { type: "beginLeaving", params: "draining" },
+        { type: "haltAfter", params: ({ event }) => event.withinMs },
+      ],
+    },
   },
   initial: "loading",
   states: {

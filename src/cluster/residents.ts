@@ -9,7 +9,8 @@ import type { Roots } from "./roots.ts"
 export class Resident {
   readonly root: string
   readonly threads = new Set<ThreadId>()
-  leaving: "draining" | "halting" | undefined
+  /** Set once the tree is moving to another runner. */
+  leaveByMs: number | undefined
   #onEmpty: (() => void)[] = []
 
   constructor(root: string) {
@@ -57,14 +58,10 @@ export class Residents {
 
   /** As when a runtime closes: running turns get some time to end or park, and are then left for the next owner. */
   async moveOut(tree: Resident): Promise<void> {
-    const ask = (how: "draining" | "halting"): void => {
-      tree.leaving = how
-      for (const threadId of tree.threads) this.#askToLeave(tree, threadId)
-    }
-    ask("draining")
-    const timer = setTimeout(() => ask("halting"), this.#parts.handoverMs)
+    const { core, handoverMs } = this.#parts
+    tree.leaveByMs = performance.now() + handoverMs
+    for (const threadId of tree.threads) core.supervisor.handOver(threadId, handoverMs)
     await tree.emptied()
-    clearTimeout(timer)
     if (this.#byRoot.get(tree.root) === tree) this.#byRoot.delete(tree.root)
   }
 
@@ -72,21 +69,18 @@ export class Residents {
   async lease(threadId: ThreadId): Promise<Lease> {
     const { core, roots, isSure, keep } = this.#parts
     const tree = this.#byRoot.get(await roots.of(threadId))
-    if (!tree || tree.leaving === "halting" || !isSure()) throw new RuntimeClosed()
+    const leftMs = (tree?.leaveByMs ?? Infinity) - performance.now()
+    if (!tree || leftMs <= 0 || !isSure()) throw new RuntimeClosed()
     this.#byThread.set(threadId, tree)
     tree.threads.add(threadId)
-    if (tree.leaving) this.#askToLeave(tree, threadId)
+    const stays = leftMs === Infinity
+    if (!stays) core.supervisor.handOver(threadId, leftMs)
     else if (tree.threads.size === 1) keep(tree.root)
-    return run(core.stores.main.acquire(threadId, !tree.leaving))
+    return run(core.stores.main.acquire(threadId, stays))
   }
 
   unloaded(threadId: ThreadId): void {
     this.#byThread.get(threadId)?.remove(threadId)
     this.#byThread.delete(threadId)
-  }
-
-  #askToLeave({ leaving }: Resident, threadId: ThreadId): void {
-    const thread = this.#parts.core.supervisor.thread(threadId)
-    if (leaving && thread?.getSnapshot().status === "active") thread.send({ type: "leave", how: leaving })
   }
 }

@@ -1,7 +1,7 @@
 // Schedules with a known outcome: races that the machines guard against, and those that random schedules found broken.
 import assert from "node:assert/strict"
 import type { AnyActorRef, InspectionEvent } from "xstate"
-import type { Setting, Simulation } from "../../src/testing/lifecycle/simulation.ts"
+import { GRACE_MS, type Setting, type Simulation } from "../../src/testing/lifecycle/simulation.ts"
 import { durable, eventLines } from "../../src/testing/lifecycle/transcript.ts"
 import { play, simulate } from "./schedule.ts"
 
@@ -22,6 +22,25 @@ const endsWith = (schedule: string, lines: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(lastLines(simulation, lines.length), lines))
 const replies = (schedule: string, name: string, ...outcomes: string[]) =>
   race(schedule, (simulation) => assert.deepEqual(outcomesOf(simulation, name).slice(-outcomes.length), outcomes))
+
+/** Begins a handover, as a cluster does, while a turn runs. */
+const handedOver =
+  (move: string, end: string): Race =>
+  (inspect) => {
+    let manager: AnyActorRef | undefined
+    const watch = (event: InspectionEvent) => {
+      if ((event.actorRef as AnyActorRef).id === "threadManager") manager ??= event.actorRef as AnyActorRef
+      inspect?.(event)
+    }
+    return simulate({ inspect: watch }, async (simulation) => {
+      await play(simulation, "send")
+      simulation.moves.add("drain") // To the audit, a handover is as good a cause for an interrupt.
+      manager!.send({ type: "handOver", threadId: simulation.threadId, withinMs: GRACE_MS })
+      await play(simulation, move)
+      assert.deepEqual(lastLines(simulation, 1), [end])
+      assert.deepEqual(await simulation.host.runtime.loaded(), [])
+    })
+  }
 
 export const RACES: Record<string, Race> = {
   "a question that is stored while its runtime closes is withdrawn before the store goes": race(
@@ -115,6 +134,8 @@ export const RACES: Record<string, Race> = {
       assert.deepEqual([...new Set(queues)], ["steering messages", "submissions"])
     },
   ),
+  "a turn that ends while its thread is handed over completes": handedOver("respond", "turn completed"),
+  "one that outlasts the handover is stopped": handedOver("waitGrace", "turn interrupted"),
   "a thread whose machine breaks is loaded again, and its turn is interrupted": (inspect) => {
     let thread: AnyActorRef | undefined
     const watch = (event: InspectionEvent) => {
