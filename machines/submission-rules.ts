@@ -10,7 +10,7 @@ import {
   WrongHistoryMode,
   WrongTurn,
 } from "../src/protocol/errors.ts"
-import type { Op, RewindOp } from "../src/protocol/op.ts"
+import type { AnyOp, RewindOp } from "../src/protocol/op.ts"
 import type { ThreadContext } from "./thread-context.ts"
 
 const MAX_QUEUED_TURNS = 256
@@ -21,7 +21,7 @@ export type Ruling =
 
 const refuse = (error: Error): Ruling => ({ action: "refuse", error })
 
-export function rule(op: Op, thread: ThreadContext): Ruling {
+export function rule(op: AnyOp, thread: ThreadContext): Ruling {
   const { threadId, turn } = thread
   if (thread.leaving === "halting") return refuse(new RuntimeClosed())
   switch (op.type) {

@@ -9,7 +9,15 @@ export { sqliteStore } from "./store/sqlite-store.ts"
 export type { Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
 export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
 export { responsesModel, type ResponsesModelOptions } from "./models/responses.ts"
-export { scriptedModel, type Script, type ScriptedModel, type ScriptedModelOptions } from "./models/scripted.ts"
+export { scriptedModel } from "./models/scripted.ts"
+export type {
+  Script,
+  ScriptedModel,
+  ScriptedModelOptions,
+  ScriptEntry,
+  ScriptResponder,
+  ScriptStep,
+} from "./models/scripted.ts"
 export { imageGenerationTool, webSearchTool } from "./tools/builtin/hosted.ts"
 export { requestPermissionsTool } from "./tools/builtin/request-permissions.ts"
 export { requestUserInputTool } from "./tools/builtin/request-user-input.ts"
@@ -21,6 +29,7 @@ export { applyPatchTool, type ApplyPatchOptions } from "./tools/patch/apply-patc
 export type { Tool } from "./tools/handler.ts"
 export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
 export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
+export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
 
 export {
@@ -60,7 +69,7 @@ export {
 } from "./protocol/errors.ts"
 export type { CallId, SessionId, ThreadId, TurnId, WaiterId } from "./protocol/ids.ts"
 export type { Json, JsonObject } from "./protocol/json.ts"
-export type { IfBusy, Op, Receipt } from "./protocol/op.ts"
+export type { IfBusy, Op, Receipt, TraceContext } from "./protocol/op.ts"
 export type { ResponseItem } from "./protocol/response-item.ts"
 export type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings, TurnContext } from "./protocol/settings.ts"
 export type { ThreadEvent } from "./protocol/thread-event.ts"

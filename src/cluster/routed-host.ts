@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { sequenceOf } from "../protocol/cursor.ts"
 import { RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import { newId, type ThreadId } from "../protocol/ids.ts"
-import type { Op } from "../protocol/op.ts"
+import type { AnyOp } from "../protocol/op.ts"
 import type { Core } from "../runtime/core.ts"
 import { allEvents, sequenceNow } from "../runtime/follow.ts"
 import type { Host, HostCalls } from "../runtime/host.ts"
@@ -16,7 +16,7 @@ import type { Streams, Subscription } from "./streams.ts"
 import { decodeValue, type OwnerCalls } from "./wire.ts"
 
 /** A call is repeated if its owner fails, so these get a key where their caller gave none. */
-const UNREPEATABLE: readonly Op["type"][] = ["userInput", "steer", "task", "rollback", "revert"]
+const UNREPEATABLE: readonly AnyOp["type"][] = ["userInput", "steer", "task", "rollback", "revert"]
 
 export interface RoutingParts {
   core: Core

@@ -45,10 +45,17 @@ export type Op =
   | RewindOp
   | { type: "interrupt"; expectedTurnId?: string }
   | { type: "shutdown" }
-  /** Does nothing, once the thread is loaded. */
-  | { type: "load" }
 
-export interface Submission<O extends Op = Op> {
+/** Only the runtime submits `load`, which does nothing once the thread is loaded. */
+export type AnyOp = Op | { type: "load" }
+
+/** The headers of W3C Trace Context. */
+export interface TraceContext {
+  traceparent?: string | null
+  tracestate?: string | null
+}
+
+export interface Submission<O extends AnyOp = AnyOp> {
   id: SubmissionId
   op: O
   /** An idempotency key, with a digest of the input that it came with. One that is `madeUp` is not the caller's. */
@@ -57,6 +64,7 @@ export interface Submission<O extends Op = Op> {
   files?: Record<string, string>
   /** The path of the agent that sent it, such as `/root`, when no person did. */
   from?: string
+  trace?: TraceContext
 }
 
 export type TurnSubmission = Submission<UserInputOp | TaskOp>

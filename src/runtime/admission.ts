@@ -3,12 +3,14 @@ import { createHash } from "node:crypto"
 import { readFileSync, statSync } from "node:fs"
 import { extname } from "node:path"
 import { InvalidInput, messageOf, ModelMissing } from "../protocol/errors.ts"
-import type { Op, Submission } from "../protocol/op.ts"
+import type { AnyOp, Op, Submission } from "../protocol/op.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
+import { traced } from "../telemetry/trace-context.ts"
+import type { SubmitOptions } from "./api.ts"
 import type { Config } from "./config.ts"
-import { AnOp, Label, MAX_MEDIA } from "./shapes.ts"
+import { AnOp, Label, MAX_MEDIA, Trace } from "./shapes.ts"
 
 const MEDIA_TYPES: Partial<Record<string, string>> = {
   ".png": "image/png",
@@ -30,19 +32,20 @@ export function fingerprintOf(input: unknown): string {
 }
 
 /** It does not wait for anything, so submissions keep the order in which they were made. */
-export function admit(given: Op, key: string | undefined): Omit<Submission, "id"> {
+export function admit(given: Op, { key, trace }: SubmitOptions): Omit<Submission, "id"> {
   const op = parse(AnOp, given, "")
-  if (op.type === "task") return { op, ...keyed(key, [op.name, op.input]) }
+  const carried = traced(parse(Trace, trace, "trace"))
+  if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
   if (op.type === "userInput" || op.type === "steer") {
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
-    return { op, ...keyed(key, { input: op.input, outputSchema }), ...localFiles(op.input) }
+    return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...localFiles(op.input) }
   }
   if (key !== undefined) throw new InvalidInput({ field: "key", problem: `${op.type} takes no key` })
   return { op }
 }
 
 /** Throws unless the runtime that hosts the thread has the model, task or tools that the op needs. */
-export function checkRunnable(config: Config, op: Op): void {
+export function checkRunnable(config: Config, op: AnyOp): void {
   if (op.type === "configure") checkToolNames(config, op.settings)
   if (op.type === "task") {
     const task = op.name === "regular" ? undefined : config.tasks.get(op.name)

@@ -7,6 +7,7 @@ import type { SessionMeta } from "../protocol/rollout.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { Waiter } from "../protocol/waiter.ts"
 import { parentTurn, spawnCount, subAgents, unloggedSettings } from "../tasks/journal.ts"
+import { traced } from "../telemetry/trace-context.ts"
 import type { AgentControl, ToolInvocation } from "../tools/handler.ts"
 import type { Core } from "./core.ts"
 import { announce, newHeader } from "./new-thread.ts"
@@ -28,7 +29,7 @@ export function agentControl(core: Core, session: Session): AgentControl {
   async function send({ idempotencyKey, signal }: ToolInvocation, to: ThreadId, text: string): Promise<void> {
     // A parent that was closed meanwhile must not set a child to work.
     signal.throwIfAborted()
-    const extras = { key: { key: idempotencyKey, fingerprint: "" }, from: session.agentPath }
+    const extras = { key: { key: idempotencyKey, fingerprint: "" }, from: session.agentPath, ...traced() }
     await core.supervisor.submit(to, { type: "userInput", input: [{ type: "text", text }], ifBusy: "steer" }, extras)
   }
   return {

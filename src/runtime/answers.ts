@@ -13,7 +13,7 @@ import { ANSWERS, Label, Metadata, pageFields, Text } from "./shapes.ts"
 import { run } from "./stores.ts"
 import { cancelled, storeResolution, tellResolution } from "./waiters.ts"
 
-const Signature = z.strictObject({ by: Label.optional(), reason: Text.optional() })
+const Options = z.strictObject({ by: Label, reason: Text, metadata: Metadata }).partial()
 const Query = z.strictObject({
   ...pageFields,
   threadId: z.string().optional(),
@@ -46,8 +46,9 @@ export async function answer(
   given: Answer,
   options: AnswerOptions,
 ): Promise<AnswerResult> {
-  const { by = null, reason = null } = parse(Signature, options, "")
+  const { by = null, reason = null, metadata } = parse(Options, options, "")
   const waiter = await findWaiter(core, parse(Label, waiterId, "waiterId") as WaiterId)
+  if (metadata && !(await threadHas(core, waiter, metadata))) throw new WaiterNotFound({ waiterId })
   const offered: Resolution = {
     status: "answered",
     answer: parse<Answer>(ANSWERS[waiter.kind], given, "answer"),
@@ -79,6 +80,11 @@ async function findWaiter({ stores }: Core, waiterId: WaiterId): Promise<Waiter>
     if (stored) return stored.waiter
   }
   throw new WaiterNotFound({ waiterId })
+}
+
+async function threadHas({ stores }: Core, { threadId }: Waiter, wanted: Record<string, string>): Promise<boolean> {
+  const { metadata } = await run(stores.of(threadId).journal(threadId))
+  return Object.entries(wanted).every(([name, value]) => metadata[name] === value)
 }
 
 /** Why a waiter can no longer be answered, though nobody may have stored that yet. */

@@ -4,7 +4,7 @@ import type { InspectionEvent, Observer } from "xstate"
 import type { Model } from "../models/model.ts"
 import type { SessionId, ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
-import type { IfBusy, Op, Receipt } from "../protocol/op.ts"
+import type { IfBusy, Op, Receipt, TraceContext } from "../protocol/op.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
@@ -26,6 +26,7 @@ import type { ReviewTarget } from "../protocol/turn-item.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
+import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
 
 export interface RuntimeOptions {
@@ -59,6 +60,8 @@ export interface RuntimeOptions {
   /** The most JSON that `read` returns as turns. Default 256 MiB. */
   maxReadBytes?: number
   inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void)
+  /** Gets a line for each turn, waiter, retry and background failure. Default: nothing is logged. */
+  logger?: Logger
   /** Told of failures in the background, which no caller is waiting for. */
   onError?: (error: unknown, threadId: ThreadId | null) => void
 }
@@ -92,7 +95,7 @@ export interface Runtime extends AsyncDisposable {
   /** What happens from now on to any thread in this runtime. */
   events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
   /** A thread's events as Server-Sent Events, from the request's `Last-Event-ID` on. */
-  sse(threadId: string, request?: Pick<Request, "headers"> & WaitOptions): Promise<Response>
+  sse(threadId: string, request?: SseRequest): Promise<Response>
 
   waiters(options?: WaitersOptions): Promise<Page<Waiter>>
   answer(waiterId: string, answer: Answer, options?: AnswerOptions): Promise<AnswerResult>
@@ -102,13 +105,25 @@ export interface Runtime extends AsyncDisposable {
   unarchive(threadId: string): Promise<void>
   delete(threadId: string): Promise<void>
 
-  /** Gives running turns `drainMs` (default 3,000) to end or park, then stops them. Parked turns stay parked. */
-  close(options?: { drainMs?: number }): Promise<void>
+  close(options?: CloseOptions): Promise<void>
+}
+
+export interface CloseOptions {
+  /** How long running turns get to end or park before they are stopped. Parked turns stay parked. Default 3,000. */
+  drainMs?: number
 }
 
 export interface KeyOptions {
   /** Makes the call safe to repeat: the same key gives the first result, and with other input a `KeyConflict`. */
   key?: string
+}
+
+export interface SubmitOptions extends KeyOptions {
+  /**
+   * The parent of the turn's span; the headers of a `node:http` request will do. Default, and in place of a malformed
+   * one: the caller's active span.
+   */
+  trace?: TraceContext | Record<string, unknown> | null
 }
 
 export interface WaitOptions {
@@ -176,6 +191,11 @@ export interface EventsOptions extends WaitOptions {
   after?: string | null
 }
 
+/** A `Request`, or the request of a `node:http` server. */
+export interface SseRequest extends WaitOptions {
+  headers?: Pick<Headers, "get"> | Record<string, string | string[] | undefined>
+}
+
 export interface WaitersOptions extends Omit<PageOptions, "sortDirection"> {
   threadId?: string
   kind?: WaiterKind
@@ -185,6 +205,8 @@ export interface WaitersOptions extends Omit<PageOptions, "sortDirection"> {
 export interface AnswerOptions {
   by?: string
   reason?: string
+  /** The waiter's thread must have all of these, or else the waiter is not found. */
+  metadata?: Metadata
 }
 
 export interface AnswerResult {
@@ -196,14 +218,14 @@ export interface AnswerResult {
 /** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
 export type Input = string | readonly (UserInput | { type: "text"; text: string })[]
 
-export interface SendOptions<Output = undefined> extends KeyOptions {
+export interface SendOptions<Output = undefined> extends SubmitOptions {
   /** Default `"steer"`, or `"queue"` when `output` is given. */
   ifBusy?: IfBusy
   /** A Standard Schema or a JSON Schema for the final message, which then comes back as `output`. */
   output?: StandardSchemaV1<unknown, Output> | JsonObject
 }
 
-export interface TaskOptions extends KeyOptions {
+export interface TaskOptions extends SubmitOptions {
   ifBusy?: Exclude<IfBusy, "steer">
 }
 
@@ -224,7 +246,7 @@ export interface ThreadHandle {
   /** Resolves once the input is on disk. */
   send<Output = unknown>(input: Input, options?: SendOptions<Output>): Promise<TurnHandle<Output>>
   /** Adds input to the running turn, and fails if there is none. */
-  steer(input: Input, options?: KeyOptions & { expectedTurnId?: string }): Promise<TurnHandle>
+  steer(input: Input, options?: SubmitOptions & { expectedTurnId?: string }): Promise<TurnHandle>
   /** These two replace a running turn, unless `ifBusy` says otherwise. */
   compact(options?: TaskOptions): Promise<TurnHandle>
   review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle>
@@ -242,7 +264,7 @@ export interface ThreadHandle {
   state(): Promise<ThreadState>
   /** Interrupts the running and queued turns, closes the sub-agents and lets the thread go. Its history stays. */
   close(): Promise<void>
-  submit(op: Op, options?: KeyOptions): Promise<Receipt>
+  submit(op: Op, options?: SubmitOptions): Promise<Receipt>
 }
 
 export interface TurnHandle<Output = unknown> {

@@ -10,6 +10,7 @@ import { reviewTask } from "../tasks/review.ts"
 import type { SessionTask } from "../tasks/running-turn.ts"
 import { hostTask, type Task } from "../tasks/task.ts"
 import { userShellTask } from "../tasks/user-shell.ts"
+import { LOG_LEVELS, type Log, type Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { Tool, ToolHandler, ToolSource } from "../tools/handler.ts"
 import type { RuntimeOptions } from "./api.ts"
@@ -25,6 +26,10 @@ const AModel = having<Model>("stream", "a model, such as responsesModel(...)")
 const ATool = z.custom<Tool>(
   (value) => typeof value === "function" || (typeof value === "object" && value !== null && "open" in value),
   "expected a tool, such as tool(...)",
+)
+const ALogger = z.custom<Logger>(
+  (value) => LOG_LEVELS.every((level) => typeof (value as Partial<Logger> | null)?.[level] === "function"),
+  `expected an object with the methods ${LOG_LEVELS.join(", ")}`,
 )
 const TaskName = z
   .string()
@@ -53,6 +58,7 @@ const Options = z.strictObject({
     .positive()
     .default(256 * 2 ** 20),
   inspect: z.union([callable<() => void>(), having<object>("next", "a function or an observer")]).optional(),
+  logger: ALogger.optional(),
   onError: callable<NonNullable<RuntimeOptions["onError"]>>().optional(),
 })
 
@@ -67,12 +73,17 @@ export interface Config
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
   tasks: ReadonlyMap<string, SessionTask>
   defaults: ThreadSettings
+  /** It never throws. */
+  log: Log
   /** For a failure that no caller is waiting for. It never throws. */
   report: (error: unknown, threadId: ThreadId | null) => void
 }
 
+const ignore = (): void => {}
+
 export function configOf(given: RuntimeOptions): Config {
-  const { models, tools, tasks, defaults, onError, ...options } = parse(Options, given, "")
+  const { models, tools, tasks, defaults, logger, onError, ...options } = parse(Options, given, "")
+  const log: Log = shielded((level, message, fields) => logger?.[level](fields, message), ignore)
   return {
     ...options,
     inspect: given.inspect,
@@ -98,7 +109,12 @@ export function configOf(given: RuntimeOptions): Config {
       dynamicTools: [],
       ...defaults,
     },
-    report: shielded(onError ?? (() => {}), () => {}),
+    log,
+    report: shielded((error, threadId) => {
+      // Pino shows an error's stack only under this name.
+      log("error", "background work failed", { threadId, err: error })
+      return onError?.(error, threadId)
+    }, ignore),
   }
 }
 
@@ -114,11 +130,11 @@ export const shielded =
     }
   }
 
-/** The model that serves a thread's `model` setting, and the name to ask it for. */
-export function modelFor(
-  { model, models }: Config,
-  setting: string | null,
-): { model: Model; name: string } | undefined {
+/** A model, and the name to ask it for. */
+export type ServedModel = { model: Model; name: string }
+
+/** The model that serves a thread's `model` setting. */
+export function modelFor({ model, models }: Config, setting: string | null): ServedModel | undefined {
   const named = setting === null ? undefined : models.get(setting)
   if (named) return { model: named, name: named.name }
   return model && { model, name: setting ?? model.name }

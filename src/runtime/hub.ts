@@ -1,7 +1,7 @@
 // Hands events to the mailboxes of subscribers. It calls no subscriber's code, so none can hold up or harm a thread.
 import { sequenceOf } from "../protocol/cursor.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
-import type { DurableEvent, LiveEvent, LiveEventBody } from "../protocol/thread-event.ts"
+import type { DurableEvent, LiveEvent, LiveEventBody, ThreadEvent } from "../protocol/thread-event.ts"
 import { Mailbox, type Mail } from "./mailbox.ts"
 
 type Delta = Extract<LiveEvent, { type: "item.delta" }>
@@ -24,6 +24,11 @@ export class Hub {
   readonly #mailboxes = new Map<ThreadId | null, Set<Mailbox>>()
   readonly #loaded = new Map<ThreadId, Loaded>()
   readonly #loading = new Map<ThreadId, { sequence: number }>()
+  readonly #log: (event: ThreadEvent) => void
+
+  constructor(log: (event: ThreadEvent) => void) {
+    this.#log = log
+  }
 
   subscribe(threadId: ThreadId | null): Mailbox {
     const mailbox = new Mailbox()
@@ -115,6 +120,7 @@ export class Hub {
   }
 
   #post(mail: Mail): void {
+    if ("event" in mail) this.#log(mail.event)
     for (const mailbox of this.#mailboxes.get(mail.threadId) ?? []) mailbox.post(mail)
     for (const mailbox of this.#mailboxes.get(null) ?? []) mailbox.post(mail)
   }

@@ -6,6 +6,8 @@ import { newThreadId, parseThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
+import { reportThreads } from "../telemetry/gauges.ts"
+import { logEvent } from "../telemetry/log.ts"
 import { shapeOf } from "../tools/schema.ts"
 import { answer, listWaiters } from "./answers.ts"
 import type { EventsOptions, Runtime, RuntimeOptions, WaitOptions } from "./api.ts"
@@ -48,7 +50,7 @@ export async function openRuntimeIn(surroundings: Surroundings, options: Runtime
   const { clock, scratch, place = async (core) => standalone(core) } = surroundings
   const config = configOf(options)
   const stores = await Stores.open(config.store, scratch)
-  const hub = new Hub()
+  const hub = new Hub((event) => logEvent(config.log, event))
   const keepAlive = new KeepAlive()
   let closing: Promise<void> | undefined
   let isDrained = false
@@ -85,6 +87,11 @@ export async function openRuntimeIn(surroundings: Surroundings, options: Runtime
   })
   const patrol = new Patrol(core)
   await patrol.start()
+  const stopGauges = reportThreads(async () => ({
+    parked: core.supervisor.count("parked"),
+    loaded: core.sessions.size,
+    running: core.supervisor.count("running"),
+  }))
 
   async function shutDown(drainMs: number): Promise<void> {
     try {
@@ -94,6 +101,7 @@ export async function openRuntimeIn(surroundings: Surroundings, options: Runtime
       await setImmediate()
     } finally {
       isDrained = true
+      stopGauges()
       hub.close(new RuntimeClosed())
       await placement.close()
       keepAlive.close()

@@ -17,6 +17,7 @@ import type { Lease, StoredJournal, ThreadStore } from "../store/contract.ts"
 import { LiveThread } from "../store/live-thread.ts"
 import { openTurn } from "../tasks/journal.ts"
 import type { Write } from "../tasks/writes.ts"
+import { commitSpan, type TurnSpan } from "../telemetry/spans.ts"
 import { CommitQueue, type Change, type News, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
 import type { Hub } from "./hub.ts"
@@ -60,6 +61,8 @@ export class Session {
   tools: ThreadTools | undefined
   /** Cancels the run of a task that is in the slot. */
   cancellation: AbortController | undefined
+  /** From before the open turn's start is stored until after its end is. */
+  turnSpan: TurnSpan | undefined
   /** Why something that the open turn's task wrote was not stored. */
   lostWork: { error: unknown } | undefined
 
@@ -71,7 +74,10 @@ export class Session {
     this.lease = lease
     this.#hub = hub
     this.#commits = new CommitQueue({
-      store: (batch) => run(Effect.suspend(() => store.commit(this.threadId, lease.epoch, batch))),
+      store: (batch) =>
+        commitSpan({ threadId: this.threadId, records: batch.records.length, turn: this.turnSpan }, () =>
+          run(Effect.suspend(() => store.commit(this.threadId, lease.epoch, batch))),
+        ),
       tell: (news) => {
         for (const event of news) if (event.type === "waiter.opened") onWaiter(event.waiter)
         this.#tell(news)
@@ -159,6 +165,13 @@ export class Session {
     return this
   }
 
+  /** For whoever ends the span. */
+  takeTurnSpan(): TurnSpan | undefined {
+    const span = this.turnSpan
+    this.turnSpan = undefined
+    return span
+  }
+
   /** For a write beside the commits that nobody else waits for. It must not reject. */
   closeAfter(write: Promise<unknown>): void {
     this.#loose.add(write)
@@ -172,6 +185,7 @@ export class Session {
     } finally {
       do await Promise.all([this.flushed(), ...this.#loose])
       while (this.#loose.size > 0)
+      this.takeTurnSpan()?.leave()
     }
   }
 

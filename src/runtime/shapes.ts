@@ -119,8 +119,10 @@ export const AnOp: z.ZodType<Op> = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("revert"), turnId: TurnRef }),
   z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional() }),
   z.strictObject({ type: z.literal("shutdown") }),
-  z.strictObject({ type: z.literal("load") }),
 ])
+
+/** Loose, so that a request's headers can be given whole. */
+export const Trace = z.object({ traceparent: z.string().nullish(), tracestate: z.string().nullish() }).nullish()
 
 export const ANSWERS: { [Kind in WaiterKind]: z.ZodType<Answers[Kind]> } = {
   approval: z.object({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),

@@ -2,7 +2,7 @@
 import { sequenceOf } from "../protocol/cursor.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
-import type { WaitOptions } from "./api.ts"
+import type { SseRequest } from "./api.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
@@ -13,12 +13,14 @@ const HEARTBEAT_MS = 15_000
 const frameOf = (event: ThreadEvent): string =>
   `${event.cursor ? `id: ${event.cursor}\n` : ""}data: ${JSON.stringify(event)}\n\n`
 
-export async function sse(
-  core: Core,
-  threadId: ThreadId,
-  request: Partial<Pick<Request, "headers">> & WaitOptions,
-): Promise<Response> {
-  const after = request.headers?.get("last-event-id")
+const isWeb = (headers: object): headers is Pick<Headers, "get"> =>
+  "get" in headers && typeof headers.get === "function"
+
+const lastEventIdOf = ({ headers = {} }: SseRequest): string | null | undefined =>
+  isWeb(headers) ? headers.get("last-event-id") : headers["last-event-id"]?.toString()
+
+export async function sse(core: Core, threadId: ThreadId, request: SseRequest): Promise<Response> {
+  const after = lastEventIdOf(request)
   // An unknown thread or cursor is the caller's to answer, with a status, before any byte is sent.
   await run(core.stores.of(threadId).events(threadId, { after: after ? sequenceOf(threadId, after) : 0, limit: 1 }))
   const events = core.placement.host.threadEvents(threadId, { after, signal: request.signal })

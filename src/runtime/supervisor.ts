@@ -5,7 +5,7 @@ import type { ManagerActor, threadManagerMachine } from "../../machines/thread-m
 import type { ThreadActor } from "../../machines/thread.ts"
 import { RuntimeClosed } from "../protocol/errors.ts"
 import { newSubmissionId, type SubmissionId, type ThreadId } from "../protocol/ids.ts"
-import type { Op, Receipt, Submission } from "../protocol/op.ts"
+import type { AnyOp, Receipt, Submission } from "../protocol/op.ts"
 import type { Resolution, Waiter } from "../protocol/waiter.ts"
 import type { Clock, KeepAlive } from "./clock.ts"
 import { shielded, type Config } from "./config.ts"
@@ -49,7 +49,7 @@ export class Supervisor {
   }
 
   /** Loads the thread if need be, and resolves once it has dealt with the submission. */
-  submit(threadId: ThreadId, op: Op, extras?: Pick<Submission, "key" | "files" | "from">): Promise<Receipt> {
+  submit(threadId: ThreadId, op: AnyOp, extras?: Omit<Submission, "id" | "op">): Promise<Receipt> {
     if (!this.#isRunning) return Promise.reject(new RuntimeClosed())
     const submission = { id: newSubmissionId(), op, ...extras }
     const reply = new Promise<Receipt>((resolve, reject) =>
@@ -73,6 +73,17 @@ export class Supervisor {
   resolved({ threadId, id }: Waiter, resolution: Resolution): void {
     if (!this.#isRunning) return
     this.#manager.send({ type: "resolved", threadId, event: { type: "waiter.resolved", waiterId: id, resolution } })
+  }
+
+  /** Has a loaded thread leave once it is at rest, and stops its turn if that takes longer than `withinMs`. */
+  handOver(threadId: ThreadId, withinMs: number): void {
+    if (this.#isRunning) this.#manager.send({ type: "handOver", threadId, withinMs })
+  }
+
+  /** How many loaded threads have a turn in this state. */
+  count(active: "running" | "parked"): number {
+    const threads = [...this.#manager.getSnapshot().context.threads.values()]
+    return threads.filter((thread) => thread.getSnapshot().matches({ open: { slot: { active } } })).length
   }
 
   thread(threadId: ThreadId): ThreadActor | undefined {

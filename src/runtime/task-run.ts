@@ -78,7 +78,7 @@ async function withTurn<T>(
     const turn = turnOf(core, session, run, { signal, changed: changes.next, isOver: () => isOver, lose })
     session
       .refresh()
-      .then(() => work(turn))
+      .then(() => turn.span.activate(() => work(turn)))
       .then(resolve, reject)
   }).then(
     (result) => {
@@ -117,6 +117,7 @@ function turnOf(core: Core, session: Session, { threadId, plan, turnState }: Tas
     entries: session.entries,
     maxSteps: config.maxSteps,
     signal: state.signal,
+    span: session.turnSpan!,
     changed: state.changed,
     context,
     threadSettings: () => settingsOf(supervisor.thread(threadId)!.getSnapshot().context),

@@ -6,7 +6,7 @@ import type { Op, Receipt, TaskOp } from "../protocol/op.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { shapeOf, type Shape } from "../tools/schema.ts"
 import { admit } from "./admission.ts"
-import type { Input, KeyOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
+import type { Input, SubmitOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
 import { rethrow, type Core } from "./core.ts"
 import { turnHandle } from "./turn-handle.ts"
 
@@ -41,29 +41,30 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     if (closing || !isCurrent()) throw new ThreadClosed({ threadId: id })
   }
 
-  async function submit(op: Op, { key }: KeyOptions = {}): Promise<Receipt> {
+  async function submit(op: Op, options: SubmitOptions = {}): Promise<Receipt> {
     const stops = op?.type === "interrupt" || op?.type === "shutdown"
     if (stops && !isCurrent()) return { turnId: null }
     if (stops) core.assertReadable()
     else assertUsable()
-    return host.submit(id, admit(op, key)).catch((error: unknown) => rethrow(core, error))
+    return host.submit(id, admit(op, options)).catch((error: unknown) => rethrow(core, error))
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
-  const opened = async <Output>(op: Op, key?: string, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
-    turnHandle(core, id, (await submit(op, { key })).turnId!, shape)
-  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], { key, ...rest }: TaskOptions = {}) =>
-    opened({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, key)
+  const opened = async <Output>(op: Op, options: SubmitOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
+    turnHandle(core, id, (await submit(op, options)).turnId!, shape)
+  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], { key, trace, ...rest }: TaskOptions = {}) =>
+    opened({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, { key, trace })
 
   // Options go into the op whole, so that admission names one that is misspelt.
   const handle: ThreadHandle = {
     id,
     submit,
-    async send(input, { output, ifBusy = output ? "queue" : "steer", key, ...rest } = {}) {
+    async send(input, { output, ifBusy = output ? "queue" : "steer", key, trace, ...rest } = {}) {
       const shape = output && shapeOf(output, "output")
       const op: Op = { ...rest, type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema }
-      return opened(op, key, shape)
+      return opened(op, { key, trace }, shape)
     },
-    steer: (input, { key, ...rest } = {}) => opened({ ...rest, type: "steer", input: partsOf(input) }, key),
+    steer: (input, { key, trace, ...rest } = {}) =>
+      opened({ ...rest, type: "steer", input: partsOf(input) }, { key, trace }),
     compact: (options) => task("compact", null, "interrupt", options),
     review: (target, options) => task("review", target, "interrupt", options),
     shell: (command, options) => task("shell", command, "queue", options),

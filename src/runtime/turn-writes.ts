@@ -5,29 +5,51 @@ import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Message } from "../protocol/op.ts"
 import type { TurnEnd } from "../protocol/open-turn.ts"
 import { messageLogged } from "../tasks/input.ts"
-import { openTurn, queuedTurns, steeringInput, stepSettings, unloggedSettings } from "../tasks/journal.ts"
+import { openTurn, queuedTurns, steeringInput, stepSettings, tallyOf, unloggedSettings } from "../tasks/journal.ts"
 import { turnBegun, turnEnded } from "../tasks/turn-records.ts"
+import { TurnSpan } from "../telemetry/spans.ts"
 import { wakeParent } from "./agents.ts"
-import { modelFor } from "./config.ts"
+import { modelFor, type ServedModel } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
+import type { Session } from "./session.ts"
 import { keyUse, settingsLogged } from "./thread-writes.ts"
 
-export async function recordStart(core: Core, { threadId, plan, opening, continues }: TurnStart): Promise<void> {
-  const session = await sessionOf(core, threadId).refresh()
-  const { entries, agentPath } = session
-  const { turnId, outputSchema: _, ...settings } = plan.context
-  const open = { id: turnId, continues }
-
-  if (opening.type === "continued") {
-    const entry = { ...openTurn.get(entries)!, attempts: opening.attempts, continues, wasSuspended: false }
-    await session.commit([openTurn.set(entry)], { openTurn: open })
-    return
+/** A start or an end that is not stored ends the turn's span. */
+const failSpan =
+  (session: Session) =>
+  (error: unknown): never => {
+    session.takeTurnSpan()?.fail(error)
+    throw error
   }
-  session.lostWork = undefined
+
+export async function recordStart(core: Core, start: TurnStart): Promise<void> {
+  const { threadId, plan, opening, continues } = start
+  const session = await sessionOf(core, threadId).refresh()
+  const { turnId, model } = plan.context
+  const served = modelFor(core.config, model)
+  const earlier = openTurn.get(session.entries)
+  const continued = opening.type === "continued"
+  const parent = continued ? earlier?.trace : opening.submission.trace
+  const facts = { threadId, plan, parent, continued, provider: served?.model.provider, model: served?.name }
+  session.turnSpan = new TurnSpan(facts)
+  if (!continued) return recordOpening(session, { ...start, opening }, served).catch(failSpan(session))
+
+  const entry = { ...earlier!, attempts: opening.attempts, continues, wasSuspended: false }
+  await session.commit([openTurn.set(entry)], { openTurn: { id: turnId, continues } }).catch(failSpan(session))
+  core.config.log("info", "turn continued", { threadId, turnId, recoveries: opening.attempts })
+}
+
+async function recordOpening(
+  session: Session,
+  { threadId, plan, opening, continues }: TurnStart & { opening: { type: "new" } },
+  served: ServedModel | undefined,
+): Promise<void> {
+  const { entries, agentPath, turnSpan } = session
+  const { turnId, outputSchema: _, ...settings } = plan.context
   const { submission, queue } = opening
   const { op } = submission
-  const served = modelFor(core.config, settings.model)
-  const entry = { ...plan, startedAtMs: Date.now(), continues, attempts: 0 }
+  const entry = { ...plan, startedAtMs: Date.now(), continues, attempts: 0, trace: turnSpan?.origin }
+  session.lostWork = undefined
   await session.commit(
     [
       ...turnBegun(entry, served?.model.contextWindow ?? null),
@@ -38,7 +60,7 @@ export async function recordStart(core: Core, { threadId, plan, opening, continu
       // A change that raced with the end of the last turn was meant for that one.
       stepSettings.get(entries) ? stepSettings.set(null) : {},
     ],
-    { key: keyUse(submission, turnId), openTurn: open, queuedTurnIds: queue },
+    { key: keyUse(submission, turnId), openTurn: { id: turnId, continues }, queuedTurnIds: queue },
   )
 }
 
@@ -53,6 +75,7 @@ export async function storeInput(
 ): Promise<Message> {
   const session = await sessionOf(core, threadId).refresh()
   await session.commit([steeringInput(message.id).set(message)], { key: keyUse(message, turnId) })
+  session.turnSpan?.link(message.trace)
   return message
 }
 
@@ -60,12 +83,14 @@ export async function recordEnd(
   core: Core,
   { threadId, end }: { threadId: ThreadId; end: TurnEnd },
 ): Promise<string | null> {
-  const session = await sessionOf(core, threadId).refresh()
-  const { entries, agentPath, lostWork } = session
-  if (lostWork && end.status === "completed") throw lostWork.error
+  const session = sessionOf(core, threadId)
+  const { entries, agentPath, lostWork } = await session.refresh().catch(failSpan(session))
+  if (lostWork && end.status === "completed") failSpan(session)(lostWork.error)
+  const { usage } = tallyOf(entries)
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath }, end)
   const cancelWaiters = { status: "cancelled", cause: "turnEnded", atMs: Date.now() } as const
-  await session.commit(writes, { openTurn: null, cancelWaiters })
+  await session.commit(writes, { openTurn: null, cancelWaiters }).catch(failSpan(session))
+  session.takeTurnSpan()?.end(end, usage)
   return lastMessage
 }
 

@@ -57,7 +57,7 @@ async function resultOf(
   if ("run" in prepared) {
     const isCleared = await clear(turn, pending, prepared, resolution)
     turn.signal.throwIfAborted()
-    return isCleared ? attempt(turn, () => prepared.run()) : undefined
+    return isCleared ? attempt(turn, () => turn.span.tool(pending.call, turn.signal, () => prepared.run())) : undefined
   }
   if (!("conclude" in prepared)) return prepared
   if (pending.stage !== "asking") return wait(turn, pending, prepared, prepared.request, prepared.timeoutMs)

@@ -1,7 +1,7 @@
 // The entries that the runtime keeps in a thread's journal. Those under `turn/` go when the turn ends.
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
-import type { Message, TurnSubmission } from "../protocol/op.ts"
+import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
 import type { TurnCounters, TurnPlan } from "../protocol/open-turn.ts"
 import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
@@ -52,6 +52,8 @@ export interface OpenTurnEntry extends TurnPlan {
   continues: boolean
   attempts: number
   wasSuspended?: boolean
+  /** The parent of the span that continues the turn. */
+  trace?: TraceContext
 }
 
 export interface Tally extends TurnCounters {

@@ -9,6 +9,7 @@ import type { ThreadSettings, TurnContext } from "../protocol/settings.ts"
 import type { LiveEventBody } from "../protocol/thread-event.ts"
 import type { Metadata, ThreadUsage } from "../protocol/thread.ts"
 import type { Answer, Resolution, WaiterRequest } from "../protocol/waiter.ts"
+import type { TurnSpan } from "../telemetry/spans.ts"
 import type { ToolRouter } from "../tools/router.ts"
 import type { Entries } from "./journal.ts"
 import type { TurnRef, Write } from "./writes.ts"
@@ -27,6 +28,7 @@ export interface RunningTurn extends TurnRef {
   readonly agentPath: string
   readonly maxSteps: number
   readonly signal: AbortSignal
+  readonly span: TurnSpan
   /** The journal, with every write so far. */
   readonly entries: Entries
 

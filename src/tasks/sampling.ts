@@ -14,6 +14,8 @@ export interface Attempt<Result> {
   finish(usage: TokenUsage | null): Result
 }
 
+type Sampled<Result> = { attempt: Attempt<Result>; usage: TokenUsage | null }
+
 /** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
 export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Result>): Promise<Result> {
   const { model, name } = turn.model()
@@ -21,10 +23,12 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
   const { maxRetries = 4 } = model
   const base = { model: name, instructions, effort, summary, tools: [], outputSchema: null, cacheKey: turn.threadId }
 
-  const once = (attempt: Attempt<Result>, signal: AbortSignal): Promise<() => Result> =>
-    stream(turn, model, { ...base, ...attempt.request }, attempt, signal).then((usage) => () => attempt.finish(usage))
+  const once = async (attempt: Attempt<Result>, signal: AbortSignal): Promise<Sampled<Result>> => ({
+    attempt,
+    usage: await stream(turn, model, { ...base, ...attempt.request }, attempt, signal),
+  })
 
-  const tryFrom = (retry: number): Effect.Effect<() => Result, unknown> =>
+  const tryFrom = (retry: number): Effect.Effect<Sampled<Result>, unknown> =>
     Effect.tryPromise({ try: (signal) => once(begin(), signal), catch: (error) => error }).pipe(
       Effect.catch((error) => {
         if (!(error instanceof ModelFailed && error.retryable) || retry > maxRetries) return Effect.fail(error)
@@ -33,8 +37,11 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
       }),
     )
 
-  turn.signal.throwIfAborted()
-  return (await Effect.runPromise(tryFrom(1), { signal: turn.signal }))()
+  const { signal, span } = turn
+  signal.throwIfAborted()
+  const request = (): Promise<Sampled<Result>> => Effect.runPromise(tryFrom(1), { signal })
+  const { attempt, usage } = await span.chat({ provider: model.provider, model: name }, signal, request)
+  return attempt.finish(usage)
 }
 
 function delayMs({ retryDelayMs = 200 }: Model, { retryAfterMs }: ModelFailed, retry: number): number {

@@ -47,10 +47,17 @@ it("the support agent uses a real model when it has a key", async () => {
   )
 })
 
+it("the telemetry example prints a turn's spans below its request", async () => {
+  expect(await example("telemetry")).toMatch(
+    /^request\n {2}invoke_agent\n( {4}(commit|chat scripted|execute_tool clock)\n){5,}$/,
+  )
+})
+
 it.each([
   ["tools", "9000 cents for acme"],
   ["tasks", "The draft passed its check."],
   ["sub-agents", "Count the open tickets. There are 12 open tickets."],
-])("the example of docs/%s.md runs", async (name, output) => {
+  ["effect", "The threads that run across.\nThat turn is over."],
+])("the example docs/examples/%s.ts runs", async (name, output) => {
   expect(await example(name)).toBe(`${output}\n`)
 })

@@ -12,7 +12,7 @@ const note = [{ entries: { note: "kept" } }]
 const sessionOn = (store) =>
   new Session({
     store: { journal: () => Effect.succeed(journal), ...store },
-    hub: new Hub(),
+    hub: new Hub(() => {}),
     lease: { epoch: 1 },
     journal,
     restored: nothingRestored(),

@@ -1,0 +1,40 @@
+// Gauges of a runtime's threads. They are counted only when a metric reader asks.
+import { metrics, ValueType, type BatchObservableCallback } from "@opentelemetry/api"
+import manifest from "../../package.json" with { type: "json" }
+
+const GAUGES = {
+  loaded: "Threads that this runtime holds in memory",
+  running: "Threads whose turn is at work in this runtime",
+  parked: "Threads of the store, loaded or not, whose turn waits for an answer",
+}
+
+export type ThreadCounts = Record<keyof typeof GAUGES, number>
+
+/** They tell the runtimes of one process apart. */
+const numbersInUse = new Set<number>()
+
+/** Gives the function that ends the reporting. */
+export function reportThreads(count: () => Promise<ThreadCounts>): () => void {
+  let number = 0
+  while (numbersInUse.has(number)) number++
+  numbersInUse.add(number)
+
+  const meter = metrics.getMeter(manifest.name, manifest.version)
+  const names = Object.keys(GAUGES) as (keyof ThreadCounts)[]
+  const gauges = names.map((name) =>
+    meter.createObservableGauge(`threadloom.threads.${name}`, {
+      description: GAUGES[name],
+      unit: "{thread}",
+      valueType: ValueType.INT,
+    }),
+  )
+  const observe: BatchObservableCallback = async (result) => {
+    const counts = await count()
+    names.forEach((name, index) => result.observe(gauges[index]!, counts[name], { "threadloom.runtime": number }))
+  }
+  meter.addBatchObservableCallback(observe, gauges)
+  return () => {
+    meter.removeBatchObservableCallback(observe, gauges)
+    numbersInUse.delete(number)
+  }
+}

@@ -1,0 +1,159 @@
+// Spans by the GenAI semantic conventions. They hold no message and no tool input or output. Each names its parent,
+// since the machines work for many callers at once and the active context may be anyone's.
+import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api"
+import type { Attributes, Context, Span, SpanOptions } from "@opentelemetry/api"
+import manifest from "../../package.json" with { type: "json" }
+import { messageOf } from "../protocol/errors.ts"
+import type { CallId, ThreadId } from "../protocol/ids.ts"
+import type { TraceContext } from "../protocol/op.ts"
+import type { TurnEnd, TurnPlan } from "../protocol/open-turn.ts"
+import type { TokenUsage } from "../protocol/thread.ts"
+import { spanContextOf, traceContextOf } from "./trace-context.ts"
+
+const startSpan = (name: string, options: SpanOptions, parent: Context): Span =>
+  trace.getTracer(manifest.name, manifest.version).startSpan(name, options, parent)
+
+function markFailed(span: Span, type: string, message?: string): void {
+  span.setAttribute("error.type", type).setStatus({ code: SpanStatusCode.ERROR, message })
+}
+
+const markThrown = (span: Span, error: unknown): void =>
+  markFailed(span, error instanceof Error ? error.name : "_OTHER", messageOf(error))
+
+/** Work that is stopped through `signal` has not failed. */
+async function during<T>(span: Span, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  try {
+    return await context.with(trace.setSpan(ROOT_CONTEXT, span), work)
+  } catch (error) {
+    if (!signal?.aborted) markThrown(span, error)
+    throw error
+  } finally {
+    span.end()
+  }
+}
+
+const usageAttributes = (usage: TokenUsage): Attributes => ({
+  "gen_ai.usage.input_tokens": usage.inputTokens,
+  "gen_ai.usage.output_tokens": usage.outputTokens,
+  "gen_ai.usage.cache_read.input_tokens": usage.cachedInputTokens,
+  "gen_ai.usage.cache_creation.input_tokens": usage.cacheWriteInputTokens,
+  "gen_ai.usage.reasoning.output_tokens": usage.reasoningOutputTokens,
+})
+
+export interface ModelFacts {
+  provider: string
+  model: string
+}
+
+export interface TurnFacts extends Partial<ModelFacts> {
+  threadId: ThreadId
+  plan: TurnPlan
+  parent: TraceContext | undefined
+  /** Whether the turn began before its thread was loaded here. */
+  continued: boolean
+}
+
+/** A turn, for as long as its thread stays loaded. */
+export class TurnSpan {
+  /** The parent of the turn's later spans, so that they are in the same trace whichever process makes them. */
+  readonly origin: TraceContext | undefined
+  readonly context: Context
+  readonly #span: Span
+  readonly #threadId: ThreadId
+
+  constructor({ threadId, plan, parent, continued, provider, model }: TurnFacts) {
+    const workflow = plan.task.name === "regular" ? undefined : plan.task.name
+    const attributes = {
+      "gen_ai.operation.name": workflow ? "invoke_workflow" : "invoke_agent",
+      "gen_ai.workflow.name": workflow,
+      "gen_ai.conversation.id": threadId,
+      "gen_ai.provider.name": provider,
+      "gen_ai.request.model": model,
+      "threadloom.turn.id": plan.context.turnId,
+      "threadloom.turn.continued": continued,
+    }
+    const remote = spanContextOf(parent)
+    const above = remote ? trace.setSpanContext(ROOT_CONTEXT, remote) : ROOT_CONTEXT
+    this.#span = startSpan(workflow ? `invoke_workflow ${workflow}` : "invoke_agent", { attributes }, above)
+    this.#threadId = threadId
+    this.context = trace.setSpan(ROOT_CONTEXT, this.#span)
+    this.origin = parent ?? traceContextOf(this.#span.spanContext())
+  }
+
+  /** Spans that the work makes by itself are the turn's children. */
+  activate<T>(work: () => T): T {
+    return context.with(this.context, work)
+  }
+
+  /** One request, with its retries. */
+  chat<T extends { usage: TokenUsage | null }>(
+    { provider, model }: ModelFacts,
+    signal: AbortSignal,
+    request: () => Promise<T>,
+  ): Promise<T> {
+    const span = this.#child(SpanKind.CLIENT, "chat", model, {
+      "gen_ai.provider.name": provider,
+      "gen_ai.request.model": model,
+      "gen_ai.request.stream": true,
+    })
+    const counted = (response: T): T => {
+      if (response.usage) span.setAttributes(usageAttributes(response.usage))
+      return response
+    }
+    return during(span, () => request().then(counted), signal)
+  }
+
+  tool<T extends { item?: object }>(
+    { name, callId }: { name: string; callId: CallId },
+    signal: AbortSignal,
+    run: () => Promise<T>,
+  ): Promise<T> {
+    const span = this.#child(SpanKind.INTERNAL, "execute_tool", name, {
+      "gen_ai.tool.name": name,
+      "gen_ai.tool.call.id": callId,
+      "gen_ai.tool.type": "function",
+    })
+    // Commands and MCP tools report a failure in their result.
+    const judged = (result: T): T => {
+      const { item = {} } = result
+      if ("status" in item && item.status === "failed" && !signal.aborted) markFailed(span, "tool_error")
+      return result
+    }
+    return during(span, () => run().then(judged), signal)
+  }
+
+  /** A message from another trace has joined the turn. */
+  link(from: TraceContext | undefined): void {
+    const remote = spanContextOf(from)
+    if (remote) this.#span.addLink({ context: remote })
+  }
+
+  end(end: TurnEnd, usage: TokenUsage): void {
+    if (end.status === "failed") markFailed(this.#span, end.error._tag ?? "_OTHER", end.error.message)
+    this.#span.setAttributes({ ...usageAttributes(usage), "threadloom.turn.status": end.status }).end()
+  }
+
+  /** The store refused the turn's start or its end. */
+  fail(error: unknown): void {
+    markThrown(this.#span, error)
+    this.#span.setAttribute("threadloom.turn.status", "failed").end()
+  }
+
+  /** The thread leaves this runtime with the turn open. */
+  leave(): void {
+    this.#span.setAttribute("threadloom.turn.status", "inProgress").end()
+  }
+
+  #child(kind: SpanKind, operation: string, subject: string, own: Attributes): Span {
+    const attributes = { "gen_ai.operation.name": operation, "gen_ai.conversation.id": this.#threadId, ...own }
+    return startSpan(`${operation} ${subject}`, { kind, attributes }, this.context)
+  }
+}
+
+export function commitSpan<T>(
+  { threadId, records, turn }: { threadId: ThreadId; records: number; turn: TurnSpan | undefined },
+  commit: () => Promise<T>,
+): Promise<T> {
+  const attributes = { "gen_ai.conversation.id": threadId, "threadloom.commit.records": records }
+  return during(startSpan("commit", { attributes }, turn?.context ?? ROOT_CONTEXT), commit)
+}
