@@ -6,14 +6,20 @@ export const escapeRawControls = (json: string): string =>
 
 export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
-/** The JSON of a thread with all its turns, a page at a time: the whole may be more than one string can hold. */
-export async function* threadJson(thread: Thread, pages: AsyncIterable<string[]>): AsyncIterable<string> {
-  yield `${toWireJson({ ...thread, turns: undefined }).slice(0, -1)},"turns":[`
+/** The JSON array of all turns, a page at a time: the whole may be more than one string can hold. */
+export async function* turnsJson(pages: AsyncIterable<string[]>): AsyncIterable<string> {
+  yield "["
   let separator = ""
   for await (const turns of pages) {
     if (turns.length === 0) continue
     yield separator + escapeRawControls(turns.join())
     separator = ","
   }
-  yield "]}"
+  yield "]"
+}
+
+export async function* threadJson(thread: Thread, pages: AsyncIterable<string[]>): AsyncIterable<string> {
+  yield `${toWireJson({ ...thread, turns: undefined }).slice(0, -1)},"turns":`
+  yield* turnsJson(pages)
+  yield "}"
 }

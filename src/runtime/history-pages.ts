@@ -71,24 +71,21 @@ export async function turnsPage(
   return { ...page, data }
 }
 
-/** The same as `allTurns`, each turn as JSON. Where the store has its items in that form, they are not parsed. */
-export const allTurnsJson = (core: Core, threadId: ThreadId): AsyncGenerator<string[]> =>
-  fullPages(core, threadId, (turn, itemsJson) => {
-    if (itemsJson === undefined) return JSON.stringify(turn)
-    const { id, itemsView, status, error, startedAt, completedAt, durationMs } = turn
-    const rest = JSON.stringify({ itemsView, status, error, startedAt, completedAt, durationMs } satisfies Rest)
-    return `{"id":${JSON.stringify(id)},"items":${itemsJson},${rest.slice(1)}`
-  })
+/** Gets a turn with its items, or without them and their JSON beside it, where the store has them in that form. */
+export type TurnFormat<T> = (turn: Turn, itemsJson?: string) => T
 
-type Rest = Omit<Turn, "id" | "items">
+export const asObject: TurnFormat<Turn> = (turn, itemsJson) =>
+  itemsJson === undefined ? turn : { ...turn, items: JSON.parse(itemsJson) as ThreadItem[] }
 
-export const allTurns = (core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> =>
-  fullPages(core, threadId, (turn, itemsJson) =>
-    itemsJson === undefined ? turn : { ...turn, items: JSON.parse(itemsJson) as ThreadItem[] },
-  )
+/** The store's JSON is passed on unparsed. */
+export const asJson: TurnFormat<string> = (turn, itemsJson) => {
+  if (itemsJson === undefined) return JSON.stringify(turn)
+  const { id, itemsView, status, error, startedAt, completedAt, durationMs } = turn
+  const rest: Omit<Turn, "id" | "items"> = { itemsView, status, error, startedAt, completedAt, durationMs }
+  return `{"id":${JSON.stringify(id)},"items":${itemsJson},${JSON.stringify(rest).slice(1)}`
+}
 
-/** `finish` gets a turn with its items, or without them and their JSON beside it. */
-function fullPages<T>(core: Core, threadId: ThreadId, finish: (turn: Turn, itemsJson?: string) => T) {
+export function allTurns<T>(core: Core, threadId: ThreadId, format: TurnFormat<T>): AsyncGenerator<T[]> {
   const store = core.stores.main
   return pages(threadId, async (query): Promise<Page<T>> => {
     const page = await run(store.turns(threadId, { ...query, itemsView: "notLoaded", withItemsJson: true }))
@@ -97,7 +94,7 @@ function fullPages<T>(core: Core, threadId: ThreadId, finish: (turn: Turn, items
       // A turn that was open may have ended since, with more items.
       const json = page.data[at]!.status === "inProgress" ? undefined : (page.itemsJson?.[at] ?? undefined)
       const items = json === undefined ? await itemsOfTurn(store, threadId, shell.id, page.turnKeys[at]) : []
-      data.push(finish({ ...shell, items, itemsView: "full" }, json))
+      data.push(format({ ...shell, items, itemsView: "full" }, json))
     }
     // A store may answer without a trip to the event loop, which other threads need.
     await setImmediate()
@@ -106,7 +103,7 @@ function fullPages<T>(core: Core, threadId: ThreadId, finish: (turn: Turn, items
 }
 
 /** The projection does not hold the calls that legacy history drops, so the log is replayed for them. */
-export async function* recoveredTurns(core: Core, threadId: ThreadId): AsyncGenerator<Turn[]> {
+export async function* recoveredTurns<T>(core: Core, threadId: ThreadId, format: TurnFormat<T>): AsyncGenerator<T[]> {
   const store = core.stores.main
   const replay = new Replay((await run(store.journal(threadId))).header, { recoverToolCalls: true })
   const before = await liveTurnOf(core, threadId)
@@ -115,5 +112,7 @@ export async function* recoveredTurns(core: Core, threadId: ThreadId): AsyncGene
   const turns = replay.turns().map((turn): Turn => {
     return turn.status === "inProgress" && !live.includes(turn.id) ? { ...turn, status: "interrupted" } : turn
   })
-  for (let start = 0; start < turns.length; start += LIMIT) yield turns.slice(start, start + LIMIT)
+  for (let start = 0; start < turns.length; start += LIMIT) {
+    yield turns.slice(start, start + LIMIT).map((turn) => format(turn))
+  }
 }

@@ -11,12 +11,13 @@ import type { ListQuery, StoredThread, TurnItemEntry } from "../store/contract.t
 import { parentTurn } from "../tasks/journal.ts"
 import type { ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
 import type { Core } from "./core.ts"
-import { allTurns, allTurnsJson, recoveredTurns, turnsPage } from "./history-pages.ts"
+import { allTurns, asJson, asObject, recoveredTurns, turnsPage, type TurnFormat } from "./history-pages.ts"
 import { Direction, Label, Metadata, pageFields } from "./shapes.ts"
 import { standingOf } from "./status.ts"
 import { run } from "./stores.ts"
 
-const Read = z.strictObject({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() })
+const History = z.strictObject({ recoverToolCalls: z.boolean().optional() })
+const Read = History.extend({ includeTurns: z.boolean().optional() })
 const paged = { ...pageFields, sortDirection: Direction }
 const Turns = z.strictObject({ ...paged, itemsView: z.enum(["notLoaded", "summary", "full"]).nullish() })
 const Items = z.strictObject({ ...paged, turnId: z.string().nullish() })
@@ -73,41 +74,46 @@ async function viewOf(core: Core, stored: StoredThread, threadId: ThreadId = sto
   }
 }
 
-/** Waits for what a loaded thread is storing, and explains why a thread that exists has no history. */
-async function withHistory<T>({ stores, sessions }: Core, threadId: ThreadId, read: () => Promise<T>): Promise<T> {
+/** The persistence barrier: a history is read only once what the loaded thread is storing has landed or failed. */
+async function barrier({ stores, sessions }: Core, threadId: ThreadId): Promise<void> {
   if (stores.isEphemeral(threadId)) throw new ThreadEphemeral({ threadId })
   await sessions.get(threadId)?.flushed()
+}
+
+/** A thread that has a journal but no log exists, and has had no turn yet. */
+async function explain({ stores }: Core, threadId: ThreadId, error: unknown): Promise<never> {
+  if (!isMissing(error, threadId)) throw error
+  await run(stores.main.activity(threadId))
+  throw new ThreadNotMaterialized({ threadId })
+}
+
+async function* fullHistory<T>(
+  core: Core,
+  threadId: ThreadId,
+  { recoverToolCalls }: ReadOptions,
+  format: TurnFormat<T>,
+): AsyncGenerator<T[]> {
+  await barrier(core, threadId)
   try {
-    return await read()
+    const needsReplay = recoverToolCalls && (await run(core.stores.main.thread(threadId))).historyMode === "legacy"
+    yield* (needsReplay ? recoveredTurns : allTurns)(core, threadId, format)
   } catch (error) {
-    if (!isMissing(error, threadId)) throw error
-    await run(stores.main.activity(threadId))
-    throw new ThreadNotMaterialized({ threadId })
+    await explain(core, threadId, error)
   }
 }
 
-async function needsReplay(core: Core, threadId: ThreadId, options: ReadOptions): Promise<boolean> {
-  const { recoverToolCalls = false } = parse(Read, options, "")
-  const { historyMode } = await withHistory(core, threadId, () => run(core.stores.main.thread(threadId)))
-  return recoverToolCalls && historyMode === "legacy"
-}
+export const history = (core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> =>
+  fullHistory(core, threadId, parse(History, options, ""), asObject)
 
-export async function* history(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> {
-  yield* (await needsReplay(core, threadId, options)) ? recoveredTurns(core, threadId) : allTurns(core, threadId)
-}
+export const historyJson = (core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<string[]> =>
+  fullHistory(core, threadId, parse(History, options, ""), asJson)
 
-export async function* historyJson(core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<string[]> {
-  if (!(await needsReplay(core, threadId, options))) return yield* allTurnsJson(core, threadId)
-  for await (const page of recoveredTurns(core, threadId)) yield page.map((turn) => JSON.stringify(turn))
-}
-
-export async function read(core: Core, threadId: ThreadId, options: ReadOptions): Promise<Thread> {
-  const { includeTurns } = parse(Read, options, "")
-  if (includeTurns) await core.sessions.get(threadId)?.flushed()
-  const stored = await summaryOf(core, threadId)
-  const turns = includeTurns ? await collect(core, threadId, options) : []
-  const thread = { ...(await viewOf(core, stored, threadId)), turns }
-  if (!stored.parentThreadId) return thread
+/** The turns come first, so that neither the summary nor the status is older than they are. */
+export async function read(core: Core, threadId: ThreadId, given: ReadOptions): Promise<Thread> {
+  const options = parse(Read, given, "")
+  const turns = options.includeTurns ? await collect(core, threadId, options) : []
+  const thread = { ...(await viewOf(core, await summaryOf(core, threadId), threadId)), turns }
+  if (!thread.parentThreadId) return thread
   const { entries } = await run(core.stores.of(threadId).journal(threadId))
   const parentTurnId = parentTurn.get(new Map(Object.entries(entries)))
   return parentTurnId ? { ...thread, parentTurnId } : thread
@@ -117,7 +123,7 @@ async function collect(core: Core, threadId: ThreadId, options: ReadOptions): Pr
   const limitBytes = core.config.maxReadBytes
   const turns: Turn[] = []
   let bytes = 0
-  for await (const page of history(core, threadId, options)) {
+  for await (const page of fullHistory(core, threadId, options, asObject)) {
     for (const turn of page) {
       for (const item of turn.items) bytes += Buffer.byteLength(JSON.stringify(item))
       if (bytes > limitBytes) throw new HistoryTooLarge({ threadId, limitBytes })
@@ -127,16 +133,21 @@ async function collect(core: Core, threadId: ThreadId, options: ReadOptions): Pr
   return turns
 }
 
+async function onePage<T>(core: Core, threadId: ThreadId, fetch: () => Promise<T>): Promise<T> {
+  await barrier(core, threadId)
+  return fetch().catch((error: unknown) => explain(core, threadId, error))
+}
+
 export function turns(core: Core, threadId: ThreadId, options: TurnsOptions): Promise<TwoWayPage<Turn>> {
   const { sortDirection, itemsView, ...page } = parse(Turns, options, "")
   const query = { ...page, direction: sortDirection ?? "desc" }
-  return withHistory(core, threadId, () => turnsPage(core, threadId, query, itemsView ?? "summary"))
+  return onePage(core, threadId, () => turnsPage(core, threadId, query, itemsView ?? "summary"))
 }
 
 export function items(core: Core, threadId: ThreadId, options: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>> {
   const { sortDirection, turnId, ...page } = parse(Items, options, "")
   const query = { ...page, direction: sortDirection ?? "asc", turnId: (turnId ?? undefined) as TurnId | undefined }
-  return withHistory(core, threadId, () => run(core.stores.main.items(threadId, query)))
+  return onePage(core, threadId, () => run(core.stores.main.items(threadId, query)))
 }
 
 function listQuery(options: ListOptions): ListQuery {

@@ -5,12 +5,10 @@ import type { Activity } from "../store/contract.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
-export type ThreadFacts = StatusFacts & Activity
-
 export async function statusFacts(
   { stores, supervisor, watch, config }: Core,
   threadId: ThreadId,
-): Promise<ThreadFacts> {
+): Promise<StatusFacts & Activity> {
   const before = supervisor.context(threadId)?.agentStatus
   const activity = await run(stores.of(threadId).activity(threadId))
   const after = supervisor.context(threadId)?.agentStatus

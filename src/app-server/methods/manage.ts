@@ -49,7 +49,7 @@ export const rollback = threadMethod(
   async ({ threadId, numTurns }, call) => {
     if (numTurns === 0) throw refusal("numTurns must be >= 1")
     await (await loadedThread(threadId, call)).rollback(numTurns)
-    return withTurns({ thread: await wireThread(threadId, call) }, call.runtime.historyJson(threadId))
+    return withTurns(threadId, call)
   },
 )
 

@@ -88,14 +88,13 @@ export const resumeThread = threadMethod(
     const stored = await runtime.read(threadId)
     audience.opened(stored, state.settings, "resumed")
     const thread = toWireThread(stored, call)
-    const result = {
-      thread,
+    const beside = {
       ...toWireSession(state.settings, call.model),
       initialTurnsPage: params.initialTurnsPage ? await runtime.turns(threadId, params.initialTurnsPage) : null,
       ...(await backwardsCursors(thread, runtime)),
       cursor: after,
     }
-    return params.excludeTurns ? result : withTurns(result, runtime.historyJson(threadId))
+    return params.excludeTurns ? { thread, ...beside } : withTurns(threadId, call, { beside })
   },
 )
 
@@ -134,7 +133,8 @@ export const forkThread = threadMethod(
     giveMcpServers(fork.id)
     if (excludeTurns) return result
     repeatUsage(fork.id, state, call)
-    return withTurns(result, runtime.historyJson(fork.id))
+    const { thread: _, ...beside } = result
+    return withTurns(fork.id, call, { beside })
   },
 )
 

@@ -4,10 +4,8 @@ import { itemsViewParam, pageParams, threadIdParam, threadParams, wireThread, wi
 
 export const readThread = method(
   threadParams.extend({ includeTurns: z.boolean().optional(), recoverToolCalls: z.boolean().optional() }),
-  async ({ threadId, includeTurns, recoverToolCalls }, call) => {
-    const result = { thread: await wireThread(threadId, call) }
-    return includeTurns ? withTurns(result, call.runtime.historyJson(threadId, { recoverToolCalls })) : result
-  },
+  async ({ threadId, includeTurns, recoverToolCalls }, call) =>
+    includeTurns ? withTurns(threadId, call, { recoverToolCalls }) : { thread: await wireThread(threadId, call) },
 )
 
 export const listTurns = method(

@@ -6,7 +6,7 @@ import type { Thread, Turn } from "../../protocol/thread.ts"
 import type { Runtime, ThreadHandle } from "../../runtime/api.ts"
 import type { Call } from "../method.ts"
 import { Spool } from "../spool.ts"
-import { threadJson, toWireJson } from "../wire-json.ts"
+import { toWireJson, turnsJson } from "../wire-json.ts"
 
 /** Codex also takes a UUID without hyphens, in braces or as a URN. Whether it is one at all, the runtime says. */
 export const threadIdParam = z.string().transform((id) =>
@@ -45,13 +45,17 @@ export function toWireThread(thread: Thread, { audience, model }: Call): Thread 
 export const wireThread = async (threadId: string, call: Call): Promise<Thread> =>
   toWireThread(await call.runtime.read(threadId), call)
 
-/** A result that holds a thread with all its turns. */
-export function withTurns(result: { thread: Thread }, pages: AsyncIterable<string[]>): Promise<Spool> {
-  const { thread, ...rest } = result
+/** A result whose thread has all its turns. It is read after them, so that a long read does not leave its status stale. */
+export function withTurns(
+  threadId: string,
+  call: Call,
+  { beside = {}, recoverToolCalls }: { beside?: object; recoverToolCalls?: boolean } = {},
+): Promise<Spool> {
   async function* pieces(): AsyncIterable<string> {
-    yield '{"thread":'
-    yield* threadJson(thread, pages)
-    yield Object.keys(rest).length > 0 ? `,${toWireJson(rest).slice(1)}` : "}"
+    yield '{"thread":{"turns":'
+    yield* turnsJson(call.runtime.historyJson(threadId, { recoverToolCalls }))
+    yield `,${toWireJson({ ...(await wireThread(threadId, call)), turns: undefined }).slice(1)}`
+    yield Object.keys(beside).length > 0 ? `,${toWireJson(beside).slice(1)}` : "}"
   }
   return Spool.of(pieces())
 }

@@ -1,5 +1,6 @@
 // The methods that start, steer and stop turns.
 import * as z from "zod"
+import { startedTurn } from "../../history/thread-events.ts"
 import { NoActiveTurn, ThreadEphemeral } from "../../protocol/errors.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Runtime, TurnHandle } from "../../runtime/api.ts"
@@ -21,7 +22,7 @@ export const startTurn = threadMethod(
     const key = params.clientUserMessageId || undefined
     await applyOverrides(thread, params, call)
     const turn = await thread.send(params.input, { key, output: params.outputSchema ?? undefined })
-    return { turn: (key && (await endedTurn(turn, call.runtime))) || accepted(turn) }
+    return { turn: (key && (await endedTurn(turn, call.runtime))) || startedTurn(turn.id, null) }
   },
 )
 
@@ -80,20 +81,9 @@ export const startReview = threadMethod(
     const turn = await thread.review(target)
     const content = [{ type: "text", text: reviewHint(target), text_elements: [] }]
     const items = [{ type: "userMessage", id: turn.id, clientId: null, content }]
-    return { turn: { ...accepted(turn), items }, reviewThreadId: thread.id }
+    return { turn: { ...startedTurn(turn.id, null), items }, reviewThreadId: thread.id }
   },
 )
-
-const accepted = ({ id }: TurnHandle): Turn => ({
-  id,
-  items: [],
-  itemsView: "notLoaded",
-  status: "inProgress",
-  error: null,
-  startedAt: null,
-  completedAt: null,
-  durationMs: null,
-})
 
 /** A message that is sent again may belong to a turn that is over, for whose end the client must not wait. */
 async function endedTurn({ threadId, id }: TurnHandle, runtime: Runtime): Promise<Turn | undefined> {
