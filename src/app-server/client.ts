@@ -13,7 +13,7 @@ import { answerOf, requestOf } from "./waiter-requests.ts"
 import { toWireJson } from "./wire-json.ts"
 
 /** Where a client joins a thread's events. */
-export interface Joining {
+interface Joining {
   /** Null is the thread's start. */
   after: string | null
   /** The events up to this cursor are a replay, which goes at the client's own pace. */

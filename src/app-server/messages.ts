@@ -26,7 +26,7 @@ export interface Response {
   failed: boolean
 }
 
-export type Incoming =
+type Incoming =
   | Request
   | Response
   /** Past a limit, so that its id is unknown. */

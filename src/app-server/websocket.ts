@@ -8,7 +8,7 @@ import { type WebSocket, WebSocketServer } from "ws"
 import { InvalidInput } from "../protocol/errors.ts"
 import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 
-export const MAX_CONNECTIONS = 1024
+const MAX_CONNECTIONS = 1024
 const KEEP_ALIVE_MS = 30_000
 
 export interface ListenOptions {

@@ -7,7 +7,7 @@ import { responseItemShape } from "./shapes/response-items.ts"
 import { turnItemShape } from "./shapes/turn-items.ts"
 
 /** An unknown record has neither field. */
-export type Decoded = { item: RolloutItem; problem?: undefined } | { item?: undefined; problem?: string }
+type Decoded = { item: RolloutItem; problem?: undefined } | { item?: undefined; problem?: string }
 
 type Tagged = { type: string; kind?: unknown; item: Tagged }
 

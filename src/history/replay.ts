@@ -6,7 +6,7 @@ import { MemoryRows, type TurnRows } from "./memory-rows.ts"
 import { type ProjectionState, readHeader, startProjection, step, summaryKeys } from "./projection.ts"
 import { RecoveredCalls } from "./recovered-calls.ts"
 
-export interface ReplayOptions {
+interface ReplayOptions {
   /** Also shows the commands and tool calls that a legacy history drops. No other item changes. */
   recoverToolCalls?: boolean
 }

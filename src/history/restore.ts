@@ -11,13 +11,13 @@ import { withoutRolledBack } from "./rollbacks.ts"
 import { headerSettings, settingsOf } from "./stored-settings.ts"
 import { toThreadUsage } from "./usage.ts"
 
-export interface Restored {
+interface Restored {
   context: ResponseItem[]
   settings: Partial<ThreadSettings>
   usage: ThreadUsage | null
 }
 
-export interface TailCollector {
+interface TailCollector {
   /** Takes the log's records, newest first. True once no older one is needed. */
   add(record: RolloutRecord): boolean
   /** Those that `restore` needs, newest first. */

@@ -1,7 +1,7 @@
 import type { CoreUsage, CoreUsageInfo } from "../protocol/event-msg.ts"
 import type { ThreadUsage, TokenUsage } from "../protocol/thread.ts"
 
-export const toTokenUsage = (usage: CoreUsage): TokenUsage => ({
+const toTokenUsage = (usage: CoreUsage): TokenUsage => ({
   totalTokens: usage.total_tokens,
   inputTokens: usage.input_tokens,
   cachedInputTokens: usage.cached_input_tokens,
@@ -10,7 +10,7 @@ export const toTokenUsage = (usage: CoreUsage): TokenUsage => ({
   reasoningOutputTokens: usage.reasoning_output_tokens,
 })
 
-export const toCoreUsage = (usage: TokenUsage): CoreUsage => ({
+const toCoreUsage = (usage: TokenUsage): CoreUsage => ({
   input_tokens: usage.inputTokens,
   cached_input_tokens: usage.cachedInputTokens,
   cache_write_input_tokens: usage.cacheWriteInputTokens,

@@ -3,7 +3,7 @@ import { messageOf, ModelFailed } from "../protocol/errors.ts"
 import type { CodexErrorInfo } from "../protocol/thread.ts"
 
 /** A refusal as a provider gave it: as an HTTP answer, or, without `status`, inside a stream. */
-export interface ProviderError {
+interface ProviderError {
   message: string
   status?: number
   /** The provider's names for the error, such as its `code` and `type`. */

@@ -1,8 +1,8 @@
 // A model that follows a script, for tests and demos.
-import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { finalFailure } from "./failure.ts"
 import { limitsOf } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits, ModelRequest } from "./model.ts"
 
@@ -55,10 +55,7 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
       if (options.keepRequests !== false) requests.push({ ...request, input: [...request.input] })
       count += 1
       const next = typeof script === "function" ? script : script[count - 1]
-      if (next === undefined) {
-        const message = `the scripted model has no response for request ${count}`
-        throw new ModelFailed({ message, info: "other", retryable: false })
-      }
+      if (next === undefined) throw finalFailure(`the scripted model has no response for request ${count}`)
       const entry = typeof next === "function" ? await unlessAborted(next(request, signal), signal) : next
       for await (const event of play(Array.isArray(entry) ? entry : [entry], request, signal)) {
         signal.throwIfAborted()
@@ -79,10 +76,7 @@ async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSi
     else if ("usage" in step) usage = wholeUsage(step.usage)
     else if ("item" in step) yield { type: "itemDone", item: step.item }
     else if ("tool" in step) yield { type: "itemDone", item: functionCall(step) }
-    else {
-      const message = `the scripted model does not know the step ${JSON.stringify(step)}`
-      throw new ModelFailed({ message, info: "other", retryable: false })
-    }
+    else throw finalFailure(`the scripted model does not know the step ${JSON.stringify(step)}`)
   }
   yield { type: "completed", usage }
 }

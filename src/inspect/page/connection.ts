@@ -4,7 +4,7 @@ import type { Calls, ServerMessage } from "../console/wire.ts"
 const RETRY_MS = 1000
 
 type Reply = Extract<ServerMessage, { type: "reply" }>
-export type Signal = Exclude<ServerMessage, Reply> | { type: "opened" | "closed" }
+type Signal = Exclude<ServerMessage, Reply> | { type: "opened" | "closed" }
 
 const callers = new Map<number, (reply: Pick<Reply, "result" | "error">) => void>()
 const listeners = new Set<(signal: Signal) => void>()

@@ -9,7 +9,7 @@ const VERSION = "0.7.2"
 /** Of more, the latest are replayed. Each of the others is introduced when it next does something. */
 const MAX_REPLAYED_THREADS = 100
 
-export interface Feed {
+interface Feed {
   actors: LiveActors
   definitionOf: (machineId: string) => string | undefined
   /** Makes a context or an event fit to send. */

@@ -8,7 +8,7 @@ import type { Batch, Store } from "../../store/contract.ts"
 import { batchOf, Faults } from "../faulty-store.ts"
 import { Traffic } from "./traffic.ts"
 
-export interface Stream {
+interface Stream {
   events: ThreadEvent[]
   error?: unknown
 }

@@ -26,7 +26,7 @@ export interface Told {
 }
 
 /** A model's context. `via` names the transition that was taken last. */
-export type Arrival = Told & { via: string }
+type Arrival = Told & { via: string }
 
 export interface Step extends Told {
   /** Default: the state stays. */

@@ -8,7 +8,7 @@ import { Observer } from "./observer.ts"
 import { ofTheThread, Trial, type Subject } from "./subject.ts"
 import { Simulation, type Setting } from "./simulation.ts"
 
-export interface Path {
+interface Path {
   name: string
   moves: Move[]
   run: (setting: Setting, subject?: Subject, simulate?: (setting: Setting) => Simulation) => Promise<void>

@@ -34,7 +34,7 @@ export const DYNAMIC_TOOL: DynamicTool = {
   timeoutMs: DEADLINE_MS,
 }
 
-export interface Work {
+interface Work {
   signal: AbortSignal
   finish: () => void
 }

@@ -1,6 +1,5 @@
-// What the tools that come with Threadloom share: checked options, and checked arguments.
+// What the tools that come with Threadloom share: time limits, and checked arguments.
 import * as z from "zod"
-import { InvalidInput } from "../../protocol/errors.ts"
 import { argumentsOf, checked } from "../call-item.ts"
 import type { Prepared, ToolHandler, ToolInvocation } from "../handler.ts"
 import { shapeOf } from "../schema.ts"
@@ -9,13 +8,6 @@ import { shapeOf } from "../schema.ts"
 export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 export const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS)
-
-export function checkedOptions<Options>(factory: string, schema: z.ZodType<Options>, options: unknown): Options {
-  const { data, error } = schema.safeParse(options)
-  if (!error) return data
-  const { path, message } = error.issues[0]!
-  throw new InvalidInput({ field: path.length > 0 ? path.join(".") : `options of ${factory}`, problem: message })
-}
 
 export function functionTool<Input>(definition: {
   description: string

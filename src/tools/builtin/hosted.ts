@@ -1,8 +1,8 @@
 // Tools that the provider runs inside a response. They are only announced here; their calls come back as items.
 import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { Tool } from "../handler.ts"
-import { checkedOptions } from "./function-tool.ts"
 
 /** `settings` go to the Responses API as they are, such as `{ search_context_size: "low" }`. */
 export const webSearchTool = (settings: JsonObject = {}): Tool => hostedTool("web_search", settings)
@@ -11,7 +11,7 @@ export const webSearchTool = (settings: JsonObject = {}): Tool => hostedTool("we
 export const imageGenerationTool = (settings: JsonObject = {}): Tool => hostedTool("image_generation", settings)
 
 function hostedTool(type: "web_search" | "image_generation", settings: JsonObject): Tool {
-  const spec = { ...checkedOptions(type, z.record(z.string(), z.json().optional()), settings), type }
+  const spec = { ...parse(z.record(z.string(), z.json().optional()), settings, "settings"), type }
   return () => ({
     spec,
     prepare: () => ({ output: `Only the model's provider can run ${type}; it is not a function.` }),

@@ -1,15 +1,18 @@
 import { resolve } from "node:path"
 import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { Answers } from "../../protocol/waiter.ts"
 import type { Tool, ToolResult } from "../handler.ts"
-import { checkedOptions, functionTool, milliseconds } from "./function-tool.ts"
+import { functionTool, milliseconds } from "./function-tool.ts"
 
 const Paths = z.array(z.string().min(1)).max(100).nullish()
 const Network = z.object({ enabled: z.boolean().nullish() }).nullish()
 const FileSystem = z.object({ read: Paths, write: Paths }).nullish()
 const Profile = z.object({ network: Network, fileSystem: FileSystem })
 type Profile = z.infer<typeof Profile>
+
+const Options = z.strictObject({ timeoutMs: milliseconds.optional() })
 
 const Input = z.object({
   permissions: z.object({ network: Network, file_system: FileSystem }),
@@ -18,8 +21,7 @@ const Input = z.object({
 
 /** After `timeoutMs` nothing is granted. Default: no limit. */
 export function requestPermissionsTool(options: { timeoutMs?: number } = {}): Tool {
-  const Options = z.strictObject({ timeoutMs: milliseconds.optional() })
-  const { timeoutMs } = checkedOptions("requestPermissionsTool", Options, options)
+  const { timeoutMs } = parse(Options, options, "")
   return functionTool({
     description: "Ask the user for access to the network, or to read or write certain paths. You may get only a part.",
     input: Input,

@@ -1,6 +1,7 @@
 import * as z from "zod"
+import { parse } from "../../protocol/parse.ts"
 import type { Tool } from "../handler.ts"
-import { checkedOptions, functionTool, milliseconds } from "./function-tool.ts"
+import { functionTool, milliseconds } from "./function-tool.ts"
 
 const Question = z.object({
   id: z.string().min(1).describe("A short name, under which the answer comes back."),
@@ -13,6 +14,8 @@ const Question = z.object({
     .describe("Choices, the best first. The user can always answer in their own words."),
 })
 
+const Options = z.strictObject({ timeoutMs: milliseconds.optional() })
+
 const Input = z.object({
   questions: z
     .array(Question)
@@ -23,8 +26,7 @@ const Input = z.object({
 
 /** After `timeoutMs` the model is told that nobody answered. Default: no limit. */
 export function requestUserInputTool(options: { timeoutMs?: number } = {}): Tool {
-  const Options = z.strictObject({ timeoutMs: milliseconds.optional() })
-  const { timeoutMs } = checkedOptions("requestUserInputTool", Options, options)
+  const { timeoutMs } = parse(Options, options, "")
   return functionTool({
     description: "Ask the user a few questions and wait for the answers. Ask only what you cannot find out yourself.",
     input: Input,

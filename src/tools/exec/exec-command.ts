@@ -1,7 +1,8 @@
 import { resolve } from "node:path"
 import * as z from "zod"
+import { parse } from "../../protocol/parse.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
-import { checkedOptions, functionTool, milliseconds } from "../builtin/function-tool.ts"
+import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import type { Tool } from "../handler.ts"
 import { describeOutcome, endedCommand, startedCommand } from "./command-item.ts"
 import { runCommand, shellCommand } from "./run-command.ts"
@@ -39,7 +40,7 @@ const Input = z.object({
 })
 
 export function execCommandTool(options: ExecCommandOptions = {}): Tool {
-  const { timeoutMs, approvalTimeoutMs, shell, ...limits } = checkedOptions("execCommandTool", Options, options)
+  const { timeoutMs, approvalTimeoutMs, shell, ...limits } = parse(Options, options, "")
   return functionTool({
     description:
       "Run a shell command to its end, and get its exit code and output. It has no terminal and no input. " +

@@ -15,7 +15,7 @@ export interface Command {
   cwd: string
 }
 
-export interface RunOptions {
+interface RunOptions {
   signal: AbortSignal
   /** Gets the output as it comes, up to a million characters. */
   onOutput?: (delta: string) => void

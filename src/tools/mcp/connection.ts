@@ -23,7 +23,7 @@ export interface Connection {
   close(): Promise<void>
 }
 
-export interface ConnectionHost {
+interface ConnectionHost {
   cwd: string
   signal: AbortSignal
   onTools(tools: McpTool[]): void

@@ -1,7 +1,8 @@
 import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { TurnContext } from "../../protocol/settings.ts"
-import { checkedOptions, milliseconds } from "../builtin/function-tool.ts"
+import { milliseconds } from "../builtin/function-tool.ts"
 
 interface McpCall {
   tool: string
@@ -68,4 +69,4 @@ const Http = z.strictObject({ url: z.url({ protocol: /^https?$/ }), headers: str
 export type McpSettings = z.infer<typeof Stdio> | z.infer<typeof Http>
 
 export const settingsOf = (options: McpServerOptions): McpSettings =>
-  checkedOptions<McpSettings>("mcpServer", "url" in Object(options) ? Http : Stdio, options)
+  parse<McpSettings>("url" in Object(options) ? Http : Stdio, options, "")

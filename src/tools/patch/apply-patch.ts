@@ -1,9 +1,10 @@
 import { relative } from "node:path"
 import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
-import { checkedOptions, functionTool, milliseconds } from "../builtin/function-tool.ts"
+import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import type { Prepared, Tool, ToolHandler, ToolInvocation, ToolResult } from "../handler.ts"
 import { parsePatch, type FileEdit } from "./parse.ts"
 import { changesOf, planPatch } from "./plan.ts"
@@ -41,7 +42,7 @@ order, and quote enough unchanged lines to make its place unique. Text after "@@
 put line numbers there. Follow a change with "*** End of File" to match it against the file's last lines.`
 
 export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
-  const { form, approvalTimeoutMs } = checkedOptions("applyPatchTool", Options, options)
+  const { form, approvalTimeoutMs } = parse(Options, options, "")
   const asFunction = functionTool({
     description,
     input: z.object({ input: z.string().describe("The whole patch.") }),
