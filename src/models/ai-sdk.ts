@@ -7,15 +7,17 @@ import type {
   LanguageModelV3Usage,
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider"
+import * as z from "zod"
 import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
+import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import { promptOf, type Version } from "./ai-sdk-prompt.ts"
 import { callOf, offersOf } from "./ai-sdk-tools.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
-import { limitsOf } from "./limits.ts"
+import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
 
 /** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
@@ -31,15 +33,18 @@ export interface AiSdkModelOptions extends ModelLimits {
   settings?: JsonObject
 }
 
+const Options = Limits.extend({ settings: z.looseObject({}).optional() })
+
 export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions = {}): Model {
   const version = model?.specificationVersion
   if (version !== "v3" && version !== "v4") {
     throw new InvalidInput({ field: "model", problem: "expected a language model from a provider of AI SDK 6 or 7" })
   }
+  const { settings, ...limits } = parse(Options, options, "")
   return {
     name: model.modelId,
     provider: model.provider.split(".")[0]!,
-    ...limitsOf(options),
+    ...limits,
     async *stream(request, signal) {
       signal.throwIfAborted()
       // Ends the request when the caller stops reading, too.
@@ -50,7 +55,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
       try {
         const offers = offersOf(request)
         const { stream } = await (model as LanguageModelV3).doStream({
-          ...options.settings,
+          ...settings,
           prompt: promptOf(request, version),
           ...(offers.size > 0 && { tools: [...offers.values()].map(({ tool }) => tool) }),
           ...(request.outputSchema && { responseFormat: { type: "json", schema: request.outputSchema } }),
@@ -83,6 +88,7 @@ async function* translate(
   offers: ReturnType<typeof offersOf>,
 ): AsyncIterable<ModelEvent> {
   const blocks = new Map<string, Block>()
+  let responseId: string | undefined
   for await (const part of parts) {
     switch (part.type) {
       case "text-start":
@@ -114,10 +120,14 @@ async function* translate(
         if (part.providerExecuted) break
         yield { type: "itemDone", item: withMetadata(callOf(part, offers), part.providerMetadata) }
         break
+      case "response-metadata":
+        responseId = part.id ?? responseId
+        yield { type: "progress" }
+        break
       case "finish":
         checkFinish(part.finishReason)
         for (const block of blocks.values()) yield { type: "itemDone", item: itemOf(block) }
-        yield { type: "completed", usage: usageOf(part.usage) }
+        yield { type: "completed", usage: usageOf(part.usage), ...(responseId && { responseId }) }
         return
       case "error":
         throw failureInStream(part.error)

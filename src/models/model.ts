@@ -66,4 +66,5 @@ export type ModelEvent =
   /** The provider is alive, though it has nothing to show: arguments are streaming, say. */
   | { type: "progress" }
   | { type: "itemDone"; item: ResponseItem }
-  | { type: "completed"; usage: TokenUsage | null }
+  /** `responseId` is the provider's own name for this response. */
+  | { type: "completed"; usage: TokenUsage | null; responseId?: string }

@@ -1,13 +1,15 @@
 // A model behind OpenAI's Responses API, or behind any server that speaks it.
 import type { ClientRequest, IncomingMessage } from "node:http"
 import type { ResponseStreamEvent, ResponseUsage } from "openai/resources/responses/responses"
+import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import { eventData, letEnd, newPost, responseTo, textOf } from "./event-stream.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
-import { limitsOf } from "./limits.ts"
+import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
 import { responsesRequest } from "./responses-request.ts"
 
@@ -26,22 +28,37 @@ export interface ResponsesModelOptions extends ModelLimits {
 
 const OPENAI_URL = "https://api.openai.com/v1"
 
+const Strings = z.record(z.string(), z.string()).default({})
+const Options = Limits.extend({
+  model: z.string("expected the name of a model").min(1),
+  baseURL: z.string().optional(),
+  apiKey: z.string().nullish(),
+  headers: Strings,
+  query: Strings,
+  provider: z.string().default("openai"),
+})
+
 export function responsesModel(options: ResponsesModelOptions): Model {
-  if (typeof options?.model !== "string" || options.model === "") {
-    throw new InvalidInput({ field: "model", problem: "expected the name of a model" })
-  }
-  const baseURL = options.baseURL ?? (process.env.OPENAI_BASE_URL?.trim() || undefined)
+  const {
+    model,
+    provider,
+    query,
+    baseURL = process.env.OPENAI_BASE_URL?.trim() || undefined,
+    apiKey: key = process.env.OPENAI_API_KEY,
+    headers: further,
+    ...limits
+  } = parse(Options, options, "")
   if (baseURL !== undefined && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
     throw new InvalidInput({ field: "baseURL", problem: "expected an http or https URL" })
   }
-  const apiKey = (options.apiKey === undefined ? process.env.OPENAI_API_KEY : options.apiKey)?.trim()
-  const url = urlOf(baseURL ?? OPENAI_URL, options.query)
-  const headers = { ...ownHeaders(apiKey), ...options.headers }
+  const apiKey = key?.trim()
+  const url = urlOf(baseURL ?? OPENAI_URL, query)
+  const headers = { ...ownHeaders(apiKey), ...further }
 
   return {
-    name: options.model,
-    provider: options.provider ?? "openai",
-    ...limitsOf(options),
+    name: model,
+    provider,
+    ...limits,
     async *stream(request, signal) {
       if (!apiKey && baseURL === undefined) {
         const message = "there is no API key: set OPENAI_API_KEY, or pass apiKey to responsesModel"
@@ -81,7 +98,7 @@ export function responsesModel(options: ResponsesModelOptions): Model {
   }
 }
 
-function urlOf(baseURL: string, query: Record<string, string> = {}): URL {
+function urlOf(baseURL: string, query: Record<string, string>): URL {
   const url = new URL(baseURL)
   url.pathname = `${url.pathname.replace(/\/$/, "")}/responses`
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value)
@@ -144,8 +161,10 @@ function translate(data: string): ModelEvent {
       if (refusal) throw finalFailure(`the model refused: ${refusal.refusal}`)
       return { type: "itemDone", item: itemOf(event.item) }
     }
-    case "response.completed":
-      return { type: "completed", usage: event.response?.usage ? usageOf(event.response.usage) : null }
+    case "response.completed": {
+      const { id, usage } = event.response ?? {}
+      return { type: "completed", usage: usage ? usageOf(usage) : null, ...(id && { responseId: id }) }
+    }
     case "response.incomplete":
       throw finalFailure(
         `the model's response is incomplete: ${event.response?.incomplete_details?.reason ?? "no reason given"}`,

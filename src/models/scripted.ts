@@ -1,9 +1,11 @@
 // A model that follows a script, for tests and demos.
+import * as z from "zod"
 import { newId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import { finalFailure } from "./failure.ts"
-import { limitsOf } from "./limits.ts"
+import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits, ModelRequest } from "./model.ts"
 
 export type ScriptStep =
@@ -41,18 +43,24 @@ export interface ScriptedModel extends Model {
   readonly requests: readonly ModelRequest[]
 }
 
+const Options = Limits.extend({
+  name: z.string().default("scripted"),
+  keepRequests: z.boolean().default(true),
+  maxRetries: Limits.shape.maxRetries.default(0),
+})
+
 export function scriptedModel(script: Script, options: ScriptedModelOptions = {}): ScriptedModel {
+  const { name, keepRequests, ...limits } = parse(Options, options, "")
   const requests: ModelRequest[] = []
   let count = 0
   return {
-    name: options.name ?? "scripted",
+    name,
     provider: "scripted",
-    maxRetries: 0,
-    ...limitsOf(options),
+    ...limits,
     requests,
     async *stream(request, signal) {
       signal.throwIfAborted()
-      if (options.keepRequests !== false) requests.push({ ...request, input: [...request.input] })
+      if (keepRequests) requests.push({ ...request, input: [...request.input] })
       count += 1
       const next = typeof script === "function" ? script : script[count - 1]
       if (next === undefined) throw finalFailure(`the scripted model has no response for request ${count}`)

@@ -25,6 +25,7 @@ describe.each([
     expect(events.map((event) => event.delta ?? event.type)).toEqual(
       "itemAdded,Hm,itemDone,itemAdded,Hi ,there,itemDone,completed".split(","),
     )
+    expect(events.at(-1).responseId).toBe("msg_1")
     expect(itemsOf(events)).toMatchObject([
       { type: "reasoning", summary: [{ text: "Hm" }] },
       { type: "message", role: "assistant", content: [{ type: "output_text", text: "Hi there" }] },

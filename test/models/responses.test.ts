@@ -48,6 +48,7 @@ describe("a response", () => {
       { type: "itemDone", item: message("Hi there", "msg_1") },
       {
         type: "completed",
+        responseId: expect.stringMatching(/^resp_/),
         usage: {
           totalTokens: 14,
           inputTokens: 9,
@@ -333,6 +334,7 @@ describe("a failure", () => {
   })
 
   it("comes at once for a bad option", () => {
+    expect(() => responsesModel({ model: "m", baseUrl: "http://127.0.0.1" })).toThrow('"baseUrl"')
     expect(() => responsesModel({ model: "" })).toThrow("invalid model")
     expect(() => responsesModel({ model: "m", baseURL: "localhost:8080" })).toThrow("invalid baseURL")
   })
