@@ -54,7 +54,11 @@ function handlerOf(tool: McpTool, server: Server): ToolHandler {
   }
 }
 
-function prepareCall({ name, annotations }: McpTool, server: Server, invocation: ToolInvocation): Prepared {
+async function prepareCall(
+  { name, annotations }: McpTool,
+  server: Server,
+  invocation: ToolInvocation,
+): Promise<Prepared> {
   const { needsApproval, answerTimeoutMs: timeoutMs } = server.settings
   const input = argumentsOf(invocation.call) as JsonObject
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
@@ -72,7 +76,7 @@ function prepareCall({ name, annotations }: McpTool, server: Server, invocation:
   }
   const asks =
     typeof needsApproval === "function"
-      ? needsApproval({ tool: name, input, readOnly, context: invocation.context })
+      ? await needsApproval({ tool: name, input, readOnly, context: invocation.context, metadata: invocation.metadata })
       : needsApproval
   return {
     item,

@@ -2,6 +2,7 @@ import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { TurnContext } from "../../protocol/settings.ts"
+import type { Metadata } from "../../protocol/thread.ts"
 import { milliseconds } from "../builtin/function-tool.ts"
 
 interface McpCall {
@@ -10,7 +11,10 @@ interface McpCall {
   /** What the server claims of the tool. */
   readOnly: boolean
   context: TurnContext
+  metadata: Metadata
 }
+
+type NeedsApproval = boolean | ((call: McpCall) => boolean | Promise<boolean>)
 
 export type McpServerOptions = (
   | {
@@ -30,7 +34,7 @@ export type McpServerOptions = (
   /** Hides the tools until the model finds them by searching. */
   deferred?: boolean
   /** Default false. */
-  needsApproval?: boolean | ((call: McpCall) => boolean)
+  needsApproval?: NeedsApproval
   /** For connecting and listing the tools. Default 30,000. */
   startupTimeoutMs?: number
   /** For one call, not counting the time that a person takes over an elicitation. Default 120,000. */
@@ -46,7 +50,7 @@ const common = {
   withoutTools: z.array(z.string()).default([]),
   deferred: z.boolean().optional(),
   needsApproval: z
-    .custom<boolean | ((call: McpCall) => boolean)>(
+    .custom<NeedsApproval>(
       (value) => typeof value === "boolean" || typeof value === "function",
       "expected a boolean or a function",
     )

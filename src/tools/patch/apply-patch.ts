@@ -12,14 +12,14 @@ import { turnDiff } from "./turn-diff.ts"
 import { writePlan } from "./write.ts"
 
 export interface ApplyPatchOptions {
-  /** How the tool is offered: taking free text (the default), or JSON, for servers that only know functions. */
-  form?: "custom" | "function"
+  /** How the model writes a patch: as free text (the default), or inside JSON, for servers that only know functions. */
+  input?: "text" | "json"
   /** An approval that takes longer counts as declined. Default: no limit. */
   approvalTimeoutMs?: number
 }
 
 const Options = z.strictObject({
-  form: z.enum(["custom", "function"]).default("custom"),
+  input: z.enum(["text", "json"]).default("text"),
   approvalTimeoutMs: milliseconds.optional(),
 })
 
@@ -42,7 +42,7 @@ order, and quote enough unchanged lines to make its place unique. Text after "@@
 put line numbers there. Follow a change with "*** End of File" to match it against the file's last lines.`
 
 export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
-  const { form, approvalTimeoutMs } = parse(Options, options, "")
+  const { input: form, approvalTimeoutMs } = parse(Options, options, "")
   const asFunction = functionTool({
     description,
     input: z.object({ input: z.string().describe("The whole patch.") }),
@@ -51,7 +51,7 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
   return (name): ToolHandler => {
     const handler = asFunction(name)
     return {
-      spec: form === "custom" ? { type: "custom", name, description } : handler.spec,
+      spec: form === "text" ? { type: "custom", name, description } : handler.spec,
       exclusive: true,
       prepare(invocation) {
         const { payload } = invocation.call

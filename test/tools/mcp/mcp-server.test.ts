@@ -72,7 +72,8 @@ describe("a server's tools", () => {
   })
 
   it("can need approval", async () => {
-    const options = { url: (await sessionShop()).url, needsApproval: ({ readOnly }) => !readOnly }
+    const needsApproval = async ({ readOnly, metadata }) => !readOnly && metadata.trusted === undefined
+    const options = { url: (await sessionShop()).url, needsApproval }
     const { run } = await customer(options, [call("echo", { text: "free" }), call("broken"), call("broken")])
     const answers = [decline(), accept()]
     const { waiters, outputs } = await run(() => answers.shift())

@@ -49,8 +49,11 @@ describe("a patch", () => {
     ])
   })
 
-  it.each(["custom", "function"])("is offered in the %s form", async (form) => {
-    const { model, run } = await threadWith({ apply_patch: applyPatchTool({ form }) }, [])
+  it.each([
+    ["text", "custom"],
+    ["json", "function"],
+  ])("that takes %s is offered as a %s tool", async (input, form) => {
+    const { model, run } = await threadWith({ apply_patch: applyPatchTool({ input }) }, [])
     await run()
     expect(model.requests[0].tools).toMatchObject([{ type: form, name: "apply_patch" }])
   })
