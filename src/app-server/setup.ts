@@ -1,5 +1,6 @@
+import * as z from "zod"
 import type { Model } from "../models/model.ts"
-import { InvalidInput } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { Runtime } from "../runtime/api.ts"
 
@@ -8,8 +9,8 @@ export interface AppServerOptions {
   runtime: Runtime
   /** The runtime's default model. */
   model: Pick<Model, "name" | "provider">
-  /** Further models that clients may offer their users, by name. */
-  models?: readonly string[]
+  /** Further models that clients may offer their users. */
+  modelNames?: readonly string[]
   /** The settings of a thread that a client starts, where the client gives none. */
   defaults?: Partial<ThreadSettings>
   /** Serves `thread/shellCommand`, with which a client runs any command as this process. Default false. */
@@ -31,10 +32,20 @@ export interface Setup extends Required<AppServerOptions> {
   requestedMcp?: RequestedMcp
 }
 
+const Options = z.strictObject({
+  runtime: z.custom<Runtime>(
+    (value) => typeof (value as Runtime | null)?.events === "function",
+    "expected the result of await openRuntime()",
+  ),
+  model: z.object({ name: z.string(), provider: z.string() }),
+  modelNames: z.array(z.string()).default([]),
+  defaults: z.looseObject({}).default({}),
+  allowShell: z.boolean().default(false),
+  home: z.string().default(() => process.cwd()),
+  onError: z.custom<Setup["onError"]>((value) => typeof value === "function", "expected a function").optional(),
+})
+
 export function setupOf(options: AppServerOptions): Setup {
-  for (const field of ["runtime", "model"] as const) {
-    if (!options?.[field]) throw new InvalidInput({ field, problem: "it is missing" })
-  }
-  const { runtime, model, models = [], defaults = {}, allowShell = false, home = process.cwd(), onError } = options
-  return { runtime, model, models, defaults, allowShell, home, onError: onError ?? (() => undefined) }
+  const { onError = () => undefined, ...checked } = parse(Options, options, "")
+  return { ...checked, onError }
 }

@@ -5,7 +5,9 @@ import { on, once } from "node:events"
 import { createServer, type IncomingMessage, STATUS_CODES } from "node:http"
 import { type AddressInfo, BlockList } from "node:net"
 import { type WebSocket, WebSocketServer } from "ws"
+import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
 import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 
 const MAX_CONNECTIONS = 1024
@@ -18,6 +20,15 @@ export interface ListenOptions {
   allowedOrigins?: readonly string[]
 }
 
+/** Strict, since a misspelt `token` would leave the door open. */
+const Options = z.strictObject({
+  token: z
+    .string()
+    .regex(/^[\x21-\x7e]+$/, "expected printable ASCII without spaces")
+    .optional(),
+  allowedOrigins: z.array(z.string()).optional(),
+})
+
 export interface Listener {
   url: string
   close(): void
@@ -25,9 +36,10 @@ export interface Listener {
 
 export async function listen(
   url: string,
-  options: ListenOptions,
+  given: ListenOptions,
   accept: (client: Transport) => void,
 ): Promise<Listener> {
+  const options = parse(Options, given, "")
   const { hostname, address, port } = await addressOf(url, options)
   const refusalOf = doorkeeper(options)
   const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, clientTracking: false })
@@ -66,9 +78,6 @@ async function addressOf(url: string, { token }: ListenOptions) {
 
 /** Gives the HTTP status with which a request is turned away, if it is. */
 function doorkeeper({ token, allowedOrigins = [] }: ListenOptions): (request: IncomingMessage) => number | undefined {
-  if (token !== undefined && !/^[\x21-\x7e]+$/.test(token)) {
-    throw new InvalidInput({ field: "token", problem: "expected printable ASCII without spaces" })
-  }
   const origins = new Set(allowedOrigins.map(originOf))
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
   return ({ headers: { origin, authorization = "", "sec-websocket-origin": oldOrigin } }) => {

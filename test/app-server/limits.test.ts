@@ -86,6 +86,17 @@ describe("on a stream", () => {
   })
 })
 
+it("a server's options are checked, and its further models are listed", async () => {
+  const { runtime, model } = await host()
+  expect(() => appServer({ runtime: Promise.resolve(runtime), model })).toThrow("invalid runtime")
+  expect(() => appServer({ runtime, model, allowShell: "false" })).toThrow("invalid allowShell")
+  expect(() => appServer({ runtime, model, models: ["small"] })).toThrow('"models"')
+
+  await using server = appServer({ runtime, model, modelNames: ["small"] })
+  const { data } = await (await socketClient(await server.listen(ANY_PORT))).call("model/list")
+  expect(data.map(({ id }) => id)).toEqual(["scripted", "small"])
+})
+
 it("messages that are ready together leave in one write, in order", async () => {
   const writes = []
   const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), hangUp() {} })
@@ -187,6 +198,7 @@ describe("on a WebSocket", () => {
     for (const url of ["ws://0.0.0.0:0", "ws://[::]:0"])
       await expect(server.listen(url)).rejects.toThrow("bearer token")
     await expect(server.listen(ANY_PORT, { token: "" })).rejects.toThrow("invalid token")
+    await expect(server.listen(ANY_PORT, { tokens: "secret" })).rejects.toThrow('"tokens"')
     await expect(server.listen("http://127.0.0.1:0")).rejects.toThrow("expected ws://HOST:PORT")
     expect(await server.listen("ws://:0")).toMatch(/^ws:\/\/127\.0\.0\.1:\d+$/)
   })

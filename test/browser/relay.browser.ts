@@ -22,7 +22,7 @@ it("the inspector's page is loaded only on request, and is then given the actors
   })
   await waiterOf(await thread.send("Refund"))
 
-  const page = await visit((await served(serveRelay(inspect, { viewer: viewer.url }))).url, { alsoFrom: viewer.url })
+  const page = await visit((await served(serveRelay(inspect, { viewerUrl: viewer.url }))).url, { alsoFrom: viewer.url })
   await page.waitForLoadState("networkidle")
   expect(viewer.requests).toEqual([])
   await page.getByRole("button", { name: "Open the inspector" }).click()

@@ -192,5 +192,5 @@ it("names what is wrong with the options", async () => {
   await expect(serveConsole(runtime, { host: "::" } as never)).rejects.toThrow('"host"')
   await expect(serveConsole(Promise.resolve(runtime) as never)).rejects.toThrow("await openRuntime()")
   await expect(serveRelay({ next() {} })).rejects.toThrow("expected the result of inspector()")
-  await expect(serveRelay(inspector(), { viewer: "javascript:1" })).rejects.toThrow("invalid viewer")
+  await expect(serveRelay(inspector(), { viewerUrl: "javascript:1" })).rejects.toThrow("invalid viewerUrl")
 })

@@ -27,14 +27,14 @@ export const listHooks = forEachFolder({ hooks: [], warnings: [], errors: [] })
 export const getGoal = ofThread({ goal: null })
 export const listBackgroundTerminals = ofThread(page([]))
 
-export const listModels: Method = (_, { model, models, defaults }) => {
+export const listModels: Method = (_, { model, modelNames, defaults }) => {
   const defaultEffort = defaults.effort ?? "medium"
   const supportedReasoningEfforts = [...new Set([...EFFORTS, defaultEffort])].map((reasoningEffort) => ({
     reasoningEffort,
     description: `Asks the model for ${reasoningEffort} reasoning effort`,
   }))
   return page(
-    [...new Set([model.name, ...models])].map((name) => ({
+    [...new Set([model.name, ...modelNames])].map((name) => ({
       id: name,
       model: name,
       displayName: name,

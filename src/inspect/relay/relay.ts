@@ -13,21 +13,21 @@ export interface RelayOptions {
   /** Also sends messages, tool input, settings and errors, with any secrets in them. */
   includeText?: boolean
   /** The inspector's page. Default `"https://stately.ai/inspect"`. */
-  viewer?: string
+  viewerUrl?: string
 }
 
 const Options = z.strictObject({
   port: Port,
   includeText: z.boolean().default(false),
-  viewer: z.url({ protocol: /^https?$/, hostname: /^[\w.-]+$/ }).default("https://stately.ai/inspect"),
+  viewerUrl: z.url({ protocol: /^https?$/, hostname: /^[\w.-]+$/ }).default("https://stately.ai/inspect"),
 })
 
 /** Serves the live actors to Stately's inspector, or to any receiver of `@statelyai/inspect`. */
 export async function serveRelay(inspector: Inspector, options: RelayOptions = {}): Promise<LocalServer> {
   const actors = liveActorsOf(inspector)
-  const { port, includeText, viewer } = parse(Options, options, "")
+  const { port, includeText, viewerUrl } = parse(Options, options, "")
   const { files } = await import("#diagrams")
   const definitionOf = (machineId: string): string | undefined => files[`machines/${machineId}.json`]
   const source = { actors, definitionOf, shown: includeText ? unredacted : redacted }
-  return serveOnLoopback(port, relayPage(new URL(viewer), includeText), (viewer) => feed(source, viewer))
+  return serveOnLoopback(port, relayPage(new URL(viewerUrl), includeText), (viewer) => feed(source, viewer))
 }
