@@ -1,7 +1,7 @@
 // Which object owns what, and which id means what.
 import { readFileSync } from "node:fs"
 import { describe, expect, it } from "vitest"
-import { rolloutStore, subAgentTools, tool } from "../../src/index.ts"
+import { execCommandTool, rolloutStore, subAgentTools, tool } from "../../src/index.ts"
 import { commitOf } from "../../src/testing/faulty-store.ts"
 import { delegate, taskOf } from "../support/agents.ts"
 import { failureOf, folder, forever, lines, open, openThread, spyTool, turnsOf, waiterOf } from "../support/runtime.ts"
@@ -194,6 +194,16 @@ describe("a tool call", () => {
       ["a", expect.stringMatching(/^fco_/)],
       ["b", expect.stringMatching(/^ctco_/)],
     ])
+  })
+
+  it("of a command has the id of its process beside its own", async () => {
+    const call = { tool: "exec", callId: "a", input: { cmd: "printf $$", login: false } }
+    const tools = { exec: execCommandTool() }
+    const { thread } = await openThread([call, "Done"], { tools }, { sandbox: "danger-full-access" })
+    const [, command] = (await (await thread.send("Go")).result()).items
+
+    expect(command).toMatchObject({ id: "a", status: "completed", processId: command.aggregatedOutput })
+    expect(command.processId).toMatch(/^\d+$/)
   })
 
   it("goes back to the model whole, with the fields that only its provider understands", async () => {
