@@ -31,10 +31,10 @@ export async function serveConnection(transport: Transport, setup: Setup, audien
   const errorResponse = (id: RequestId | null, { code, message, data }: RpcError): string =>
     toWireJson({ id, error: { code, message, data } })
 
-  async function answer({ id, method, params }: Request): Promise<void> {
+  async function answer({ id, method, params, trace }: Request): Promise<void> {
     let release = (): void => undefined
     const answered = new Promise<void>((resolve) => (release = resolve))
-    const call: Call = { ...setup, audience, client, hold: (threadId) => outbox.hold(threadId, answered) }
+    const call: Call = { ...setup, audience, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
     let result: unknown
     let sent: Promise<void>
     try {

@@ -1,4 +1,6 @@
 // JSON-RPC as Codex speaks it: without the `jsonrpc` field.
+import type { TraceContext } from "../protocol/op.ts"
+import { Trace } from "../runtime/shapes.ts"
 import { MAX_NESTING, nestsTooDeep } from "../store/rollout-file/json-line.ts"
 import { MAX_MESSAGE_BYTES } from "./transport.ts"
 
@@ -16,6 +18,8 @@ export interface Request {
   id: RequestId
   method: string
   params: unknown
+  /** It stands beside the params. A malformed one is left out, and the request is served all the same. */
+  trace?: TraceContext | null
 }
 
 /** A client's answer to one of our requests. */
@@ -37,9 +41,9 @@ type Incoming =
 export function decodeMessage(bytes: Buffer | "oversized"): Incoming {
   if (bytes === "oversized") return { kind: "refused", problem: `the message is over ${MAX_MESSAGE_BYTES} bytes` }
   if (nestsTooDeep(bytes)) return { kind: "refused", problem: `the message is nested over ${MAX_NESTING} levels deep` }
-  const { id, method, params, result, error } = parse(bytes)
+  const { id, method, params, trace, result, error } = parse(bytes)
   if (typeof id !== "string" && typeof id !== "number") return { kind: "other" }
-  if (typeof method === "string") return { kind: "request", id, method, params }
+  if (typeof method === "string") return { kind: "request", id, method, params, trace: Trace.safeParse(trace).data }
   if (method !== undefined || (result === undefined && error == null)) return { kind: "other" }
   return { kind: "response", id, result, failed: error != null }
 }

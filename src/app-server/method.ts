@@ -1,4 +1,5 @@
 import type * as z from "zod"
+import type { TraceContext } from "../protocol/op.ts"
 import type { Audience } from "./audience.ts"
 import type { Client } from "./client.ts"
 import { malformed } from "./errors.ts"
@@ -8,6 +9,8 @@ import type { Setup } from "./setup.ts"
 export interface Call extends Setup {
   audience: Audience
   client: Client
+  /** The request's own, for the turn that it opens or steers. */
+  trace?: TraceContext | null
   /**
    * Waits for this client's earlier requests about the thread, and keeps its later ones and the thread's notifications
    * back until this one is answered. So a client learns a turn's id before it hears of the turn.

@@ -105,9 +105,9 @@ describe("a submission", () => {
     const start = faults.hold(commitOf("turn.started"))
     const sending = thread.send("Go")
     await start.reached
-    const waiting = Array.from({ length: 511 }, () => thread.submit({ type: "load" }))
+    const waiting = Array.from({ length: 511 }, () => thread.interrupt())
 
-    expect(await failureOf(thread.submit({ type: "load" }))).toMatchObject({ _tag: "QueueFull", queue: "submissions" })
+    expect(await failureOf(thread.send("Too much"))).toMatchObject({ _tag: "QueueFull", queue: "submissions" })
     start.release()
     await Promise.all([sending, ...waiting])
   })

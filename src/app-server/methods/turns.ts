@@ -21,7 +21,7 @@ export const startTurn = threadMethod(
     const thread = await loadedThread(params.threadId, call)
     const key = params.clientUserMessageId || undefined
     await applyOverrides(thread, params, call)
-    const turn = await thread.send(params.input, { key, output: params.outputSchema ?? undefined })
+    const turn = await thread.send(params.input, { key, trace: call.trace, output: params.outputSchema ?? undefined })
     return { turn: (key && (await endedTurn(turn, call.runtime))) || startedTurn(turn.id, null) }
   },
 )
@@ -31,7 +31,8 @@ export const steerTurn = threadMethod(messageParams.extend({ expectedTurnId: z.s
   const thread = await loadedThread(params.threadId, call)
   if (expectedTurnId === "") throw refusal("expectedTurnId must not be empty")
   if (input.length === 0) throw refusal("input must not be empty")
-  const turn = await thread.steer(input, { expectedTurnId, key: params.clientUserMessageId || undefined })
+  const key = params.clientUserMessageId || undefined
+  const turn = await thread.steer(input, { expectedTurnId, key, trace: call.trace })
   return { turnId: turn.id }
 })
 
@@ -47,7 +48,7 @@ export const interruptTurn = threadMethod(
 )
 
 export const compact = threadMethod(threadParams, async ({ threadId }, call) => {
-  await (await loadedThread(threadId, call)).compact()
+  await (await loadedThread(threadId, call)).compact({ trace: call.trace })
   return {}
 })
 
@@ -56,7 +57,7 @@ export const runShellCommand = threadMethod(
   async ({ threadId, command }, call) => {
     if (!call.allowShell) throw unknownMethod("thread/shellCommand")
     if (command === "") throw refusal("command must not be empty")
-    await (await loadedThread(threadId, call)).shell(command)
+    await (await loadedThread(threadId, call)).shell(command, { trace: call.trace })
     return {}
   },
 )
@@ -78,7 +79,7 @@ export const startReview = threadMethod(
       thread = await call.runtime.fork(threadId)
       await introduce(thread, call)
     }
-    const turn = await thread.review(target)
+    const turn = await thread.review(target, { trace: call.trace })
     const content = [{ type: "text", text: reviewHint(target), text_elements: [] }]
     const items = [{ type: "userMessage", id: turn.id, clientId: null, content }]
     return { turn: { ...startedTurn(turn.id, null), items }, reviewThreadId: thread.id }
