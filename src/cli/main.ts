@@ -68,6 +68,24 @@ command("doctor", "check that every thread reads, and say what is wrong if not",
   .option("--json", "print the report as JSON")
   .action(async (options) => (await import("./commands/doctor.ts")).doctor(options))
 
+command("backup", "copy a store, also while it is in use", "backup ~/backups/home", "backup copy.db --db threads.db")
+  .argument("<destination>", "a new folder, or with --db a new file")
+  .action(async (destination, options) => (await import("./commands/backup.ts")).backup(destination, options))
+
+command(
+  "prune",
+  "delete the threads that have not changed for a while",
+  "prune --older-than 30d --dry-run",
+  "prune --older-than 12w --db threads.db --metadata tenant=acme",
+)
+  .requiredOption("--older-than <age>", "in hours, days or weeks: 12h, 30d, 4w", parseAgeMs)
+  .option("--metadata <name=value>", "only threads that have this; may be repeated", collectMetadata)
+  .option("--archived", "only archived threads")
+  .option("--dry-run", "delete nothing, and print the ids of the threads that would go")
+  .option("--include-codex", "go ahead in a home with threads that Threadloom did not start, and delete those too")
+  .option("--json", "print the result as JSON")
+  .action(async (options) => (await import("./commands/prune.ts")).prune(options))
+
 command(
   "app-server",
   "serve Codex's app-server protocol",
@@ -143,6 +161,21 @@ function examples(...uses: string[]): string {
 
 function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
+}
+
+function collectMetadata(pair: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? []
+  if (name === undefined || value === undefined) throw new InvalidArgumentError("It must be name=value.")
+  if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`A thread has only one ${name}.`)
+  return { ...earlier, [name]: value }
+}
+
+/** There is no "m": whoever meant months would lose all that is older than some minutes. */
+function parseAgeMs(value: string): number {
+  const [, count, unit = ""] = /^(\d{1,6})([a-z])$/.exec(value) ?? []
+  const hours = { h: 1, d: 24, w: 168 }[unit]
+  if (!hours) throw new InvalidArgumentError("It must be a whole number of hours, days or weeks: 12h, 30d, 4w.")
+  return Number(count) * hours * 3_600_000
 }
 
 function parsePort(value: string): number {

@@ -177,6 +177,13 @@ export class StoreReadOnly extends Data.TaggedError("StoreReadOnly")<{ operation
   }
 }
 
+/** This kind of store does not offer the operation. */
+export class StoreUnsupported extends Data.TaggedError("StoreUnsupported")<{ operation: string; advice?: string }> {
+  override get message(): string {
+    return `this store cannot ${this.operation}${this.advice ? `: ${this.advice}` : ""}`
+  }
+}
+
 export class StoreFailed extends Data.TaggedError("StoreFailed")<{ operation: string; cause: unknown }> {
   override get message(): string {
     return `the store could not ${this.operation}: ${messageOf(this.cause)}`

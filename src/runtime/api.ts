@@ -28,6 +28,7 @@ import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
 import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
+import type { Upkeep } from "./upkeep.ts"
 
 export interface RuntimeOptions {
   store: Store
@@ -66,7 +67,7 @@ export interface RuntimeOptions {
   onError?: (error: unknown, threadId: ThreadId | null) => void
 }
 
-export interface Runtime extends AsyncDisposable {
+export interface Runtime extends Upkeep, AsyncDisposable {
   start(options?: StartOptions): Promise<ThreadHandle>
   /** Gives the same handle until the thread is closed. */
   resume(threadId: string): Promise<ThreadHandle>

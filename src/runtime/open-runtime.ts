@@ -27,6 +27,7 @@ import { run, Stores } from "./stores.ts"
 import { Supervisor } from "./supervisor.ts"
 import { handleOf } from "./thread-handle.ts"
 import { turnHandle } from "./turn-handle.ts"
+import { upkeep } from "./upkeep.ts"
 import { Watch } from "./watch.ts"
 import { wire } from "./wiring.ts"
 
@@ -189,5 +190,6 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     archive: ending("archive"),
     unarchive: writing((id) => run(core.stores.main.unarchive(parseThreadId(id)))),
     delete: ending("delete"),
+    ...upkeep(core),
   }
 }

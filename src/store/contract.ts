@@ -6,9 +6,11 @@ import type * as Stream from "effect/Stream"
 import type {
   Fenced,
   InvalidCursor,
+  InvalidInput,
   RolloutCorrupt,
   StoreFailed,
   StoreReadOnly,
+  StoreUnsupported,
   ThreadArchived,
   ThreadLeased,
   ThreadNotArchived,
@@ -41,6 +43,7 @@ type Failure = StoreFailed | RolloutCorrupt
 type Read<A, E = never> = Effect.Effect<A, E | Failure>
 type Write<A, E = never> = Effect.Effect<A, E | Failure | StoreReadOnly>
 
+/** Later releases add only optional members, so a store that is written against this one goes on working. */
 export interface ThreadStore {
   // Writing
 
@@ -123,6 +126,16 @@ export interface ThreadStore {
   due(query: DueQuery): Read<ThreadId[]>
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
   readonly revision: Read<number>
+
+  // Upkeep, which a store need not offer
+
+  /**
+   * Writes the store as it is at one moment, while writes go on, to an absolute path. Nobody holds a lease in the copy.
+   * It appears whole or not at all, and a path that is taken is refused.
+   */
+  backup?(destination: string): Read<void, InvalidInput | StoreUnsupported>
+  /** Looks at a bounded number of threads, and gives those that it has deleted. A page may be empty and not the last. */
+  prune?(query: PruneQuery): Write<Page<ThreadId>>
 }
 
 export interface Draft {
@@ -312,4 +325,19 @@ export interface DueQuery {
   cutOffTurns: boolean
   afterId?: ThreadId
   limit: number
+}
+
+/**
+ * A thread or draft is dormant if it has no open or queued turn and no open waiter, and has not been created, committed
+ * to, answered, imported, renamed, archived or unarchived after `untilMs`. One whose parent is not in the store is
+ * deleted with all the sub-agents below it, parents first, if all are dormant. Each deletion checks that again.
+ */
+export interface PruneQuery {
+  untilMs: number
+  /** These two choose among the threads without a parent. */
+  metadata?: Metadata
+  archived?: boolean
+  /** Changes nothing, so a read-only store allows it. */
+  dryRun: boolean
+  cursor?: string
 }

@@ -25,6 +25,7 @@ export const WRITES: readonly string[] = [
   "archive",
   "delete",
   "import",
+  "prune",
 ]
 
 export const batchOf = ({ name, args }: Operation): Batch | undefined =>

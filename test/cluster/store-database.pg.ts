@@ -22,7 +22,7 @@ describe("opening", () => {
     const stores = await Promise.all(Array.from({ length: 12 }, () => open(place)))
     const { id } = await newThread(stores[0])
     for (const store of stores) expect(await listedIds(store)).toEqual([id])
-    expect(await inside(place, "SELECT version FROM threadloom_versions")).toEqual([{ version: 1 }])
+    expect(await inside(place, "SELECT version FROM threadloom_versions")).toEqual([{ version: 1 }, { version: 2 }])
   })
 
   it("refuses a newer schema", async () => {

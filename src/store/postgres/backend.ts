@@ -1,12 +1,14 @@
 // A store whose log, journal and projection share one PostgreSQL schema, and so one transaction.
-import { ThreadNotFound } from "../../protocol/errors.ts"
+import { StoreUnsupported, ThreadNotFound } from "../../protocol/errors.ts"
 import type { Backend } from "../rules/backend.ts"
+import { pruneStep } from "../rules/prune.ts"
 import { readHead } from "./head.ts"
 import { readActivity, readDue, readEvents, readJournal, readKey, readWaiter, readWaiters } from "./journal-reads.ts"
 import { listPage } from "./listing.ts"
 import { readRecords } from "./log.ts"
 import { openParts, type Settings } from "./parts.ts"
 import type { Place } from "./place.ts"
+import { prunable } from "./pruning.ts"
 import { indexMessages, search } from "./search.ts"
 import { Threads } from "./threads.ts"
 
@@ -62,6 +64,12 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
     events: read((threadId, query) => readEvents(db, threadId, query)),
     due: read((query) => readDue(db, owner, query)),
     revision: read(() => receipts.revision()),
+
+    backup() {
+      const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${place.schema}`
+      throw new StoreUnsupported({ operation: "make a backup", advice })
+    },
+    prune: (query) => pruneStep(prunable(db, threads, query.untilMs), query),
 
     close: () => parts.close(threads.drained(), Promise.allSettled(reads)),
   }

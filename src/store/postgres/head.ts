@@ -18,6 +18,7 @@ export interface ThreadColumns {
   queued_turns: string
   continues: boolean | null
   last_sequence: number
+  changed_at_ms: number
   length: number
   reverts: number
   projection_version: number | null
@@ -36,6 +37,7 @@ export const BLANK_COLUMNS: ThreadColumns = {
   queued_turns: "[]",
   continues: null,
   last_sequence: 0,
+  changed_at_ms: 0,
   length: 0,
   reverts: 0,
   projection_version: null,
@@ -76,7 +78,7 @@ export const readHead = (db: Database, threadId: ThreadId): Promise<Head | undef
 
 export function blankHead(id: ThreadId, metadata: Metadata): Head {
   const unstored = { thread: 0, version: 0, waiters: [], holder: null, claimed: false }
-  return { ...BLANK_COLUMNS, ...unstored, id, metadata: encode(metadata) }
+  return { ...BLANK_COLUMNS, ...unstored, id, metadata: encode(metadata), changed_at_ms: Date.now() }
 }
 
 export const isProjected = (head: Head): boolean =>
@@ -95,9 +97,10 @@ export class Edit {
   /** As it will be. */
   readonly head: Head
   /** Columns that a head does not carry. */
-  readonly others: { header?: string; key?: string; key_use?: string } = {}
+  readonly others: { header?: string; parent?: string | null; key?: string; key_use?: string } = {}
   readonly parts: Sql[] = []
-  removesThread = false
+  /** Removes the thread, if this holds when the write lands. */
+  removesThreadIf: Sql | undefined
 
   constructor(before: Head) {
     this.before = before
@@ -112,6 +115,11 @@ export class Edit {
 
   delete(table: string, condition: Sql = raw("true")): void {
     this.parts.push(sql`DELETE FROM ${raw(table)} WHERE thread = ${THREAD} AND ${condition}`)
+  }
+
+  /** For a change that keeps the thread from being pruned. */
+  touch(): void {
+    this.head.changed_at_ms = Date.now()
   }
 
   columns(): Record<string, Scalar> {

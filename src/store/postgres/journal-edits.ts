@@ -5,6 +5,7 @@ import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { Draft, JournalChanges, KeyUse, Resolved } from "../contract.ts"
 import { continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
+import { parentOf } from "../rules/prune.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/whole-thread.ts"
 import { blankHead, Edit, THREAD, type Head, type UnsettledWaiter } from "./head.ts"
@@ -26,7 +27,11 @@ const WAITER_COLUMNS = {
 
 export function draftEdit({ header, metadata, entries, key }: Draft, head = blankHead(header.id, metadata)): Edit {
   const edit = new Edit(head)
-  Object.assign(edit.others, { header: encode(header) }, key && { key: lookupOf(key.key), key_use: encode(key) })
+  Object.assign(
+    edit.others,
+    { header: encode(header), parent: parentOf(header) },
+    key && { key: lookupOf(key.key), key_use: encode(key) },
+  )
   setEntries(edit, entries)
   return edit
 }
@@ -56,6 +61,7 @@ export function take(edit: Edit, ownerId: string): number {
 export function applyChanges(edit: Edit, changes: JournalChanges): DurableEvent[] {
   const { head } = edit
   const { entries, key, openTurn, queuedTurnIds, cancelWaiters, settleWaiters = [] } = changes
+  edit.touch()
   if (entries) setEntries(edit, entries)
   if (key) addKeys(edit, [key])
   if (openTurn !== undefined) head.open_turn = encodeOrNull(openTurn)
@@ -80,6 +86,7 @@ export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution):
   if (!open) return undefined
   const resolved = { ...open, resolution: encode(resolution) }
   head.waiters = head.waiters.map((each) => (each === open ? resolved : each))
+  edit.touch()
   updateWaiters(edit, "resolved", [resolved])
   markUnfinished(head)
   const waiter = decode<Waiter>(open.body)

@@ -172,8 +172,17 @@ CREATE INDEX listing_by_updated_at ON listing (facet, updated_at, id);
 CREATE INDEX listing_by_recency_at ON listing (facet, recency_at, id);
 `
 
+/** What pruning goes by. Threads that are older than these columns count as changed now. */
+const AGES = `
+ALTER TABLE threads
+  ADD COLUMN changed_at_ms float8 NOT NULL DEFAULT floor(extract(epoch FROM now()) * 1000),
+  ADD COLUMN parent text COLLATE "C";
+UPDATE threads SET parent = substring(header FROM '"parent_thread_id":"([0-9a-f-]{36})"');
+CREATE INDEX threads_by_parent ON threads (parent) WHERE parent IS NOT NULL;
+`
+
 /** The Nth takes the schema from version N to N + 1. A released one never changes. */
-export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION]
+export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION, AGES]
 
 /** Besides `threads`, those that have a thread's rows. */
 export const THREAD_TABLES = "records entries keys waiters events turns items summaries listing".split(" ")

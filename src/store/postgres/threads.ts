@@ -136,7 +136,16 @@ export class Threads {
     return this.#change(threadId, (edit) => {
       if (!edit) throw new ThreadNotFound({ threadId })
       fence(edit, this.#parts.owner.id)
-      edit.removesThread = true
+      edit.removesThreadIf = sql`true`
+    })
+  }
+
+  /** False if the condition, which must rule out an open turn, does not hold. */
+  deleteIf(threadId: ThreadId, condition: Sql): Promise<boolean> {
+    return this.#change(threadId, async (edit) => {
+      if (!edit || !(await this.#parts.db.get(sql`SELECT WHERE ${condition}`))) return false
+      edit.removesThreadIf = condition
+      return true
     })
   }
 
@@ -157,6 +166,7 @@ export class Threads {
             throw new ThreadLeased({ threadId, holder: "this process" })
           }
           fence(edit, owner.id)
+          edit.touch()
           return histories.append(edit, records)
         })
       const head = await readHead(db, threadId)
@@ -181,6 +191,7 @@ export class Threads {
     return this.#lanes.run(threadId, async () => {
       const lags = await this.#parts.writer.change(threadId, (edit) => {
         change(edit)
+        edit?.touch()
         if (!edit?.head.length) return false
         listThread(edit)
         return !isProjected(edit.head)

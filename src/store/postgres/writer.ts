@@ -15,7 +15,8 @@ const CLAIM = raw("interval '1 second'")
 const GIVE_WAY_MS = 3
 
 /** Most commits change some of these. Setting them all keeps the different statements few. */
-const ALWAYS_SET = "open_turn queued_turns continues last_sequence length projected_length projection_state".split(" ")
+const ALWAYS_SET =
+  "open_turn queued_turns continues last_sequence changed_at_ms length projected_length projection_state".split(" ")
 
 /** Gets no edit if there is no such thread. It may run several times, so it must change nothing but the edit. */
 export type Plan<A> = (edit: Edit | undefined) => A | Promise<A>
@@ -79,9 +80,10 @@ export class Writer {
   async #update(edit: Edit): Promise<boolean> {
     const { thread, version } = edit.before
     const isUnchanged = sql`thread = ${thread} AND version = ${version}`
-    if (edit.removesThread) {
+    const { removesThreadIf } = edit
+    if (removesThreadIf) {
       for (const table of THREAD_TABLES) edit.delete(table)
-      const guard = (): Sql => sql`DELETE FROM threads WHERE ${isUnchanged} RETURNING thread`
+      const guard = (): Sql => sql`DELETE FROM threads WHERE ${isUnchanged} AND ${removesThreadIf} RETURNING thread`
       return this.#receipts.land({ guard, parts: edit.parts })
     }
     const settings = Object.entries(edit.columns())
@@ -117,6 +119,6 @@ export class Writer {
 }
 
 const isChanged = (edit: Edit): boolean =>
-  edit.removesThread ||
+  edit.removesThreadIf !== undefined ||
   edit.parts.length > 0 ||
   Object.entries(edit.columns()).some(([name, value]) => value !== edit.before[name as keyof Head])

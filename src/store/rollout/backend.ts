@@ -15,6 +15,7 @@ import type { JournalRow } from "../sqlite/journal.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
 import { search } from "../sqlite/search.ts"
+import { backUpHome } from "./backup.ts"
 import { Catalog, isUnreadable } from "./catalog.ts"
 import { Changes } from "./changes.ts"
 import { Home } from "./home.ts"
@@ -25,6 +26,7 @@ import { remove, rename, setArchived } from "./managing.ts"
 import { requireFile, type Parts } from "./parts.ts"
 import { skippedLinesOf } from "./progress.ts"
 import { Projections, type ProjectionReader } from "./projections.ts"
+import { pruner } from "./pruning.ts"
 import { State } from "./state.ts"
 import { acquire, commit, create, fork } from "./writing.ts"
 
@@ -174,6 +176,9 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
       ),
     due: (query) => state.read(() => due(query)),
     revision: () => state.read(() => state.db.revision()),
+
+    backup: (destination) => backUpHome(home.path, destination),
+    prune: pruner(parts),
 
     async close() {
       await changes.close()

@@ -14,6 +14,9 @@ import { stampOf, stampText } from "./stamp.ts"
 export const OWN_FOLDER = "threadloom"
 /** The files of deleted threads that a fork still continues. */
 export const RETAINED = join(OWN_FOLDER, "retained")
+/** New files, until they are whole. */
+export const STAGING = join(OWN_FOLDER, "staging")
+export const STATE_FILE = join(OWN_FOLDER, "state.sqlite")
 
 /** With more threads than this, a look-up that finds its file may rely on folders as they were a moment ago. */
 const SMALL_HOME_THREADS = 1000

@@ -44,6 +44,7 @@ function targetOf(parts: Parts, log: Import, header: SessionMeta): ImportTarget 
     const file = home.known(id)!
     const row = adopt(parts, id, file)
     journal.fenceIfIdle(row)
+    journal.touch(row)
     extendFile(parts, row, file.path, records)
   }
 

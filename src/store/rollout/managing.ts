@@ -7,18 +7,29 @@ import { archivedPath, unarchivedPath, type RolloutFile } from "../rollout-file/
 import { openSegment } from "../rollout-file/records.ts"
 import { appendThreadName } from "../rollout-file/thread-names.ts"
 import { isPaginated } from "../rules/log.ts"
+import type { JournalRow } from "../sqlite/journal.ts"
 import { unlessUnreadable } from "./catalog.ts"
 import { RETAINED } from "./home.ts"
-import { findFile, requireFile, type Parts } from "./parts.ts"
+import { adopt, findFile, requireFile, type Parts } from "./parts.ts"
 
 const CLEAR_ATTEMPTS = 3
 
 export function rename(parts: Parts, threadId: ThreadId, name: string | null): Promise<void> {
   const { home, state, changes } = parts
   return changes.inTurn(threadId, async () => {
-    if (state.read(() => state.journal.find(threadId))?.materialized !== 0) await requireFile(parts, threadId)
+    const isDraft = state.read(() => state.journal.find(threadId))?.materialized === 0
+    const file = isDraft ? undefined : await requireFile(parts, threadId)
+    await state.db.write(() => touch(parts, threadId, file))
     appendThreadName(home.path, threadId, name)
   })
+}
+
+/** Inside a write. A thread that only another program has written gets a row to hold the time, if its file reads. */
+function touch(parts: Parts, threadId: ThreadId, file: RolloutFile | undefined): JournalRow | undefined {
+  const { journal } = parts.state
+  const row = journal.find(threadId) ?? (file && unlessUnreadable(() => adopt(parts, threadId, file)))
+  if (row) journal.touch(row)
+  return row
 }
 
 export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean): Promise<void> {
@@ -31,7 +42,7 @@ export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean)
       const [current] = files
       if (!archived && !current?.archived) throw new ThreadNotArchived({ threadId })
       if (!current) throw new ThreadNotFound({ threadId })
-      const row = state.journal.find(threadId)
+      const row = touch(parts, threadId, current)
       if (row) {
         state.journal.fence(row)
         state.journal.setArchived(row, archived)
@@ -46,32 +57,46 @@ export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean)
   })
 }
 
-/** Whether a file's records may be part of a fork cannot be told from the file, so it is retained until that is known. */
 export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
-  const { home, state, changes } = parts
+  const { changes } = parts
   await changes.queue(threadId, async () => {
     await changes.finish(threadId).catch(() => abandonAppends(parts, threadId))
-    const found = await findFile(parts, threadId)
-    await changes.commit(threadId, () => {
-      const row = state.journal.find(threadId)
-      const files = found ? home.siblings(found) : []
-      if (!row && files.length === 0) throw new ThreadNotFound({ threadId })
-      if (row) {
-        state.journal.fence(row)
-        state.journal.remove(row)
-      }
-      for (const file of files.toReversed()) {
-        const { path } = file
-        const destination = join(home.path, RETAINED, basename(path))
-        const isFirstCopy = files.find(({ rolloutId }) => rolloutId === file.rolloutId) === file
-        if (isFirstCopy && mayBeBase(parts, file)) state.outbox.add(threadId, { kind: "move", path, destination })
-        else state.outbox.add(threadId, { kind: "remove", path })
-      }
-    })
-    // The thread is gone by now. On a full disk the rest is left undone, rather than reported as its failure.
-    await tidyUp(parts, threadId).catch(() => {})
+    await removeIf(parts, threadId, () => true)
   })
-  await clearRetained(parts).catch(() => {})
+  await tidyUp(parts)
+}
+
+/**
+ * Within a task. `isDue` is asked in the write that deletes. Whether a file's records may be part of a fork cannot be
+ * told from the file, so it is retained until `tidyUp` knows.
+ */
+export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => boolean): Promise<boolean> {
+  const { home, state, changes } = parts
+  const found = await findFile(parts, threadId)
+  const isRemoved = await changes.commit(threadId, () => {
+    const files = found ? home.siblings(found) : []
+    if (!isDue()) return false
+    const row = state.journal.find(threadId)
+    if (!row && files.length === 0) throw new ThreadNotFound({ threadId })
+    if (row) {
+      state.journal.fence(row)
+      state.journal.remove(row)
+    }
+    for (const file of files.toReversed()) {
+      const { path } = file
+      const destination = join(home.path, RETAINED, basename(path))
+      const isFirstCopy = files.find(({ rolloutId }) => rolloutId === file.rolloutId) === file
+      if (isFirstCopy && mayBeBase(parts, file)) state.outbox.add(threadId, { kind: "move", path, destination })
+      else state.outbox.add(threadId, { kind: "remove", path })
+    }
+    return true
+  })
+  if (isRemoved) await forgetName(parts, threadId).catch(() => {})
+  return isRemoved
+}
+
+async function forgetName({ home }: Parts, threadId: ThreadId): Promise<void> {
+  if (home.names().get(threadId) != null) appendThreadName(home.path, threadId, null)
 }
 
 /** Records that cannot be written to the file must not keep their thread from being deleted. */
@@ -87,8 +112,13 @@ function mayBeBase({ home }: Parts, { path, rolloutId }: RolloutFile): boolean {
   return home.retainedPath(rolloutId) === undefined && (segment === undefined || isPaginated(segment.header))
 }
 
-async function tidyUp({ home, index, catalog }: Parts, threadId: ThreadId): Promise<void> {
-  if (home.names().get(threadId) != null) appendThreadName(home.path, threadId, null)
+/** The threads are gone by now. On a full disk the rest is left undone, rather than reported as a failure. */
+export async function tidyUp(parts: Parts): Promise<void> {
+  await unlist(parts).catch(() => {})
+  await clearRetained(parts).catch(() => {})
+}
+
+async function unlist({ home, index, catalog }: Parts): Promise<void> {
   home.scan()
   await index.use((db) => catalog.update(db))
 }

@@ -4,13 +4,13 @@ import { join } from "node:path"
 import { newId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import { syncFolder } from "../rollout-file/append.ts"
-import { OWN_FOLDER } from "./home.ts"
+import { STAGING } from "./home.ts"
 import { linesOf } from "./log.ts"
 
 const CHUNK_BYTES = 256 * 1024
 const ABANDONED_AFTER_MS = 86_400_000
 
-const folderOf = (home: string): string => join(home, OWN_FOLDER, "staging")
+const folderOf = (home: string): string => join(home, STAGING)
 
 /** Gives the path of the file, which is on disk by then. */
 export async function stage(home: string, content: Iterable<Buffer>): Promise<string> {

@@ -8,10 +8,10 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import { BUSY_TIMEOUT_MS, openFile, openInMemory, versionOf } from "../sqlite/connection.ts"
 import type { Connection, Schema } from "../sqlite/connection.ts"
 import { Database } from "../sqlite/database.ts"
-import { JOURNAL_TABLES } from "../sqlite/journal-schema.ts"
+import { JOURNAL_AGES, JOURNAL_TABLES } from "../sqlite/journal-schema.ts"
 import { Journal, type JournalRow } from "../sqlite/journal.ts"
 import { Owner } from "../sqlite/owner.ts"
-import { OWN_FOLDER } from "./home.ts"
+import { STATE_FILE } from "./home.ts"
 import { Outbox, OUTBOX_NUMBERED_ONCE, OUTBOX_TABLES } from "./outbox.ts"
 import { stampOf, stampText } from "./stamp.ts"
 
@@ -19,7 +19,7 @@ const PATH_TABLE = "CREATE TABLE paths (thread INTEGER PRIMARY KEY REFERENCES th
 
 const STATE_SCHEMA: Schema = {
   applicationId: 0x544c4d32,
-  migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE, OUTBOX_NUMBERED_ONCE],
+  migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE, OUTBOX_NUMBERED_ONCE, JOURNAL_AGES],
 }
 
 interface Link {
@@ -47,7 +47,7 @@ export class State {
   }
 
   static async open(home: string, readOnly: boolean, leaseMs: number): Promise<State> {
-    const file = join(home, OWN_FOLDER, "state.sqlite")
+    const file = join(home, STATE_FILE)
     try {
       if (readOnly) return new State(home, await observe(file), leaseMs)
       const connection = await openFile(file, STATE_SCHEMA, "full")

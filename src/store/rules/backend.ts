@@ -11,7 +11,9 @@ type Plain<Method> = Method extends (...input: infer Input) => Effect.Effect<inf
   ? (...input: Input) => A | Promise<A>
   : never
 
-export type Backend = { [Name in Exclude<keyof ThreadStore, "records" | "revision">]: Plain<ThreadStore[Name]> } & {
+type Methods = Required<Omit<ThreadStore, "records" | "revision">>
+
+export type Backend = { [Name in keyof Methods]: Plain<Methods[Name]> } & {
   records(threadId: ThreadId, direction: SortDirection): AsyncIterable<readonly RolloutRecord[]>
   revision(): number | Promise<number>
   close(): Promise<void>
@@ -63,5 +65,7 @@ function threadStoreOf(backend: Backend, readOnly: boolean): ThreadStore {
     events: (...input) => operation("read events", () => backend.events(...input)),
     due: (...input) => operation("find the threads that are due", () => backend.due(...input)),
     revision: operation("read its revision", () => backend.revision()),
+    backup: (destination) => operation(`make a backup in ${destination}`, () => backend.backup(destination)),
+    prune: (query) => (query.dryRun ? operation : write)("prune threads", () => backend.prune(query)),
   }
 }

@@ -7,13 +7,17 @@ import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
 import type { Batch, Created, Draft, Import, StoredJournal } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
+import { writeBackup } from "../rules/backup.ts"
 import { importLog } from "../rules/import-log.ts"
 import { forkHeader, goneAnotherWay, headerRecord, isPaginated, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
+import { pruneStep, treeIfDormant, type Candidate, type Prunable } from "../rules/prune.ts"
 import { decode, encodeOrNull } from "../rules/stored-text.ts"
+import { saveSnapshot, snapshotOf } from "./backup.ts"
 import type { Connection, Schema } from "./connection.ts"
 import { Database } from "./database.ts"
+import { childrenOf, isDormant, rowsAfter } from "./dormancy.ts"
 import { Histories } from "./histories.ts"
-import { JOURNAL_TABLES } from "./journal-schema.ts"
+import { JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
 import { listedThread, listPage } from "./listing.ts"
 import { LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
@@ -24,7 +28,7 @@ import { search } from "./search.ts"
 
 export const STORE_SCHEMA: Schema = {
   applicationId: 0x544c4d31,
-  migrations: [JOURNAL_TABLES + LOG_TABLES + PROJECTION_TABLES],
+  migrations: [JOURNAL_TABLES + LOG_TABLES + PROJECTION_TABLES, JOURNAL_AGES],
 }
 
 /** `disconnect` is called last when the store closes. */
@@ -110,7 +114,40 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
 
   function setArchived(row: JournalRow, archived: boolean): void {
     journal.setArchived(row, archived)
+    journal.touch(row)
     histories.relist(journal.require(row.id))
+  }
+
+  function remove(row: JournalRow): void {
+    journal.fence(row)
+    histories.remove(row)
+    journal.remove(row)
+  }
+
+  function prunable(untilMs: number): Prunable {
+    const isAtRest = (row: JournalRow | undefined): boolean => !!row && isDormant(db, row, untilMs)
+    const dormantTree = (rootId: ThreadId): ThreadId[] =>
+      treeIfDormant(
+        rootId,
+        (id) => isAtRest(journal.find(id)),
+        (id) => childrenOf(db, id),
+      )
+    const candidate = (row: JournalRow): Candidate => ({
+      id: row.id,
+      isDormantRoot: isAtRest(row) && !(row.parent && journal.find(row.parent)),
+      archived: row.archived === 1,
+      metadata: journal.metadata(row.id),
+    })
+    return {
+      after: (cursor) => db.read(() => rowsAfter(db, cursor).map(candidate)),
+      dormantTree: (threadId) => db.read(() => dormantTree(threadId)),
+      remove: (threadId) =>
+        db.write(() => {
+          const isDue = dormantTree(threadId).length > 0
+          if (isDue) remove(journal.require(threadId))
+          return isDue
+        }),
+    }
   }
 
   const importInto = (log: Import): Promise<number> =>
@@ -124,6 +161,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
           }
           if (row) {
             journal.fenceIfIdle(row)
+            journal.touch(row)
             return histories.append(row, records)
           }
           const added = journal.add(header.id, { header, metadata: log.metadata, entries: {} })
@@ -157,6 +195,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
       db.write(() => {
         const row = journal.require(threadId)
         setName(row, name)
+        journal.touch(row)
         if (row.materialized) histories.relist(row)
       }),
     archive: (threadId) =>
@@ -171,13 +210,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
         if (!row?.archived) throw new ThreadNotArchived({ threadId })
         setArchived(row, false)
       }),
-    delete: (threadId) =>
-      db.write(() => {
-        const row = journal.require(threadId)
-        journal.fence(row)
-        histories.remove(row)
-        journal.remove(row)
-      }),
+    delete: (threadId) => db.write(() => remove(journal.require(threadId))),
     import: importInto,
 
     records,
@@ -199,6 +232,10 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     events: (threadId, query) => db.read(() => journal.events(threadId, journal.require(threadId), query)),
     due: (query) => db.read(() => journal.due(query)),
     revision: () => db.revision(),
+
+    backup: (destination) =>
+      writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection.handle), file)),
+    prune: (query) => pruneStep(prunable(query.untilMs), query),
 
     async close() {
       await owner.retire()

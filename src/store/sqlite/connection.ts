@@ -54,7 +54,7 @@ export class Connection {
   }
 }
 
-export async function connect(file: string, options: Sqlite.Options = {}): Promise<Connection> {
+export async function connect(file: string | Buffer, options: Sqlite.Options = {}): Promise<Connection> {
   const { default: Driver } = await import("better-sqlite3")
   return new Connection(new Driver(file, { timeout: BUSY_TIMEOUT_MS, ...options }))
 }
@@ -72,7 +72,8 @@ export async function openFile(file: string, schema: Schema, synchronous: Synchr
   try {
     const version = handle.transaction(() => versionOf(handle, schema))()
     if (version === 0 && schema.pageBytes) handle.pragma(`page_size = ${schema.pageBytes}`)
-    await switchToWal(handle)
+    // When two processes make the switch together, SQLite fails one of them without waiting.
+    await whenUnlocked(() => handle.pragma("journal_mode = WAL"))
     handle.pragma(`synchronous = ${synchronous === "normal" ? "NORMAL" : "FULL"}`)
     handle.pragma("temp_store = MEMORY")
     // Most commits change the same few pages, so a checkpoint after more of them has little more to write.
@@ -99,11 +100,11 @@ export function versionOf(handle: Sqlite.Database, schema: Schema): number {
   return version
 }
 
-/** When two processes make the switch together, SQLite fails one of them without waiting. */
-async function switchToWal(handle: Sqlite.Database): Promise<void> {
+/** Tries again for as long as another connection's lock is in the way. */
+export async function whenUnlocked(attempt: () => unknown): Promise<void> {
   for (const deadline = Date.now() + BUSY_TIMEOUT_MS; ; await sleep(5)) {
     try {
-      handle.pragma("journal_mode = WAL")
+      attempt()
       return
     } catch (error) {
       if (!hasCode(error, "SQLITE_BUSY") || Date.now() > deadline) throw error

@@ -74,3 +74,12 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_turn ON events (thread, turn, sequence);
 `
+
+/** What pruning goes by. Threads that are older than these columns count as changed now. */
+export const JOURNAL_AGES = `
+ALTER TABLE activity ADD COLUMN changed_at_ms INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE activity ADD COLUMN parent TEXT;
+UPDATE activity SET changed_at_ms = unixepoch() * 1000,
+  parent = (SELECT header ->> 'parent_thread_id' FROM threads WHERE thread = activity.thread);
+CREATE INDEX activity_by_parent ON activity (parent) WHERE parent IS NOT NULL;
+`

@@ -10,6 +10,7 @@ import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
 import { checkSequence, continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
+import { parentOf } from "../rules/prune.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 import type { Owner } from "./owner.ts"
@@ -28,6 +29,8 @@ export interface JournalRow {
   open_turn: string | null
   queued_turns: string
   last_sequence: number
+  changed_at_ms: number
+  parent: ThreadId | null
 }
 
 const WHOLE_STORE = 0
@@ -65,7 +68,8 @@ export class Journal {
     if (this.find(id)) throw new Error(`thread ${id} exists already`)
     const sql = "INSERT INTO threads (id, metadata, header) VALUES (?, ?, ?)"
     const thread = this.#db.insert(sql, id, encode(metadata), encode(header))
-    this.#db.run("INSERT INTO activity (thread, id) VALUES (?, ?)", thread, id)
+    const columns = "thread, id, changed_at_ms, parent"
+    this.#db.run(`INSERT INTO activity (${columns}) VALUES (?, ?, ?, ?)`, thread, id, Date.now(), parentOf(header))
     this.#setEntries(thread, entries)
     if (key) this.#addKey(WHOLE_STORE, thread, key)
     return this.require(id)
@@ -86,6 +90,11 @@ export class Journal {
 
   setArchived(row: JournalRow, archived: boolean): void {
     this.#db.run("UPDATE activity SET archived = ? WHERE thread = ?", Number(archived), row.thread)
+  }
+
+  /** For a change that does not come through `apply`. */
+  touch(row: JournalRow): void {
+    this.#db.run("UPDATE activity SET changed_at_ms = ? WHERE thread = ?", Date.now(), row.thread)
   }
 
   acquire(row: JournalRow, force = false): number {
@@ -136,11 +145,11 @@ export class Journal {
     })
 
     const changesTurns = openTurn !== undefined || queuedTurnIds !== undefined
-    if (!changesTurns && events.length === 0) return events
     const open = openTurn === undefined ? row.open_turn : encodeOrNull(openTurn)
     const queued = queuedTurnIds ? encode(queuedTurnIds) : row.queued_turns
-    const sql = "UPDATE activity SET open_turn = ?, queued_turns = ?, last_sequence = ? WHERE thread = ?"
-    this.#db.run(sql, open, queued, row.last_sequence + events.length, thread)
+    const sql =
+      "UPDATE activity SET open_turn = ?, queued_turns = ?, last_sequence = ?, changed_at_ms = ? WHERE thread = ?"
+    this.#db.run(sql, open, queued, row.last_sequence + events.length, Date.now(), thread)
     if (changesTurns || events.some(({ type }) => type.startsWith("waiter."))) {
       this.#markUnfinished(row, decodeOrNull(open), decode(queued))
     }

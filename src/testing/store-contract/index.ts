@@ -3,8 +3,9 @@ import { branchingCases } from "./branching.ts"
 import { journalCases } from "./journal.ts"
 import { listingCases } from "./listing.ts"
 import { managingCases } from "./managing.ts"
+import { pruningCases } from "./pruning.ts"
 import { readingCases } from "./reading.ts"
-import { openSession, type Session } from "./session.ts"
+import { ifOffered, openSession, type Session } from "./session.ts"
 import { writingCases } from "./writing.ts"
 
 export interface StoreContractCase {
@@ -25,6 +26,7 @@ export const storeContract: readonly StoreContractCase[] = [
   branchingCases,
   managingCases,
   listingCases,
+  ifOffered("prune", pruningCases),
 ]
   .flatMap((cases) => Object.entries(cases))
   .map(([name, check]) => ({

@@ -13,8 +13,10 @@ type Promised<Method> = Method extends (...input: infer Input) => Effect.Effect<
   ? (...input: Input) => Promise<A>
   : never
 
+type Methods = Required<Omit<ThreadStore, "records" | "revision">>
+
 /** One `open` of a store, and so one writer. */
-export type Session = { [Name in Exclude<keyof ThreadStore, "records" | "revision">]: Promised<ThreadStore[Name]> } & {
+export type Session = { [Name in keyof Methods]: Promised<Methods[Name]> } & {
   records(threadId: ThreadId, direction?: SortDirection): Promise<RolloutRecord[]>
   revision(): Promise<number>
   close(): Promise<void>
@@ -23,6 +25,15 @@ export type Session = { [Name in Exclude<keyof ThreadStore, "records" | "revisio
 
 /** Keyed by the promise that each makes. `open` gives a further writer on the same store. */
 export type Cases = Record<string, (store: Session, open: () => Promise<Session>) => Promise<void>>
+
+/** The cases of an optional operation. A store without it passes them. */
+export const ifOffered = (name: keyof ThreadStore, cases: Cases): Cases =>
+  Object.fromEntries(
+    Object.entries(cases).map(([promise, check]): [string, Cases[string]] => [
+      promise,
+      async (store, open) => store.effects[name] && check(store, open),
+    ]),
+  )
 
 export async function openSession(store: Store): Promise<Session> {
   const scope = Scope.makeUnsafe()

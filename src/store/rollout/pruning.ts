@@ -1,0 +1,87 @@
+// Pruning a home, where a thread may have a file, a row in the journal, or both.
+import { setImmediate as nextTick } from "node:timers/promises"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { Page } from "../../protocol/thread.ts"
+import type { PruneQuery } from "../contract.ts"
+import { openSegment } from "../rollout-file/records.ts"
+import { parentOf, pruneStep, THREADS_PER_STEP, treeIfDormant, type Candidate } from "../rules/prune.ts"
+import { childrenOf, isDormant, rowsAfter } from "../sqlite/dormancy.ts"
+import { unlessUnreadable } from "./catalog.ts"
+import { removeIf, tidyUp } from "./managing.ts"
+import type { Parts } from "./parts.ts"
+import { stampOf } from "./stamp.ts"
+
+const HEADERS_PER_TICK = 20
+
+/** What the files' headers said when the pruning began. Threads that a store has made since are in its journal. */
+interface Census {
+  /** In order. */
+  ids: ThreadId[]
+  parents: Map<ThreadId, ThreadId>
+  children: Map<ThreadId, ThreadId[]>
+  /** Both ids of each file whose header and name disagree. Either may have a turn open, so neither is pruned. */
+  misnamed: Set<ThreadId>
+}
+
+export function pruner(parts: Parts): (query: PruneQuery) => Promise<Page<ThreadId>> {
+  let census: Census | undefined
+  return async (query) => {
+    if (query.cursor === undefined || !census) census = await takeCensus(parts)
+    const page = await step(parts, census, query)
+    if (!query.dryRun && page.data.length > 0) await tidyUp(parts)
+    return page
+  }
+}
+
+async function takeCensus({ home }: Parts): Promise<Census> {
+  home.scan()
+  const ids = [...home.threadIds].sort()
+  const census: Census = { ids, parents: new Map(), children: new Map(), misnamed: new Set() }
+  for (const [at, id] of ids.entries()) {
+    if (at % HEADERS_PER_TICK === 0) await nextTick()
+    const file = home.known(id)
+    const header = file && unlessUnreadable(() => openSegment(file.path))?.header
+    if (header && header.id !== id) census.misnamed.add(id).add(header.id)
+    const parent = header && parentOf(header)
+    if (!parent) continue
+    census.parents.set(id, parent)
+    census.children.set(parent, [...(census.children.get(parent) ?? []), id])
+  }
+  return census
+}
+
+function step(parts: Parts, census: Census, query: PruneQuery): Promise<Page<ThreadId>> {
+  const { home, state, changes } = parts
+  const { db, journal } = state
+  const { untilMs } = query
+  const exists = (id: ThreadId): boolean => !!(journal.find(id) ?? home.known(id))
+
+  function isAtRest(id: ThreadId): boolean {
+    const [row, file] = [journal.find(id), home.known(id)]
+    const modifiedAtMs = Math.floor((file && stampOf(file.path)?.modifiedAtMs) ?? 0)
+    if (census.misnamed.has(id) || modifiedAtMs > untilMs) return false
+    return row ? isDormant(db, row, untilMs) : file !== undefined
+  }
+
+  const below = (id: ThreadId): ThreadId[] => [...childrenOf(db, id), ...(census.children.get(id) ?? []).filter(exists)]
+  const dormantTree = (id: ThreadId): ThreadId[] => state.read(() => treeIfDormant(id, isAtRest, below))
+
+  function candidate(id: ThreadId): Candidate {
+    const row = journal.find(id)
+    const parent = row?.parent ?? census.parents.get(id)
+    const archived = home.known(id)?.archived ?? row?.archived === 1
+    return { id, isDormantRoot: isAtRest(id) && !(parent && exists(parent)), archived, metadata: journal.metadata(id) }
+  }
+
+  function after(cursor: string): Candidate[] {
+    const from = census.ids.findIndex((id) => id > cursor)
+    const withFile = from < 0 ? [] : census.ids.slice(from, from + THREADS_PER_STEP)
+    const ids = new Set([...withFile, ...rowsAfter(db, cursor).map(({ id }) => id)])
+    return [...ids].sort().slice(0, THREADS_PER_STEP).map(candidate)
+  }
+
+  const remove = (id: ThreadId): Promise<boolean> =>
+    changes.inTurn(id, () => removeIf(parts, id, () => dormantTree(id).length > 0))
+
+  return pruneStep({ after: (cursor) => state.read(() => after(cursor)), dormantTree, remove }, query)
+}

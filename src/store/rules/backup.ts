@@ -1,0 +1,32 @@
+// A backup is made beside its destination, and gets its name only once it is whole and on disk.
+import { link, lstat, mkdir, mkdtemp, rename, rm } from "node:fs/promises"
+import { dirname, join } from "node:path"
+import { InvalidInput } from "../../protocol/errors.ts"
+import { flushFolder } from "../rollout-file/append.ts"
+
+/** `write` makes a file or a folder at the path that it is given. */
+export async function writeBackup(destination: string, write: (path: string) => Promise<void>): Promise<void> {
+  await refuseTaken(destination)
+  await mkdir(dirname(destination), { recursive: true, mode: 0o700 })
+  const aside = await mkdtemp(`${destination}.partial-`)
+  try {
+    const copy = join(aside, "copy")
+    await write(copy)
+    // A link replaces nothing. Folders, and some file systems, have none.
+    await link(copy, destination).catch(async () => {
+      await refuseTaken(destination)
+      await rename(copy, destination)
+    })
+    await flushFolder(dirname(destination))
+  } finally {
+    await rm(aside, { recursive: true, force: true })
+  }
+}
+
+/** SQLite would apply a log that another database has left there to the copy. */
+async function refuseTaken(destination: string): Promise<void> {
+  for (const path of [destination, `${destination}-wal`]) {
+    const isTaken = await lstat(path).then(Boolean, () => false)
+    if (isTaken) throw new InvalidInput({ field: "destination", problem: `${path} already exists` })
+  }
+}
