@@ -268,3 +268,19 @@ it("waiters are listed a page at a time, ephemeral threads' too, and by metadata
   }
   expect((await runtime.waiters({ metadata: { tenant: "t1" } })).data).toEqual([all[1], all[3]])
 })
+
+it("an answer that is held to other metadata finds no waiter, and leaves it open", async () => {
+  const tools = { refund: spyTool({ needsApproval: true }) }
+  const { runtime, thread } = await openThread(
+    [{ tool: "refund" }, "Done"],
+    { tools },
+    { metadata: { tenant: "a", desk: "1" } },
+  )
+  const { id } = await waiterOf(await thread.send("Go"))
+  const answerAs = (metadata: Record<string, string>) => runtime.answer(id, { decision: "accept" }, { metadata })
+
+  for (const metadata of [{ tenant: "b" }, { tenant: "a", region: "" }]) {
+    await expect(answerAs(metadata)).rejects.toMatchObject({ _tag: "WaiterNotFound" })
+  }
+  expect((await answerAs({ tenant: "a" })).status).toBe("applied")
+})
