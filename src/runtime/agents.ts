@@ -29,8 +29,12 @@ export function agentControl(core: Core, session: Session): AgentControl {
   async function send({ idempotencyKey, signal }: ToolInvocation, to: ThreadId, text: string): Promise<void> {
     // A parent that was closed meanwhile must not set a child to work.
     signal.throwIfAborted()
-    const extras = { key: { key: idempotencyKey, fingerprint: "" }, from: session.agentPath, ...traced() }
-    await core.supervisor.submit(to, { type: "userInput", input: [{ type: "text", text }], ifBusy: "steer" }, extras)
+    await core.supervisor.submit(to, {
+      op: { type: "userInput", input: [{ type: "text", text }], ifBusy: "steer" },
+      key: { key: idempotencyKey, fingerprint: "" },
+      from: session.agentPath,
+      ...traced(),
+    })
   }
   return {
     depth: depthOf(session),
@@ -89,7 +93,7 @@ async function createChild(core: Core, parent: Session, id: ThreadId, { context 
 
 async function closeChild(core: Core, parent: Session, id: ThreadId): Promise<void> {
   if (await exists(core, id)) {
-    await core.supervisor.submit(id, { type: "shutdown" }).catch((error: unknown) => {
+    await core.supervisor.submit(id, { op: { type: "shutdown" } }).catch((error: unknown) => {
       if (!(error instanceof ThreadArchived)) throw error
     })
   }

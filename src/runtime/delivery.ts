@@ -9,12 +9,9 @@ import type { ThreadState } from "./api.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
-export async function deliver(
-  core: Core,
-  threadId: ThreadId,
-  { op, ...extras }: Omit<Submission, "id">,
-): Promise<Receipt> {
-  const submit = (): Promise<Receipt> => core.supervisor.submit(threadId, op, extras)
+export async function deliver(core: Core, threadId: ThreadId, submission: Omit<Submission, "id">): Promise<Receipt> {
+  const { op, key } = submission
+  const submit = (): Promise<Receipt> => core.supervisor.submit(threadId, submission)
   if (op.type === "shutdown") await refuseIfRunningElsewhere(core, threadId)
   try {
     const receipt = await submit()
@@ -23,7 +20,6 @@ export async function deliver(
   } catch (error) {
     if (error instanceof NoActiveTurn && (await dropIfTaken(core, threadId))) return submit()
     // The retry of a message that the other runtime has already accepted.
-    const { key } = extras
     const earlier = error instanceof ThreadLeased && key && (await run(core.stores.main.key(threadId, key.key)))
     if (!earlier) throw error
     if (earlier.fingerprint !== key.fingerprint) throw new KeyConflict({ key: key.key })

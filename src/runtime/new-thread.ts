@@ -59,7 +59,7 @@ export function newHeader(
 /** Loads a thread that has just been made, and says that it is there. */
 export async function announce({ watch, supervisor, hub }: Core, threadId: ThreadId): Promise<void> {
   watch.add(threadId, "resting")
-  await supervisor.submit(threadId, { type: "load" })
+  await supervisor.submit(threadId, { op: { type: "load" } })
   hub.show(threadId, { type: "thread.started", turnId: null })
 }
 

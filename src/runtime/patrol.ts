@@ -32,7 +32,7 @@ export async function takeUp(core: Core, threadId: ThreadId): Promise<boolean> {
   if (!core.config.model || core.isClosing()) return false
   const { holder } = await run(core.stores.of(threadId).activity(threadId))
   if (holder === "other" || !(await canCarryOn(core, threadId))) return false
-  return core.supervisor.submit(threadId, { type: "load" }).then(
+  return core.supervisor.submit(threadId, { op: { type: "load" } }).then(
     () => true,
     (error: unknown) => {
       if (error instanceof ThreadLeased || error instanceof Overloaded) return false

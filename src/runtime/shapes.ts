@@ -22,7 +22,7 @@ function isJson(value: unknown, levels: number): boolean {
 }
 
 /** A copy, so that nothing the caller does later can reach it. */
-export const AnyJson: z.ZodType<Json> = z
+const AnyJson: z.ZodType<Json> = z
   .custom<Json>((value) => isJson(value, MAX_NESTING), `expected JSON, nested at most ${MAX_NESTING} deep`)
   .transform((value) => JSON.stringify(value))
   .pipe(z.string().max(MAX_MEDIA))

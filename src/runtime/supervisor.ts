@@ -5,7 +5,7 @@ import type { ManagerActor, threadManagerMachine } from "../../machines/thread-m
 import type { ThreadActor } from "../../machines/thread.ts"
 import { RuntimeClosed } from "../protocol/errors.ts"
 import { newSubmissionId, type SubmissionId, type ThreadId } from "../protocol/ids.ts"
-import type { AnyOp, Receipt, Submission } from "../protocol/op.ts"
+import type { Receipt, Submission } from "../protocol/op.ts"
 import type { Resolution, Waiter } from "../protocol/waiter.ts"
 import type { Clock, KeepAlive } from "./clock.ts"
 import { shielded, type Config } from "./config.ts"
@@ -49,9 +49,9 @@ export class Supervisor {
   }
 
   /** Loads the thread if need be, and resolves once it has dealt with the submission. */
-  submit(threadId: ThreadId, op: AnyOp, extras?: Omit<Submission, "id" | "op">): Promise<Receipt> {
+  submit(threadId: ThreadId, given: Omit<Submission, "id">): Promise<Receipt> {
     if (!this.#isRunning) return Promise.reject(new RuntimeClosed())
-    const submission = { id: newSubmissionId(), op, ...extras }
+    const submission = { ...given, id: newSubmissionId() }
     const reply = new Promise<Receipt>((resolve, reject) =>
       this.#callers.set(submission.id, { threadId, resolve, reject }),
     )

@@ -8,6 +8,7 @@ import * as threadloom from "../../src/index.ts"
 import { systemClock } from "../../src/runtime/clock.ts"
 import { faultyStore } from "../../src/testing/faulty-store.ts"
 import { collect, forever, gate, lines, pause, spyTool, until } from "../support/runtime.ts"
+import { tracing } from "../telemetry/sdk.ts"
 import { nodesOn } from "./nodes.ts"
 import { freePort } from "./postgres.ts"
 import { freeAddress, untilBalanced } from "./runners.ts"
@@ -68,6 +69,16 @@ describe("a client-only node", () => {
     const events = await collect(turn.events(), (event) => (event.type === "turn.started" && held.release(), false))
     expect(events.flatMap((event) => (event.type === "item.delta" ? event.delta : [])).join("")).toBe(text)
     expect(lines((await turn.result()).items)).toEqual([`user: ${text}`, `agent: ${text}`])
+  })
+
+  it("passes its caller's trace on to the runner", async () => {
+    const { paths, host } = tracing()
+    const { client, runner } = cluster()
+    await runner(["Done"])
+    const thread = await (await client()).start()
+    const turn = await host.startActiveSpan("request", (span) => thread.send("Go").finally(() => span.end()))
+    await turn.result()
+    expect(paths()).toContain("request > invoke_agent > chat scripted")
   })
 
   it("gets the owner's errors as their own classes", async () => {
