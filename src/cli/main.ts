@@ -93,7 +93,7 @@ command(
   "app-server --listen ws://127.0.0.1:4500 -c model=gpt-5.5",
   "app-server --listen ws://127.0.0.1:4500 --db postgres://app@db/agents --runner 10.0.0.5:34431",
 )
-  .option("--listen <url>", "stdio:// or ws://HOST:PORT", "stdio://")
+  .option("--listen <url>", "stdio:// or ws://HOST:PORT", parseTransport, "stdio://")
   .option("-c, --config <key=value>", "in place of a key of the home's config.toml; may be repeated", collect)
   .option("--token-file <file>", "holds the bearer token that WebSocket clients must send")
   .option("--allow-origin <origin>", "let this web page connect; may be repeated", collect)
@@ -152,7 +152,7 @@ function clusterOption(): Option {
 
 function failoverOption(): Option {
   const description = "how long a runner may be silent; the same on every node (default: 3000)"
-  return inCluster("--failover-ms <ms>", description).argParser(Number)
+  return inCluster("--failover-ms <ms>", description).argParser(parseMs)
 }
 
 function examples(...uses: string[]): string {
@@ -176,6 +176,16 @@ function parseAgeMs(value: string): number {
   const hours = { h: 1, d: 24, w: 168 }[unit]
   if (!hours) throw new InvalidArgumentError("It must be a whole number of hours, days or weeks: 12h, 30d, 4w.")
   return Number(count) * hours * 3_600_000
+}
+
+function parseTransport(value: string): string {
+  if (!/^(stdio:\/\/$|ws:\/\/)/i.test(value)) throw new InvalidArgumentError("It must be stdio:// or ws://HOST:PORT.")
+  return value
+}
+
+function parseMs(value: string): number {
+  if (!/^\d+$/.test(value)) throw new InvalidArgumentError("It must be a whole number of milliseconds.")
+  return Number(value)
 }
 
 function parsePort(value: string): number {

@@ -7,7 +7,7 @@ type Style = Parameters<typeof styleText>[0]
 
 export { oneLine, plain }
 
-/** Only on a terminal, and not under NO_COLOR. Each line is styled on its own, as pagers need. */
+/** On a terminal, as NO_COLOR and FORCE_COLOR allow. Each line is styled on its own, as pagers need. */
 export const styled = (style: Style, text: string): string =>
   text.replace(/.+/g, (line) => [style].flat().reduce((inner, format) => styleText(format, inner), line))
 

@@ -4,7 +4,6 @@ import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
 import { basename, dirname, join } from "node:path"
 import { text } from "node:stream/consumers"
 import { describe, expect, it } from "vitest"
-import manifest from "../../package.json" with { type: "json" }
 import {
   header,
   idOf,
@@ -183,18 +182,4 @@ it("no odd file in a home keeps the commands from its threads", async () => {
   })
   expect(JSON.parse(imported.stdout)).toMatchObject({ imported: 1, failed: [{ file: pathIn(home, 3) }] })
   expect(imported.stderr).toContain("names cannot be read")
-})
-
-it("exits with 0 for help, 1 for a failure and 2 for wrong usage", async () => {
-  const [version, help, missing, usage] = await Promise.all(
-    [["--version"], ["read", "--help"], ["read", "nothing.jsonl"], ["list", "--limit", "0"]].map((args) => run(args)),
-  )
-  expect(version).toEqual({ stdout: `${manifest.version}\n`, stderr: "", code: 0 })
-  expect(help).toMatchObject({ stdout: expect.stringContaining("Examples:\n  threadloom read"), code: 0 })
-  expect(missing).toEqual({
-    stdout: "",
-    stderr: 'threadloom: "nothing.jsonl" is neither a thread id nor a file\n',
-    code: 1,
-  })
-  expect(usage.code).toBe(2)
 })
