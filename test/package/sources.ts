@@ -1,6 +1,7 @@
 // Makes, once for all files, what a user installs from: a tarball and a git repository of the working tree.
 import { execFileSync } from "node:child_process"
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs"
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs"
+import { rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join, resolve } from "node:path"
 import { pathToFileURL } from "node:url"
@@ -47,5 +48,5 @@ export default function setup(project: TestProject) {
   project.provide("tarball", pack(scratch))
   project.provide("gitUrl", commit(scratch))
   project.provide("prebuilds", prebuild(scratch))
-  return () => rmSync(scratch, { recursive: true, force: true })
+  return () => rm(scratch, { recursive: true, force: true })
 }
