@@ -81,9 +81,9 @@ export interface Runtime extends Upkeep, AsyncDisposable {
 
   read(threadId: string, options?: ReadOptions): Promise<Thread>
   /** The turns of a full read, oldest first, a page at a time and without a limit on size. */
-  history(threadId: string, options?: Pick<ReadOptions, "recoverToolCalls">): AsyncIterable<Turn[]>
+  history(threadId: string, options?: HistoryOptions & { format?: "object" }): AsyncIterable<Turn[]>
   /** The same pages, each turn as JSON text. For passing a history on, it is several times faster. */
-  historyJson(threadId: string, options?: Pick<ReadOptions, "recoverToolCalls">): AsyncIterable<string[]>
+  history(threadId: string, options: HistoryOptions & { format: "json" }): AsyncIterable<string[]>
   turns(threadId: string, options?: TurnsOptions): Promise<TwoWayPage<Turn>>
   items(threadId: string, options?: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>>
   list(options?: ListOptions): Promise<TwoWayPage<Thread>>
@@ -151,10 +151,13 @@ export interface ForkOptions extends Partial<ThreadSettings>, KeyOptions {
   threadSource?: string
 }
 
-export interface ReadOptions {
-  includeTurns?: boolean
+export interface HistoryOptions {
   /** Also shows the commands and tool calls that legacy history drops. */
   recoverToolCalls?: boolean
+}
+
+export interface ReadOptions extends HistoryOptions {
+  includeTurns?: boolean
 }
 
 export interface PageOptions {

@@ -134,6 +134,15 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
       core.handles.delete(threadId)
     })
 
+  async function* history(id: string, options = {}): AsyncGenerator<unknown[]> {
+    core.assertReadable()
+    try {
+      yield* reads.history(core, parseThreadId(id), options)
+    } catch (error) {
+      rethrow(core, error)
+    }
+  }
+
   return {
     start: writing(async (options = {}) => handleOf(core, await host.start(newThreadId(), parseStart(options)))),
     fork: writing(async (id, options = {}) =>
@@ -150,22 +159,7 @@ function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDisp
     },
 
     read: reading((id, options = {}) => reads.read(core, parseThreadId(id), options)),
-    async *history(id, options = {}) {
-      core.assertReadable()
-      try {
-        yield* reads.history(core, parseThreadId(id), options)
-      } catch (error) {
-        rethrow(core, error)
-      }
-    },
-    async *historyJson(id, options = {}) {
-      core.assertReadable()
-      try {
-        yield* reads.historyJson(core, parseThreadId(id), options)
-      } catch (error) {
-        rethrow(core, error)
-      }
-    },
+    history: history as Runtime["history"],
     turns: reading((id, options = {}) => reads.turns(core, parseThreadId(id), options)),
     items: reading((id, options = {}) => reads.items(core, parseThreadId(id), options)),
     list: reading((options = {}) => reads.list(core, options)),

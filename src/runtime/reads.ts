@@ -9,15 +9,16 @@ import { parse } from "../protocol/parse.ts"
 import type { Thread, Turn, TwoWayPage } from "../protocol/thread.ts"
 import type { ListQuery, StoredThread, TurnItemEntry } from "../store/contract.ts"
 import { parentTurn } from "../tasks/journal.ts"
-import type { ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
+import type { HistoryOptions, ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
 import type { Core } from "./core.ts"
 import { allTurns, asJson, asObject, recoveredTurns, turnsPage, type TurnFormat } from "./history-pages.ts"
 import { Direction, Label, Metadata, pageFields } from "./shapes.ts"
 import { standingOf } from "./status.ts"
 import { run } from "./stores.ts"
 
-const History = z.strictObject({ recoverToolCalls: z.boolean().optional() })
-const Read = History.extend({ includeTurns: z.boolean().optional() })
+const recovering = { recoverToolCalls: z.boolean().optional() }
+const History = z.strictObject({ ...recovering, format: z.enum(["object", "json"]).optional() })
+const Read = z.strictObject({ ...recovering, includeTurns: z.boolean().optional() })
 const paged = { ...pageFields, sortDirection: Direction }
 const Turns = z.strictObject({ ...paged, itemsView: z.enum(["notLoaded", "summary", "full"]).nullish() })
 const Items = z.strictObject({ ...paged, turnId: z.string().nullish() })
@@ -90,7 +91,7 @@ async function explain({ stores }: Core, threadId: ThreadId, error: unknown): Pr
 async function* fullHistory<T>(
   core: Core,
   threadId: ThreadId,
-  { recoverToolCalls }: ReadOptions,
+  { recoverToolCalls }: HistoryOptions,
   format: TurnFormat<T>,
 ): AsyncGenerator<T[]> {
   await barrier(core, threadId)
@@ -102,11 +103,10 @@ async function* fullHistory<T>(
   }
 }
 
-export const history = (core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<Turn[]> =>
-  fullHistory(core, threadId, parse(History, options, ""), asObject)
-
-export const historyJson = (core: Core, threadId: ThreadId, options: ReadOptions): AsyncGenerator<string[]> =>
-  fullHistory(core, threadId, parse(History, options, ""), asJson)
+export function history(core: Core, threadId: ThreadId, given: HistoryOptions): AsyncGenerator<(Turn | string)[]> {
+  const options = parse(History, given, "")
+  return fullHistory<Turn | string>(core, threadId, options, options.format === "json" ? asJson : asObject)
+}
 
 /** The turns come first, so that neither the summary nor the status is older than they are. */
 export async function read(core: Core, threadId: ThreadId, given: ReadOptions): Promise<Thread> {

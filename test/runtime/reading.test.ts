@@ -167,7 +167,7 @@ describe("a full read", () => {
     expect(paged.map(({ items }) => items.length)).toEqual(sizes.map(() => 2))
     for (const runtime of [writer, (await open([], { store: plain })).runtime]) {
       const texts = []
-      for await (const page of runtime.historyJson(thread.id)) texts.push(...page)
+      for await (const page of runtime.history(thread.id, { format: "json" })) texts.push(...page)
       expect(texts.map((text) => JSON.parse(text))).toEqual(paged)
       expect(await turnsOf(runtime, thread.id)).toEqual(paged)
     }

@@ -53,7 +53,7 @@ export function withTurns(
 ): Promise<Spool> {
   async function* pieces(): AsyncIterable<string> {
     yield '{"thread":{"turns":'
-    yield* turnsJson(call.runtime.historyJson(threadId, { recoverToolCalls }))
+    yield* turnsJson(call.runtime.history(threadId, { recoverToolCalls, format: "json" }))
     yield `,${toWireJson({ ...(await wireThread(threadId, call)), turns: undefined }).slice(1)}`
     yield Object.keys(beside).length > 0 ? `,${toWireJson(beside).slice(1)}` : "}"
   }

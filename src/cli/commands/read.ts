@@ -58,7 +58,8 @@ function scratchHome(): string {
 async function show(runtime: Runtime, id: string, thread: Thread, options: Options): Promise<void> {
   const { json, full = false, recoverToolCalls } = options
   if (json) {
-    for await (const piece of threadJson(thread, runtime.historyJson(id, { recoverToolCalls }))) await print(piece)
+    for await (const piece of threadJson(thread, runtime.history(id, { recoverToolCalls, format: "json" })))
+      await print(piece)
     await print("\n")
   } else {
     const { renderHeading, renderTurn } = await import("../transcript.ts")
