@@ -96,8 +96,8 @@ export function mcpServerOf(server: McpConfig): Tool {
       : { url, headers: { ...headersOf(server), ...(token && { authorization: `Bearer ${token}` }) } }),
     tools: server.enabled_tools,
     withoutTools: server.disabled_tools,
-    needsApproval: ({ readOnly, context }) =>
-      approval === "prompt" || (approval !== "approve" && !readOnly && clearanceFor(context) !== "none"),
+    needsApproval: ({ readOnly, settings }) =>
+      approval === "prompt" || (approval !== "approve" && !readOnly && clearanceFor(settings) !== "none"),
     startupTimeoutMs: toMs(server.startup_timeout_sec) ?? server.startup_timeout_ms,
     callTimeoutMs: toMs(server.tool_timeout_sec),
   })

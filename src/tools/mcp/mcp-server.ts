@@ -76,7 +76,13 @@ async function prepareCall(
   }
   const asks =
     typeof needsApproval === "function"
-      ? await needsApproval({ tool: name, input, readOnly, context: invocation.context, metadata: invocation.metadata })
+      ? await needsApproval({
+          tool: name,
+          input,
+          readOnly,
+          settings: invocation.context,
+          metadata: invocation.metadata,
+        })
       : needsApproval
   return {
     item,

@@ -10,7 +10,7 @@ interface McpCall {
   input: JsonObject
   /** What the server claims of the tool. */
   readOnly: boolean
-  context: TurnContext
+  settings: TurnContext
   metadata: Metadata
 }
 
