@@ -14,7 +14,8 @@ export interface Attempt<Result> {
   finish(usage: TokenUsage | null): Result
 }
 
-type Sampled<Result> = { attempt: Attempt<Result>; usage: TokenUsage | null }
+type Completed = Extract<ModelEvent, { type: "completed" }>
+type Sampled<Result> = Completed & { attempt: Attempt<Result> }
 
 /** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
 export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Result>): Promise<Result> {
@@ -25,7 +26,7 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
 
   const once = async (attempt: Attempt<Result>, signal: AbortSignal): Promise<Sampled<Result>> => ({
     attempt,
-    usage: await stream(turn, model, { ...base, ...attempt.request }, attempt, signal),
+    ...(await stream(turn, model, { ...base, ...attempt.request }, attempt, signal)),
   })
 
   const tryFrom = (retry: number): Effect.Effect<Sampled<Result>, unknown> =>
@@ -67,16 +68,16 @@ function stream(
   request: ModelRequest,
   attempt: Attempt<unknown>,
   outer: AbortSignal,
-): Promise<TokenUsage | null> {
+): Promise<Completed> {
   const { stallMs = 300_000 } = model
   const connection = new AbortController()
   let awaitsModel = true
   let watchdog: NodeJS.Timeout
 
-  async function read(): Promise<TokenUsage | null> {
+  async function read(): Promise<Completed> {
     for await (const event of model.stream(request, connection.signal)) {
       connection.signal.throwIfAborted()
-      if (event.type === "completed") return event.usage
+      if (event.type === "completed") return event
       attempt.take(event)
       awaitsModel = !turn.isAhead()
       if (!awaitsModel) await turn.stored()
@@ -91,7 +92,7 @@ function stream(
     })
   }
 
-  return new Promise<TokenUsage | null>((resolve, reject) => {
+  return new Promise<Completed>((resolve, reject) => {
     const stop = (reason: Error): void => {
       connection.abort(reason)
       reject(reason)

@@ -86,7 +86,7 @@ export class TurnSpan {
   }
 
   /** One request, with its retries. */
-  chat<T extends { usage: TokenUsage | null }>(
+  chat<T extends { usage: TokenUsage | null; responseId?: string }>(
     { provider, model }: ModelFacts,
     signal: AbortSignal,
     request: () => Promise<T>,
@@ -97,6 +97,7 @@ export class TurnSpan {
       "gen_ai.request.stream": true,
     })
     const counted = (response: T): T => {
+      if (response.responseId) span.setAttribute("gen_ai.response.id", response.responseId)
       if (response.usage) span.setAttributes(usageAttributes(response.usage))
       return response
     }
