@@ -2,7 +2,7 @@
 // the client names them again when it resumes.
 import type { RequestedMcp } from "../app-server/setup.ts"
 import { messageOf } from "../protocol/errors.ts"
-import type { OpenTools, ToolSource, ToolSourceHost } from "../tools/handler.ts"
+import { providerOf, type OpenTools, type ToolSource, type ToolSourceHost } from "../tools/handler.ts"
 import { mcpServerOf } from "./agent.ts"
 import { mcpServersIn } from "./config.ts"
 
@@ -15,7 +15,7 @@ export function requestedMcpServers(configured: readonly string[]): RequestedMcp
     parse(config) {
       const servers = Object.entries(mcpServersIn(config))
         .filter(([name, { enabled }]) => enabled && !configured.includes(name))
-        .map(([name, server]) => ({ name, source: mcpServerOf(server) as ToolSource }))
+        .map(([name, server]) => ({ name, source: providerOf(mcpServerOf(server)) as ToolSource }))
       return (threadId, report) => {
         const openers = servers.map(({ name, source }): Opener => async (host) => {
           try {

@@ -6,7 +6,7 @@ import { run } from "../runtime/stores.ts"
 import type { Lease } from "../store/contract.ts"
 import type { Roots } from "./roots.ts"
 
-export class Resident {
+class Resident {
   readonly root: string
   readonly threads = new Set<ThreadId>()
   /** Set once the tree is moving to another runner. */

@@ -17,8 +17,12 @@ export const snake = <Name extends string>(name: Name): Snake<Name> =>
 export const toMs = (duration: Duration | null | undefined): number | null =>
   duration ? duration.secs * 1000 + Math.floor(duration.nanos / 1e6) : null
 
-export const toDuration = (ms: number | null): Duration | null =>
-  ms === null ? null : { secs: Math.floor(ms / 1000), nanos: Math.floor(ms % 1000) * 1e6 }
+export const durationOf = (ms: number): Duration => ({
+  secs: Math.floor(ms / 1000),
+  nanos: Math.floor((ms % 1000) * 1e6),
+})
+
+export const toDuration = (ms: number | null): Duration | null => (ms === null ? null : durationOf(ms))
 
 export const mapValues = <A, B>(record: Readonly<Record<string, A>>, map: (value: A) => B): Record<string, B> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]))

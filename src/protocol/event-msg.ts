@@ -15,12 +15,6 @@ import type {
   TurnItem,
 } from "./turn-item.ts"
 
-export interface Event {
-  /** Of the submission or the turn that the event belongs to. */
-  id: string
-  msg: EventMsg
-}
-
 export type CoreError = {
   message: string
   /** A name such as `"context_window_exceeded"`, or one such as `{ http_connection_failed: { http_status_code } }`. */

@@ -12,7 +12,7 @@ import { hostTask, type Task } from "../tasks/task.ts"
 import { userShellTask } from "../tasks/user-shell.ts"
 import { LOG_LEVELS, type Log, type Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
-import type { Tool, ToolHandler, ToolSource } from "../tools/handler.ts"
+import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
 import type { RuntimeOptions } from "./api.ts"
 import { Settings, ToolName } from "./shapes.ts"
 
@@ -23,7 +23,7 @@ const having = <T>(member: string, what: string): z.ZodType<T> =>
 const callable = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "function", "expected a function")
 
 const AModel = having<Model>("stream", "a model, such as responsesModel(...)")
-const ATool = z.custom<Tool>(
+const ATool = z.custom<ToolProvider>(
   (value) => typeof value === "function" || (typeof value === "object" && value !== null && "open" in value),
   "expected a tool, such as tool(...)",
 )

@@ -6,7 +6,7 @@ import { messageOf } from "../protocol/errors.ts"
 import type { TurnId } from "../protocol/ids.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import { dynamicTool } from "../tools/dynamic.ts"
-import type { OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../tools/handler.ts"
+import type { Ask, OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../tools/handler.ts"
 import { ToolRouter, type Route } from "../tools/router.ts"
 import { agentControl } from "./agents.ts"
 import type { Core } from "./core.ts"
@@ -40,8 +40,7 @@ function threadTools(core: Core, session: Session): ThreadTools {
       cwd,
       signal,
       agents: agentControl(core, session),
-      ask: ((request, timeoutMs) =>
-        askOutsideTurn(core, session, request, { timeoutMs, signal })) as ToolSourceHost["ask"],
+      ask: ((request, timeoutMs) => askOutsideTurn(core, session, request, { timeoutMs, signal })) as Ask,
     }
     const opening = (async () => source.open(host))()
     const close = async (): Promise<void> => {

@@ -1,6 +1,6 @@
 // What a tool is given of the turn that calls it.
 import type { Answer, WaiterRequest } from "../protocol/waiter.ts"
-import type { ToolInvocation } from "../tools/handler.ts"
+import type { Ask, ToolInvocation } from "../tools/handler.ts"
 import { memory, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { itemShown } from "./writes.ts"
@@ -25,6 +25,6 @@ export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, ov
       turn.show({ type: "item.delta", turnId, itemId: call.callId, kind: "commandOutput", index: 0, delta })
     },
     ask: ((request: WaiterRequest, timeoutMs?: number): Promise<Answer | null> =>
-      turn.ask(request, { callId: call.callId, timeoutMs, signal: over })) as ToolInvocation["ask"],
+      turn.ask(request, { callId: call.callId, timeoutMs, signal: over })) as Ask,
   }
 }

@@ -20,6 +20,12 @@ export interface ToolCall {
     | { type: "toolSearch"; arguments: Json }
 }
 
+/** Opens a waiter from running code, which ends with the process. Null when it was cancelled or ran out of time. */
+export type Ask = <Request extends WaiterRequest>(
+  request: Request,
+  timeoutMs?: number,
+) => Promise<Answers[Request["kind"]] | null>
+
 /** A call together with the turn and step that it runs in. */
 export interface ToolInvocation {
   readonly call: ToolCall
@@ -40,8 +46,7 @@ export interface ToolInvocation {
   streamOutput(delta: string): void
   /** Stores and shows a finished item beside the call's own. */
   emitItem(item: TurnItem): Promise<void>
-  /** Opens a waiter from running code, which ends with the process. Null when it was cancelled or ran out of time. */
-  ask<Request extends WaiterRequest>(request: Request, timeoutMs?: number): Promise<Answers[Request["kind"]] | null>
+  readonly ask: Ask
   /** A value that this tool stored with `remember` earlier in the turn. */
   recall(name: string): Json | undefined
 }
@@ -115,7 +120,7 @@ export interface ToolSourceHost {
   readonly signal: AbortSignal
   readonly agents: AgentControl
   /** Asks while no call is running. */
-  ask: ToolInvocation["ask"]
+  readonly ask: Ask
 }
 
 /** What a thread may do with its sub-agents. `spawn` and `send` are safe to repeat for one invocation. */
@@ -140,5 +145,14 @@ export interface OpenTools {
   close(): Promise<void>
 }
 
-/** An entry of the runtime's `tools`. A function is given the entry's name. */
-export type Tool = ToolSource | ((name: string) => ToolHandler)
+/** A function is given the name that the tool has in the runtime's `tools`. */
+export type ToolProvider = ToolSource | ((name: string) => ToolHandler)
+
+/** An entry of the runtime's `tools`, as `tool`, `mcpServer` and the built-in tools make them. It has nothing to read. */
+export interface Tool {
+  readonly __tool: never
+}
+
+// Hosts see only a `Tool`, so that the rest of this file stays free to change.
+export const sealed = (provider: ToolProvider): Tool => provider as unknown as Tool
+export const providerOf = (tool: Tool): ToolProvider => tool as unknown as ToolProvider

@@ -5,7 +5,15 @@ import type { ThreadId } from "../protocol/ids.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { CollabAgentToolCallItem, CoreAgentStatus } from "../protocol/turn-item.ts"
 import { argumentsOf, checked } from "./call-item.ts"
-import type { AgentControl, Prepared, ToolHandler, ToolInvocation, ToolResult, ToolSource } from "./handler.ts"
+import {
+  sealed,
+  type AgentControl,
+  type Prepared,
+  type ToolHandler,
+  type ToolInvocation,
+  type ToolResult,
+  type Tool,
+} from "./handler.ts"
 import { shapeOf, type Shape } from "./schema.ts"
 
 export interface SubAgentOptions {
@@ -21,18 +29,18 @@ const Send = z.object({ id: z.string().describe('An agent\'s id, or "parent"'), 
 const Wait = z.object({ ids: z.array(Id).min(1), timeout_ms: z.int().positive().nullish() })
 const Close = z.object({ id: Id })
 
-export function subAgentTools({ maxDepth = 1, maxAgents = 6 }: SubAgentOptions = {}): ToolSource {
+export function subAgentTools({ maxDepth = 1, maxAgents = 6 }: SubAgentOptions = {}): Tool {
   for (const [field, limit] of Object.entries({ maxDepth, maxAgents })) {
     if (!Number.isInteger(limit) || limit < 1)
       throw new InvalidInput({ field, problem: "expected a whole number from 1" })
   }
-  return {
+  return sealed({
     open({ agents }) {
       const handlers =
         agents.depth < maxDepth ? [spawn(agents, maxAgents), send(agents), wait(agents), close(agents)] : [send(agents)]
       return Promise.resolve({ handlers: () => handlers, close: () => Promise.resolve() })
     },
-  }
+  })
 }
 
 const spawn = (agents: AgentControl, maxAgents: number): ToolHandler =>

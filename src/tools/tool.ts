@@ -10,7 +10,7 @@ import type { TurnContext } from "../protocol/settings.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Metadata } from "../protocol/thread.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
-import type { Action, Tool, ToolInvocation } from "./handler.ts"
+import { sealed, type Action, type Ask, type Tool, type ToolInvocation } from "./handler.ts"
 import { hostCall, storable } from "./host-calls.ts"
 import { shapeOf, type Schema } from "./schema.ts"
 
@@ -31,7 +31,7 @@ export interface ToolContext {
   /** Stores and shows a finished item of the tool's own. The model does not see it. */
   readonly emit: (item: ThreadItem) => Promise<void>
   /** Opens a waiter, which ends with the process. Null when it was cancelled or ran out of time. */
-  readonly ask: ToolInvocation["ask"]
+  readonly ask: Ask
 }
 
 export interface ToolOptions<Input> {
@@ -77,7 +77,7 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
       ? { type: "custom", name, description }
       : { type: "function", name, description, parameters: shape.jsonSchema, strict: false }
 
-  return (name) => ({
+  return sealed((name) => ({
     spec: specOf(name),
     deferred: options.deferred,
     async prepare(invocation): Promise<Action> {
@@ -98,7 +98,7 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
         },
       }
     },
-  })
+  }))
 }
 
 const contextOf = (invocation: ToolInvocation): ToolContext => ({

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises"
 import { serverOf } from "../../app-server/app-server.ts"
 import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
+import { sealed } from "../../tools/handler.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { openNode, type NodeFlags } from "../node.ts"
@@ -27,7 +28,7 @@ export async function serve(options: Options): Promise<void> {
   const { model, tools, defaults } = agentOf(config)
   // They would start in this process, and a cluster's thread may run in any other.
   const requestedMcp = options.cluster ? undefined : requestedMcpServers(Object.keys(config.mcp_servers))
-  if (requestedMcp) tools.requested_mcp_servers = requestedMcp
+  if (requestedMcp) tools.requested_mcp_servers = sealed(requestedMcp)
   const token = tokenFile === undefined ? undefined : (await readFile(pathOf(tokenFile), "utf8")).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })

@@ -7,7 +7,7 @@ import type { RuntimeOptions } from "../../runtime/api.ts"
 import type { Task } from "../../tasks/task.ts"
 import { requestPermissionsTool } from "../../tools/builtin/request-permissions.ts"
 import { requestUserInputTool } from "../../tools/builtin/request-user-input.ts"
-import type { Tool, ToolSourceHost } from "../../tools/handler.ts"
+import { sealed, type Tool, type ToolSourceHost } from "../../tools/handler.ts"
 import { tool } from "../../tools/tool.ts"
 
 /** Of every waiter. */
@@ -78,12 +78,12 @@ export class Puppets {
       userInput: requestUserInputTool({ timeoutMs: DEADLINE_MS }),
       permissions: requestPermissionsTool({ timeoutMs: DEADLINE_MS }),
       elicitation: tool({ description, run: (_, { ask }) => ask(ELICITATION, DEADLINE_MS) }),
-      server: {
+      server: sealed({
         open: (host) => {
           this.server = host
           return Promise.resolve({ handlers: () => [], close: () => Promise.resolve() })
         },
-      },
+      }),
     },
     tasks: { heedful: this.#task(true), heedless: this.#task(false) },
   }

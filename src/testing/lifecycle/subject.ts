@@ -5,7 +5,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import type { Task } from "../../tasks/task.ts"
-import type { ToolHandler } from "../../tools/handler.ts"
+import { sealed, type ToolHandler } from "../../tools/handler.ts"
 import { answerTo } from "./moves.ts"
 import type { Simulation } from "./simulation.ts"
 
@@ -30,7 +30,7 @@ export class Trial {
     this.#what = "tool" in subject ? "the tool" : "the task"
     const { puppets } = simulation
     if ("tool" in subject) {
-      puppets.options.tools.heedful = (name) => this.#handler(subject.tool(name))
+      puppets.options.tools.heedful = sealed((name) => this.#handler(subject.tool(name)))
       puppets.inputs.heedful = subject.input
     } else puppets.options.tasks.heedful = this.#task(subject.task)
     simulation.onEvent = (event, { runtime }) => {

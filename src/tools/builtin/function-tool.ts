@@ -1,7 +1,7 @@
 // What the tools that come with Threadloom share: time limits, and checked arguments.
 import * as z from "zod"
 import { argumentsOf, checked } from "../call-item.ts"
-import type { Prepared, ToolHandler, ToolInvocation } from "../handler.ts"
+import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation } from "../handler.ts"
 import { shapeOf } from "../schema.ts"
 
 /** A timer set for longer than this fires at once. */
@@ -9,12 +9,16 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 export const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS)
 
-export function functionTool<Input>(definition: {
+interface Definition<Input> {
   description: string
   input: z.ZodType<Input>
   exclusive?: boolean
   prepare: (input: Input, invocation: ToolInvocation) => Prepared | Promise<Prepared>
-}): (name: string) => ToolHandler {
+}
+
+export const builtinTool = <Input>(definition: Definition<Input>): Tool => sealed(functionTool(definition))
+
+export function functionTool<Input>(definition: Definition<Input>): (name: string) => ToolHandler {
   const { description, exclusive, prepare } = definition
   const shape = shapeOf(definition.input, "input")
   return (name) => ({

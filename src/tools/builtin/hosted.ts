@@ -2,7 +2,7 @@
 import * as z from "zod"
 import type { JsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
-import type { Tool } from "../handler.ts"
+import { sealed, type Tool } from "../handler.ts"
 
 /** `settings` go to the Responses API as they are, such as `{ search_context_size: "low" }`. */
 export const webSearchTool = (settings: JsonObject = {}): Tool => hostedTool("web_search", settings)
@@ -12,8 +12,8 @@ export const imageGenerationTool = (settings: JsonObject = {}): Tool => hostedTo
 
 function hostedTool(type: "web_search" | "image_generation", settings: JsonObject): Tool {
   const spec = { ...parse(z.record(z.string(), z.json().optional()), settings, "settings"), type }
-  return () => ({
+  return sealed(() => ({
     spec,
     prepare: () => ({ output: `Only the model's provider can run ${type}; it is not a function.` }),
-  })
+  }))
 }

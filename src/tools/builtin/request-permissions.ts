@@ -4,7 +4,7 @@ import type { JsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Answers } from "../../protocol/waiter.ts"
 import type { Tool, ToolResult } from "../handler.ts"
-import { functionTool, milliseconds } from "./function-tool.ts"
+import { builtinTool, milliseconds } from "./function-tool.ts"
 
 const Paths = z.array(z.string().min(1)).max(100).nullish()
 const Network = z.object({ enabled: z.boolean().nullish() }).nullish()
@@ -22,7 +22,7 @@ const Input = z.object({
 /** After `timeoutMs` nothing is granted. Default: no limit. */
 export function requestPermissionsTool(options: { timeoutMs?: number } = {}): Tool {
   const { timeoutMs } = parse(Options, options, "")
-  return functionTool({
+  return builtinTool({
     description: "Ask the user for access to the network, or to read or write certain paths. You may get only a part.",
     input: Input,
     exclusive: true,

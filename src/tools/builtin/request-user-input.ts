@@ -1,7 +1,7 @@
 import * as z from "zod"
 import { parse } from "../../protocol/parse.ts"
 import type { Tool } from "../handler.ts"
-import { functionTool, milliseconds } from "./function-tool.ts"
+import { builtinTool, milliseconds } from "./function-tool.ts"
 
 const Question = z.object({
   id: z.string().min(1).describe("A short name, under which the answer comes back."),
@@ -27,7 +27,7 @@ const Input = z.object({
 /** After `timeoutMs` the model is told that nobody answered. Default: no limit. */
 export function requestUserInputTool(options: { timeoutMs?: number } = {}): Tool {
   const { timeoutMs } = parse(Options, options, "")
-  return functionTool({
+  return builtinTool({
     description: "Ask the user a few questions and wait for the answers. Ask only what you cannot find out yourself.",
     input: Input,
     prepare: ({ questions }) => ({

@@ -1,6 +1,6 @@
 import * as z from "zod"
 import type { Tool } from "../handler.ts"
-import { functionTool } from "./function-tool.ts"
+import { builtinTool } from "./function-tool.ts"
 
 const Input = z.object({
   explanation: z.string().nullish().describe("Why the plan has changed."),
@@ -8,7 +8,7 @@ const Input = z.object({
 })
 
 export function updatePlanTool(): Tool {
-  return functionTool({
+  return builtinTool({
     description:
       "Show the user a checklist of your work. Send the whole list each time, with at most one step in progress.",
     input: Input,

@@ -1,13 +1,9 @@
 // A command as people and the model see it.
 import { pathToFileURL } from "node:url"
-import type { CommandExecutionItem, Duration } from "../../protocol/turn-item.ts"
+import { durationOf } from "../../history/spelling.ts"
+import type { CommandExecutionItem } from "../../protocol/turn-item.ts"
 import { purposeOf } from "./command-purpose.ts"
 import type { Command, CommandOutcome } from "./run-command.ts"
-
-export const durationOf = (ms: number): Duration => ({
-  secs: Math.floor(ms / 1000),
-  nanos: Math.floor((ms % 1000) * 1e6),
-})
 
 export function startedCommand(
   id: string,

@@ -2,7 +2,7 @@ import { resolve } from "node:path"
 import * as z from "zod"
 import { parse } from "../../protocol/parse.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
-import { functionTool, milliseconds } from "../builtin/function-tool.ts"
+import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
 import type { Tool } from "../handler.ts"
 import { describeOutcome, endedCommand, startedCommand } from "./command-item.ts"
 import { runCommand, shellCommand } from "./run-command.ts"
@@ -41,7 +41,7 @@ const Input = z.object({
 
 export function execCommandTool(options: ExecCommandOptions = {}): Tool {
   const { timeoutMs, approvalTimeoutMs, shell, ...limits } = parse(Options, options, "")
-  return functionTool({
+  return builtinTool({
     description:
       "Run a shell command to its end, and get its exit code and output. It has no terminal and no input. " +
       `It is stopped after ${timeoutMs} ms at the latest, and whatever it leaves in the background ends with it. ` +

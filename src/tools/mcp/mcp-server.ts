@@ -1,12 +1,12 @@
 // The tools of an MCP server, offered to the model in the namespace `mcp__<name>`.
 import type { Tool as McpTool } from "@modelcontextprotocol/client"
 import { providerName } from "../../models/tool-name.ts"
+import { durationOf } from "../../history/spelling.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { JsonObject } from "../../protocol/json.ts"
 import type { CallToolResult, McpToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf } from "../call-item.ts"
-import { durationOf } from "../exec/command-item.ts"
-import type { Prepared, Tool, ToolHandler, ToolInvocation, ToolResult } from "../handler.ts"
+import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
 import { settingsOf, type McpServerOptions, type McpSettings } from "./options.ts"
 import { outputOf } from "./result.ts"
 import { openSession, type Session } from "./session.ts"
@@ -22,7 +22,7 @@ interface Server {
 
 export function mcpServer(options: McpServerOptions): Tool {
   const settings = settingsOf(options)
-  return {
+  return sealed({
     async open(host) {
       const session = await openSession(settings, host)
       return {
@@ -34,7 +34,7 @@ export function mcpServer(options: McpServerOptions): Tool {
         close: () => session.close(),
       }
     },
-  }
+  })
 }
 
 function handlerOf(tool: McpTool, server: Server): ToolHandler {

@@ -5,7 +5,7 @@ import { parse } from "../../protocol/parse.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
 import { functionTool, milliseconds } from "../builtin/function-tool.ts"
-import type { Prepared, Tool, ToolHandler, ToolInvocation, ToolResult } from "../handler.ts"
+import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
 import { parsePatch, type FileEdit } from "./parse.ts"
 import { changesOf, planPatch } from "./plan.ts"
 import { turnDiff } from "./turn-diff.ts"
@@ -48,7 +48,7 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
     input: z.object({ input: z.string().describe("The whole patch.") }),
     prepare: ({ input }, invocation) => preparePatch(input, invocation, approvalTimeoutMs),
   })
-  return (name): ToolHandler => {
+  return sealed((name): ToolHandler => {
     const handler = asFunction(name)
     return {
       spec: form === "text" ? { type: "custom", name, description } : handler.spec,
@@ -59,7 +59,7 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
         return preparePatch(payload.input, invocation, approvalTimeoutMs)
       },
     }
-  }
+  })
 }
 
 async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs?: number): Promise<Prepared> {
