@@ -5,7 +5,7 @@ import { join, relative } from "node:path"
 import type Sqlite from "better-sqlite3"
 import { StoreFailed } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
-import { BUSY_TIMEOUT_MS, openFile, openInMemory, versionOf } from "../sqlite/connection.ts"
+import { BUSY_TIMEOUT_MS, migrate, openFile, openInMemory, versionOf } from "../sqlite/connection.ts"
 import type { Connection, Schema } from "../sqlite/connection.ts"
 import { Database } from "../sqlite/database.ts"
 import { JOURNAL_AGES, JOURNAL_TABLES } from "../sqlite/journal-schema.ts"
@@ -80,7 +80,7 @@ export class State {
 
 /**
  * Even to read a database, SQLite makes two files beside it. So the database itself is opened only once a writer has
- * made those; until then a copy stands in for it, or an empty one if the home has none.
+ * made those; until then a copy stands in for it, brought up to date, or an empty one if the home has none.
  */
 async function observe(file: string): Promise<Link> {
   const { default: Driver } = await import("better-sqlite3")
@@ -91,8 +91,9 @@ async function observe(file: string): Promise<Link> {
     if (copies !== undefined) rmSync(copies, { recursive: true, force: true })
   }
   const use = (path: string): boolean => {
-    const handle = new Driver(path, { readonly: true, timeout: BUSY_TIMEOUT_MS })
+    const handle = new Driver(path, { readonly: path === file, timeout: BUSY_TIMEOUT_MS })
     if (!hasTables(handle)) return false
+    if (!handle.readonly) migrate(handle, STATE_SCHEMA)
     connection.replace(handle)
     discardCopy()
     return true

@@ -13,10 +13,9 @@ export async function writeBackup(destination: string, write: (path: string) => 
     const copy = join(aside, "copy")
     await write(copy)
     // A link replaces nothing. Folders, and some file systems, have none.
-    await link(copy, destination).catch(async () => {
-      await refuseTaken(destination)
-      await rename(copy, destination)
-    })
+    await link(copy, destination)
+      .catch(() => refuseTaken(destination).then(() => rename(copy, destination)))
+      .catch((error: unknown) => refuseTaken(destination).then(() => Promise.reject(error)))
     await flushFolder(dirname(destination))
   } finally {
     await rm(aside, { recursive: true, force: true })

@@ -112,7 +112,7 @@ export async function whenUnlocked(attempt: () => unknown): Promise<void> {
   }
 }
 
-function migrate(handle: Sqlite.Database, schema: Schema): void {
+export function migrate(handle: Sqlite.Database, schema: Schema): void {
   const upgrade = handle.transaction(() => {
     // Read again under the lock: another process may have got here first.
     for (const migration of schema.migrations.slice(versionOf(handle, schema))) handle.exec(migration)

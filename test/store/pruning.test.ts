@@ -1,0 +1,159 @@
+import { existsSync, readdirSync, statSync, utimesSync } from "node:fs"
+import { join } from "node:path"
+import { describe, expect, it } from "vitest"
+import { subAgentTools } from "../../src/index.ts"
+import { delegate, taskOf } from "../support/agents.ts"
+import { collect, failureOf, open as openRuntime, openThread, spyTool, turnsOf, until } from "../support/runtime.ts"
+import { foundIds, freshStores, header, jsonl, logOf, newDraft, newFork, newThread, OPEN_TURN } from "./support.ts"
+import { allPages, open, putRollout, rolloutStore, scratch, sqliteStore, take, turnRecords } from "./support.ts"
+
+const ALL = { olderThanMs: 0 }
+const isPrune = ({ name }) => name === "prune"
+const pruned = (store, untilMs = Date.now()) => allPages((cursor) => store.prune({ untilMs, dryRun: false, cursor }))
+
+describe("the runtime", () => {
+  it("prunes only what is old enough, unloads it, and tells those who still use it", async () => {
+    const { runtime, thread } = await openThread(["Hello"], { idleMs: Infinity }, { key: "ticket" })
+    const ephemeral = await runtime.start({ ephemeral: true })
+    await (await thread.send("Hi")).result()
+    const following = failureOf(collect(runtime.events(thread.id)))
+    const unloaded = until(runtime.events(), "status.changed", ({ status }) => status.type === "notLoaded")
+    expect(await runtime.prune({ olderThanMs: 60_000 })).toEqual({ threadIds: [] })
+    expect(await runtime.prune(ALL)).toEqual({ threadIds: [thread.id] })
+    await unloaded
+    expect(await runtime.loaded()).toEqual([ephemeral.id])
+    const failures = [await following, await failureOf(thread.send("Hi")), await failureOf(runtime.read(thread.id))]
+    expect(failures.map(({ _tag }) => _tag)).toEqual(Array(3).fill("ThreadNotFound"))
+    expect((await runtime.start({ key: "ticket" })).id).not.toBe(thread.id)
+  })
+
+  it("keeps a thread whose message comes first, and refuses a message that comes second", async () => {
+    const { runtime, faults, thread } = await openThread(() => "Hello")
+    const pruning = faults.hold(isPrune)
+    const nothing = runtime.prune({ olderThanMs: 0 })
+    await pruning.reached
+    const untilMs = Date.now()
+    await expect.poll(() => Date.now(), { interval: 1 }).toBeGreaterThan(untilMs)
+    await (await thread.send("First")).result()
+    pruning.release()
+    expect([await nothing, (await turnsOf(runtime, thread.id)).length]).toEqual([{ threadIds: [] }, 1])
+
+    const commit = faults.hold(({ name }) => name === "commit")
+    const refused = failureOf(thread.send("Second"))
+    await commit.reached
+    expect(await runtime.prune(ALL)).toEqual({ threadIds: [thread.id] })
+    commit.release()
+    expect((await refused)._tag).toBe("ThreadNotFound")
+  })
+
+  it("keeps a parent for as long as its sub-agent waits for an approval", async () => {
+    const script = (request) =>
+      taskOf(request) ? (request.input.length > 1 ? "Paid" : { tool: "pay" }) : delegate(request, "Pay")
+    const tools = { agents: subAgentTools(), pay: spyTool({ needsApproval: true }) }
+    const { runtime, thread } = await openThread(script, { tools })
+    const asked = until(runtime.events(), "waiter.opened", ({ waiter }) => waiter.kind === "approval")
+    await thread.send("Delegate")
+    const { waiter } = await asked
+    await thread.interrupt()
+    expect(await runtime.prune(ALL)).toEqual({ threadIds: [] })
+    await runtime.answer(waiter.id, { decision: "accept" })
+    await runtime.turn(waiter.threadId, waiter.turnId!).result()
+    expect(await runtime.prune(ALL)).toEqual({ threadIds: [thread.id, waiter.threadId] })
+  })
+
+  it("stops between steps when the signal says so", async () => {
+    const { runtime, store, faults } = await openRuntime([])
+    const writer = await open(store)
+    await Promise.all(Array.from({ length: 105 }, () => newDraft(writer)))
+    const [step, stop] = [faults.hold(isPrune), new AbortController()]
+    const stopped = failureOf(runtime.prune({ ...ALL, signal: stop.signal }))
+    await step.reached
+    stop.abort(new Error("enough"))
+    step.release()
+    expect([(await stopped).message, (await runtime.prune(ALL)).threadIds.length]).toEqual(["enough", 5])
+  })
+
+  it.each([
+    [undefined, "options"],
+    [{}, "olderThanMs"],
+    [{ olderThanMs: NaN }, "olderThanMs"],
+    [{ olderThanMs: -1 }, "olderThanMs"],
+    [{ ...ALL, metadata: { tenant: undefined } }, "metadata.tenant"],
+    [{ ...ALL, dryrun: true }, "options"],
+  ])("refuses to prune with %o", async (options, field) => {
+    const { runtime } = await openRuntime([])
+    await expect(runtime.prune(options)).rejects.toMatchObject({ _tag: "InvalidInput", field })
+  })
+})
+
+it.each(["SQLite", "rollout"])("the %s store looks at a tree again in the write that deletes", async (kind) => {
+  const store = await open(freshStores[kind]())
+  const [first, root] = [await newThread(store), await newThread(store)]
+  const child = await newThread(store, header({ parent_thread_id: root.id }))
+  const step = { untilMs: Date.now(), dryRun: false, cursor: first.id }
+  await store.prune({ ...step, dryRun: true })
+  const [, { data }] = await Promise.all([child.change({ openTurn: OPEN_TURN }), store.prune(step)])
+  expect(data).toEqual([])
+})
+
+it("a SQLite store fills the space of pruned threads before it grows", async () => {
+  const file = join(scratch(), "threads.db")
+  async function sizeAfterRound() {
+    const store = await open(sqliteStore(file, { synchronous: "normal" }))
+    await pruned(store)
+    for (let count = 0; count < 20; count++) {
+      const thread = await newThread(store)
+      await thread.append(turnRecords(thread.meta, "t2", { answer: "word ".repeat(2000) }))
+    }
+    await foundIds(store, "word")
+    await store.close()
+    return statSync(file).size
+  }
+  const [first, , third] = [await sizeAfterRound(), await sizeAfterRound(), await sizeAfterRound()]
+  expect(third).toBeLessThan(first * 1.2)
+})
+
+describe("a home", () => {
+  const LONG_AGO = new Date(1_000_000)
+  function putOld(home, meta, id = meta.id) {
+    const path = putRollout(home, id, jsonl(logOf(meta, "t1")))
+    utimesSync(path, LONG_AGO, LONG_AGO)
+    return path
+  }
+
+  it("keeps no file of a pruned thread once its last fork has gone too", async () => {
+    const home = scratch()
+    const store = await open(rolloutStore(home))
+    await newFork(store, await newThread(store))
+    expect(await pruned(store)).toHaveLength(2)
+    expect(readdirSync(home, { recursive: true }).filter((name) => name.includes("rollout-"))).toEqual([])
+  })
+
+  it("goes by the time of Codex's files and by their parents, and counts what is done to them here", async () => {
+    const home = scratch()
+    const [old, named, archived, parent] = [header(), header(), header(), header()]
+    for (const meta of [old, named, archived, parent]) putOld(home, meta)
+    const child = header({ source: { subagent: { thread_spawn: { parent_thread_id: parent.id, depth: 1 } } } })
+    putRollout(home, child.id, jsonl(logOf(child, "t1")))
+    const store = await open(rolloutStore(home))
+    await store.rename(named.id, "Kept")
+    await store.archive(archived.id)
+    expect(await pruned(store, LONG_AGO.getTime())).toEqual([old.id])
+  })
+
+  it("keeps a file that is named for another thread than its header, which may have a turn open", async () => {
+    const [home, meta] = [scratch(), header()]
+    const path = putOld(home, meta, header().id)
+    const store = await open(rolloutStore(home))
+    await (await take(store, meta)).change({ openTurn: OPEN_TURN })
+    expect([await pruned(store), existsSync(path)]).toEqual([[], true])
+  })
+
+  it("that is read-only allows only a dry run", async () => {
+    const [home, meta] = [scratch(), header()]
+    putOld(home, meta)
+    const { runtime } = await openRuntime([], { store: rolloutStore(home, { readOnly: true }) })
+    expect(await runtime.prune({ ...ALL, dryRun: true })).toEqual({ threadIds: [meta.id] })
+    await expect(runtime.prune(ALL)).rejects.toMatchObject({ _tag: "StoreReadOnly" })
+  })
+})
