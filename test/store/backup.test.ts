@@ -1,7 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
+import { omit } from "effect/Struct"
 import { describe, expect, it } from "vitest"
+import { storeContract } from "../../src/testing/index.ts"
 import { collect, open as openRuntime, spyTool, waiterOf } from "../support/runtime.ts"
 import { everything, freshStores, header, linesOf, memoryStore, newFork, newThread, note, open } from "./support.ts"
 import { listedIds, logOf, newDraft, rolloutStore, scratch, sqliteStore, turnIds, turnRecords } from "./support.ts"
@@ -125,9 +127,10 @@ describe("a backup of a home", () => {
 })
 
 it("a store without upkeep still runs turns, and says what it lacks", async () => {
-  const bare = { open: Effect.map(memoryStore().open, ({ backup: _, prune: __, ...rest }) => rest) }
+  const bare = { open: Effect.map(memoryStore().open, (store) => omit(store, ["backup", "prune"])) }
   const { runtime } = await openRuntime(["Hello"], { store: bare })
   expect((await (await (await runtime.start()).send("Hi")).result()).text).toBe("Hello")
   await expect(runtime.backup("copy")).rejects.toMatchObject({ _tag: "StoreUnsupported" })
   await expect(runtime.prune({ olderThanMs: 0 })).rejects.toThrow("this store cannot prune threads")
+  await storeContract.find(({ name }) => name.startsWith("pruning deletes"))!.run(bare)
 })

@@ -2,6 +2,8 @@ import { existsSync, readdirSync, statSync, utimesSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { subAgentTools } from "../../src/index.ts"
+import { STATE_SCHEMA } from "../../src/store/rollout/state.ts"
+import { openFile } from "../../src/store/sqlite/connection.ts"
 import { delegate, taskOf } from "../support/agents.ts"
 import { collect, failureOf, open as openRuntime, openThread, spyTool, turnsOf, until } from "../support/runtime.ts"
 import { foundIds, freshStores, header, jsonl, logOf, newDraft, newFork, newThread, OPEN_TURN } from "./support.ts"
@@ -149,9 +151,11 @@ describe("a home", () => {
     expect([await pruned(store), existsSync(path)]).toEqual([[], true])
   })
 
-  it("that is read-only allows only a dry run", async () => {
+  it("that is read-only allows only a dry run, also with a state database of the first version", async () => {
     const [home, meta] = [scratch(), header()]
     putOld(home, meta)
+    const first = { ...STATE_SCHEMA, migrations: STATE_SCHEMA.migrations.slice(0, 1) }
+    ;(await openFile(join(home, "threadloom", "state.sqlite"), first, "normal")).handle.close()
     const { runtime } = await openRuntime([], { store: rolloutStore(home, { readOnly: true }) })
     expect(await runtime.prune({ ...ALL, dryRun: true })).toEqual({ threadIds: [meta.id] })
     await expect(runtime.prune(ALL)).rejects.toMatchObject({ _tag: "StoreReadOnly" })

@@ -20,6 +20,7 @@ import { requireStamp, stampOf, stampText } from "./stamp.ts"
 import { State } from "./state.ts"
 
 const YEAR_MONTH_DAY = 3
+const FILES_AT_ONCE = 8
 const FILES_PER_TICK = 500
 const CHUNK_BYTES = 1 << 20
 
@@ -51,12 +52,13 @@ async function copyHome(home: string, copy: string): Promise<void> {
 
   /** By path, the stamps of the files that have been copied, but are not yet known to be current. */
   const unconfirmed = new Map<string, string>()
-  for await (const path of filesOf(home)) {
+  await severalAtOnce(filesOf(home), async (path) => {
+    const target = await copyOf(path)
     const file = await hold(path)
-    if (!file) continue
-    await save(file, await copyOf(path))
+    if (!file) return
+    await save(file, target)
     unconfirmed.set(path, stampText(requireStamp(path, file.stats)))
-  }
+  })
 
   const changed: HeldFile[] = []
   let snapshot: Sqlite.Database | undefined
@@ -65,7 +67,7 @@ async function copyHome(home: string, copy: string): Promise<void> {
       if (hasState) snapshot = await snapshotOfFile(join(home, STATE_FILE))
       for await (const path of filesOf(home)) {
         if (unconfirmed.get(path) === stampText(stampOf(path))) unconfirmed.delete(path)
-        else changed.push(...[await hold(path)].filter((file) => file !== undefined))
+        else await hold(path).then((file) => file && changed.push(file))
       }
     })
     if (snapshot) await saveSnapshot(snapshot, await copyOf(join(home, STATE_FILE)))
@@ -76,6 +78,15 @@ async function copyHome(home: string, copy: string): Promise<void> {
     for (const { handle } of changed) await handle.close()
   }
   for (const folder of folders) await flushFolder(folder)
+}
+
+/** A failure stops the rest, and is thrown once nothing is being written any more. */
+async function severalAtOnce(paths: AsyncGenerator<string>, copy: (path: string) => Promise<void>): Promise<void> {
+  const lanes = Array.from({ length: FILES_AT_ONCE }, async () => {
+    for await (const path of paths) await copy(path)
+  })
+  await Promise.allSettled(lanes)
+  await Promise.all(lanes)
 }
 
 async function withoutWriters(stateFile: string, work: (hasState: boolean) => Promise<void>): Promise<void> {

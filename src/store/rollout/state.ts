@@ -17,7 +17,7 @@ import { stampOf, stampText } from "./stamp.ts"
 
 const PATH_TABLE = "CREATE TABLE paths (thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE, path TEXT);"
 
-const STATE_SCHEMA: Schema = {
+export const STATE_SCHEMA: Schema = {
   applicationId: 0x544c4d32,
   migrations: [JOURNAL_TABLES + OUTBOX_TABLES + PATH_TABLE, OUTBOX_NUMBERED_ONCE, JOURNAL_AGES],
 }

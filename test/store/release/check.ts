@@ -1,0 +1,69 @@
+// Holds today's code to what a release recorded. An answer may have gained fields, but must have lost none.
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
+import { expect, it, onTestFinished } from "vitest"
+import { openRuntime, type Store } from "../../../src/index.ts"
+import { open as openStore } from "../support.ts"
+import { ask, continueAll, type Recording } from "./answers.ts"
+import { RELEASES } from "./files.ts"
+import { agent } from "./scenario.ts"
+
+type Copy = (options: { readOnly: boolean }) => { store: Store; place: string }
+
+/** A page cursor may come to be spelled differently, as long as the old ones still work. */
+const withOpaqueCursors = (name: string, value: unknown) =>
+  ["nextCursor", "backwardsCursor"].includes(name) && value ? expect.any(String) : value
+
+export function checkRelease(version: string, kind: string, copy: Copy) {
+  const text = readFileSync(join(RELEASES, version, `${kind}.json`), "utf8")
+  const { cast, answers, continuations }: Recording = JSON.parse(text, withOpaqueCursors)
+
+  async function open(readOnly = false) {
+    const { store, place } = copy({ readOnly })
+    const errors: unknown[] = []
+    const played = agent()
+    const runtime = await openRuntime({ store, ...played.options, onError: (error) => errors.push(error) })
+    onTestFinished(() => runtime.close().then(() => expect(errors).toEqual([])))
+    return { runtime, place, played }
+  }
+
+  it.each([false, true])("gives every recorded answer (read-only: %s)", async (readOnly) => {
+    const { runtime, place } = await open(readOnly)
+    for (const recorded of answers) {
+      expect({ ...recorded, answer: await ask(runtime, place, recorded.question) }).toMatchObject(recorded)
+    }
+  })
+
+  it("carries on each thread with the settings and the context that it had", async () => {
+    const { runtime, played } = await open()
+    expect(await continueAll(runtime, played, cast)).toMatchObject(continuations)
+  })
+
+  it("would in time be pruned, but for the parked thread", async () => {
+    const store = await openStore(copy({ readOnly: true }).store)
+    const { parked: _, ...others } = cast.threads
+    const { data } = await store.prune({ untilMs: Number.MAX_SAFE_INTEGER, dryRun: true })
+    expect(data.sort()).toEqual(Object.values(others).sort())
+  })
+
+  it("knows its keys, and finishes the parked turn and then the queued one", async () => {
+    const { runtime, played } = await open()
+    await runtime.unarchive(cast.threads.archived!)
+    for (const { options, threadId } of cast.startKeys) expect((await runtime.start(options)).id).toBe(threadId)
+    for (const { sourceId, options, threadId } of cast.forkKeys) {
+      expect((await runtime.fork(sourceId, options)).id).toBe(threadId)
+    }
+    for (const { threadId, text: message, options, turnId } of cast.sendKeys) {
+      expect((await (await runtime.resume(threadId)).send(message, options)).id).toBe(turnId)
+    }
+    expect(played.model.requests).toEqual([])
+
+    const { threadId, waiterId, turnId, queuedTurnId } = cast.parked
+    expect(await runtime.answer(waiterId, { decision: "accept" })).toMatchObject({ status: "applied" })
+    expect(await Promise.all([turnId, queuedTurnId].map((id) => runtime.turn(threadId, id).result()))).toMatchObject([
+      { status: "completed", text: "Noted: And be quick" },
+      { status: "completed", text: "Noted: Then say goodbye" },
+    ])
+    expect(played.refunds).toEqual([{ order: "A-2" }])
+  })
+}
