@@ -2,7 +2,7 @@ import { expect, it, onTestFinished } from "vitest"
 import { openParts } from "../../src/store/postgres/parts.ts"
 import { parsePlace } from "../../src/store/postgres/place.ts"
 import { prunable } from "../../src/store/postgres/pruning.ts"
-import { Threads } from "../../src/store/postgres/threads.ts"
+import { threadWrites } from "../../src/store/postgres/threads.ts"
 import { postgresStore } from "../../src/store/postgres-store.ts"
 import { header, newThread, open, OPEN_TURN } from "../store/support.ts"
 import { collect, failureOf, spyTool, waiterOf } from "../support/runtime.ts"
@@ -37,7 +37,7 @@ it("the statement that deletes a parent looks at its sub-agents again", async ()
   onTestFinished(() => parts.close())
   const land = parts.receipts.land.bind(parts.receipts)
   parts.receipts.land = (write) => child.change({ openTurn: OPEN_TURN }).then(() => land(write))
-  expect(await prunable(parts.db, new Threads(parts), Date.now()).remove(root.id)).toBe(false)
+  expect(await prunable(parts.db, threadWrites(parts).deleteIf, Date.now()).remove(root.id)).toBe(false)
   expect((await store.thread(root.id)).id).toBe(root.id)
 })
 

@@ -1,7 +1,7 @@
 import type { Metadata } from "../../protocol/thread.ts"
 import { HomeFiles } from "../../store/rollout-file/home-files.ts"
 import { openSegment } from "../../store/rollout-file/records.ts"
-import { unlessUnreadable } from "../../store/rollout/catalog.ts"
+import { unlessUnreadable } from "../../store/rollout-file/unreadable.ts"
 import { usingRuntime } from "../runtime.ts"
 import { chosenStore, placeOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, print, warn } from "../terminal.ts"

@@ -10,12 +10,12 @@ import { openParts, type Settings } from "./parts.ts"
 import type { Place } from "./place.ts"
 import { prunable } from "./pruning.ts"
 import { indexMessages, search } from "./search.ts"
-import { Threads } from "./threads.ts"
+import { threadWrites } from "./threads.ts"
 
 export async function postgresBackend(place: Place, settings: Settings): Promise<Backend> {
   const parts = await openParts(place, settings)
   const { db, owner, receipts, histories, projections } = parts
-  const threads = new Threads(parts)
+  const { deleteIf, drained, ...writes } = threadWrites(parts)
   const reads = new Set<Promise<unknown>>()
 
   /** One that is under way when the store closes still gets its answer. */
@@ -28,17 +28,7 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
     }
 
   return {
-    create: (...input) => threads.create(...input),
-    fork: (...input) => threads.fork(...input),
-    acquire: (...input) => threads.acquire(...input),
-    release: (...input) => threads.release(...input),
-    commit: (...input) => threads.commit(...input),
-    resolveWaiter: (...input) => threads.resolveWaiter(...input),
-    rename: (...input) => threads.rename(...input),
-    archive: (...input) => threads.archive(...input),
-    unarchive: (...input) => threads.unarchive(...input),
-    delete: (...input) => threads.delete(...input),
-    import: (...input) => threads.import(...input),
+    ...writes,
 
     async *records(threadId, direction) {
       const head = await readHead(db, threadId)
@@ -69,8 +59,8 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
       const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${place.schema}`
       throw new StoreUnsupported({ operation: "make a backup", advice })
     },
-    prune: (query) => pruneStep(prunable(db, threads, query.untilMs), query),
+    prune: (query) => pruneStep(prunable(db, deleteIf, query.untilMs), query),
 
-    close: () => parts.close(threads.drained(), Promise.allSettled(reads)),
+    close: () => parts.close(drained(), Promise.allSettled(reads)),
   }
 }

@@ -7,7 +7,7 @@ import { DatabaseError, Pool, type Work } from "./pool.ts"
 import type { Sql } from "./sql.ts"
 
 /** How long an outage is ridden out. After that each statement gets one try, until one gets through. */
-export const OUTAGE_MS = 30_000
+const OUTAGE_MS = 30_000
 /** Failures that lie further apart belong to different outages. */
 const OUTAGE_GAP_MS = 10_000
 const MAX_PAUSE_MS = 250

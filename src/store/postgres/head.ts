@@ -8,7 +8,7 @@ import { HOLDER } from "./owner.ts"
 import { given, namesOf, raw, sql, type Columns, type RowOf, type Scalar, type Sql } from "./sql.ts"
 
 /** The columns of `threads` that an edit may change. */
-export interface ThreadColumns {
+interface ThreadColumns {
   name: string | null
   paginated: boolean
   archived: boolean
@@ -27,7 +27,7 @@ export interface ThreadColumns {
   projected_summary: string | null
 }
 
-export const BLANK_COLUMNS: ThreadColumns = {
+const BLANK_COLUMNS: ThreadColumns = {
   name: null,
   paginated: false,
   archived: false,

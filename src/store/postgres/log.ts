@@ -1,7 +1,7 @@
 // A thread's records, by position. A fork has its own copy of them.
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
-import { endsBackwardBatch } from "../rules/log.ts"
+import { endsBackwardBatch, removedMeanwhile } from "../rules/log.ts"
 import { decode, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 import type { Edit, Head } from "./head.ts"
@@ -59,7 +59,7 @@ export async function* readRecords(
 ): AsyncGenerator<RolloutRecord[]> {
   while (from < to) {
     const bodies = await readBatch(db, head, from, to, direction)
-    if (bodies.length === 0) throw new Error("the thread was reverted or deleted while it was being read")
+    if (bodies.length === 0) throw removedMeanwhile()
     if (direction === "asc") from += bodies.length
     else to -= bodies.length
     let batch: RolloutRecord[] = []

@@ -1,5 +1,6 @@
 // Brings the schema up to date in one statement, under a lock, so that any number of nodes may start together.
 import { createHash } from "node:crypto"
+import { refuseNewer } from "../rules/schema-version.ts"
 import type { Database } from "./database.ts"
 import { MIGRATIONS } from "./schema.ts"
 import { raw, sql, type Sql } from "./sql.ts"
@@ -11,11 +12,7 @@ export async function migrate(db: Database, schema: string, readOnly: boolean): 
     await db.all(upgrade(schema))
     version = await versionOf(db, schema)
   }
-  if (version > MIGRATIONS.length) {
-    throw new Error(
-      `a newer Threadloom wrote it (schema version ${version}; this one reads up to ${MIGRATIONS.length})`,
-    )
-  }
+  refuseNewer(version, MIGRATIONS)
 }
 
 const hasVersions = (schema: string): string =>

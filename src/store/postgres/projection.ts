@@ -1,12 +1,11 @@
 // Reads a thread's summary, turns and items. Each page is one range of one index, wherever it lies in the history.
-import { summaryKeys, type TurnRow } from "../../history/projection.ts"
 import { ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
-import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Turn, TwoWayPage } from "../../protocol/thread.ts"
 import type { ItemsQuery, StoredItemsView, StoredThread, TurnItemEntry, TurnsPage, TurnsQuery } from "../contract.ts"
 import { pageOf, type Place } from "../rules/page-cursor.ts"
 import { decode } from "../rules/stored-text.ts"
+import { ITEMS_JSON_BYTES, turnOf } from "../rules/turns.ts"
 import type { Database } from "./database.ts"
 import { IS_PROJECTED } from "./head.ts"
 import type { Histories } from "./histories.ts"
@@ -26,9 +25,6 @@ interface ShownTurn {
   /** The key and body of each item that the summary may show. */
   summary: [string, string][] | null
 }
-
-/** No turn's `itemsJson` is larger than this, and a page ends once its turns have as much together. */
-const ITEMS_JSON_BYTES = 2 * 1024 * 1024
 
 const ITEMS_OF_TURN = raw("FROM items WHERE thread = t.thread AND turn_key = turn.key")
 
@@ -146,13 +142,5 @@ const withItems = (shown: Sql, page: Sql, order: string): Sql => sql`
     FROM ${page}, LATERAL (SELECT coalesce(sum(octet_length(body)), 0) AS bytes ${ITEMS_OF_TURN}) AS size
   ) AS turn ORDER BY position ${raw(order)}`
 
-function toTurn({ body, summary }: ShownTurn, itemsView: StoredItemsView): Turn {
-  const row = decode<TurnRow>(body)
-  const { id, status, error, startedAt, completedAt, durationMs } = row
-  const bodies = new Map(summary)
-  const items = summaryKeys(row).flatMap((key) => {
-    const item = bodies.get(lookupOf(key))
-    return item === undefined ? [] : [decode<ThreadItem>(item)]
-  })
-  return { id, items, itemsView, status, error, startedAt, completedAt, durationMs }
-}
+const toTurn = ({ body, summary }: ShownTurn, itemsView: StoredItemsView): Turn =>
+  turnOf(decode(body), itemsView, (key) => new Map(summary).get(lookupOf(key)))

@@ -4,9 +4,9 @@ import { THREADS_PER_STEP, type Candidate, type Prunable } from "../rules/prune.
 import { decode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 import { sql, type Sql } from "./sql.ts"
-import type { Threads } from "./threads.ts"
+import type { ThreadWrites } from "./threads.ts"
 
-export function prunable(db: Database, threads: Threads, untilMs: number): Prunable {
+export function prunable(db: Database, deleteIf: ThreadWrites["deleteIf"], untilMs: number): Prunable {
   /** For a query of `threads m`. */
   const isDormant = sql`(m.changed_at_ms <= ${untilMs} AND m.open_turn IS NULL AND m.queued_turns = '[]'
     AND NOT EXISTS (SELECT FROM waiters w WHERE w.thread = m.thread AND w.state = 'open'))`
@@ -28,6 +28,6 @@ export function prunable(db: Database, threads: Threads, untilMs: number): Pruna
       return rows.map((row) => ({ ...row, metadata: decode(row.metadata) }))
     },
     dormantTree: async (threadId) => (await db.all<{ id: ThreadId }>(treeOf(threadId))).map(({ id }) => id),
-    remove: (threadId) => threads.deleteIf(threadId, sql`EXISTS (${treeOf(threadId)})`),
+    remove: (threadId) => deleteIf(threadId, sql`EXISTS (${treeOf(threadId)})`),
   }
 }

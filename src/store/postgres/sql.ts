@@ -3,7 +3,7 @@ import * as PgTypes from "@effect/sql-pg/PgTypes"
 import * as Result from "effect/Result"
 
 export type Scalar = string | number | boolean | null
-export type ColumnType = "text" | "bigint" | "integer" | "float8" | "boolean"
+type ColumnType = "text" | "bigint" | "integer" | "float8" | "boolean"
 export type Columns = Readonly<Record<string, ColumnType>>
 export type RowOf<Of extends Columns> = Record<keyof Of, Scalar>
 

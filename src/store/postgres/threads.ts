@@ -4,8 +4,8 @@ import { ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
-import type { Resolution } from "../../protocol/waiter.ts"
-import type { Batch, Created, Draft, Import, Lease, Resolved } from "../contract.ts"
+import type { Created, Draft } from "../contract.ts"
+import type { Backend } from "../rules/backend.ts"
 import { importLog } from "../rules/import-log.ts"
 import { Lanes } from "../rules/lanes.ts"
 import { forkHeader, goneAnotherWay, headerRecord, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
@@ -19,194 +19,46 @@ import type { Parts } from "./parts.ts"
 import { sql, type Sql } from "./sql.ts"
 import type { Plan } from "./writer.ts"
 
-export class Threads {
-  readonly #parts: Parts
-  readonly #lanes = new Lanes<ThreadId | WaiterId>()
+type Writing = "create" | "fork" | "acquire" | "release" | "commit" | "resolveWaiter"
+type Managing = "rename" | "archive" | "unarchive" | "delete" | "import"
 
-  constructor(parts: Parts) {
-    this.#parts = parts
-  }
-
-  drained(): Promise<void> {
-    return this.#lanes.drained()
-  }
-
-  create(draft: Draft): Promise<Created> {
-    return this.#lanes.run(draft.header.id, () => this.#add(draft, async () => ({ edit: draftEdit(draft) })))
-  }
-
-  fork(sourceId: ThreadId, draft: Draft, lastTurnId?: TurnId): Promise<Created> {
-    const { db, histories } = this.#parts
-    const plan = async (): Promise<{ edit: Edit; condition: Sql }> => {
-      const source = await readHead(db, sourceId)
-      if (!source?.length) throw new ThreadNotFound({ threadId: sourceId })
-      const header = forkHeader(await readHeader(db, source), draft.header)
-      const through = lastTurnId === undefined ? source.length : await this.#lengthThrough(source, lastTurnId)
-      if (through === undefined) return plan()
-      const edit = draftEdit({ ...draft, header })
-      await histories.append(edit, [headerRecord(header)])
-      copyRecords(edit, source, source.paginated ? 1 : 0, through)
-      const { thread, reverts } = source
-      return { edit, condition: sql`EXISTS (SELECT FROM threads WHERE thread = ${thread} AND reverts = ${reverts})` }
-    }
-    const sourceWritten = this.#lanes.run(sourceId, async () => {})
-    return this.#lanes.run(draft.header.id, async () => {
-      await sourceWritten
-      const earlier = draft.key && (await readKey(db, null, draft.key.key))
-      if (earlier) return { earlier }
-      const created = await this.#add(draft, plan)
-      await this.#finishProjection(draft.header.id)
-      return created
-    })
-  }
-
-  acquire(threadId: ThreadId, force = false): Promise<Lease> {
-    const { owner, writer } = this.#parts
-    return this.#lanes.run(threadId, async () => {
-      await owner.announce()
-      return writer.change(threadId, (edit) => {
-        if (!edit) throw new ThreadNotFound({ threadId })
-        if (edit.head.archived) throw new ThreadArchived({ threadId })
-        if (!force) refuseIfLeased(edit.head, owner.id)
-        return { epoch: take(edit, owner.id), path: null }
-      })
-    })
-  }
-
-  release(threadId: ThreadId, epoch: number): Promise<void> {
-    return this.#change(threadId, (edit) => {
-      if (this.#holds(edit, epoch)) edit.head.owner = null
-    })
-  }
-
-  commit(threadId: ThreadId, epoch: number, { revertFrom, records, journal }: Batch): Promise<DurableEvent[]> {
-    const { writer, histories, projections } = this.#parts
-    const plan: Plan<DurableEvent[]> = async (edit) => {
-      if (!this.#holds(edit, epoch)) throw new Fenced({ threadId })
-      if (revertFrom !== undefined) {
-        if (edit.head.length === 0) throw new TurnNotFound({ threadId, turnId: revertFrom })
-        if (!edit.head.paginated) throw new Error("a legacy log cannot be reverted")
-        await histories.revert(edit, (await projections.turnBounds(threadId, revertFrom)).start, records)
-      } else if (records.length > 0) await histories.append(edit, records)
-      return applyChanges(edit, journal)
-    }
-    return this.#lanes.run(threadId, async () => {
-      const events = await writer.change(threadId, plan)
-      if (revertFrom !== undefined) await this.#finishProjection(threadId)
-      return events
-    })
-  }
-
-  resolveWaiter(waiterId: WaiterId, resolution: Resolution): Promise<Resolved | undefined> {
-    return this.#lanes.run(waiterId, async () => {
-      for (;;) {
-        const found = await readWaiter(this.#parts.db, waiterId)
-        if (!found) return undefined
-        const { threadId, stored } = found
-        if (stored.resolution) return { waiter: stored.waiter, resolution: stored.resolution }
-        const resolved = await this.#change(threadId, (edit) => edit && resolve(edit, waiterId, resolution))
-        if (resolved) return resolved
-      }
-    })
-  }
-
-  rename(threadId: ThreadId, name: string | null): Promise<void> {
-    return this.#changeListed(threadId, (edit) => {
-      if (!edit) throw new ThreadNotFound({ threadId })
-      edit.head.name = encodeOrNull(name)
-    })
-  }
-
-  archive(threadId: ThreadId): Promise<void> {
-    return this.#changeListed(threadId, (edit) => {
-      if (!edit?.head.length) throw new ThreadNotFound({ threadId })
-      fence(edit, this.#parts.owner.id)
-      edit.head.archived = true
-    })
-  }
-
-  unarchive(threadId: ThreadId): Promise<void> {
-    return this.#changeListed(threadId, (edit) => {
-      if (!edit?.head.archived) throw new ThreadNotArchived({ threadId })
-      edit.head.archived = false
-    })
-  }
-
-  delete(threadId: ThreadId): Promise<void> {
-    return this.#change(threadId, (edit) => {
-      if (!edit) throw new ThreadNotFound({ threadId })
-      fence(edit, this.#parts.owner.id)
-      edit.removesThreadIf = sql`true`
-    })
-  }
-
+export interface ThreadWrites extends Pick<Backend, Writing | Managing> {
   /** False if the condition, which must rule out an open turn, does not hold. */
-  deleteIf(threadId: ThreadId, condition: Sql): Promise<boolean> {
-    return this.#change(threadId, async (edit) => {
-      if (!edit || !(await this.#parts.db.get(sql`SELECT WHERE ${condition}`))) return false
-      edit.removesThreadIf = condition
-      return true
-    })
+  deleteIf: (threadId: ThreadId, condition: Sql) => Promise<boolean>
+  drained: () => Promise<void>
+}
+
+export function threadWrites({ db, owner, writer, histories, projections }: Parts): ThreadWrites {
+  const lanes = new Lanes<ThreadId | WaiterId>()
+
+  function holds(edit: Edit | undefined, epoch: number): edit is Edit {
+    return edit?.head.owner === owner.id && edit.head.epoch === epoch
   }
 
-  import(log: Import): Promise<number> {
-    const { db, writer, histories, owner } = this.#parts
-    return importLog(log, async (header) => {
-      const threadId = header.id
-      const begin = async (records: RolloutRecord[]): Promise<void> => {
-        const edit = draftEdit({ header, metadata: log.metadata, entries: {} })
-        Object.assign(edit.head, { name: encodeOrNull(log.name), archived: log.archived })
-        await histories.append(edit, records)
-        if (!(await writer.add(edit))) throw goneAnotherWay(threadId, 0)
-      }
-      const extend = (position: number, records: RolloutRecord[]): Promise<void> =>
-        this.#change(threadId, (edit) => {
-          if (edit?.head.length !== position) throw goneAnotherWay(threadId, position)
-          if (edit.head.owner === owner.id && edit.head.open_turn !== null) {
-            throw new ThreadLeased({ threadId, holder: "this process" })
-          }
-          fence(edit, owner.id)
-          edit.touch()
-          return histories.append(edit, records)
-        })
-      const head = await readHead(db, threadId)
-      return {
-        existing: head ? oneByOne(readRecords(db, head, "asc")) : [],
-        append: (position, records) =>
-          position === 0 ? this.#lanes.run(threadId, () => begin(records)) : extend(position, records),
-      }
-    })
-  }
-
-  #holds(edit: Edit | undefined, epoch: number): edit is Edit {
-    return edit?.head.owner === this.#parts.owner.id && edit.head.epoch === epoch
-  }
-
-  #change<A>(threadId: ThreadId, plan: Plan<A>): Promise<A> {
-    return this.#lanes.run(threadId, () => this.#parts.writer.change(threadId, plan))
+  function change<A>(threadId: ThreadId, plan: Plan<A>): Promise<A> {
+    return lanes.run(threadId, () => writer.change(threadId, plan))
   }
 
   /** For a change that listings show. A projection that lags is listed again when it is whole. */
-  #changeListed(threadId: ThreadId, change: (edit: Edit | undefined) => void): Promise<void> {
-    return this.#lanes.run(threadId, async () => {
-      const lags = await this.#parts.writer.change(threadId, (edit) => {
-        change(edit)
+  function changeListed(threadId: ThreadId, alter: (edit: Edit | undefined) => void): Promise<void> {
+    return lanes.run(threadId, async () => {
+      const lags = await writer.change(threadId, (edit) => {
+        alter(edit)
         edit?.touch()
         if (!edit?.head.length) return false
         listThread(edit)
         return !isProjected(edit.head)
       })
-      if (lags) await this.#finishProjection(threadId)
+      if (lags) await finishProjection(threadId)
     })
   }
 
   /** After a write has landed, a projection that cannot be finished now is left to the next read. */
-  #finishProjection(threadId: ThreadId): Promise<void> {
-    return this.#parts.histories.catchUp(threadId).catch(() => {})
+  function finishProjection(threadId: ThreadId): Promise<void> {
+    return histories.catchUp(threadId).catch(() => {})
   }
 
-  async #add(draft: Draft, plan: () => Promise<{ edit: Edit; condition?: Sql }>): Promise<Created> {
-    const { db, owner, writer } = this.#parts
+  async function add(draft: Draft, plan: () => Promise<{ edit: Edit; condition?: Sql }>): Promise<Created> {
     await owner.announce()
     for (;;) {
       const { edit, condition } = await plan()
@@ -219,8 +71,7 @@ export class Threads {
   }
 
   /** Undefined if the source has been reverted or deleted since its head was read. */
-  async #lengthThrough(source: Head, turnId: TurnId): Promise<number | undefined> {
-    const { db, projections } = this.#parts
+  async function lengthThrough(source: Head, turnId: TurnId): Promise<number | undefined> {
     let { next, length } = await projections.turnBounds(source.id, turnId)
     if (next === null) return length
     let isFirst = true
@@ -236,6 +87,152 @@ export class Threads {
       return undefined
     }
     return next
+  }
+
+  return {
+    drained: () => lanes.drained(),
+
+    create(draft) {
+      return lanes.run(draft.header.id, () => add(draft, async () => ({ edit: draftEdit(draft) })))
+    },
+
+    fork(sourceId, draft, lastTurnId) {
+      const plan = async (): Promise<{ edit: Edit; condition: Sql }> => {
+        const source = await readHead(db, sourceId)
+        if (!source?.length) throw new ThreadNotFound({ threadId: sourceId })
+        const header = forkHeader(await readHeader(db, source), draft.header)
+        const through = lastTurnId === undefined ? source.length : await lengthThrough(source, lastTurnId)
+        if (through === undefined) return plan()
+        const edit = draftEdit({ ...draft, header })
+        await histories.append(edit, [headerRecord(header)])
+        copyRecords(edit, source, source.paginated ? 1 : 0, through)
+        const { thread, reverts } = source
+        return { edit, condition: sql`EXISTS (SELECT FROM threads WHERE thread = ${thread} AND reverts = ${reverts})` }
+      }
+      const sourceWritten = lanes.run(sourceId, async () => {})
+      return lanes.run(draft.header.id, async () => {
+        await sourceWritten
+        const earlier = draft.key && (await readKey(db, null, draft.key.key))
+        if (earlier) return { earlier }
+        const created = await add(draft, plan)
+        await finishProjection(draft.header.id)
+        return created
+      })
+    },
+
+    acquire(threadId, force = false) {
+      return lanes.run(threadId, async () => {
+        await owner.announce()
+        return writer.change(threadId, (edit) => {
+          if (!edit) throw new ThreadNotFound({ threadId })
+          if (edit.head.archived) throw new ThreadArchived({ threadId })
+          if (!force) refuseIfLeased(edit.head, owner.id)
+          return { epoch: take(edit, owner.id), path: null }
+        })
+      })
+    },
+
+    release(threadId, epoch) {
+      return change(threadId, (edit) => {
+        if (holds(edit, epoch)) edit.head.owner = null
+      })
+    },
+
+    commit(threadId, epoch, { revertFrom, records, journal }) {
+      const plan: Plan<DurableEvent[]> = async (edit) => {
+        if (!holds(edit, epoch)) throw new Fenced({ threadId })
+        if (revertFrom !== undefined) {
+          if (edit.head.length === 0) throw new TurnNotFound({ threadId, turnId: revertFrom })
+          if (!edit.head.paginated) throw new Error("a legacy log cannot be reverted")
+          await histories.revert(edit, (await projections.turnBounds(threadId, revertFrom)).start, records)
+        } else if (records.length > 0) await histories.append(edit, records)
+        return applyChanges(edit, journal)
+      }
+      return lanes.run(threadId, async () => {
+        const events = await writer.change(threadId, plan)
+        if (revertFrom !== undefined) await finishProjection(threadId)
+        return events
+      })
+    },
+
+    resolveWaiter(waiterId, resolution) {
+      return lanes.run(waiterId, async () => {
+        for (;;) {
+          const found = await readWaiter(db, waiterId)
+          if (!found) return undefined
+          const { threadId, stored } = found
+          if (stored.resolution) return { waiter: stored.waiter, resolution: stored.resolution }
+          const resolved = await change(threadId, (edit) => edit && resolve(edit, waiterId, resolution))
+          if (resolved) return resolved
+        }
+      })
+    },
+
+    rename(threadId, name) {
+      return changeListed(threadId, (edit) => {
+        if (!edit) throw new ThreadNotFound({ threadId })
+        edit.head.name = encodeOrNull(name)
+      })
+    },
+
+    archive(threadId) {
+      return changeListed(threadId, (edit) => {
+        if (!edit?.head.length) throw new ThreadNotFound({ threadId })
+        fence(edit, owner.id)
+        edit.head.archived = true
+      })
+    },
+
+    unarchive(threadId) {
+      return changeListed(threadId, (edit) => {
+        if (!edit?.head.archived) throw new ThreadNotArchived({ threadId })
+        edit.head.archived = false
+      })
+    },
+
+    delete(threadId) {
+      return change(threadId, (edit) => {
+        if (!edit) throw new ThreadNotFound({ threadId })
+        fence(edit, owner.id)
+        edit.removesThreadIf = sql`true`
+      })
+    },
+
+    deleteIf(threadId, condition) {
+      return change(threadId, async (edit) => {
+        if (!edit || !(await db.get(sql`SELECT WHERE ${condition}`))) return false
+        edit.removesThreadIf = condition
+        return true
+      })
+    },
+
+    import(log) {
+      return importLog(log, async (header) => {
+        const threadId = header.id
+        const begin = async (records: RolloutRecord[]): Promise<void> => {
+          const edit = draftEdit({ header, metadata: log.metadata, entries: {} })
+          Object.assign(edit.head, { name: encodeOrNull(log.name), archived: log.archived })
+          await histories.append(edit, records)
+          if (!(await writer.add(edit))) throw goneAnotherWay(threadId, 0)
+        }
+        const extend = (position: number, records: RolloutRecord[]): Promise<void> =>
+          change(threadId, (edit) => {
+            if (edit?.head.length !== position) throw goneAnotherWay(threadId, position)
+            if (edit.head.owner === owner.id && edit.head.open_turn !== null) {
+              throw new ThreadLeased({ threadId, holder: "this process" })
+            }
+            fence(edit, owner.id)
+            edit.touch()
+            return histories.append(edit, records)
+          })
+        const head = await readHead(db, threadId)
+        return {
+          existing: head ? oneByOne(readRecords(db, head, "asc")) : [],
+          append: (position, records) =>
+            position === 0 ? lanes.run(threadId, () => begin(records)) : extend(position, records),
+        }
+      })
+    },
   }
 }
 

@@ -5,36 +5,30 @@ import { dirname, resolve } from "node:path"
 import { readAt } from "./bytes.ts"
 import { LINE_FEED } from "./lines.ts"
 
-export interface AppendOptions {
+interface AppendOptions {
   /** False leaves the bytes with the operating system: they outlive the process, but not a power cut. */
   fsync?: boolean
 }
 
-/**
- * Adds whole lines, making the file and its folders if need be. After a torn last line they start on a new one.
- * Gives the offsets at which they begin and end.
- */
-export function appendLines(file: string, lines: Buffer, options?: AppendOptions): { start: number; end: number } {
-  return appending(file, options, (fd, size) => appendOnCleanLine(fd, size, lines))
+/** Adds whole lines, making the file and its folders if need be. After a torn last line they start on a new one. */
+export function appendLines(file: string, lines: Buffer, options?: AppendOptions): void {
+  appending(file, options, (fd, size) => appendOnCleanLine(fd, size, lines))
 }
 
 /**
  * Makes sure that `lines`, which were meant to follow the file's first `offset` bytes, are there exactly once,
- * however much of them a crash let through. Gives the offset at which they end.
+ * however much of them a crash let through.
  */
-export function finishAppend(file: string, offset: number, lines: Buffer, options?: AppendOptions): number {
-  return appending(file, options, (fd, size) => {
+export function finishAppend(file: string, offset: number, lines: Buffer, options?: AppendOptions): void {
+  appending(file, options, (fd, size) => {
     const start = offset <= size && endsMidLine(fd, offset) ? offset + 1 : offset
     const present = readAt(fd, start, lines.length)
     let same = 0
     while (same < present.length && present[same] === lines[same]) same += 1
-    if (same === lines.length) return start + same
-    if (start + same === size && same > 0) {
-      writeFileSync(fd, lines.subarray(same))
-      return start + lines.length
-    }
+    if (same === lines.length) return
+    if (start + same === size && same > 0) return writeFileSync(fd, lines.subarray(same))
     // Something else lies there: keep it, and add the lines that did not arrive whole.
-    return appendOnCleanLine(fd, size, lines.subarray(lines.subarray(0, same).lastIndexOf(LINE_FEED) + 1)).end
+    appendOnCleanLine(fd, size, lines.subarray(lines.subarray(0, same).lastIndexOf(LINE_FEED) + 1))
   })
 }
 
@@ -73,26 +67,26 @@ export function foldersOutwards(innermost: string, outermost: string): string[] 
   return isLast ? [innermost] : [innermost, ...foldersOutwards(dirname(innermost), outermost)]
 }
 
-function appending<T>(file: string, { fsync = true }: AppendOptions = {}, write: (fd: number, size: number) => T): T {
+function appending(
+  file: string,
+  { fsync = true }: AppendOptions = {},
+  write: (fd: number, size: number) => void,
+): void {
   const folder = dirname(resolve(file))
   const firstMade = existsSync(file) ? undefined : mkdirSync(folder, { recursive: true, mode: 0o700 })
   const fd = openSync(file, "a+", 0o600)
   try {
     const { size } = fstatSync(fd)
-    const result = write(fd, size)
+    write(fd, size)
     if (fsync) fdatasyncSync(fd)
     if (fsync && size === 0) foldersOutwards(folder, firstMade ? dirname(firstMade) : folder).forEach(syncFolder)
-    return result
   } finally {
     closeSync(fd)
   }
 }
 
-function appendOnCleanLine(fd: number, size: number, lines: Buffer): { start: number; end: number } {
-  const torn = endsMidLine(fd, size)
-  writeFileSync(fd, torn ? Buffer.concat([Buffer.of(LINE_FEED), lines]) : lines)
-  const start = torn ? size + 1 : size
-  return { start, end: start + lines.length }
+function appendOnCleanLine(fd: number, size: number, lines: Buffer): void {
+  writeFileSync(fd, endsMidLine(fd, size) ? Buffer.concat([Buffer.of(LINE_FEED), lines]) : lines)
 }
 
 const endsMidLine = (fd: number, offset: number): boolean => offset > 0 && readAt(fd, offset - 1, 1)[0] !== LINE_FEED

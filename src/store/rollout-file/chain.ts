@@ -6,7 +6,7 @@ import { parseObject } from "./json-line.ts"
 import { readLines, readLinesBackwards } from "./lines.ts"
 import { openSegment, type Segment } from "./records.ts"
 
-export const MAX_CHAIN_FILES = 10_000
+const MAX_CHAIN_FILES = 10_000
 
 /**
  * The files that make up a thread's history, the oldest first and `file` last. `locate` gives the path of a rollout id:

@@ -1,9 +1,14 @@
 import { readdirSync, statSync } from "node:fs"
 import { join, sep } from "node:path"
 import type { ThreadId } from "../../protocol/ids.ts"
-import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile, SESSIONS } from "./layout.ts"
-
-const YEAR_MONTH_DAY = 3
+import {
+  ARCHIVED_SESSIONS,
+  currentFirst,
+  parseRolloutPath,
+  type RolloutFile,
+  SESSIONS,
+  YEAR_MONTH_DAY,
+} from "./layout.ts"
 
 interface Folder {
   /** Undefined if the folder had only just changed, so that a further change might leave its time the same. */

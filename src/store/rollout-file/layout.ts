@@ -5,6 +5,8 @@ import { isCompressed } from "./bytes.ts"
 
 export const SESSIONS = "sessions"
 export const ARCHIVED_SESSIONS = "archived_sessions"
+/** How many folders deep a rollout lies in those. */
+export const YEAR_MONTH_DAY = 3
 
 export interface RolloutFile {
   path: string

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { isUuid, parseThreadId, type ThreadId } from "../../protocol/ids.ts"
-import { appendLines, type AppendOptions } from "./append.ts"
+import { appendLines } from "./append.ts"
 import { encodeLines, parseObject } from "./json-line.ts"
 import { readLines } from "./lines.ts"
 
@@ -20,7 +20,7 @@ export function readThreadNames(home: string): Map<ThreadId, string | null> {
   return names
 }
 
-export function appendThreadName(home: string, id: ThreadId, name: string | null, options?: AppendOptions): void {
+export function appendThreadName(home: string, id: ThreadId, name: string | null): void {
   const entry = { id, thread_name: name ?? "", updated_at: new Date().toISOString() }
-  appendLines(threadNamesPath(home), encodeLines([entry]), options)
+  appendLines(threadNamesPath(home), encodeLines([entry]))
 }

@@ -8,7 +8,7 @@ import { setImmediate as nextTick } from "node:timers/promises"
 import type Sqlite from "better-sqlite3"
 import { InvalidInput } from "../../protocol/errors.ts"
 import { flushFolder, foldersOutwards } from "../rollout-file/append.ts"
-import { ARCHIVED_SESSIONS, SESSIONS } from "../rollout-file/layout.ts"
+import { ARCHIVED_SESSIONS, SESSIONS, YEAR_MONTH_DAY } from "../rollout-file/layout.ts"
 import { threadNamesPath } from "../rollout-file/thread-names.ts"
 import { writeBackup } from "../rules/backup.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
@@ -19,7 +19,6 @@ import { Home, RETAINED, STAGING, STATE_FILE } from "./home.ts"
 import { requireStamp, stampOf, stampText } from "./stamp.ts"
 import { State } from "./state.ts"
 
-const YEAR_MONTH_DAY = 3
 const FILES_AT_ONCE = 8
 const FILES_PER_TICK = 500
 const CHUNK_BYTES = 1 << 20

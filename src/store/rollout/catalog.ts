@@ -2,12 +2,12 @@
 // projection, so it is the same whatever has been indexed, and no file, however large or damaged, holds up the others.
 import { setImmediate as nextTick } from "node:timers/promises"
 import { startProjection } from "../../history/projection.ts"
-import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
 import type { StoredThread } from "../contract.ts"
 import type { RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
+import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { encode } from "../rules/stored-text.ts"
 import type { Database } from "../sqlite/database.ts"
 import { listThread, unlistThread } from "../sqlite/listing.ts"
@@ -181,19 +181,4 @@ function forget(db: Database, id: ThreadId): void {
   db.run("DELETE FROM sources WHERE id = ?", id)
   dropProjection(db, id)
   unlistThread(db, id)
-}
-
-const FAULTS_OF_ONE_FILE = new Set(["ENOENT", "EACCES", "EPERM", "EISDIR", "ELOOP", "EIO"])
-
-/** Whether the fault lies with one file. Running out of memory or descriptors says nothing about it. */
-export const isUnreadable = (error: unknown): boolean =>
-  error instanceof RolloutCorrupt || FAULTS_OF_ONE_FILE.has((error as NodeJS.ErrnoException).code ?? "")
-
-export function unlessUnreadable<A>(read: () => A): A | undefined {
-  try {
-    return read()
-  } catch (error) {
-    if (isUnreadable(error)) return undefined
-    throw error
-  }
 }

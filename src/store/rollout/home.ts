@@ -7,7 +7,7 @@ import { HomeFiles } from "../rollout-file/home-files.ts"
 import { ARCHIVED_SESSIONS, currentFirst, parseRolloutPath, type RolloutFile } from "../rollout-file/layout.ts"
 import type { Segment } from "../rollout-file/records.ts"
 import { readThreadNames, threadNamesPath } from "../rollout-file/thread-names.ts"
-import { unlessUnreadable } from "./catalog.ts"
+import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { stampOf, stampText } from "./stamp.ts"
 
 /** All that we add to a home, apart from rollouts and names, lies in this folder. */

@@ -12,7 +12,7 @@ import { continues, fingerprint, requireStamp, stampOf, stampText, type Stamp } 
 export const SKIPPED_LINES_KEPT = 100
 
 /** The part of one file that has been read. */
-export interface Mark {
+interface Mark {
   stamp: Stamp
   endOffset?: number
   position: Position
@@ -21,7 +21,7 @@ export interface Mark {
   fingerprint: string
 }
 
-export interface SkippedLine {
+interface SkippedLine {
   /** An index into the marks. */
   file: number
   line: number

@@ -19,7 +19,7 @@ export type Backend = { [Name in keyof Methods]: Plain<Methods[Name]> } & {
   close(): Promise<void>
 }
 
-export interface BackendSource {
+interface BackendSource {
   /** Named in the error when the store does not open. */
   location: string
   readOnly?: boolean

@@ -74,3 +74,5 @@ export const goneAnotherWay = (threadId: ThreadId, position: number): RolloutCor
     source: `the log of thread ${threadId}`,
     problem: `the store has this thread with another history, from record ${position + 1} on`,
   })
+
+export const removedMeanwhile = (): Error => new Error("the thread was reverted or deleted while it was being read")

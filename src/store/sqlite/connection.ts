@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises"
 import { dirname } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import type Sqlite from "better-sqlite3"
+import { refuseNewer } from "../rules/schema-version.ts"
 
 export interface Schema {
   /** Marks the file as this kind of database. */
@@ -13,7 +14,7 @@ export interface Schema {
   pageBytes?: number
 }
 
-export type Synchronous = "full" | "normal"
+type Synchronous = "full" | "normal"
 
 /** How long another process may keep the database locked before an operation fails. */
 export const BUSY_TIMEOUT_MS = 10_000
@@ -92,11 +93,7 @@ export function versionOf(handle: Sqlite.Database, schema: Schema): number {
   const version = handle.pragma("user_version", { simple: true }) as number
   const isBlank = applicationId === 0 && version === 0 && !handle.prepare("SELECT 1 FROM sqlite_schema").get()
   if (!isBlank && applicationId !== schema.applicationId) throw new Error("it is a database of another kind")
-  if (version > schema.migrations.length) {
-    throw new Error(
-      `a newer Threadloom wrote it (schema version ${version}; this one reads up to ${schema.migrations.length})`,
-    )
-  }
+  refuseNewer(version, schema.migrations)
   return version
 }
 

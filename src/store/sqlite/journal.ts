@@ -191,14 +191,9 @@ export class Journal {
     return owner === this.#owner.id
   }
 
-  holder({ owner }: JournalRow): Contract.Activity["holder"] {
-    if (owner === this.#owner.id) return "self"
-    return owner !== null && this.#owner.liveProcess(owner) ? "other" : "nobody"
-  }
-
   activity(row: JournalRow): Contract.Activity {
     return {
-      holder: this.holder(row),
+      holder: this.#holder(row),
       openTurn: decodeOrNull(row.open_turn),
       queuedTurnIds: decode(row.queued_turns),
       waiters: this.#waiters.outline(row.thread),
@@ -256,6 +251,11 @@ export class Journal {
       },
     )
     return rows.map(({ id }) => id)
+  }
+
+  #holder({ owner }: JournalRow): Contract.Activity["holder"] {
+    if (owner === this.#owner.id) return "self"
+    return owner !== null && this.#owner.liveProcess(owner) ? "other" : "nobody"
   }
 
   #refuseIfLeased({ id, owner, open_turn }: JournalRow): void {

@@ -2,7 +2,7 @@
 // A record is kept while some span reaches it.
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
-import { endsBackwardBatch } from "../rules/log.ts"
+import { endsBackwardBatch, removedMeanwhile } from "../rules/log.ts"
 import { decode, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 
@@ -120,8 +120,6 @@ export function* readSpans(db: Database, spans: readonly Span[], direction: Sort
 export function* readRecords(db: Database, spans: readonly Span[], direction: SortDirection): Generator<RolloutRecord> {
   for (const batch of readSpans(db, spans, direction)) yield* batch
 }
-
-const removedMeanwhile = (): Error => new Error("the thread was reverted or deleted while it was being read")
 
 function addSpan(db: Database, thread: number, span: Span): void {
   db.run("INSERT INTO spans VALUES (:thread, :start, :segment, :first, :stop, :growing)", { ...span, thread })

@@ -1,12 +1,12 @@
 // Reads a thread's turns and items. Each page is one range of one index, wherever it lies in the history.
-import { PROJECTION_VERSION, summaryKeys, type TurnRow } from "../../history/projection.ts"
+import { PROJECTION_VERSION, type TurnRow } from "../../history/projection.ts"
 import { TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
-import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { ThreadSummary, Turn, TwoWayPage } from "../../protocol/thread.ts"
 import type { ItemsQuery, StoredItemsView, TurnItemEntry, TurnsPage, TurnsQuery } from "../contract.ts"
 import { pageOf, rangeOf, type Place } from "../rules/page-cursor.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { ITEMS_JSON_BYTES, turnOf } from "../rules/turns.ts"
 import type { Database } from "./database.ts"
 
 export interface Projection {
@@ -60,9 +60,6 @@ export function readTurn(
   return found?.start == null ? undefined : toTurn(db, projection, found.turn, view)
 }
 
-/** No turn's `itemsJson` is larger than this, and a page ends once its turns have as much together. */
-const ITEMS_JSON_BYTES = 2 * 1024 * 1024
-
 const ITEMS_OF_TURN = "FROM items WHERE projection = t.projection AND turn_key = t.key"
 // `octet_length` does not read the text that it measures.
 const ITEMS_JSON = `iif((SELECT total(octet_length(body)) ${ITEMS_OF_TURN}) <= ${ITEMS_JSON_BYTES},
@@ -115,12 +112,6 @@ export function readItems(db: Database, { projection, id }: Projection, query: I
 }
 
 function toTurn(db: Database, projection: number, row: TurnRow, itemsView: StoredItemsView): Turn {
-  const { id, status, error, startedAt, completedAt, durationMs } = row
-  const keys = itemsView === "summary" ? summaryKeys(row) : []
-  const items = keys.flatMap((key) => {
-    const sql = "SELECT body FROM items WHERE projection = ? AND turn_key = ? AND key = ?"
-    const item = db.get<{ body: string }>(sql, projection, row.key, encode(key))
-    return item ? [decode<ThreadItem>(item.body)] : []
-  })
-  return { id, items, itemsView, status, error, startedAt, completedAt, durationMs }
+  const sql = "SELECT body FROM items WHERE projection = ? AND turn_key = ? AND key = ?"
+  return turnOf(row, itemsView, (key) => db.get<{ body: string }>(sql, projection, row.key, encode(key))?.body)
 }

@@ -12,8 +12,8 @@ const fast = { fsync: false }
 describe("appending", () => {
   it("makes the file and its folders", () => {
     const file = join(scratchFolder(), "sessions/2026/a.jsonl")
-    expect(appendLines(file, Buffer.from("a\n"))).toEqual({ start: 0, end: 2 })
-    expect(appendLines(file, Buffer.from("b\n"))).toEqual({ start: 2, end: 4 })
+    appendLines(file, Buffer.from("a\n"))
+    appendLines(file, Buffer.from("b\n"))
     expect(readFileSync(file, "utf8")).toBe("a\nb\n")
   })
 
@@ -39,7 +39,7 @@ describe("finishing an append", () => {
     const whole = readFileSync(file)
     for (let cut = before.length; cut <= whole.length; cut += 1) {
       put(file, whole.subarray(0, cut))
-      expect(finishAppend(file, before.length, lines, fast)).toBe(whole.length)
+      finishAppend(file, before.length, lines, fast)
       expect(readFileSync(file)).toEqual(whole)
     }
   })

@@ -1,0 +1,17 @@
+// One file that cannot be read must not fail what goes through many.
+import { RolloutCorrupt } from "../../protocol/errors.ts"
+
+const FAULTS_OF_ONE_FILE = new Set(["ENOENT", "EACCES", "EPERM", "EISDIR", "ELOOP", "EIO"])
+
+/** Whether the fault lies with one file. Running out of memory or descriptors says nothing about it. */
+export const isUnreadable = (error: unknown): boolean =>
+  error instanceof RolloutCorrupt || FAULTS_OF_ONE_FILE.has((error as NodeJS.ErrnoException).code ?? "")
+
+export function unlessUnreadable<A>(read: () => A): A | undefined {
+  try {
+    return read()
+  } catch (error) {
+    if (isUnreadable(error)) return undefined
+    throw error
+  }
+}
