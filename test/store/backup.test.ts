@@ -115,6 +115,16 @@ describe("a backup of a home", () => {
     expect([existsSync(path!), linesOf(path!.replace(home, copy)).length]).toEqual([false, 7])
   })
 
+  it("that nobody has open leaves no file in it", async () => {
+    const [home, copy] = [scratch(), join(scratch(), "copy")]
+    const writer = await open(rolloutStore(home))
+    const { id } = await newThread(writer)
+    await writer.close()
+    await (await open(rolloutStore(home, { readOnly: true }))).backup(copy)
+    for (const each of [home, copy]) expect(readdirSync(join(each, "threadloom"))).toEqual(["state.sqlite"])
+    expect(await turnIds(await open(rolloutStore(copy)), id)).toEqual(["t1"])
+  })
+
   it("leaves nothing behind when a file cannot be read, and is refused inside the home", async () => {
     const [home, folder] = [scratch(), scratch()]
     const store = await open(rolloutStore(home))

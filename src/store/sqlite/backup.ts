@@ -11,7 +11,8 @@ const UNFLUSHED_PAGES = 4096
 
 /** A connection that sees the file as it is now, until it is closed. */
 export async function snapshotOfFile(file: string): Promise<Sqlite.Database> {
-  const { handle } = await connect(file, { readonly: true })
+  // A read-only connection that closes last would leave the -wal and -shm files behind.
+  const { handle } = await connect(file, { fileMustExist: true })
   try {
     return handle.exec("BEGIN; SELECT count(*) FROM sqlite_schema")
   } catch (error) {
