@@ -1,5 +1,5 @@
 // Naming, archiving and deleting threads.
-import { rmSync } from "node:fs"
+import { rm } from "node:fs/promises"
 import { basename, join } from "node:path"
 import { ThreadNotArchived, ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
@@ -136,7 +136,7 @@ async function clearRetained(parts: Parts): Promise<void> {
     // A thread that was moved or deleted meanwhile may have been missed, or a fork of it.
     const paths = new Set(retained.map(({ path }) => path))
     if (home.reshuffles !== reshuffles || home.retained().some(({ path }) => !paths.has(path))) continue
-    for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) rmSync(path, { force: true })
+    for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) await rm(path, { force: true })
     return
   }
 }
