@@ -21,13 +21,13 @@ it("the README's example refunds once over real HTTP, however often it is run", 
   await using server = await responsesServer([[thought, unknown, functionCall("refund", { order: "7" })], "Refunded."])
   const run = () => node(["main.mjs"], { cwd, env: { OPENAI_API_KEY: "test", OPENAI_BASE_URL: server.url } })
 
-  expect([await run(), await run()]).toEqual(["completed 4 1\n", "completed 4 1\n"])
+  expect([await run(), await run()]).toEqual(["Refunding order 7\ncompleted Refunded.\n", "completed Refunded.\n"])
   expect(server.requests).toHaveLength(2)
   expect(server.requests[1]!.body.input.slice(1)).toMatchObject([
     thought,
     unknown,
     { name: "refund" },
-    { output: "Refunded order 7." },
+    { output: "Done." },
   ])
 })
 
