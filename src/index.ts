@@ -1,10 +1,39 @@
-export type * from "./runtime/api.ts"
+export type {
+  AnswerOptions,
+  AnswerResult,
+  CloseOptions,
+  EventsOptions,
+  ForkOptions,
+  HistoryOptions,
+  Input,
+  ItemsOptions,
+  KeyOptions,
+  ListOptions,
+  PageOptions,
+  ReadOptions,
+  Runtime,
+  RuntimeOptions,
+  SendOptions,
+  SseRequest,
+  StartOptions,
+  SubmitOptions,
+  TaskOptions,
+  ThreadHandle,
+  ThreadState,
+  TurnHandle,
+  TurnResult,
+  TurnsOptions,
+  WaitersOptions,
+  WaitOptions,
+} from "./runtime/api.ts"
+export type { PruneOptions, PruneResult } from "./runtime/upkeep.ts"
 export { openRuntime } from "./runtime/open-runtime.ts"
 
-export type { Store } from "./store/contract.ts"
+export type { Store, TurnItemEntry } from "./store/contract.ts"
 export { memoryStore } from "./store/memory-store.ts"
 export { rolloutStore } from "./store/rollout-store.ts"
-export { sqliteStore } from "./store/sqlite-store.ts"
+export type { StoreOptions } from "./store/rules/options.ts"
+export { sqliteStore, type SqliteStoreOptions } from "./store/sqlite-store.ts"
 
 export type { Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
 export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
@@ -53,6 +82,7 @@ export {
   StepLimitReached,
   StoreFailed,
   StoreReadOnly,
+  StoreUnsupported,
   ThreadArchived,
   ThreadBusy,
   ThreadClosed,
@@ -85,7 +115,8 @@ export type {
   TokenUsage,
   Turn,
   TurnError,
+  TurnStatus,
   TwoWayPage,
 } from "./protocol/thread.ts"
 export type { ReviewTarget } from "./protocol/turn-item.ts"
-export type { Answer, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"
+export type { Answer, Answers, Question, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"

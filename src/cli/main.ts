@@ -4,7 +4,7 @@ import module from "node:module"
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
-import { OutputClosed, warn } from "./terminal.ts"
+import { OutputClosed, warn, WrongUsage } from "./terminal.ts"
 
 // From Node 22 on, this spares later starts the compiling of the commands' code.
 ;(module as { enableCompileCache?: () => unknown }).enableCompileCache?.()
@@ -205,6 +205,6 @@ try {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE
   else if (!(error instanceof OutputClosed)) {
     warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
-    process.exitCode = EXIT_FAILED
+    process.exitCode = error instanceof WrongUsage ? EXIT_USAGE : EXIT_FAILED
   }
 }

@@ -15,6 +15,9 @@ export const styled = (style: Style, text: string): string =>
 export const terminalWidth = (): number | undefined =>
   process.stdout.isTTY ? Math.max(process.stdout.columns || 80, 40) : undefined
 
+/** Flags that do not go together. */
+export class WrongUsage extends Error {}
+
 /** The reader of our output has gone, as `head` does once it has enough. */
 export class OutputClosed extends Error {}
 

@@ -10,7 +10,7 @@ import { reviewTask } from "../tasks/review.ts"
 import type { SessionTask } from "../tasks/running-turn.ts"
 import { hostTask, type Task } from "../tasks/task.ts"
 import { userShellTask } from "../tasks/user-shell.ts"
-import { LOG_LEVELS, type Log, type Logger } from "../telemetry/log.ts"
+import type { Log, Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
 import type { RuntimeOptions } from "./api.ts"
@@ -27,6 +27,7 @@ const ATool = z.custom<ToolProvider>(
   (value) => typeof value === "function" || (typeof value === "object" && value !== null && "open" in value),
   "expected a tool, such as tool(...)",
 )
+const LOG_LEVELS: (keyof Logger)[] = ["debug", "info", "warn", "error"]
 const ALogger = z.custom<Logger>(
   (value) => LOG_LEVELS.every((level) => typeof (value as Partial<Logger> | null)?.[level] === "function"),
   `expected an object with the methods ${LOG_LEVELS.join(", ")}`,

@@ -1,10 +1,11 @@
 // What a runtime tells the host's logger. A line holds no message and no tool input or output.
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 
-export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const
-
 /** `console` is one, and so is a pino logger. */
-export type Logger = Record<(typeof LOG_LEVELS)[number], (fields: Record<string, unknown>, message: string) => unknown>
+export type Logger = Record<
+  "debug" | "info" | "warn" | "error",
+  (fields: Record<string, unknown>, message: string) => unknown
+>
 
 export type Log = (level: keyof Logger, message: string, fields: Record<string, unknown>) => void
 

@@ -52,9 +52,9 @@ it("the console sends a message that a runner answers", async () => {
 })
 
 it.each([
-  [["--cluster"], 1, "a cluster needs --db with a postgres:// URL"],
+  [["--cluster"], 2, "a cluster needs --db with a postgres:// URL"],
   [["--cluster", "--read-only"], 2, "cannot be used with option '--read-only'"],
-  [["--db", "postgres://127.0.0.1/none", "--bind", "127.0.0.1:1"], 1, "--bind needs --runner"],
+  [["--db", "postgres://127.0.0.1/none", "--bind", "127.0.0.1:1"], 2, "--bind needs --runner"],
   [["--db", "postgres://127.0.0.1/none", "--runner", "here"], 1, "expected host:port"],
 ])("app-server %j says what is wrong", async (flags, code, message) => {
   expect(await run(["app-server", ...flags])).toMatchObject({ code, stderr: expect.stringContaining(message) })

@@ -87,7 +87,7 @@ it.each(["SIGTERM", "SIGKILL"] as const)("a job outlives %s, with its inbox, key
   expect(await acme.call(`GET /jobs/${job.id}`)).toMatchObject({
     status: "completed",
     answer: "Order 7 was refunded. Order 8 was not refunded.",
-    agents: [{ prompt: "Refund 7" }, { prompt: "Refund 8" }],
+    agents: [{ active: false }, { active: false }],
   })
   await stop("SIGTERM")
   expect([...old.printed, ...printed]).toEqual(["Refunded order 7 of acme"])

@@ -3,18 +3,16 @@ import { once } from "node:events"
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
-import { transformSync } from "esbuild"
 import { beforeAll, describe, expect, inject, it, onTestFinished } from "vitest"
 import { WORKER_BYTES } from "../../src/store/rollout/projections.ts"
 import { header, idOf, jsonl, legacyTurn, pathIn, put } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
 import { ENTRY_POINTS, execute, pinned, type Project, projectWith } from "./project.ts"
 
-const [, language, example] = /```(js|ts)\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))!
+const [, example] = /```js\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))!
 
-/** Not what is wrong inside other packages, nor a parameter without a type where the language has no way to give one. */
-const isOurError = (error: string) =>
-  !/^node_modules\/(?!threadloom\/)/.test(error) && !(language === "js" && /^readme\.ts.* TS7006:/.test(error))
+/** Not what is wrong inside other packages. */
+const isOurError = (error: string) => !/^node_modules\/(?!threadloom\/)/.test(error)
 
 describe.each([
   ["a tarball", inject("tarball")],
@@ -29,10 +27,7 @@ describe.each([
 
   it("the README's example refunds once, and `threadloom read` shows its thread", async () => {
     await using server = await responsesServer([functionCall("refund", { order: "7" }), "Refunded."])
-    project.write(
-      "readme.js",
-      language === "js" ? example : transformSync(example, { loader: "ts", target: "node20" }).code,
-    )
+    project.write("readme.js", example)
     const run = () => project.node(["readme.js"], { OPENAI_API_KEY: "test", OPENAI_BASE_URL: server.url })
 
     const first = await run()

@@ -42,7 +42,7 @@ export function routes(runtime: Runtime): Routes {
     async "GET /jobs/:id"(call) {
       const job = await jobOf(call)
       const [turn] = (await runtime.turns(job.id, { limit: 1 })).data
-      const agents = (await runtime.list({ parentThreadId: job.id, sortDirection: "asc" })).data
+      const agents = (await runtime.list({ parentThreadId: job.id })).data
       return Response.json({
         ...summaryOf(job),
         status: turn?.status,
