@@ -4,4 +4,4 @@ import { usePostgres } from "./store-support.ts"
 
 const { freshStore } = usePostgres()
 
-it.each(storeContract.map(({ name, run }) => [name, run]))("%s", (_, run) => run(freshStore()))
+it.each(storeContract({ store: freshStore }).map(({ name, run }) => [name, run]))("%s", (_, run) => run())

@@ -6,6 +6,7 @@ import type { Store } from "../../store/contract.ts"
 import { memoryStore } from "../../store/memory-store.ts"
 import type { Task } from "../../tasks/task.ts"
 import type { Tool, ToolHandler } from "../../tools/handler.ts"
+import type { TestCase } from "../test-case.ts"
 import { heeded } from "./models/cancellation.ts"
 import { modelsOf } from "./models/index.ts"
 import { pathsOf } from "./paths.ts"
@@ -23,12 +24,6 @@ export interface LifecycleOptions {
   graceMs?: number
   /** Answers what it asks. Default: approvals and elicitations are accepted. */
   answer?: (waiter: Waiter) => Answer
-}
-
-export interface LifecyclePath {
-  name: string
-  /** Rejects at the first step after which something is not as the model says. */
-  run: () => Promise<void>
 }
 
 const callable = <T>(what: string): z.ZodType<T> =>
@@ -55,7 +50,7 @@ const Options = z
  *
  *     for (const { name, run } of lifecyclePaths({ tool: myTool })) test(name, run)
  */
-export function lifecyclePaths(options: LifecycleOptions = {}): LifecyclePath[] {
+export function lifecyclePaths(options: LifecycleOptions = {}): TestCase[] {
   const { store = memoryStore, tool, task, ...rest } = parse(Options, options, "")
   const subject: Subject | undefined = tool ? { tool, ...rest } : task && { task, ...rest }
   const kinds = subject ? (["paginated"] as const) : (["paginated", "legacy"] as const)

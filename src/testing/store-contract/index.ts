@@ -1,4 +1,5 @@
 import type { Store } from "../../store/contract.ts"
+import type { TestCase } from "../test-case.ts"
 import { branchingCases } from "./branching.ts"
 import { journalCases } from "./journal.ts"
 import { listingCases } from "./listing.ts"
@@ -8,18 +9,12 @@ import { readingCases } from "./reading.ts"
 import { ifOffered, openSession, type Session } from "./session.ts"
 import { writingCases } from "./writing.ts"
 
-export interface StoreContractCase {
-  name: string
-  /** Rejects if the store, which must be empty, breaks the promise. It is opened several times, also at once. */
-  run: (store: Store) => Promise<void>
+export interface StoreContractOptions {
+  /** Gives an empty store for each case, which opens it several times, also at once. */
+  store: () => Store
 }
 
-/**
- * What every store must do, for any test runner:
- *
- *     for (const { name, run } of storeContract) test(name, () => run(myEmptyStore()))
- */
-export const storeContract: readonly StoreContractCase[] = [
+const CASES = [
   writingCases,
   journalCases,
   readingCases,
@@ -27,11 +22,18 @@ export const storeContract: readonly StoreContractCase[] = [
   managingCases,
   listingCases,
   ifOffered("prune", pruningCases),
-]
-  .flatMap((cases) => Object.entries(cases))
-  .map(([name, check]) => ({
+].flatMap((cases) => Object.entries(cases))
+
+/**
+ * What every store must do, for any test runner:
+ *
+ *     for (const { name, run } of storeContract({ store: myEmptyStore })) test(name, run)
+ */
+export function storeContract(options: StoreContractOptions): TestCase[] {
+  return CASES.map(([name, check]) => ({
     name,
-    async run(store) {
+    async run() {
+      const store = options.store()
       const sessions: Session[] = []
       const open = async (): Promise<Session> => {
         const session = await openSession(store)
@@ -45,3 +47,4 @@ export const storeContract: readonly StoreContractCase[] = [
       }
     },
   }))
+}
