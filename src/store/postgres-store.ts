@@ -1,9 +1,10 @@
-import { InvalidInput } from "../protocol/errors.ts"
+import * as z from "zod"
+import { parse } from "../protocol/parse.ts"
 import type { Store } from "./contract.ts"
 import { describePlace, parsePlace, type Place } from "./postgres/place.ts"
 import { storeOf } from "./rules/backend.ts"
 import { withPeers } from "./rules/optional-peer.ts"
-import { leaseMsOf, readOnlyOf, type StoreOptions } from "./rules/options.ts"
+import { CommonOptions, type StoreOptions } from "./rules/options.ts"
 
 export interface PostgresStoreOptions extends StoreOptions {
   /** Holds the store's tables, and is made if missing. By default the URL's `schema` parameter, or "threadloom". */
@@ -11,6 +12,8 @@ export interface PostgresStoreOptions extends StoreOptions {
   /** The most connections for reads and writes, 10 by default. The heartbeat has one more. */
   poolSize?: number
 }
+
+const Options = CommonOptions.extend({ schema: z.string().optional(), poolSize: z.int().positive().default(10) })
 
 const places = new WeakMap<Store, { place: Place; options: PostgresStoreOptions }>()
 
@@ -25,13 +28,8 @@ export function withDefaults(store: Store, defaults: PostgresStoreOptions): Stor
 
 /** Keeps threads in a PostgreSQL database, which processes on many hosts may share. */
 export function postgresStore(url: string, options: PostgresStoreOptions = {}): Store {
-  const { poolSize = 10 } = options
-  const place = parsePlace(url, options.schema)
-  const readOnly = readOnlyOf(options)
-  const leaseMs = leaseMsOf(options)
-  if (!Number.isInteger(poolSize) || poolSize < 1) {
-    throw new InvalidInput({ field: "poolSize", problem: "expected a whole number from 1 on" })
-  }
+  const { readOnly, leaseMs, poolSize, schema } = parse(Options, options, "")
+  const place = parsePlace(url, schema)
   const store = storeOf({
     location: describePlace(place),
     readOnly,

@@ -1,7 +1,8 @@
+import { parse } from "../protocol/parse.ts"
 import type { Store } from "./contract.ts"
 import { openRolloutBackend } from "./rollout/backend.ts"
 import { storeOf } from "./rules/backend.ts"
-import { leaseMsOf, pathOf, readOnlyOf, type StoreOptions } from "./rules/options.ts"
+import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 
 /**
  * Keeps threads as rollout files in a folder laid out like a Codex home, which may be Codex's own. With `readOnly`,
@@ -9,7 +10,6 @@ import { leaseMsOf, pathOf, readOnlyOf, type StoreOptions } from "./rules/option
  */
 export function rolloutStore(home: string, options: StoreOptions = {}): Store {
   const path = pathOf("home", home)
-  const leaseMs = leaseMsOf(options)
-  const readOnly = readOnlyOf(options)
+  const { readOnly, leaseMs } = parse(CommonOptions, options, "")
   return storeOf({ location: path, readOnly, open: () => openRolloutBackend(path, readOnly, leaseMs) })
 }

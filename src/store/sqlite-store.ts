@@ -1,8 +1,10 @@
 import { access } from "node:fs/promises"
+import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
 import type { Store } from "./contract.ts"
 import { storeOf } from "./rules/backend.ts"
-import { leaseMsOf, pathOf, readOnlyOf, type StoreOptions } from "./rules/options.ts"
+import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
 import { openFile } from "./sqlite/connection.ts"
 
@@ -11,16 +13,13 @@ export interface SqliteStoreOptions extends StoreOptions {
   synchronous?: "full" | "normal"
 }
 
+const Options = CommonOptions.extend({ synchronous: z.enum(["full", "normal"]).default("full") })
+
 /** Keeps threads in one SQLite file, which several processes on one host may share. */
 export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Store {
-  const { synchronous = "full" } = options
-  const readOnly = readOnlyOf(options)
+  const { readOnly, leaseMs, synchronous } = parse(Options, options, "")
   const path = pathOf("file", file)
-  const leaseMs = leaseMsOf(options)
   if (file === ":memory:") throw new InvalidInput({ field: "file", problem: "use memoryStore() to keep no file" })
-  if (synchronous !== "full" && synchronous !== "normal") {
-    throw new InvalidInput({ field: "synchronous", problem: 'expected "full" or "normal"' })
-  }
   return storeOf({
     location: path,
     readOnly,

@@ -144,6 +144,8 @@ it.each([
   ["synchronous", () => sqliteStore("a.db", { synchronous: "off" })],
   ["home", () => rolloutStore(undefined)],
   ["leaseMs", () => rolloutStore("home", { leaseMs: 0 })],
+  ["options", () => rolloutStore("home", { readonly: true })],
+  ["options", () => sqliteStore("a.db", { readonly: true })],
   ["readOnly", () => rolloutStore("home", { readOnly: "false" })],
 ])("a bad %s is refused at once", (field, make) => {
   expect(make).toThrow(expect.objectContaining({ _tag: "InvalidInput", field }))

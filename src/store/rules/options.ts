@@ -1,4 +1,5 @@
 import { resolve } from "node:path"
+import * as z from "zod"
 import { InvalidInput } from "../../protocol/errors.ts"
 import { isConnectionString } from "./connection-string.ts"
 
@@ -10,17 +11,12 @@ export interface StoreOptions {
 }
 
 export const DEFAULT_LEASE_MS = 10_000
-const MAX_LEASE_MS = 86_400_000
 
-export function leaseMsOf({ leaseMs = DEFAULT_LEASE_MS }: StoreOptions): number {
-  if (Number.isInteger(leaseMs) && leaseMs > 0 && leaseMs <= MAX_LEASE_MS) return leaseMs
-  throw new InvalidInput({ field: "leaseMs", problem: `expected a whole number from 1 to ${MAX_LEASE_MS}` })
-}
-
-export function readOnlyOf({ readOnly = false }: StoreOptions): boolean {
-  if (typeof readOnly === "boolean") return readOnly
-  throw new InvalidInput({ field: "readOnly", problem: "expected true or false" })
-}
+/** Strict, since a misspelt `readOnly` would let a store write. */
+export const CommonOptions = z.strictObject({
+  readOnly: z.boolean().default(false),
+  leaseMs: z.int().min(1).max(86_400_000).default(DEFAULT_LEASE_MS),
+})
 
 /** Absolute, so that a later change of directory does not move the store. */
 export function pathOf(field: string, path: string): string {
