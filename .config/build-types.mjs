@@ -12,7 +12,7 @@ const { exports } = JSON.parse(readFileSync("package.json", "utf8"))
 const entries = Object.values(exports).flatMap(({ types }) => (types ? join(ALL, relative(KEPT, types)) : []))
 
 rmSync(ALL, { recursive: true, force: true })
-tsc(["--declaration", "--emitDeclarationOnly", "--outDir", ALL], { stdio: "inherit" })
+tsc(["--declaration", "--emitDeclarationOnly", "--stripInternal", "--outDir", ALL], { stdio: "inherit" })
 
 const reached = tsc(["--ignoreConfig", "--listFilesOnly", "--module", "nodenext", ...entries], { encoding: "utf8" })
 for (const file of reached.split(/\r?\n/)) {

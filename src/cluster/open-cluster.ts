@@ -12,7 +12,7 @@ import { splitOptions, type ClusterOptions } from "./options.ts"
 export const openCluster = (options: ClusterOptions): Promise<Runtime> =>
   openClusterIn({ clock: systemClock, scratch: memoryStore() }, options)
 
-/** `watched` is the store as a simulation has wrapped it. */
+/** @internal `watched` is the store as a simulation has wrapped it. */
 export async function openClusterIn(
   { watched, ...surroundings }: Surroundings & { watched?: Store },
   options: ClusterOptions,

@@ -186,6 +186,8 @@ export interface ListOptions extends PageOptions {
   modelProviders?: readonly string[]
   sourceKinds?: readonly string[]
   parentThreadId?: string
+  /** False leaves sub-agents out. */
+  subAgents?: boolean
   /** Part of the name or the preview. */
   title?: string
 }

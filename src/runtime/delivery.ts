@@ -4,7 +4,7 @@ import { eventCursor } from "../protocol/cursor.ts"
 import { KeyConflict, NoActiveTurn, ThreadLeased, ThreadNotFound } from "../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import type { Receipt, Submission } from "../protocol/op.ts"
-import { subAgents } from "../tasks/journal.ts"
+import { entriesOf, subAgents } from "../tasks/journal.ts"
 import type { ThreadState } from "./api.ts"
 import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
@@ -57,8 +57,8 @@ async function refuseIfRunningElsewhere(core: Core, threadId: ThreadId): Promise
   const { holder, openTurn } = await run(store.activity(threadId))
   if (holder === "other" && openTurn) throw new ThreadLeased({ threadId, holder: "another process" })
   if (holder !== "self") await dropIfTaken(core, threadId)
-  const { entries } = await run(store.journal(threadId))
-  for (const { id } of subAgents.all(new Map(Object.entries(entries)))) {
+  const entries = entriesOf(await run(store.journal(threadId)))
+  for (const { id } of subAgents.all(entries)) {
     await refuseIfRunningElsewhere(core, id as ThreadId).catch((error: unknown) => {
       if (!(error instanceof ThreadNotFound)) throw error
     })

@@ -9,7 +9,7 @@ import {
 } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
-import { hasUnfinishedWork } from "../tasks/journal.ts"
+import { entriesOf, hasUnfinishedWork } from "../tasks/journal.ts"
 import type { Core } from "./core.ts"
 import { deliver } from "./delivery.ts"
 import { canCarryOn } from "./patrol.ts"
@@ -42,7 +42,7 @@ async function closeFirst(core: Core, threadId: ThreadId): Promise<void> {
   const { stores, supervisor } = core
   const store = stores.of(threadId)
   const hasWork = await run(store.journal(threadId)).then(
-    ({ entries }) => hasUnfinishedWork(new Map(Object.entries(entries))),
+    (journal) => hasUnfinishedWork(entriesOf(journal)),
     // A thread that cannot be read can still be put away.
     () => false,
   )

@@ -8,7 +8,7 @@ import type { SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { HistoryMode } from "../protocol/thread.ts"
 import type { Created, KeyUse } from "../store/contract.ts"
-import { unloggedSettings } from "../tasks/journal.ts"
+import { entriesOf, unloggedSettings } from "../tasks/journal.ts"
 import { checkToolNames, fingerprintOf } from "./admission.ts"
 import type { ForkOptions, StartOptions } from "./api.ts"
 import { modelFor } from "./config.ts"
@@ -105,7 +105,7 @@ export async function forkThread(core: Core, id: ThreadId, { key, sourceId, ...g
     }),
   }
   const entries = unloggedSettings.set({
-    ...unloggedSettings.get(new Map(Object.entries(source.entries))),
+    ...unloggedSettings.get(entriesOf(source)),
     ...chosen,
   }).entries!
   const draft = { header, metadata: metadata ?? source.metadata, entries, key: use }

@@ -6,7 +6,7 @@ import { newThreadId, parseThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
-import { reportThreads } from "../telemetry/gauges.ts"
+import { reportThreads, type ThreadCounts } from "../telemetry/gauges.ts"
 import { logEvent } from "../telemetry/log.ts"
 import { shapeOf } from "../tools/schema.ts"
 import { answer, listWaiters } from "./answers.ts"
@@ -35,7 +35,7 @@ const AllEvents = z.strictObject({ signal: z.instanceof(AbortSignal).optional() 
 const ThreadEvents = AllEvents.extend({ after: z.string().nullish() })
 const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
 
-/** What a simulation or a cluster replaces. */
+/** @internal What a simulation or a cluster replaces. */
 export interface Surroundings {
   clock: Clock
   /** For ephemeral threads. */
@@ -47,6 +47,7 @@ export interface Surroundings {
 export const openRuntime = (options: RuntimeOptions): Promise<Runtime> =>
   openRuntimeIn({ clock: systemClock, scratch: memoryStore() }, options)
 
+/** @internal */
 export async function openRuntimeIn(surroundings: Surroundings, options: RuntimeOptions): Promise<Runtime> {
   const { clock, scratch, place = async (core) => standalone(core) } = surroundings
   const config = configOf(options)
@@ -88,11 +89,7 @@ export async function openRuntimeIn(surroundings: Surroundings, options: Runtime
   })
   const patrol = new Patrol(core)
   await patrol.start()
-  const stopGauges = reportThreads(async () => ({
-    parked: core.supervisor.count("parked"),
-    loaded: core.sessions.size,
-    running: core.supervisor.count("running"),
-  }))
+  const stopGauges = reportThreads(() => countThreads(core))
 
   async function shutDown(drainMs: number): Promise<void> {
     try {
@@ -114,6 +111,16 @@ export async function openRuntimeIn(surroundings: Surroundings, options: Runtime
     return (closing ??= shutDown(drainMs))
   }
   return { ...operations(core), close, [Symbol.asyncDispose]: () => close() }
+}
+
+async function countThreads({ sessions, supervisor, stores, config }: Core): Promise<ThreadCounts> {
+  const here = { loaded: sessions.size, running: supervisor.countRunning() }
+  try {
+    return { ...here, parked: await stores.countParked() }
+  } catch (error) {
+    config.report(error, null)
+    return here
+  }
 }
 
 function operations(core: Core): Omit<Runtime, "close" | typeof Symbol.asyncDispose> {

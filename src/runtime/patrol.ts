@@ -2,7 +2,7 @@
 // unloaded threads, and turns whose owner has died. Each round starts from what is stored, so a missed one loses nothing.
 import { Overloaded, ThreadLeased } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
-import { callsOf, openTurn, queuedTurns } from "../tasks/journal.ts"
+import { callsOf, entriesOf, openTurn, queuedTurns } from "../tasks/journal.ts"
 import { answerIfAtRest } from "./agents.ts"
 import type { Core } from "./core.ts"
 import { letGo } from "./loading.ts"
@@ -18,7 +18,7 @@ const LOST_NEWS_ROUNDS = 50
 
 /** Whether this runtime has the model, tools and tasks that the thread's unfinished work needs. */
 export async function canCarryOn({ config, stores }: Core, threadId: ThreadId): Promise<boolean> {
-  const entries = new Map(Object.entries((await run(stores.of(threadId).journal(threadId))).entries))
+  const entries = entriesOf(await run(stores.of(threadId).journal(threadId)))
   const next = openTurn.get(entries) ? [] : queuedTurns.all(entries)
   return (
     config.model !== undefined &&

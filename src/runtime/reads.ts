@@ -8,7 +8,7 @@ import { parseThreadId, sessionIdOfRoot, type ThreadId, type TurnId } from "../p
 import { parse } from "../protocol/parse.ts"
 import type { Thread, Turn, TwoWayPage } from "../protocol/thread.ts"
 import type { ListQuery, StoredThread, TurnItemEntry } from "../store/contract.ts"
-import { parentTurn } from "../tasks/journal.ts"
+import { entriesOf, parentTurn } from "../tasks/journal.ts"
 import type { HistoryOptions, ItemsOptions, ListOptions, ReadOptions, TurnsOptions } from "./api.ts"
 import type { Core } from "./core.ts"
 import { allTurns, asJson, asObject, recoveredTurns, turnsPage, type TurnFormat } from "./history-pages.ts"
@@ -33,6 +33,7 @@ const List = z.strictObject({
   modelProviders: Names,
   sourceKinds: Names,
   parentThreadId: Label.optional(),
+  subAgents: z.boolean().optional(),
   title: Needle.optional(),
 })
 
@@ -114,8 +115,7 @@ export async function read(core: Core, threadId: ThreadId, given: ReadOptions): 
   const turns = options.includeTurns ? await collect(core, threadId, options) : []
   const thread = { ...(await viewOf(core, await summaryOf(core, threadId), threadId)), turns }
   if (!thread.parentThreadId) return thread
-  const { entries } = await run(core.stores.of(threadId).journal(threadId))
-  const parentTurnId = parentTurn.get(new Map(Object.entries(entries)))
+  const parentTurnId = parentTurn.get(entriesOf(await run(core.stores.of(threadId).journal(threadId))))
   return parentTurnId ? { ...thread, parentTurnId } : thread
 }
 

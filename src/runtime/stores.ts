@@ -47,6 +47,14 @@ export class Stores {
     return this.#scratch
   }
 
+  /** Undefined if the main store does not count them. */
+  async countParked(): Promise<number | undefined> {
+    if (!this.main.countParked) return undefined
+    return (
+      (await run(this.main.countParked())) + (this.#scratch?.countParked ? await run(this.#scratch.countParked()) : 0)
+    )
+  }
+
   forgetEphemeral(threadId: ThreadId): void {
     this.#ephemeralIds.delete(threadId)
   }

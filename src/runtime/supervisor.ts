@@ -80,10 +80,10 @@ export class Supervisor {
     if (this.#isRunning) this.#manager.send({ type: "handOver", threadId, withinMs })
   }
 
-  /** How many loaded threads have a turn in this state. */
-  count(active: "running" | "parked"): number {
+  /** How many threads have a turn that is not parked. */
+  countRunning(): number {
     const threads = [...this.#manager.getSnapshot().context.threads.values()]
-    return threads.filter((thread) => thread.getSnapshot().matches({ open: { slot: { active } } })).length
+    return threads.filter((thread) => thread.getSnapshot().matches({ open: { slot: { active: "running" } } })).length
   }
 
   thread(threadId: ThreadId): ThreadActor | undefined {

@@ -47,6 +47,7 @@ const Prune = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 })
 
+/** @internal */
 export const upkeep = (core: Core): Upkeep => ({
   backup: (destination) => backup(core, destination).catch((error: unknown) => rethrow(core, error)),
   prune: (options) => prune(core, options).catch((error: unknown) => rethrow(core, error)),

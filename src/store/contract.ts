@@ -127,8 +127,10 @@ export interface ThreadStore {
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
   readonly revision: Read<number>
 
-  // Upkeep, which a store need not offer
+  // What a store need not offer
 
+  /** How many threads have a durable waiter open. */
+  countParked?(): Read<number>
   /**
    * Writes the store as it is at one moment, while writes go on, to an absolute path. Nobody holds a lease in the copy.
    * It appears whole or not at all, and a path that is taken is refused.
@@ -288,6 +290,8 @@ export interface ListQuery extends PageQuery {
   /** The protocol's `ThreadSourceKind` names. */
   sourceKinds?: readonly string[]
   parentThreadId?: ThreadId
+  /** False leaves out what the source kind `subAgent` selects. */
+  subAgents?: boolean
   /** Part of the name or the preview, ignoring case. */
   title?: string
 }

@@ -11,13 +11,15 @@ import type { Write } from "./writes.ts"
 
 export type Entries = ReadonlyMap<string, Json>
 
-export interface Entry<Value> {
+export const entriesOf = (stored: { entries: Record<string, Json> }): Entries => new Map(Object.entries(stored.entries))
+
+interface Entry<Value> {
   get(entries: Entries): Value | undefined
   /** Null removes it. */
   set(value: Value | null): Write
 }
 
-export interface EntryFamily<Value> {
+interface EntryFamily<Value> {
   (id: string | number): Entry<Value>
   all(entries: Entries): Value[]
 }
@@ -56,7 +58,7 @@ export interface OpenTurnEntry extends TurnPlan {
   trace?: TraceContext
 }
 
-export interface Tally extends TurnCounters {
+interface Tally extends TurnCounters {
   usage: TokenUsage
   /** Whether the model's last response called no tool, and no input has come since. */
   answered: boolean
@@ -76,7 +78,7 @@ export interface PendingCall {
 }
 
 /** An item that has started and must be completed. */
-export interface OpenItem {
+interface OpenItem {
   item: TurnItem
   startedAtMs: number
 }

@@ -8,7 +8,8 @@ const GAUGES = {
   parked: "Threads of the store, loaded or not, whose turn waits for an answer",
 }
 
-export type ThreadCounts = Record<keyof typeof GAUGES, number>
+/** One that is missing is not reported. */
+export type ThreadCounts = Partial<Record<keyof typeof GAUGES, number>>
 
 /** They tell the runtimes of one process apart. */
 const numbersInUse = new Set<number>()
@@ -30,7 +31,9 @@ export function reportThreads(count: () => Promise<ThreadCounts>): () => void {
   )
   const observe: BatchObservableCallback = async (result) => {
     const counts = await count()
-    names.forEach((name, index) => result.observe(gauges[index]!, counts[name], { "threadloom.runtime": number }))
+    for (const [index, name] of names.entries()) {
+      if (counts[name] !== undefined) result.observe(gauges[index]!, counts[name], { "threadloom.runtime": number })
+    }
   }
   meter.addBatchObservableCallback(observe, gauges)
   return () => {

@@ -40,12 +40,12 @@ const usageAttributes = (usage: TokenUsage): Attributes => ({
   "gen_ai.usage.reasoning.output_tokens": usage.reasoningOutputTokens,
 })
 
-export interface ModelFacts {
+interface ModelFacts {
   provider: string
   model: string
 }
 
-export interface TurnFacts extends Partial<ModelFacts> {
+interface TurnFacts extends Partial<ModelFacts> {
   threadId: ThreadId
   plan: TurnPlan
   parent: TraceContext | undefined

@@ -1,4 +1,27 @@
-export type { ThreadStore } from "../store/contract.ts"
+export type {
+  Activity,
+  Batch,
+  Created,
+  Draft,
+  DueQuery,
+  EventsQuery,
+  Import,
+  ItemsQuery,
+  JournalChanges,
+  KeyUse,
+  Lease,
+  ListQuery,
+  PruneQuery,
+  Resolved,
+  SearchHit,
+  StoredJournal,
+  StoredThread,
+  StoredWaiter,
+  ThreadStore,
+  TurnsPage,
+  TurnsQuery,
+  WaitersQuery,
+} from "../store/contract.ts"
 export { storeContract, type StoreContractOptions } from "./store-contract/index.ts"
 export { lifecyclePaths, type LifecycleOptions } from "./lifecycle/index.ts"
 export type { TestCase } from "./test-case.ts"

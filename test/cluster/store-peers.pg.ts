@@ -13,7 +13,11 @@ import { usePostgres } from "./store-support.ts"
 const { server, freshUrl } = usePostgres()
 const PEERS = ["@effect/sql-pg", "@effect/platform-node-shared"]
 
-function install(packages = Object.keys(manifest.dependencies)) {
+const REQUIRED = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(
+  (name) => !PEERS.includes(name),
+)
+
+function install(packages = REQUIRED) {
   const host = scratch()
   const own = join(host, "node_modules", "threadloom")
   for (const name of ["dist", "package.json"]) cpSync(name, join(own, name), { recursive: true })
@@ -62,13 +66,23 @@ it("the PostgreSQL store says what to install, and that is enough", async () => 
   const opening = openingOf(freshUrl())
   const advice = `npm install --save-exact @effect/sql-pg@${manifest.peerDependencies["@effect/sql-pg"]}`
   expect((await install().program(opening)).split(/ the store .* Run: /)).toEqual(["StoreFailed", advice])
-  expect(await install([...Object.keys(manifest.dependencies), "@effect/sql-pg"]).program(opening)).toBe("opened")
+  expect(await install([...REQUIRED, "@effect/sql-pg"]).program(opening)).toBe("opened")
+})
+
+it("so does a cluster", async () => {
+  const opening = openingOf(freshUrl())
+    .replace("{ postgresStore }", "{ openCluster, postgresStore }")
+    .replace("await openRuntime", "await openCluster")
+  expect(await install().program(opening)).toMatch(
+    /npm install --save-exact @effect\/sql-pg@\S+ @effect\/platform-node-shared@/,
+  )
+  expect(await install([...REQUIRED, ...PEERS]).program(opening)).toBe("opened")
 })
 
 it("the command reaches PostgreSQL with no peer, and no effect but its own", async () => {
   const url = freshUrl()
   const { id } = await newThread(await open(postgresStore(url)))
-  const { command } = install(Object.keys(manifest.dependencies).filter((name) => name !== "effect"))
+  const { command } = install(REQUIRED.filter((name) => name !== "effect"))
   expect(await command("list", "--db", url)).toContain(id)
 })
 

@@ -142,5 +142,7 @@ it("a store without upkeep still runs turns, and says what it lacks", async () =
   expect((await (await (await runtime.start()).send("Hi")).result()).text).toBe("Hello")
   await expect(runtime.backup("copy")).rejects.toMatchObject({ _tag: "StoreUnsupported" })
   await expect(runtime.prune({ olderThanMs: 0 })).rejects.toThrow("this store cannot prune threads")
-  await storeContract.find(({ name }) => name.startsWith("pruning deletes"))!.run(bare)
+  await storeContract({ store: () => bare })
+    .find(({ name }) => name.startsWith("pruning deletes"))
+    .run()
 })

@@ -19,3 +19,16 @@ it("the gauges count each runtime's loaded, running and parked threads, until it
   await runtime.close({ drainMs: 0 })
   expect(await gauges(0)).toEqual({})
 })
+
+it("a parked thread counts though it is not loaded, and a store that fails costs only that gauge", async () => {
+  const gauges = metering()
+  const first = await open([{ tool: "refund" }], { tools })
+  await waiterOf(await (await first.runtime.start()).send("Parks"))
+  await first.runtime.close()
+  const { faults, errors } = await open([], { store: first.store })
+
+  expect(await gauges()).toEqual({ loaded: 0, running: 0, parked: 1 })
+  faults.fail(({ name }) => name === "countParked")
+  expect(await gauges()).toEqual({ loaded: 0, running: 0 })
+  expect(errors.splice(0)).toMatchObject([{ _tag: "StoreFailed" }])
+})

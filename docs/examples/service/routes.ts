@@ -29,7 +29,7 @@ export function routes(runtime: Runtime): Routes {
     },
 
     async "GET /jobs"({ tenant, query }) {
-      const filter = { metadata: { tenant }, sourceKinds: ["appServer"], cursor: query.get("cursor") }
+      const filter = { metadata: { tenant }, subAgents: false, cursor: query.get("cursor") }
       const text = query.get("q")
       if (text) {
         const { data, nextCursor } = await runtime.search(text, filter)

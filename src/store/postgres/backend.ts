@@ -3,7 +3,16 @@ import { StoreUnsupported, ThreadNotFound } from "../../protocol/errors.ts"
 import type { Backend } from "../rules/backend.ts"
 import { pruneStep } from "../rules/prune.ts"
 import { readHead } from "./head.ts"
-import { readActivity, readDue, readEvents, readJournal, readKey, readWaiter, readWaiters } from "./journal-reads.ts"
+import {
+  countParked,
+  readActivity,
+  readDue,
+  readEvents,
+  readJournal,
+  readKey,
+  readWaiter,
+  readWaiters,
+} from "./journal-reads.ts"
 import { listPage } from "./listing.ts"
 import { readRecords } from "./log.ts"
 import { openParts, type Settings } from "./parts.ts"
@@ -51,6 +60,7 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
     key: read((threadId, key) => readKey(db, threadId, key)),
     waiter: read(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
     waiters: read((query) => readWaiters(db, owner, query)),
+    countParked: read(() => countParked(db)),
     events: read((threadId, query) => readEvents(db, threadId, query)),
     due: read((query) => readDue(db, owner, query)),
     revision: read(() => receipts.revision()),

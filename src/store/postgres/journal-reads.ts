@@ -138,3 +138,10 @@ export async function readDue(db: Database, owner: Owner, query: Contract.DueQue
     ) AS due WHERE id > ${afterId} ORDER BY id LIMIT ${limit}`)
   return rows.map(({ id }) => id)
 }
+
+export async function countParked(db: Database): Promise<number> {
+  const [row] = await db.all<{ n: number }>(
+    sql`SELECT count(DISTINCT thread)::int AS n FROM waiters WHERE state = 'open' AND durable`,
+  )
+  return row!.n
+}

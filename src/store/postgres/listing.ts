@@ -67,6 +67,7 @@ export function listed(query: ListQuery, range: Range, condition?: Sql): Sql {
     cwds && sql`cwd = ANY (${texts(cwds)})`,
     modelProviders && sql`provider = ANY (${texts(modelProviders)})`,
     sourceKinds && sql`source_kinds && ${texts(sourceKinds)}`,
+    query.subAgents === false ? sql`NOT source_kinds && ${texts(["subAgent"])}` : undefined,
     title ? sql`(strpos(folded_name, ${fold(title)}) > 0 OR strpos(folded_preview, ${fold(title)}) > 0)` : undefined,
     condition,
   )

@@ -169,6 +169,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     key: (threadId, key) => state.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => state.read(() => journal.waiter(waiterId)),
     waiters: (query) => state.read(() => journal.waiters(query)),
+    countParked: () => state.read(() => journal.countParked()),
     events: (threadId, query) =>
       fromJournal(
         threadId,

@@ -65,6 +65,7 @@ function threadStoreOf(backend: Backend, readOnly: boolean): ThreadStore {
     events: (...input) => operation("read events", () => backend.events(...input)),
     due: (...input) => operation("find the threads that are due", () => backend.due(...input)),
     revision: operation("read its revision", () => backend.revision()),
+    countParked: () => operation("count the parked threads", () => backend.countParked()),
     backup: (destination) => operation(`make a backup in ${destination}`, () => backend.backup(destination)),
     prune: (query) => (query.dryRun ? operation : write)("prune threads", () => backend.prune(query)),
   }

@@ -229,6 +229,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     key: (threadId, key) => db.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => db.read(() => journal.waiter(waiterId)),
     waiters: (query) => db.read(() => journal.waiters(query)),
+    countParked: () => db.read(() => journal.countParked()),
     events: (threadId, query) => db.read(() => journal.events(threadId, journal.require(threadId), query)),
     due: (query) => db.read(() => journal.due(query)),
     revision: () => db.revision(),

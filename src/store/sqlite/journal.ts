@@ -213,6 +213,10 @@ export class Journal {
     return stored && { waiter: stored.waiter, resolution: stored.resolution }
   }
 
+  countParked(): number {
+    return this.#waiters.countParked()
+  }
+
   waiters(query: Contract.WaitersQuery): Page<Waiter> {
     return this.#waiters.page(query, this.#owner.liveIds())
   }

@@ -76,6 +76,7 @@ export function listedRows(db: Database, query: ListQuery, range: Range, candida
        AND NOT EXISTS (SELECT value FROM json_each(:otherFacets) EXCEPT SELECT value FROM json_each(s.facets))
        AND ${among("cwd", "cwds")} AND ${among("provider", "providers")}
        AND (:kinds IS NULL OR EXISTS (SELECT 1 FROM json_each(s.source_kinds) own WHERE ${among("own.value", "kinds")}))
+       AND (:subAgents OR NOT instr(s.source_kinds, '"subAgent"'))
        AND (:title IS NULL OR instr(folded_name, :title) OR instr(folded_preview, :title))
        AND (${among("+l.id", "ids")} OR instr(folded_name, :inName))
      ORDER BY ${sortKey} ${range.order}, l.id ${range.order} LIMIT :count`,
@@ -87,6 +88,7 @@ export function listedRows(db: Database, query: ListQuery, range: Range, candida
       cwds: encodeOrNull(query.cwds?.map(encode)),
       providers: encodeOrNull(query.modelProviders?.map(encode)),
       kinds: encodeOrNull(query.sourceKinds),
+      subAgents: Number(query.subAgents ?? true),
       title: query.title ? fold(query.title) : null,
       ids: encodeOrNull(candidates?.ids),
       inName: candidates?.inName ?? null,

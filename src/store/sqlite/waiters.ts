@@ -91,6 +91,12 @@ export class Waiters {
     return !!this.#db.get("SELECT 1 FROM waiters WHERE thread = ? AND state = 'open' AND durable", thread)
   }
 
+  countParked(): number {
+    const sql =
+      "SELECT count(DISTINCT thread) AS n FROM waiters INDEXED BY open_waiters WHERE state = 'open' AND durable"
+    return this.#db.get<{ n: number }>(sql)!.n
+  }
+
   /** `liveOwners` is a JSON array. */
   page(query: WaitersQuery, liveOwners: string): Page<Waiter> {
     const range = rangeOf("waiters", { ...query, direction: "asc" })

@@ -30,6 +30,17 @@ export const journalCases: Cases = {
     assert.deepEqual((await store.journal(thread.id)).entries, { kept: "\0", replaced: [false], added: 0 })
   },
 
+  async "the parked threads are those with a durable waiter open, if the store counts them"(store) {
+    if (!store.effects.countParked) return
+    const twice = await newThread(store)
+    await twice.change({ events: [1, 2].map(() => opened(waiterOf(twice.id))) })
+    await leftBehind(store, {}, { durable: false })
+    const { id } = await leftBehind(store, {}, {})
+    assert.equal(await store.countParked(), 2)
+    await store.resolveWaiter(id, answeredBy("desk"))
+    assert.equal(await store.countParked(), 1)
+  },
+
   async "a thread's key keeps its first use, apart from other threads and the store"(store) {
     const [thread, other] = [await newThread(store), await newThread(store)]
     await thread.change({ key: keyUse("message", "first") })

@@ -56,6 +56,7 @@ export const listingCases: Cases = {
       [{ modelProviders: ["local", "other"] }, [b]],
       [{ sourceKinds: ["cli", "subAgentThreadSpawn"] }, [a, c]],
       [{ sourceKinds: ["subAgent"] }, [c]],
+      [{ subAgents: false }, [a, b]],
       [{ parentThreadId: a }, [c]],
       [{ title: "BANANA" }, [b]],
       [{ title: "écl" }, [c]],
