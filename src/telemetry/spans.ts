@@ -1,6 +1,6 @@
 // Spans by the GenAI semantic conventions. They hold no message and no tool input or output. Each names its parent,
 // since the machines work for many callers at once and the active context may be anyone's.
-import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api"
+import { context, diag, INVALID_SPAN_CONTEXT, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api"
 import type { Attributes, Context, Span, SpanOptions } from "@opentelemetry/api"
 import manifest from "../../package.json" with { type: "json" }
 import { messageOf } from "../protocol/errors.ts"
@@ -10,8 +10,23 @@ import type { TurnEnd, TurnPlan } from "../protocol/open-turn.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import { spanContextOf, traceContextOf } from "./trace-context.ts"
 
-const startSpan = (name: string, options: SpanOptions, parent: Context): Span =>
-  trace.getTracer(manifest.name, manifest.version).startSpan(name, options, parent)
+/** The SDK lets through what a host's sampler or span processor throws, here and in `endSpan`. */
+function startSpan(name: string, options: SpanOptions, parent: Context): Span {
+  try {
+    return trace.getTracer(manifest.name, manifest.version).startSpan(name, options, parent)
+  } catch (error) {
+    diag.error("threadloom could not start a span", error)
+    return trace.wrapSpanContext(trace.getSpanContext(parent) ?? INVALID_SPAN_CONTEXT)
+  }
+}
+
+function endSpan(span: Span): void {
+  try {
+    if (span.isRecording()) span.end()
+  } catch (error) {
+    diag.error("threadloom could not end a span", error)
+  }
+}
 
 function markFailed(span: Span, type: string, message?: string): void {
   span.setAttribute("error.type", type).setStatus({ code: SpanStatusCode.ERROR, message })
@@ -28,7 +43,7 @@ async function during<T>(span: Span, work: () => Promise<T>, signal?: AbortSigna
     if (!signal?.aborted) markThrown(span, error)
     throw error
   } finally {
-    span.end()
+    endSpan(span)
   }
 }
 
@@ -60,6 +75,8 @@ export class TurnSpan {
   readonly context: Context
   readonly #span: Span
   readonly #threadId: ThreadId
+  /** A tool that ignores its signal may never return, so its span ends with the turn's at the latest. */
+  readonly #runningTools = new Set<Span>()
 
   constructor({ threadId, plan, parent, continued, provider, model }: TurnFacts) {
     const workflow = plan.task.name === "regular" ? undefined : plan.task.name
@@ -120,7 +137,8 @@ export class TurnSpan {
       if ("status" in item && item.status === "failed" && !signal.aborted) markFailed(span, "tool_error")
       return result
     }
-    return during(span, () => run().then(judged), signal)
+    this.#runningTools.add(span)
+    return during(span, () => run().then(judged), signal).finally(() => this.#runningTools.delete(span))
   }
 
   /** A message from another trace has joined the turn. */
@@ -131,18 +149,24 @@ export class TurnSpan {
 
   end(end: TurnEnd, usage: TokenUsage): void {
     if (end.status === "failed") markFailed(this.#span, end.error._tag ?? "_OTHER", end.error.message)
-    this.#span.setAttributes({ ...usageAttributes(usage), "threadloom.turn.status": end.status }).end()
+    this.#span.setAttributes(usageAttributes(usage))
+    this.#finish(end.status)
   }
 
   /** The store refused the turn's start or its end. */
   fail(error: unknown): void {
     markThrown(this.#span, error)
-    this.#span.setAttribute("threadloom.turn.status", "failed").end()
+    this.#finish("failed")
   }
 
   /** The thread leaves this runtime with the turn open. */
   leave(): void {
-    this.#span.setAttribute("threadloom.turn.status", "inProgress").end()
+    this.#finish("inProgress")
+  }
+
+  #finish(status: TurnEnd["status"] | "inProgress"): void {
+    for (const span of this.#runningTools) endSpan(span)
+    endSpan(this.#span.setAttribute("threadloom.turn.status", status))
   }
 
   #child(kind: SpanKind, operation: string, subject: string, own: Attributes): Span {

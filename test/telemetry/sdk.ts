@@ -2,12 +2,19 @@
 import { context, metrics, trace } from "@opentelemetry/api"
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks"
 import * as Metrics from "@opentelemetry/sdk-metrics"
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base"
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  NoopSpanProcessor,
+  SimpleSpanProcessor,
+} from "@opentelemetry/sdk-trace-base"
 import { onTestFinished } from "vitest"
 
-export function tracing() {
+/** `hooks` are those of a host's own span processor. */
+export function tracing(hooks: { onStart?: () => void; onEnd?: () => void } = {}) {
   const exporter = new InMemorySpanExporter()
-  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }))
+  const own = Object.assign(new NoopSpanProcessor(), hooks)
+  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter), own] }))
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable())
   onTestFinished(() => {
     trace.disable()

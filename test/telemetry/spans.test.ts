@@ -4,7 +4,7 @@ import { describe, expect, it } from "vitest"
 import { execCommandTool, ModelFailed, scriptedModel, subAgentTools, type ModelRequest } from "../../src/index.ts"
 import { commitOf } from "../../src/testing/faulty-store.ts"
 import { delegate, taskOf } from "../support/agents.ts"
-import { failureOf, forever, open, openThread, pause, spyTool, waiterOf } from "../support/runtime.ts"
+import { failureOf, forever, lines, open, openThread, pause, spyTool, waiterOf } from "../support/runtime.ts"
 import { tracing } from "./sdk.ts"
 
 const [TRACE_ID, CALLER] = ["4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"]
@@ -100,6 +100,27 @@ describe("the spans of a turn", () => {
     await (await thread.send("Go")).result()
 
     expect(paths()).toContain("invoke_agent > execute_tool spawn_agent > invoke_agent > chat scripted")
+  })
+
+  it.each(["interrupted", "unloaded"])("include a tool that never returns, once the turn is %s", async (how) => {
+    const { named } = tracing()
+    const stuck = pause()
+    const { runtime, thread } = await openThread([{ tool: "stuck" }], {
+      tools: { stuck: spyTool({ run: stuck.here }) },
+    })
+    await thread.send("Go")
+    await stuck.reached
+    await (how === "interrupted" ? thread.interrupt() : runtime.close({ drainMs: 0 }))
+
+    expect([named("execute_tool stuck").length, named("invoke_agent").length]).toEqual([1, 1])
+  })
+
+  it.each(["onStart", "onEnd"])("harm nothing when a span processor throws in %s", async (hook) => {
+    tracing({ [hook]: () => expect.unreachable("a bug of the host's") })
+    const { thread, model } = await openThread([{ tool: "look" }, "Done"], { tools: { look: spyTool() } })
+    const { text } = await (await thread.send("Go")).result()
+
+    expect([text, lines(model.requests[1]!.input).at(-1)]).toEqual(["Done", "output: ok"])
   })
 })
 
