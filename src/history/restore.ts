@@ -1,7 +1,7 @@
 // What a thread needs to go on: the model's context, its settings and its usage, from the end of its log.
 import type { AgentMessage, ResponseItem } from "../protocol/response-item.ts"
 import type { CompactedItem, InterAgentCommunication, RolloutItem } from "../protocol/rollout.ts"
-import type { RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
+import { ORIGINATOR, type RolloutRecord, type SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadUsage } from "../protocol/thread.ts"
 import { decodeRecord } from "./decode.ts"
@@ -48,14 +48,14 @@ export function tailCollector(header: SessionMeta): TailCollector {
     if (!found.context || settings || usage) records.push(record)
 
     // Only our own record has all the settings of a thread that we started.
-    if (settings) found.settings = item.type === "world_state" || header.originator !== "threadloom"
+    if (settings) found.settings = item.type === "world_state" || header.originator !== ORIGINATOR
     if (usage) found.usage = true
     const event = item?.type === "event_msg" ? item.payload : undefined
     if (event?.type === "thread_rolled_back" && header.history_mode !== "paginated") turnsRolledBack += event.num_turns
     if (event?.type === "task_started" && turnsRolledBack > 0) turnsRolledBack -= 1
     if (item?.type === "compacted" && item.payload.replacement_history && turnsRolledBack === 0) found.context = true
     if (found.context && (event?.type === "task_started" || event?.type === "user_message")) startsBeforeContext += 1
-    if (startsBeforeContext >= LOOK_BACK_STARTS) return found.settings || header.originator !== "threadloom"
+    if (startsBeforeContext >= LOOK_BACK_STARTS) return found.settings || header.originator !== ORIGINATOR
     return found.context && found.settings && found.usage
   }
   return { add, records }

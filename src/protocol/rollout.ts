@@ -8,6 +8,9 @@ import type { HistoryMode } from "./thread.ts"
 /** Where a paginated fork or revert continues another file. */
 export type HistoryBase = { thread_id: ThreadId; end_ordinal_exclusive: number; end_byte_offset: number }
 
+/** The `originator` of the threads that we start. */
+export const ORIGINATOR = "threadloom"
+
 /** The header of a log. */
 export type SessionMeta = {
   id: ThreadId

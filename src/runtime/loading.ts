@@ -3,7 +3,7 @@ import type { ActorRefFrom } from "xstate"
 import type { activeTurnMachine } from "../../machines/active-turn.ts"
 import type { LoadedThread } from "../../machines/thread-context.ts"
 import type { ThreadActor } from "../../machines/thread.ts"
-import { ModelMissing } from "../protocol/errors.ts"
+import { ModelMissing, StoreFailed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { UnfinishedTurn } from "../protocol/open-turn.ts"
 import type { Waiter } from "../protocol/waiter.ts"
@@ -65,7 +65,10 @@ async function openSession(
     return { session, stored, settings: restored.settings }
   } catch (error) {
     await letGo(core, threadId, lease.epoch)
-    throw error
+    // A lease keeps no thread from being deleted, and that makes the reading of its log fail.
+    const lookUp =
+      error instanceof StoreFailed && (await run(store.activity(threadId)).catch((cause: unknown) => cause))
+    throw lookUp instanceof ThreadNotFound ? lookUp : error
   }
 }
 

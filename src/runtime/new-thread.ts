@@ -4,10 +4,11 @@ import manifest from "../../package.json" with { type: "json" }
 import { KeyConflict, ThreadEphemeral, ThreadNotMaterialized } from "../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
-import type { SessionMeta } from "../protocol/rollout.ts"
+import { ORIGINATOR, type SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { HistoryMode } from "../protocol/thread.ts"
 import type { Created, KeyUse } from "../store/contract.ts"
+import { parentOf } from "../store/rules/prune.ts"
 import { entriesOf, unloggedSettings } from "../tasks/journal.ts"
 import { checkToolNames, fingerprintOf } from "./admission.ts"
 import type { ForkOptions, StartOptions } from "./api.ts"
@@ -47,7 +48,7 @@ export function newHeader(
     session_id: sessionIdOfRoot(id),
     timestamp: new Date().toISOString(),
     cwd: settings.cwd,
-    originator: "threadloom",
+    originator: ORIGINATOR,
     cli_version: manifest.version,
     source: "mcp",
     model_provider: modelFor(config, settings.model)?.model.provider ?? config.fallbackProvider,
@@ -101,7 +102,7 @@ export async function forkThread(core: Core, id: ThreadId, { key, sourceId, ...g
       base_instructions,
       dynamic_tools,
       thread_source: threadSource,
-      source: source.header.parent_thread_id ? undefined : source.header.source,
+      source: parentOf(source.header) ? undefined : source.header.source,
     }),
   }
   const entries = unloggedSettings.set({

@@ -36,8 +36,10 @@ export const AnyObject = AnyJson.refine(
 export const Text = z.string().max(MAX_TEXT)
 export const Label = z.string().min(1).max(512)
 export const ToolName = z.string().regex(/^[\w-]{1,128}$/, "a tool's name is 1 to 128 letters, digits, _ or -")
+/** Zod drops the name `__proto__` in silence, and a filter without it would match every thread. */
 export const Metadata = z
-  .record(Label, z.string().max(4096))
+  .custom((given) => !Object.hasOwn(given ?? {}, "__proto__"), "__proto__ cannot be a name")
+  .pipe(z.record(Label, z.string().max(4096)))
   .refine((metadata) => Object.keys(metadata).length <= 64, "expected at most 64 entries")
 
 const Path = z.string().min(1).max(4096)

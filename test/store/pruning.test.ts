@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, statSync, utimesSync } from "node:fs"
 import { join } from "node:path"
+import { Effect, Stream } from "effect"
 import { describe, expect, it } from "vitest"
-import { subAgentTools } from "../../src/index.ts"
+import { memoryStore, subAgentTools } from "../../src/index.ts"
 import { STATE_SCHEMA } from "../../src/store/rollout/state.ts"
 import { openFile } from "../../src/store/sqlite/connection.ts"
 import { delegate, taskOf } from "../support/agents.ts"
@@ -48,6 +49,22 @@ describe("the runtime", () => {
     expect((await refused)._tag).toBe("ThreadNotFound")
   })
 
+  it("does not find a thread that is pruned while its log is being loaded", async () => {
+    const store = memoryStore()
+    const other = await open(store)
+    const { id } = await newThread(
+      other,
+      header(),
+      Array.from({ length: 100 }, (_, at) => `t${at}`),
+    )
+    const prunedOnRead = (opened) => ({
+      ...opened,
+      records: (...input) => Stream.tap(opened.records(...input), () => Effect.promise(() => pruned(other))),
+    })
+    const { runtime } = await openRuntime([], { store: { open: Effect.map(store.open, prunedOnRead) } })
+    await expect(runtime.resume(id)).rejects.toMatchObject({ _tag: "ThreadNotFound" })
+  })
+
   it("keeps a parent for as long as its sub-agent waits for an approval", async () => {
     const script = (request) =>
       taskOf(request) ? (request.input.length > 1 ? "Paid" : { tool: "pay" }) : delegate(request, "Pay")
@@ -81,6 +98,7 @@ describe("the runtime", () => {
     [{ olderThanMs: NaN }, "olderThanMs"],
     [{ olderThanMs: -1 }, "olderThanMs"],
     [{ ...ALL, metadata: { tenant: undefined } }, "metadata.tenant"],
+    [{ ...ALL, metadata: { ["__proto__"]: "a" } }, "metadata"],
     [{ ...ALL, dryrun: true }, "options"],
   ])("refuses to prune with %o", async (options, field) => {
     const { runtime } = await openRuntime([])
@@ -141,6 +159,28 @@ describe("a home", () => {
     await store.rename(named.id, "Kept")
     await store.archive(archived.id)
     expect(await pruned(store, LONG_AGO.getTime())).toEqual([old.id])
+  })
+
+  it("keeps what a fork of Codex's continues, since Codex would not find it among the retained files", async () => {
+    const [home, source] = [scratch(), header({ history_mode: "paginated" })]
+    const path = putOld(home, source)
+    const end = { end_ordinal_exclusive: logOf(source, "t1").length, end_byte_offset: statSync(path).size }
+    const history_base = { thread_id: source.id, ...end }
+    const fork = header({ originator: "codex_cli_rs", history_mode: "paginated", history_base })
+    putRollout(home, fork.id, jsonl(logOf(fork)))
+    const store = await open(rolloutStore(home))
+    expect([await pruned(store, LONG_AGO.getTime()), existsSync(path)]).toEqual([[], true])
+    expect([await pruned(store), await pruned(store)]).toEqual([[fork.id], [source.id]])
+  })
+
+  it("does not take the fork of one of Codex's older sub-agents for a sub-agent", async () => {
+    const [home, parent] = [scratch(), header()]
+    const child = header({ source: { subagent: { thread_spawn: { parent_thread_id: parent.id, depth: 1 } } } })
+    for (const meta of [parent, child]) putOld(home, meta)
+    const { runtime } = await openRuntime([], { store: rolloutStore(home) })
+    await runtime.fork(child.id)
+    await runtime.archive(parent.id)
+    expect(await runtime.prune({ ...ALL, archived: true })).toEqual({ threadIds: [parent.id, child.id] })
   })
 
   it("keeps a file that is named for another thread than its header, which may have a turn open", async () => {

@@ -1,3 +1,4 @@
+import { ORIGINATOR } from "../../protocol/rollout.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import { HomeFiles } from "../../store/rollout-file/home-files.ts"
 import { openSegment } from "../../store/rollout-file/records.ts"
@@ -34,8 +35,7 @@ export async function prune(options: Options): Promise<void> {
 function refuseCodexHistory(home: string): void {
   const files = new HomeFiles(home)
   files.refresh()
-  const isOurs = (path: string): boolean =>
-    unlessUnreadable(() => openSegment(path))?.header.originator === "threadloom"
+  const isOurs = (path: string): boolean => unlessUnreadable(() => openSegment(path))?.header.originator === ORIGINATOR
   const foreign = files.currentFiles().find(({ path }) => !isOurs(path))
   if (!foreign) return
   throw new Error(

@@ -1,6 +1,7 @@
 // Pruning a home, where a thread may have a file, a row in the journal, or both.
 import { setImmediate as nextTick } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
+import { ORIGINATOR } from "../../protocol/rollout.ts"
 import type { Page } from "../../protocol/thread.ts"
 import type { PruneQuery } from "../contract.ts"
 import { openSegment } from "../rollout-file/records.ts"
@@ -19,8 +20,8 @@ interface Census {
   ids: ThreadId[]
   parents: Map<ThreadId, ThreadId>
   children: Map<ThreadId, ThreadId[]>
-  /** Both ids of each file whose header and name disagree. Either may have a turn open, so neither is pruned. */
-  misnamed: Set<ThreadId>
+  /** Those that stay, however old. */
+  kept: Set<ThreadId>
 }
 
 export function pruner(parts: Parts): (query: PruneQuery) => Promise<Page<ThreadId>> {
@@ -36,13 +37,20 @@ export function pruner(parts: Parts): (query: PruneQuery) => Promise<Page<Thread
 async function takeCensus({ home }: Parts): Promise<Census> {
   home.scan()
   const ids = [...home.threadIds].sort()
-  const census: Census = { ids, parents: new Map(), children: new Map(), misnamed: new Set() }
+  const census: Census = { ids, parents: new Map(), children: new Map(), kept: new Set() }
   for (const [at, id] of ids.entries()) {
     if (at % HEADERS_PER_TICK === 0) await nextTick()
     const file = home.known(id)
     const header = file && unlessUnreadable(() => openSegment(file.path))?.header
-    if (header && header.id !== id) census.misnamed.add(id).add(header.id)
-    const parent = header && parentOf(header)
+    if (!header) continue
+    // Where a file's name and its header disagree, either thread may have a turn open.
+    if (header.id !== id) census.kept.add(id).add(header.id)
+    // Codex would not find the beginning of its fork among the retained files.
+    if (header.history_base && header.originator !== ORIGINATOR) {
+      const chain = unlessUnreadable(() => home.chain(file)) ?? []
+      for (const base of chain) if (base.header.id !== header.id) census.kept.add(base.header.id)
+    }
+    const parent = parentOf(header)
     if (!parent) continue
     census.parents.set(id, parent)
     census.children.set(parent, [...(census.children.get(parent) ?? []), id])
@@ -59,7 +67,7 @@ function step(parts: Parts, census: Census, query: PruneQuery): Promise<Page<Thr
   function isAtRest(id: ThreadId): boolean {
     const [row, file] = [journal.find(id), home.known(id)]
     const modifiedAtMs = Math.floor((file && stampOf(file.path)?.modifiedAtMs) ?? 0)
-    if (census.misnamed.has(id) || modifiedAtMs > untilMs) return false
+    if (census.kept.has(id) || modifiedAtMs > untilMs) return false
     return row ? isDormant(db, row, untilMs) : file !== undefined
   }
 

@@ -1,7 +1,7 @@
 // Small logs and journal entries for the cases to store.
 import * as Stream from "effect/Stream"
 import { newThreadId, newWaiterId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
-import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
+import { ORIGINATOR, type RolloutRecord, type SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { HistoryMode, Metadata } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
@@ -158,7 +158,7 @@ export async function newThread(
 }
 
 export async function newFork(store: Session, source: Held, through?: string): Promise<Held> {
-  const meta = header({ forked_from_id: source.id, history_mode: source.meta.history_mode })
+  const meta = header({ originator: ORIGINATOR, forked_from_id: source.id, history_mode: source.meta.history_mode })
   const created = await store.fork(source.id, draftOf(meta), through === undefined ? undefined : turnId(through))
   if (!("lease" in created)) throw new Error("no fork was created")
   return held(store, meta, created.lease.epoch)
