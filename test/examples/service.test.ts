@@ -130,3 +130,14 @@ it("tenants that use the same key see, find, answer and cancel only their own, a
   expect(await acme.call(`GET /jobs/${ours.id}`)).toMatchObject({ status: "interrupted", agents: [{ active: false }] })
   expect([await idsOf("GET /approvals"), (await globex.call("GET /approvals")).data]).toEqual([[], [theirApproval]])
 })
+
+it("a retry that meets its job's cancellation gets the job, or is asked to try again", async () => {
+  const { acme } = await deploy()
+  for (const key of ["k1", "k2", "k3"]) {
+    const { id } = await acme.submit("Refund order 1", key)
+    const retry = () => acme.call("POST /jobs", { prompt: "Refund order 1" }, { "idempotency-key": key })
+    const [, ...retries] = await Promise.all([acme.call(`DELETE /jobs/${id}`), retry(), retry()])
+    for (const { code } of retries) expect([202, 503]).toContain(code)
+    expect(await retry()).toEqual({ code: 202, id })
+  }
+})

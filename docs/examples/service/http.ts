@@ -16,6 +16,8 @@ const STATUSES: Partial<Record<string, number>> = {
   KeyConflict: 409,
   // During a redeploy, the old process may still be finishing the job's turn.
   ThreadLeased: 503,
+  // A retry has met the job while it was being cancelled.
+  ThreadClosed: 503,
   Overloaded: 503,
   RuntimeClosed: 503,
 }
