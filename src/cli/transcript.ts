@@ -6,7 +6,7 @@ import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Thread, Turn } from "../protocol/thread.ts"
 import { counted, oneLine, plain, styled, timeOf } from "./terminal.ts"
 
-export interface Layout {
+interface Layout {
   /** Undefined leaves lines as long as they are. */
   width: number | undefined
   /** Otherwise output and diffs are cut to their first lines. */

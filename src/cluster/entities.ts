@@ -26,7 +26,7 @@ const BATCH_CHARACTERS = 2 ** 20
 /** Their thread exists, or they make it. */
 const IMPLY_A_THREAD: readonly Call["method"][] = ["start", "fork", "carryOn"]
 
-export interface RunnerParts {
+interface RunnerParts {
   core: Core
   /** This runtime as the host of its own threads. */
   here: Host

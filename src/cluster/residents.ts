@@ -27,7 +27,7 @@ class Resident {
   }
 }
 
-export interface ResidentsParts {
+interface ResidentsParts {
   core: Core
   roots: Roots
   handoverMs: number

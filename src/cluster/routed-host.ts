@@ -18,7 +18,7 @@ import { decodeValue, type OwnerCalls } from "./wire.ts"
 /** A call is repeated if its owner fails, so these get a key where their caller gave none. */
 const UNREPEATABLE: readonly AnyOp["type"][] = ["userInput", "steer", "task", "rollback", "revert"]
 
-export interface RoutingParts {
+interface RoutingParts {
   core: Core
   here: Host
   roots: Roots

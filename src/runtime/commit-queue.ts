@@ -20,7 +20,7 @@ export interface Part {
 /** What subscribers are to be told, in order. */
 export type News = (DurableEvent | LiveEventBody)[]
 
-export interface Outlets {
+interface Outlets {
   store(batch: Batch): Promise<DurableEvent[]>
   tell(news: News): void
   /** Called before any writer hears of the failure. */

@@ -46,9 +46,7 @@ export async function stateOf(core: Core, threadId: ThreadId): Promise<ThreadSta
 async function dropIfTaken({ stores, supervisor }: Core, threadId: ThreadId): Promise<boolean> {
   if (!supervisor.context(threadId)) return false
   const { holder } = await run(stores.of(threadId).activity(threadId))
-  if (holder === "self" || !supervisor.context(threadId)) return false
-  supervisor.thread(threadId)?.send({ type: "fenced" })
-  return true
+  return holder !== "self" && supervisor.fence(threadId)
 }
 
 /** A tree of threads is closed whole or not at all. */

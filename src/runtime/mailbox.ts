@@ -6,14 +6,14 @@ const CAPACITY = 1024
 const MAX_JOINED_DELTA = 2 ** 16
 
 /** `after` is the sequence of the last durable event before it. */
-export interface Letter {
+interface Letter {
   threadId: ThreadId
   after: number
   event: ThreadEvent
 }
 
 /** Stands for durable events that are only in the store. */
-export interface Gap {
+interface Gap {
   threadId: ThreadId
   after: number
   through: number

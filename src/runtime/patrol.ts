@@ -125,7 +125,7 @@ export class Patrol {
     const { stores, supervisor, hub, sessions } = this.#core
     const { waiters } = await run(stores.main.journal(threadId))
     const { holder, lastSequence } = await run(stores.main.activity(threadId))
-    if (holder !== "self" && supervisor.context(threadId)) supervisor.thread(threadId)?.send({ type: "fenced" })
+    if (holder !== "self") supervisor.fence(threadId)
     // What this runtime has stored itself is told by whoever stored it.
     await sessions.get(threadId)?.flushed()
     if (sessions.get(threadId)?.isTelling === false) hub.reach(threadId, lastSequence)

@@ -25,7 +25,7 @@ import { nothingRestored, readTail, type Restored } from "./restored.ts"
 import { run } from "./stores.ts"
 import type { ThreadTools } from "./thread-tools.ts"
 
-export interface SessionParts {
+interface SessionParts {
   store: ThreadStore
   hub: Hub
   lease: Lease

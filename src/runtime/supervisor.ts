@@ -80,6 +80,13 @@ export class Supervisor {
     if (this.#isRunning) this.#manager.send({ type: "handOver", threadId, withinMs })
   }
 
+  /** Tells a loaded thread that the store no longer takes it for the writer. False if it is not open. */
+  fence(threadId: ThreadId): boolean {
+    if (!this.context(threadId)) return false
+    this.thread(threadId)!.send({ type: "fenced" })
+    return true
+  }
+
   /** How many threads have a turn that is not parked. */
   countRunning(): number {
     const threads = [...this.#manager.getSnapshot().context.threads.values()]

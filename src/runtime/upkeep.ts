@@ -71,7 +71,7 @@ async function prune(core: Core, options: PruneOptions): Promise<PruneResult> {
     core.assertOpen()
     signal?.throwIfAborted()
     const step = await run(store.prune({ ...choice, untilMs, cursor }))
-    if (!choice.dryRun) for (const threadId of step.data) letGo(core, threadId)
+    if (!choice.dryRun) for (const threadId of step.data) tellGone(core, threadId)
     threadIds.push(...step.data)
     cursor = step.nextCursor ?? undefined
   } while (cursor !== undefined)
@@ -79,7 +79,7 @@ async function prune(core: Core, options: PruneOptions): Promise<PruneResult> {
 }
 
 /** A loaded thread would otherwise find that it is gone only when it next writes. */
-function letGo({ supervisor, hub }: Core, threadId: ThreadId): void {
-  if (supervisor.context(threadId)) supervisor.thread(threadId)?.send({ type: "fenced" })
+function tellGone({ supervisor, hub }: Core, threadId: ThreadId): void {
+  supervisor.fence(threadId)
   hub.nudge(threadId)
 }

@@ -32,17 +32,10 @@ export function messageLogged(
 ): Write[] {
   const clientId = key && !key.madeUp && !author ? { client_id: key.key } : {}
   const shown = itemShown(turn, { type: "UserMessage", id: newId(), ...clientId, content: op.input.map(toCoreInput) })
-  if (!author)
-    return [
-      told(
-        turn,
-        message(
-          "user",
-          op.input.map((part) => contentOf(part, files)),
-        ),
-      ),
-      ...shown,
-    ]
+  if (!author) {
+    const parts = op.input.map((part) => contentOf(part, files))
+    return [told(turn, message("user", parts)), ...shown]
+  }
   const content = op.input.map((part) => (part.type === "text" ? part.text : "")).join("\n")
   const payload = { author, recipient: turn.agentPath, other_recipients: [], content, trigger_turn: true }
   return [{ items: [{ type: "inter_agent_communication", payload }] }, ...shown]

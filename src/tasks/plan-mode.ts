@@ -6,7 +6,7 @@ export const PLAN_INSTRUCTIONS = `You are planning, not doing: look at whatever 
 Ask when a choice is the user's to make. Once the plan is settled, write it in Markdown between a line that holds only
 ${OPEN} and a line that holds only ${CLOSE}.`
 
-export type Piece = { kind: "text" | "plan"; delta: string }
+type Piece = { kind: "text" | "plan"; delta: string }
 
 /** Sorts streamed text into message and plan. The start of a line is held back while it may still become a tag. */
 export class PlanSplitter {

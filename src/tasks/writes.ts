@@ -61,7 +61,7 @@ export function addUsage(a: TokenUsage, b: TokenUsage): TokenUsage {
 export const usageCounted = (usage: ThreadUsage): Write =>
   reported({ type: "token_count", info: toCoreUsageInfo(usage) })
 
-export interface WaiterPlace {
+interface WaiterPlace {
   threadId: ThreadId
   turnId: TurnId | null
   callId: CallId | null

@@ -8,7 +8,7 @@ import type { Batch } from "../../store/contract.ts"
 import { Host, type HostOptions } from "./host.ts"
 import { DYNAMIC_TOOL, Puppets } from "./puppets.ts"
 
-export const THREAD_KINDS = ["paginated", "legacy", "ephemeral"] as const
+const THREAD_KINDS = ["paginated", "legacy", "ephemeral"] as const
 export type ThreadKind = (typeof THREAD_KINDS)[number]
 
 export const GRACE_MS = 1000
