@@ -27,7 +27,7 @@ const LOCAL_PROVIDERS = new Map<string, ProviderConfig>([
   ["lmstudio", { base_url: "http://localhost:1234/v1" }],
 ])
 
-export interface Agent {
+interface Agent {
   model: Model
   tools: Record<string, Tool>
   defaults: Partial<ThreadSettings>

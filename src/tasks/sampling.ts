@@ -8,7 +8,7 @@ import type { RunningTurn } from "./running-turn.ts"
 
 const MAX_RETRY_DELAY_MS = 60_000
 
-export interface Attempt<Result> {
+interface Attempt<Result> {
   request: Pick<ModelRequest, "input"> & Partial<Pick<ModelRequest, "tools" | "outputSchema">>
   take(event: Exclude<ModelEvent, { type: "completed" }>): void
   finish(usage: TokenUsage | null): Result

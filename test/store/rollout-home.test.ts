@@ -1,6 +1,6 @@
 // A home that other programs write too.
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs"
-import { statSync, truncateSync, utimesSync, writeFileSync } from "node:fs"
+import { statSync, symlinkSync, truncateSync, utimesSync, writeFileSync } from "node:fs"
 import { basename, join } from "node:path"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { WORKER_BYTES } from "../../src/store/rollout/projections.ts"
@@ -278,6 +278,22 @@ describe("a chain of files", () => {
     const { store, source, fork } = await forkOnTheMove("fork")
     await store.delete(source.id)
     expect([beforeOpening.size, await turnIds(store, fork.id)]).toEqual([0, ["t1"]])
+  })
+
+  it("keeps a deleted base while the fork's folder cannot be read", async () => {
+    const home = scratch()
+    const store = await open(rolloutStore(home))
+    const source = await newThread(store)
+    const fork = await newFork(store, source)
+    await store.archive(fork.id)
+    const [archive, aside] = [join(home, "archived_sessions"), join(home, "aside")]
+    renameSync(archive, aside)
+    // A link to itself bars even the superuser.
+    symlinkSync("archived_sessions", archive)
+    await store.delete(source.id)
+    rmSync(archive)
+    renameSync(aside, archive)
+    expect(await turnIds(store, fork.id)).toEqual(["t1"])
   })
 
   it("is exported with a sub-agent's own history still its own", async () => {

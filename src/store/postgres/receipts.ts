@@ -7,7 +7,7 @@ import { join, raw, sql, type Sql } from "./sql.ts"
 /** Receipts are kept for a day, so one is trusted to be there for this long. */
 const TRUSTED_MS = 3_600_000
 
-export interface Write {
+interface Write {
   /**
    * Gives the row of the thread, as `t`, if the write is to land. It must give none once the write has landed, and
    * wait for an earlier try that is still running. `isNew` is true unless an earlier try has landed.

@@ -56,6 +56,11 @@ export class Home {
     this.#scannedAtMs = performance.now()
   }
 
+  /** Whether the last scan met a folder that it could not read. */
+  get hasBarredFolders(): boolean {
+    return this.#files.barred().length > 0
+  }
+
   /** The first scan finds every thread changed, so until then there is nothing to remember. */
   touch(threadId: ThreadId): void {
     if (this.#scannedAtMs > -Infinity) this.changed.add(threadId)

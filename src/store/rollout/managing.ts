@@ -133,6 +133,8 @@ async function clearRetained(parts: Parts): Promise<void> {
     const { reshuffles } = home
     const needed = await neededRollouts(parts)
     home.scan()
+    // A fork may be in there.
+    if (home.hasBarredFolders) return
     // A thread that was moved or deleted meanwhile may have been missed, or a fork of it.
     const paths = new Set(retained.map(({ path }) => path))
     if (home.reshuffles !== reshuffles || home.retained().some(({ path }) => !paths.has(path))) continue

@@ -11,7 +11,7 @@ import type { Database } from "./database.ts"
 /** How far facets are counted to find the smallest. */
 const FACET_SAMPLE = 1000
 
-export interface ListedRow {
+interface ListedRow {
   rank: number
   tie: ThreadId
   body: string

@@ -3,7 +3,7 @@ import { ANSWERS, INTERRUPTED, model, reply, STARTS, to, type Model, type States
 import type { ThreadKind } from "../simulation.ts"
 import { afterwards, unloadedStatus } from "./common.ts"
 
-export type Worker = "tool" | "task"
+type Worker = "tool" | "task"
 
 function beginning(worker: Worker, manner: "Heedful" | "Heedless"): States {
   if (worker === "task") return { started: { status: "idle", on: { [`run${manner}`]: to("working", "turn started") } } }
