@@ -11,6 +11,7 @@ export type {
   ListOptions,
   PageOptions,
   ReadOptions,
+  RequestHeaders,
   Runtime,
   RuntimeOptions,
   SendOptions,
@@ -61,6 +62,7 @@ export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
 export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
 
+export { isThreadloomError, type ThreadloomError } from "./protocol/any-error.ts"
 export {
   Fenced,
   HistoryTooLarge,

@@ -1,8 +1,10 @@
 // JSON-RPC as Codex speaks it: without the `jsonrpc` field.
+import * as z from "zod"
 import type { TraceContext } from "../protocol/op.ts"
-import { Trace } from "../runtime/shapes.ts"
 import { MAX_NESTING, nestsTooDeep } from "../store/rollout-file/json-line.ts"
 import { MAX_MESSAGE_BYTES } from "./transport.ts"
+
+const Trace = z.object({ traceparent: z.string().nullish(), tracestate: z.string().nullish() }).nullish()
 
 export type RequestId = string | number
 

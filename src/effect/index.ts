@@ -1,1 +1,1 @@
-export { Threadloom, type ThreadloomError } from "./threadloom.ts"
+export { Threadloom } from "./threadloom.ts"

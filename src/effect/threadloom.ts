@@ -3,21 +3,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
-import * as errors from "../protocol/errors.ts"
+import { isThreadloomError, type ThreadloomError } from "../protocol/any-error.ts"
 import type { CloseOptions, Runtime, RuntimeOptions } from "../runtime/api.ts"
 import { openRuntime } from "../runtime/open-runtime.ts"
 
-type ErrorClass = Extract<(typeof errors)[keyof typeof errors], new (...args: never) => Error>
-
-/** Any of the error classes that `threadloom` exports. */
-export type ThreadloomError = InstanceType<ErrorClass>
-
-const CLASSES: unknown[] = Object.values(errors)
-
 const failure = (error: unknown): Effect.Effect<never, ThreadloomError> =>
-  error instanceof Error && CLASSES.includes(error.constructor)
-    ? Effect.fail(error as ThreadloomError)
-    : Effect.die(error)
+  isThreadloomError(error) ? Effect.fail(error) : Effect.die(error)
 
 const attempt = <A>(work: (signal: AbortSignal) => PromiseLike<A>): Effect.Effect<A, ThreadloomError> =>
   Effect.catchDefect(Effect.promise(work), failure)

@@ -33,7 +33,7 @@ export interface TurnError {
   message: string
   codexErrorInfo: CodexErrorInfo | null
   additionalDetails: string | null
-  /** The tag of the error that failed the turn, such as `"ModelStalled"`. Only turns run by Threadloom have one. */
+  /** The tag of the error that failed the turn, such as `"ModelStalled"`. Absent for an error that had none. */
   _tag?: string
 }
 

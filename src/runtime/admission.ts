@@ -3,14 +3,15 @@ import { createHash } from "node:crypto"
 import { readFileSync, statSync } from "node:fs"
 import { extname } from "node:path"
 import { InvalidInput, messageOf, ModelMissing } from "../protocol/errors.ts"
-import type { AnyOp, Op, Submission } from "../protocol/op.ts"
+import type { AnyOp, Op, Submission, TraceContext } from "../protocol/op.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { traced } from "../telemetry/trace-context.ts"
-import type { SubmitOptions } from "./api.ts"
+import type { RequestHeaders, SubmitOptions } from "./api.ts"
 import type { Config } from "./config.ts"
-import { AnOp, Label, MAX_MEDIA, Trace } from "./shapes.ts"
+import { headerOf } from "./headers.ts"
+import { AnOp, Label, MAX_MEDIA } from "./shapes.ts"
 
 const MEDIA_TYPES: Partial<Record<string, string>> = {
   ".png": "image/png",
@@ -34,7 +35,7 @@ export function fingerprintOf(input: unknown): string {
 /** It does not wait for anything, so submissions keep the order in which they were made. */
 export function admit(given: Op, { key, trace }: SubmitOptions): Omit<Submission, "id"> {
   const op = parse(AnOp, given, "")
-  const carried = traced(parse(Trace, trace, "trace"))
+  const carried = traced(traceIn(trace ?? {}))
   if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
   if (op.type === "userInput" || op.type === "steer") {
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
@@ -60,6 +61,13 @@ export function checkToolNames({ tools }: Config, settings: Partial<ThreadSettin
   const unknown = settings.tools?.find((name) => !tools.has(name))
   if (unknown)
     throw new InvalidInput({ field: "tools", problem: `this runtime has no tool named ${JSON.stringify(unknown)}` })
+}
+
+function traceIn(given: TraceContext | RequestHeaders): TraceContext {
+  if (typeof given !== "object")
+    throw new InvalidInput({ field: "trace", problem: "expected { traceparent }, or headers" })
+  const headers = given as RequestHeaders
+  return { traceparent: headerOf(headers, "traceparent"), tracestate: headerOf(headers, "tracestate") }
 }
 
 const keyed = (key: string | undefined, input: unknown): Pick<Submission, "key"> =>

@@ -14,7 +14,6 @@ import type {
   ItemsView,
   Metadata,
   Page,
-  SessionSource,
   SortDirection,
   Thread,
   ThreadUsage,
@@ -119,12 +118,12 @@ export interface KeyOptions {
   key?: string
 }
 
+/** Of a `Request`, or of a request to a `node:http` server. */
+export type RequestHeaders = Pick<Headers, "get"> | Record<string, string | string[] | undefined>
+
 export interface SubmitOptions extends KeyOptions {
-  /**
-   * The parent of the turn's span; the headers of a `node:http` request will do. Default, and in place of a malformed
-   * one: the caller's active span.
-   */
-  trace?: TraceContext | Record<string, unknown> | null
+  /** The parent of the turn's span. Default, and in place of a malformed one: the caller's active span. */
+  trace?: TraceContext | RequestHeaders | null
 }
 
 export interface WaitOptions {
@@ -139,7 +138,7 @@ export interface StartOptions extends Partial<ThreadSettings>, KeyOptions {
   /** Nothing of the thread is stored, and it ends with the runtime. */
   ephemeral?: boolean
   /** Who started it, as a rollout's header spells it. Default `"mcp"`, which reads as `"appServer"`. */
-  source?: SessionSource
+  source?: "mcp" | "cli" | "vscode" | "exec" | { custom: string }
   threadSource?: string
 }
 
@@ -199,7 +198,7 @@ export interface EventsOptions extends WaitOptions {
 
 /** A `Request`, or the request of a `node:http` server. */
 export interface SseRequest extends WaitOptions {
-  headers?: Pick<Headers, "get"> | Record<string, string | string[] | undefined>
+  headers?: RequestHeaders
 }
 
 export interface WaitersOptions extends Omit<PageOptions, "sortDirection"> {
@@ -224,7 +223,7 @@ export interface AnswerResult {
 /** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
 export type Input = string | readonly (UserInput | { type: "text"; text: string })[]
 
-export interface SendOptions<Output = undefined> extends SubmitOptions {
+export interface SendOptions<Output = unknown> extends SubmitOptions {
   /** Default `"steer"`, or `"queue"` when `output` is given. */
   ifBusy?: IfBusy
   /** A Standard Schema or a JSON Schema for the final message, which then comes back as `output`. */
@@ -256,8 +255,9 @@ export interface ThreadHandle {
   /** These two replace a running turn, unless `ifBusy` says otherwise. */
   compact(options?: TaskOptions): Promise<TurnHandle>
   review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle>
-  /** These two wait for a running turn, unless `ifBusy` says otherwise. */
+  /** Runs without approval. Like `run`, it waits for a running turn, unless `ifBusy` says otherwise. */
   shell(command: string, options?: TaskOptions): Promise<TurnHandle>
+  /** One of the runtime's `tasks`, and never a built-in one. */
   run(task: string, input?: Json, options?: TaskOptions): Promise<TurnHandle>
   /** Resolves once the turn's end is stored; false if there was no turn. */
   interrupt(options?: { expectedTurnId?: string }): Promise<boolean>

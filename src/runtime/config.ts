@@ -32,7 +32,7 @@ const ALogger = z.custom<Logger>(
   (value) => LOG_LEVELS.every((level) => typeof (value as Partial<Logger> | null)?.[level] === "function"),
   `expected an object with the methods ${LOG_LEVELS.join(", ")}`,
 )
-const TaskName = z
+export const TaskName = z
   .string()
   .refine((name) => !Object.hasOwn(BUILT_IN_TASKS, name), "this name belongs to a built-in task")
 

@@ -123,9 +123,6 @@ export const AnOp: z.ZodType<Op> = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("shutdown") }),
 ])
 
-/** Loose, so that a request's headers can be given whole. */
-export const Trace = z.object({ traceparent: z.string().nullish(), tracestate: z.string().nullish() }).nullish()
-
 export const ANSWERS: { [Kind in WaiterKind]: z.ZodType<Answers[Kind]> } = {
   approval: z.object({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),
   userInput: z.object({ answers: z.record(Label, z.object({ answers: z.array(Text).max(MAX_PARTS) })) }),

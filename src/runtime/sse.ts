@@ -4,6 +4,7 @@ import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { SseRequest } from "./api.ts"
 import type { Core } from "./core.ts"
+import { headerOf } from "./headers.ts"
 import { run } from "./stores.ts"
 
 /** Proxies close a connection that stays silent. */
@@ -13,14 +14,8 @@ const HEARTBEAT_MS = 15_000
 const frameOf = (event: ThreadEvent): string =>
   `${event.cursor ? `id: ${event.cursor}\n` : ""}data: ${JSON.stringify(event)}\n\n`
 
-const isWeb = (headers: object): headers is Pick<Headers, "get"> =>
-  "get" in headers && typeof headers.get === "function"
-
-const lastEventIdOf = ({ headers = {} }: SseRequest): string | null | undefined =>
-  isWeb(headers) ? headers.get("last-event-id") : headers["last-event-id"]?.toString()
-
 export async function sse(core: Core, threadId: ThreadId, request: SseRequest): Promise<Response> {
-  const after = lastEventIdOf(request)
+  const after = headerOf(request.headers ?? {}, "last-event-id")
   // An unknown thread or cursor is the caller's to answer, with a status, before any byte is sent.
   await run(core.stores.of(threadId).events(threadId, { after: after ? sequenceOf(threadId, after) : 0, limit: 1 }))
   const events = core.placement.host.threadEvents(threadId, { after, signal: request.signal })

@@ -3,10 +3,12 @@ import { ThreadClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import type { Op, Receipt, TaskOp } from "../protocol/op.ts"
+import { parse } from "../protocol/parse.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { shapeOf, type Shape } from "../tools/schema.ts"
 import { admit } from "./admission.ts"
 import type { Input, SubmitOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
+import { TaskName } from "./config.ts"
 import { rethrow, type Core } from "./core.ts"
 import { turnHandle } from "./turn-handle.ts"
 
@@ -68,7 +70,8 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     compact: (options) => task("compact", null, "interrupt", options),
     review: (target, options) => task("review", target, "interrupt", options),
     shell: (command, options) => task("shell", command, "queue", options),
-    run: (name, input = null, options) => task(name, input, "queue", options),
+    // A name that came with a request must not reach the shell.
+    run: async (name, input = null, options) => task(parse(TaskName, name, "task"), input, "queue", options),
     interrupt: async (options) => (await submit({ ...options, type: "interrupt" })).turnId !== null,
     rollback: (numTurns) => done({ type: "rollback", numTurns }),
     revert: (turnId) => done({ type: "revert", turnId }),

@@ -1,3 +1,5 @@
+export type { RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
+export type { DurableEvent, DurableEventBody } from "../protocol/thread-event.ts"
 export type {
   Activity,
   Batch,
@@ -11,6 +13,7 @@ export type {
   KeyUse,
   Lease,
   ListQuery,
+  OpenTurn,
   PruneQuery,
   Resolved,
   SearchHit,

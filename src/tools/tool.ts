@@ -41,7 +41,8 @@ export interface ToolOptions<Input> {
   /** For the model, when `input` is a Standard Schema that cannot give its own JSON Schema. */
   jsonSchema?: JsonObject
   /** Asked whatever the thread's approval policy is. */
-  needsApproval?: boolean | ((input: Input, context: Pick<ToolContext, "metadata">) => boolean | Promise<boolean>)
+  needsApproval?:
+    boolean | ((input: Input, context: Pick<ToolContext, "metadata" | "settings">) => boolean | Promise<boolean>)
   /** An approval that takes longer counts as declined. */
   approvalTimeoutMs?: number
   /** Whether a call may run again when a crash left its outcome unknown. */
@@ -83,8 +84,9 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
     async prepare(invocation): Promise<Action> {
       const given = argumentsOf(invocation.call)
       const input = await checked(shape, given)
-      const { metadata } = invocation
-      const asks = typeof needsApproval === "function" ? await needsApproval(input, { metadata }) : needsApproval
+      const { metadata, context: settings } = invocation
+      const asks =
+        typeof needsApproval === "function" ? await needsApproval(input, { metadata, settings }) : needsApproval
       const scope = createHash("sha256").update(JSON.stringify(given)).digest("hex")
       const item = callItem(invocation.call, given)
       return {

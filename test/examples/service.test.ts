@@ -1,6 +1,6 @@
 // Drives docs/examples/service over HTTP, as a process of its own.
 import { spawn } from "node:child_process"
-import { EventEmitter, on, once } from "node:events"
+import { on, once } from "node:events"
 import { join, resolve } from "node:path"
 import { createInterface } from "node:readline"
 import { Readable } from "node:stream"
@@ -9,20 +9,23 @@ import { folder } from "../support/runtime.ts"
 
 const MAIN = resolve(process.env.THREADLOOM_EXAMPLES ?? "docs/examples", "service/main.ts")
 
-async function deploy(DB = join(folder(), "service.db")) {
-  const child = spawn(process.execPath, ["--import=tsx", MAIN], { env: { DB, PORT: "0" } })
+async function deploy({ DB = join(folder(), "service.db"), REFUND_MS = "0" } = {}) {
+  const child = spawn(process.execPath, ["--import=tsx", MAIN], { env: { DB, REFUND_MS, PORT: "0" } })
   const closed = once(child, "close")
   const printed: string[] = []
   let errors = ""
-  const lines: EventEmitter = createInterface(child.stdout).on("line", (line) => printed.push(line))
+  let listening!: (url: string) => void
+  const started = new Promise<string>((resolve) => (listening = resolve))
+  const lines = createInterface(child.stdout).on("line", (line) =>
+    line.startsWith("Listening on ") ? listening(line.slice("Listening on ".length)) : printed.push(line),
+  )
   child.stderr.on("data", (text) => (errors += text))
   const stop = async (signal: NodeJS.Signals) => (child.kill(signal), (await closed)[0])
   onTestFinished(async () => {
     await stop("SIGKILL")
     expect(errors).toBe("")
   })
-  await Promise.race([once(lines, "line"), closed.then(() => expect.unreachable(errors))])
-  const url = printed.shift()!.replace("Listening on ", "")
+  const url = await Promise.race([started, closed.then(() => expect.unreachable(errors))])
 
   function as(tenant: string) {
     const send = (line: string, body?: unknown, headers = {}) => {
@@ -54,7 +57,7 @@ async function deploy(DB = join(folder(), "service.db")) {
     }
     return { send, call, follow, submit }
   }
-  return { DB, printed, stop, acme: as("acme"), globex: as("globex"), stranger: as("stranger") }
+  return { DB, lines, printed, stop, acme: as("acme"), globex: as("globex"), stranger: as("stranger") }
 }
 
 const asks = ({ type }) => type === "waiter.opened"
@@ -71,7 +74,7 @@ it.each(["SIGTERM", "SIGKILL"] as const)("a job outlives %s, with its inbox, key
   )
   expect([await old.stop(signal), await streamEnded]).toEqual(signal === "SIGTERM" ? [0, "cleanly"] : [null, "cut"])
 
-  const { acme, printed, stop } = await deploy(old.DB)
+  const { acme, printed, stop } = await deploy({ DB: old.DB })
   const retried = await acme.call("POST /jobs", { prompt: "Refund orders 7 and 8" }, { "idempotency-key": "k1" })
   expect([retried, await acme.call("GET /approvals")]).toEqual([{ code: 202, id: job.id }, inbox])
   const approval = (order: string) => `POST /approvals/${inbox.data.find(({ input }) => input.order === order).id}`
@@ -90,7 +93,23 @@ it.each(["SIGTERM", "SIGKILL"] as const)("a job outlives %s, with its inbox, key
     agents: [{ active: false }, { active: false }],
   })
   await stop("SIGTERM")
-  expect([...old.printed, ...printed]).toEqual(["Refunded order 7 of acme"])
+  expect([...old.printed, ...printed]).toEqual([expect.stringMatching(/^Refunding order 7 of acme /)])
+})
+
+it("a refund that a crash cuts off is made again under the same key, and its job says that it was made", async () => {
+  const old = await deploy({ REFUND_MS: "3600000" })
+  const job = await old.acme.submit("Refund order 7", "k1")
+  const [approval] = (await old.acme.call("GET /approvals")).data
+  const begun = once(old.lines, "line")
+  await old.acme.call(`POST /approvals/${approval.id}`, { decision: "accept" })
+  await begun
+  await old.stop("SIGKILL")
+
+  const { acme, printed, stop } = await deploy({ DB: old.DB })
+  await acme.follow(job.id, ends)
+  expect((await acme.call(`GET /jobs/${job.id}`)).answer).toBe("Order 7 was refunded.")
+  await stop("SIGTERM")
+  expect([printed, printed.length]).toEqual([old.printed, 1])
 })
 
 it("tenants that use the same key see, find, answer and cancel only their own, and bad requests change nothing", async () => {

@@ -284,3 +284,17 @@ it("an answer that is held to other metadata finds no waiter, and leaves it open
   }
   expect((await answerAs({ tenant: "a" })).status).toBe("applied")
 })
+
+it("needsApproval sees the thread's metadata and the turn's settings", async () => {
+  const seen: unknown[] = []
+  const needsApproval = (_, { metadata, settings }) => seen.push(metadata, settings.approvalPolicy) < 0
+  const start = { metadata: { tenant: "a" }, approvalPolicy: "never" } as const
+  const { thread } = await openThread(
+    [{ tool: "look" }, "Done"],
+    { tools: { look: spyTool({ needsApproval }) } },
+    start,
+  )
+  await (await thread.send("Go")).result()
+
+  expect(seen).toEqual([{ tenant: "a" }, "never"])
+})

@@ -247,3 +247,10 @@ describe("plan mode", () => {
     expect((await (await thread.send("Go")).result()).text).toBe(text)
   })
 })
+
+it.each(["shell", "compact", "review", "regular"])("run() does not reach the built-in task %s", async (name) => {
+  const { runtime, thread } = await openThread([])
+
+  await expect(thread.run(name, "echo hello")).rejects.toMatchObject({ _tag: "InvalidInput", field: "task" })
+  await expect(runtime.turns(thread.id)).rejects.toMatchObject({ _tag: "ThreadNotMaterialized" })
+})

@@ -127,6 +127,7 @@ describe("the spans of a turn", () => {
 describe("a submission's trace context", () => {
   it.each([
     ["given", trace, [`${CALLER} > invoke_agent`]],
+    ["in a Request's headers", new Headers(trace), [`${CALLER} > invoke_agent`]],
     ["absent", undefined, ["invoke_agent", "invoke_agent > invoke_agent"]],
   ])("holds the turn together across a restart when it is %s", async (_, given, expected) => {
     const { spans, named, paths } = tracing()
@@ -145,7 +146,7 @@ describe("a submission's trace context", () => {
       { "threadloom.turn.status": "completed", "threadloom.turn.continued": true },
     ])
     expect(new Set(spans().map((span) => span.spanContext().traceId)).size).toBe(1)
-    expect(named("execute_tool refund")[0]!.spanContext().traceState?.serialize()).toBe(given?.tracestate)
+    expect(named("execute_tool refund")[0]!.spanContext().traceState?.serialize()).toBe(given && trace.tracestate)
   })
 
   it("is the parent of a queued turn, and a link of the turn that it steers", async () => {

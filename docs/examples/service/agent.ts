@@ -1,9 +1,24 @@
 // The agent: it gives each order to a sub-agent, whose refund needs approval.
-import { responsesModel, scriptedModel, subAgentTools, tool, type ModelRequest, type ScriptEntry } from "threadloom"
+import { setTimeout } from "node:timers/promises"
+import {
+  responsesModel,
+  scriptedModel,
+  subAgentTools,
+  tool,
+  type ModelRequest,
+  type ScriptEntry,
+  type ToolContext,
+} from "threadloom"
 import * as z from "zod"
 
 export const instructions = `You refund orders. If a person asks, spawn one agent for each order, wait for them all and
 sum up. If another agent asks, refund the order yourself.`
+
+/** Stands for your payment provider, which must take each key once. */
+async function refund(what: string, { idempotencyKey, signal }: Pick<ToolContext, "idempotencyKey" | "signal">) {
+  console.log(`Refunding ${what} under the key ${idempotencyKey}`)
+  await setTimeout(Number(process.env.REFUND_MS ?? 0), undefined, { signal })
+}
 
 export const tools = {
   agents: subAgentTools(),
@@ -11,8 +26,10 @@ export const tools = {
     description: "Refunds an order in full",
     input: z.object({ order: z.string() }),
     needsApproval: true,
-    run({ order }, { metadata }) {
-      console.log(`Refunded order ${order} of ${metadata.tenant}`) // Your payments go here.
+    // A refund that a redeploy cuts off is made again, under the same key.
+    repeatable: true,
+    async run({ order }, { metadata, idempotencyKey, signal }) {
+      await refund(`order ${order} of ${metadata.tenant}`, { idempotencyKey, signal })
       return "Refunded."
     },
   }),
@@ -26,7 +43,8 @@ function script({ input }: ModelRequest): ScriptEntry {
 
   if (request?.type === "agent_message") {
     if (outputs.length === 0) return { tool: "refund", input: { order: orders[0] } }
-    return `Order ${orders[0]} was ${outputs[0] === "Refunded." ? "refunded" : "not refunded"}.`
+    if (outputs[0] === "Refunded.") return `Order ${orders[0]} was refunded.`
+    return `Order ${orders[0]} ${outputs[0]?.includes("declined") ? "was not refunded" : "needs checking"}.`
   }
   if (orders.length === 0 || orders.length > 6) return "Name one to six orders."
   if (outputs.length === 0)

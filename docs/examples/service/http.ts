@@ -2,19 +2,19 @@
 import type { IncomingMessage, RequestListener } from "node:http"
 import { json } from "node:stream/consumers"
 import { pipeline } from "node:stream/promises"
+import { isThreadloomError, type ThreadloomError } from "threadloom"
 import * as z from "zod"
 
 const MAX_BODY_BYTES = 100_000
 
-/** By the `_tag` of Threadloom's errors. */
-const STATUSES: Partial<Record<string, number>> = {
+const STATUSES: Partial<Record<ThreadloomError["_tag"], number>> = {
   InvalidInput: 400,
   InvalidCursor: 400,
   InvalidThreadId: 404,
   ThreadNotFound: 404,
   WaiterNotFound: 404,
   KeyConflict: 409,
-  // During a redeploy, the old process may still be finishing the job's turn.
+  // During a redeploy, the old process may still hold the job's turn.
   ThreadLeased: 503,
   // A retry has met the job while it was being cancelled.
   ThreadClosed: 503,
@@ -69,9 +69,9 @@ async function bodyOf(request: IncomingMessage): Promise<unknown> {
   return json(request).catch(() => Promise.reject(new HttpError(400, "the body is not JSON")))
 }
 
-function responseTo(error: Error & { _tag?: string }): Response {
+function responseTo(error: Error): Response {
   if (error instanceof z.ZodError) return Response.json({ error: z.prettifyError(error) }, { status: 400 })
-  const status = error instanceof HttpError ? error.status : STATUSES[error._tag ?? ""]
+  const status = error instanceof HttpError ? error.status : isThreadloomError(error) && STATUSES[error._tag]
   if (status) return Response.json({ error: status === 404 ? "not found" : error.message }, { status })
   console.error(error)
   return Response.json({ error: "internal error" }, { status: 500 })

@@ -29,6 +29,6 @@ console.log(`Listening on http://127.0.0.1:${(server.address() as AddressInfo).p
 
 await Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")])
 server.close()
-// Running turns get this long to end or park, and the next process continues the rest. Event streams end.
-await runtime.close({ drainMs: 1000 })
+// Running turns get this long to end or park, which should outlast the slowest tool. The next process does the rest.
+await runtime.close({ drainMs: 20_000 })
 server.closeAllConnections()
