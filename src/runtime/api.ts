@@ -39,6 +39,11 @@ export interface RuntimeOptions {
   tasks?: Record<string, Task>
   /** The settings of new threads, where `start` gives none. */
   defaults?: Partial<ThreadSettings>
+  /**
+   * Variables for every command, the model's and `thread.shell()`'s. Of the host's own environment, commands get only a
+   * short allow-list. Default: none.
+   */
+  commandEnv?: Record<string, string | undefined>
   /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
   fallbackProvider?: string
   /** What becomes of a turn that a crash cut off. Default `"interrupt"`. */

@@ -43,6 +43,7 @@ const Options = z.strictObject({
   tools: z.record(ToolName, ATool).default({}),
   tasks: z.record(TaskName, having<Task>("run", "an object with a run function")).default({}),
   defaults: Settings.default({}),
+  commandEnv: z.record(z.string(), z.string().optional()).default({}),
   fallbackProvider: z.string().optional(),
   recovery: z.enum(["interrupt", "continue"]).default("interrupt"),
   maxRecoveries: z.int().nonnegative().default(3),
@@ -69,7 +70,7 @@ export interface Config
     Required<
       Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps" | "maxLoaded" | "maxRunning">
     >,
-    Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes">> {
+    Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes" | "commandEnv">> {
   models: ReadonlyMap<string, Model>
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
   tasks: ReadonlyMap<string, SessionTask>

@@ -116,6 +116,7 @@ function turnOf(core: Core, session: Session, { threadId, plan, turnState }: Tas
     agentPath: session.agentPath,
     entries: session.entries,
     maxSteps: config.maxSteps,
+    commandEnv: config.commandEnv,
     signal: state.signal,
     span: session.turnSpan!,
     changed: state.changed,

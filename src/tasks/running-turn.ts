@@ -27,6 +27,8 @@ export interface RunningTurn extends TurnRef {
   /** Such as `/root/agent_1`. */
   readonly agentPath: string
   readonly maxSteps: number
+  /** The variables that the host has named for commands. */
+  readonly commandEnv: Readonly<Record<string, string | undefined>>
   readonly signal: AbortSignal
   readonly span: TurnSpan
   /** The journal, with every write so far. */
