@@ -22,7 +22,9 @@ interface Options extends NodeFlags {
 }
 
 export async function serve(options: Options): Promise<void> {
-  const { listen, tokenFile, allowOrigin, recovery, readOnly = false } = options
+  const { listen, tokenFile, allowOrigin, readOnly = false } = options
+  // Codex's clients expect a turn to end with its server. In a cluster, another runner continues it.
+  const { recovery = options.cluster ? "continue" : "interrupt" } = options
   const home = homeOf(options)
   const config = await readConfig(home, options.config)
   const { model, tools, defaults } = agentOf(config)
