@@ -9,7 +9,8 @@ import type { Notification, RequestId, Response } from "./messages.ts"
 import { notifier } from "./notifications.ts"
 import type { Outbox } from "./outbox.ts"
 import type { Setup } from "./setup.ts"
-import { answerOf, requestOf } from "./waiter-requests.ts"
+import { answerOf } from "./waiter-answers.ts"
+import { requestOf } from "./waiter-requests.ts"
 import { toWireJson } from "./wire-json.ts"
 
 /** Where a client joins a thread's events. */
@@ -91,8 +92,12 @@ export class Client {
   async take(response: Response): Promise<void> {
     const waiter = this.#asked.get(response.id)
     if (!waiter) return
-    await this.#runtime.answer(waiter.id, answerOf(waiter, response), { by: this.identity?.name })
-    if (!this.watches(waiter.threadId)) this.#asked.delete(response.id)
+    const { threadId } = waiter
+    const { answer, problem } = answerOf(waiter, response)
+    const reason = problem && `The client's answer was refused: ${problem}`
+    if (reason) void this.notify(threadId, { method: "warning", params: { threadId, message: reason } })
+    await this.#runtime.answer(waiter.id, answer, { by: this.identity?.name || undefined, reason })
+    if (!this.watches(threadId)) this.#asked.delete(response.id)
   }
 
   async #follow(threadId: string, { after, replayThrough, open = [] }: Joining, signal: AbortSignal): Promise<void> {

@@ -1,12 +1,9 @@
-// A waiter as a request to the client, and the client's response as its answer.
-import * as z from "zod"
-import type { Answer, Answers, Waiter } from "../protocol/waiter.ts"
-import { ANSWERS } from "../runtime/shapes.ts"
-import type { Response } from "./messages.ts"
+// A waiter as a request to the client.
+import type { Waiter } from "../protocol/waiter.ts"
 
 type ServerRequest = { method: string; params: object }
 
-const DECISIONS = ["accept", "acceptForSession", "decline", "cancel"] as const
+export const DECISIONS = ["accept", "acceptForSession", "decline", "cancel"] as const
 
 /** Undefined for a waiter that no client answers. */
 export function requestOf(waiter: Waiter): ServerRequest | undefined {
@@ -49,36 +46,4 @@ function approvalRequest({ item, tool, input }: Extract<Waiter, { kind: "approva
       : { command: `${tool} ${JSON.stringify(input)}` }
   const params = { kind: "command", ...about, environmentId: null, ...command, availableDecisions: DECISIONS }
   return { method: "item/commandExecution/requestApproval", params }
-}
-
-const approval = z.union([
-  ANSWERS.approval,
-  // We keep no rules for later commands, so this one alone is approved.
-  z
-    .object({ decision: z.object({ acceptWithExecpolicyAmendment: z.object({}) }) })
-    .transform(() => ({ decision: "accept" as const })),
-])
-
-const toolFailure = (text: string): Answers["dynamicTool"] => ({
-  success: false,
-  contentItems: [{ type: "inputText", text }],
-})
-
-/** An error, or a result that cannot be understood, grants nothing and lets the turn go on. */
-export function answerOf({ kind }: Waiter, { result, failed }: Response): Answer {
-  const read = <T>(schema: z.ZodType<T>): T | undefined => (failed ? undefined : schema.safeParse(result).data)
-  switch (kind) {
-    case "userInput":
-      return read(ANSWERS.userInput) ?? { answers: {} }
-    case "permissions":
-      return read(ANSWERS.permissions) ?? { permissions: {} }
-    case "dynamicTool":
-      return (
-        read(ANSWERS.dynamicTool) ?? toolFailure(`dynamic tool ${failed ? "request failed" : "response was invalid"}`)
-      )
-    case "elicitation":
-      return read(ANSWERS.elicitation) ?? { action: "decline" }
-    default:
-      return read(approval) ?? { decision: "decline" }
-  }
 }

@@ -5,7 +5,8 @@ import * as z from "zod"
 import { HttpError, type Call, type Routes } from "./http.ts"
 
 const NewJob = z.object({ prompt: z.string().min(1) })
-const Verdict = z.object({ decision: z.enum(["accept", "decline"]), reason: z.string().optional() })
+/** Strict, so that an approval that comes with a corrected input does not run the old one. */
+const Verdict = z.strictObject({ decision: z.enum(["accept", "decline"]), reason: z.string().optional() })
 
 const summaryOf = ({ id, preview, status }: Thread) => ({ id, prompt: preview, active: status.type === "active" })
 

@@ -5,7 +5,7 @@ const PLATFORM_NAMES: Partial<Record<NodeJS.Platform, string>> = { darwin: "maco
 
 export const initialize = method(
   z.object({
-    clientInfo: z.object({ name: z.string(), version: z.string() }),
+    clientInfo: z.object({ name: z.string().max(512), version: z.string() }),
     capabilities: z.object({ optOutNotificationMethods: z.array(z.string()).nullish() }).nullish(),
   }),
   ({ clientInfo, capabilities }, { client, home }) => {
