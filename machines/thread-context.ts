@@ -37,8 +37,8 @@ export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" 
   agentStatus: AgentStatus
   /** Submissions that have had no reply. The first is the one being handled. */
   inbox: Submission[]
-  /** The submission whose key is known to be unused. */
-  keyChecked: SubmissionId | null
+  /** The submission whose key is known to be unused, and whose files may be attached. */
+  checked: SubmissionId | null
   /** What is in the slot. */
   turn: TurnStart | null
   /** The end of a turn that is over, which the store does not have yet. */
@@ -85,9 +85,11 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue
   const name = taskNameOf(submission)
   const task = { ...(thread.policy.tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
   const outputSchema = op.type === "userInput" ? (op.outputSchema ?? null) : null
+  // The settings that came with a queued turn were applied when it was queued.
+  const brought = queue ? undefined : submission.settings
   return {
     threadId: thread.threadId,
-    plan: { context: { ...settingsOf(thread), turnId: turnIdOf(submission.id), outputSchema }, task },
+    plan: { context: { ...settingsOf(thread), ...brought, turnId: turnIdOf(submission.id), outputSchema }, task },
     opening: { type: "new", submission, queue },
     progress: noProgress(),
     continues: task.reentrant && thread.policy.recovery === "continue" && thread.policy.maxRecoveries > 0,
@@ -98,8 +100,9 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue
 export function continuedTurn({ threadId, policy }: ThreadContext, turn: UnfinishedTurn | null): TurnStart | null {
   if (!turn?.task.reentrant) return null
   const wasParked = turn.progress.waiters.some(({ waiter }) => waiter.durable)
+  // A turn that was not to continue already reads as interrupted, so this runtime's `recovery` cannot revive it.
+  if (!wasParked && !(turn.continues && turn.attempts < policy.maxRecoveries)) return null
   const recovers = turn.continues || policy.recovery === "continue"
-  if (!wasParked && !(recovers && turn.attempts < policy.maxRecoveries)) return null
   const attempts = turn.attempts + (wasParked || turn.wasSuspended ? 0 : 1)
   return {
     threadId,
@@ -108,6 +111,12 @@ export function continuedTurn({ threadId, policy }: ThreadContext, turn: Unfinis
     progress: turn.progress,
     continues: recovers && attempts < policy.maxRecoveries,
   }
+}
+
+/** Whether a turn that is continued has more to do than to wait. */
+export function needsModelNow(turn: TurnStart | null): boolean {
+  const waiters = turn?.progress.waiters ?? []
+  return turn !== null && (waiters.length === 0 || waiters.some(({ resolution }) => resolution))
 }
 
 export function agentStatusAfter(end: TurnEnd, lastMessage: string | null): AgentStatus {

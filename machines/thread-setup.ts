@@ -2,6 +2,7 @@
 import { assign, raise, sendTo, setup } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
+import { opensTurn } from "../src/protocol/op.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
@@ -13,6 +14,7 @@ import {
   canRun,
   continuedTurn,
   head,
+  needsModelNow,
   newTurn,
   settingsOf,
   type LoadedThread,
@@ -56,8 +58,10 @@ export type ThreadMachineEvent =
 export interface SettingsChange {
   threadId: ThreadId
   log: ThreadContext["log"]
-  settings: ThreadSettings
+  /** Null if they stay as they are. */
+  settings: ThreadSettings | null
   step: Partial<ThreadSettings>
+  revokeApprovals: boolean
 }
 
 /** The first use of a key. */
@@ -75,7 +79,8 @@ export const threadSetup = setup({
     activeTurn: activeTurnMachine,
     waiter: waiterMachine,
     load: port<LoadedThread, OfThread>("load"),
-    findKey: port<KeyUse | undefined, OfThread & { key: string }>("findKey"),
+    checkSubmission: port<KeyUse | undefined, OfThread & { submission: Submission; cwd: string }>("checkSubmission"),
+    endSession: port<void, OfThread>("endSession"),
     recordEnd: port<string | null, OfThread & { end: TurnEnd }>("recordEnd"),
     storeQueued: port<void, OfThread & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
@@ -98,7 +103,17 @@ export const threadSetup = setup({
       context.inbox.length > 0 &&
       head(context).op.type !== "load" &&
       ruling(context)?.action !== "refuse",
-    headHasUncheckedKey: ({ context }) => !!context.inbox[0]?.key && context.keyChecked !== context.inbox[0].id,
+    headIsUnchecked: ({
+      context: {
+        inbox: [first],
+        checked,
+      },
+    }) => !!(first?.key ?? first?.fileChecks) && checked !== first.id,
+    /** An interrupt or a close needs no model: it stops the turn before its task has begun. */
+    lacksModel: ({ context }) =>
+      !context.policy.hasModel &&
+      needsModelNow(context.turn) &&
+      !(ruling(context)?.action === "stop" && !opensTurn(head(context))),
     queueIsDue: ({ context }) =>
       context.queue.length > 0 &&
       !context.turn &&
@@ -130,13 +145,18 @@ export const threadSetup = setup({
       enqueue({ type: "reply", params: { id: head(context).id, receipt: { turnId } } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
+    acceptHead: steps(({ context, enqueue }, turnId: TurnId | null) => {
+      const { settings } = head(context)
+      if (settings) enqueue.assign({ settings: { ...settingsOf(context), ...settings } })
+      enqueue({ type: "replyToHead", params: turnId })
+    }),
     refuseHead: steps(({ context, enqueue }, error: unknown) => {
       enqueue({ type: "refuse", params: { id: head(context).id, error } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
     applyKey: steps(({ context, enqueue }, use: KeyUse | undefined) => {
       const { id, key } = head(context)
-      if (!use || !key) return enqueue.assign({ keyChecked: id })
+      if (!use || !key) return enqueue.assign({ checked: id })
       if (use.fingerprint !== key.fingerprint) enqueue({ type: "refuse", params: { id, error: new KeyConflict(key) } })
       else enqueue({ type: "reply", params: { id, receipt: { turnId: (use.result as TurnId) || null } } })
       enqueue.assign({ inbox: context.inbox.slice(1) })

@@ -1,4 +1,5 @@
 import { and, or, raise, stateIn, type ActorRefFrom } from "xstate"
+import { ModelMissing } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
 import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
 import { rule } from "./submission-rules.ts"
@@ -78,7 +79,7 @@ const loop = threadSetup.createStateConfig({
     ready: {
       description: "Rules on the first submission in the inbox, or waits for one.",
       always: [
-        { guard: "headHasUncheckedKey", target: "checkingKey" },
+        { guard: "headIsUnchecked", target: "checking" },
         { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
         { guard: { type: "headMust", params: "acknowledge" }, actions: { type: "replyToHead", params: null } },
@@ -93,11 +94,7 @@ const loop = threadSetup.createStateConfig({
         { guard: { type: "headMust", params: "stop" }, target: "stopping" },
         { guard: { type: "headMust", params: "configure" }, target: "configuring" },
         { guard: { type: "headMust", params: "rewind" }, target: "rewinding" },
-        {
-          guard: { type: "headMust", params: "close" },
-          target: "#thread.closing",
-          actions: { type: "keepExit", params: { type: "closed" } },
-        },
+        { guard: { type: "headMust", params: "close" }, target: "endingSession" },
         { guard: and(["isLeaving", "owesEnd"]), target: "repairing" },
         {
           guard: and(["isLeaving", or(["slotIsEmpty", stateIn({ open: { slot: { active: "parked" } } })])]),
@@ -110,11 +107,14 @@ const loop = threadSetup.createStateConfig({
         "end.retry": "repairing",
       },
     },
-    checkingKey: {
-      description: "Asks the store whether the submission's key has been used.",
+    checking: {
+      description: "Asks whether the submission's key has been used, and whether its files may be attached.",
       invoke: {
-        src: "findKey",
-        input: ({ context }) => ({ threadId: context.threadId, key: head(context).key?.key ?? "" }),
+        src: "checkSubmission",
+        input: ({ context }) => {
+          const submission = head(context)
+          return { threadId: context.threadId, submission, cwd: submission.settings?.cwd ?? settingsOf(context).cwd }
+        },
         onDone: { target: "ready", actions: { type: "applyKey", params: ({ event }) => event.output } },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
@@ -127,7 +127,7 @@ const loop = threadSetup.createStateConfig({
           {
             guard: "turnCameFromInbox",
             target: "ready",
-            actions: ["beginTurn", { type: "replyToHead", params: activeTurnId }],
+            actions: ["beginTurn", { type: "acceptHead", params: activeTurnId }],
           },
           { target: "ready", actions: "beginTurn" },
         ],
@@ -146,7 +146,7 @@ const loop = threadSetup.createStateConfig({
       entry: "steerTurn",
       always: { guard: "slotIsEmpty", target: "ready" },
       on: {
-        "steer.stored": { target: "ready", actions: { type: "replyToHead", params: activeTurnId } },
+        "steer.stored": { target: "ready", actions: { type: "acceptHead", params: activeTurnId } },
         "steer.refused": { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
@@ -186,7 +186,7 @@ const loop = threadSetup.createStateConfig({
         },
         onDone: {
           target: "ready",
-          actions: ["enqueueHead", { type: "replyToHead", params: ({ context }) => turnIdOf(head(context).id) }],
+          actions: ["enqueueHead", { type: "acceptHead", params: ({ context }) => turnIdOf(head(context).id) }],
         },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
@@ -197,8 +197,11 @@ const loop = threadSetup.createStateConfig({
         src: "storeSettings",
         input: ({ context }) => {
           const { op } = head<Submission<ConfigureOp>>(context)
-          const settings = { ...settingsOf(context), ...op.settings }
-          return { threadId: context.threadId, log: context.log, settings, step: stepChanges(op, context) }
+          const { revokeApprovals = false } = op
+          const onlyRevokes = revokeApprovals && Object.keys(op.settings).length === 0
+          const settings = onlyRevokes ? null : { ...settingsOf(context), ...op.settings }
+          const { threadId, log } = context
+          return { threadId, log, settings, step: stepChanges(op, context), revokeApprovals }
         },
         onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
@@ -214,6 +217,15 @@ const loop = threadSetup.createStateConfig({
           settings: settingsOf(context),
         }),
         onDone: { target: "ready", actions: { type: "replyToHead", params: null } },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    endingSession: {
+      description: "The thread is being closed, which ends what was accepted for the session.",
+      invoke: {
+        src: "endSession",
+        input: ofThread,
+        onDone: { target: "#thread.closing", actions: { type: "keepExit", params: { type: "closed" } } },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
@@ -243,7 +255,7 @@ export const threadMachine = threadSetup.createMachine({
     settings: null,
     agentStatus: { type: "pendingInit" },
     inbox: [],
-    keyChecked: null,
+    checked: null,
     queue: [],
     turn: null,
     owedEnd: null,
@@ -279,6 +291,11 @@ export const threadMachine = threadSetup.createMachine({
     loaded: {
       description: "Decides what becomes of a turn that the last writer left open.",
       always: [
+        {
+          guard: "lacksModel",
+          target: "closing",
+          actions: { type: "keepExit", params: () => ({ type: "failed", error: new ModelMissing() }) },
+        },
         { guard: "hasTurn", target: "open.loop.starting" },
         { guard: "owesEnd", target: "recovering" },
         {

@@ -2,6 +2,7 @@ export type {
   AnswerOptions,
   AnswerResult,
   CloseOptions,
+  ConfigureOptions,
   EventsOptions,
   ForkOptions,
   HistoryOptions,
@@ -9,6 +10,7 @@ export type {
   ItemsOptions,
   KeyOptions,
   ListOptions,
+  MessageOptions,
   PageOptions,
   ReadOptions,
   RequestHeaders,
@@ -73,6 +75,7 @@ export {
   KeyConflict,
   ModelFailed,
   ModelMissing,
+  ModelNotFound,
   ModelStalled,
   NoActiveTurn,
   Overloaded,
@@ -120,5 +123,5 @@ export type {
   TurnStatus,
   TwoWayPage,
 } from "./protocol/thread.ts"
-export type { ReviewTarget } from "./protocol/turn-item.ts"
+export type { ReviewFinding, ReviewOutput, ReviewTarget } from "./protocol/turn-item.ts"
 export type { Answer, Answers, Question, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"

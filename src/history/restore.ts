@@ -8,12 +8,16 @@ import { decodeRecord } from "./decode.ts"
 import { isFromPerson } from "./injected-context.ts"
 import { message } from "./prompt.ts"
 import { withoutRolledBack } from "./rollbacks.ts"
-import { headerSettings, settingsOf } from "./stored-settings.ts"
+import { headerSettings, servedModelOf, settingsOf } from "./stored-settings.ts"
 import { toThreadUsage } from "./usage.ts"
 
-interface Restored {
+export interface RestoredLog {
   context: ResponseItem[]
   settings: Partial<ThreadSettings>
+  /** The settings as Threadloom last recorded them, without what another program has changed since. */
+  ownSettings: Partial<ThreadSettings>
+  /** The name of the model that served those. */
+  servedModel?: string
   usage: ThreadUsage | null
 }
 
@@ -65,11 +69,15 @@ const isForClients = ({ type, payload }: RolloutRecord): boolean =>
   type === "event_msg" && (payload as { type?: unknown } | null)?.type === "item_completed"
 
 /** `tail` is newest first: a collector's records, or the whole log. A rollback undoes neither settings nor usage. */
-export function restore(header: SessionMeta, tail: readonly RolloutRecord[]): Restored {
+export function restore(header: SessionMeta, tail: readonly RolloutRecord[]): RestoredLog {
   const items = tail.flatMap(itemsOf).reverse()
-  const restored: Restored = { context: [], settings: headerSettings(header), usage: null }
+  const restored: RestoredLog = { context: [], settings: headerSettings(header), ownSettings: {}, usage: null }
   for (const item of items) {
-    Object.assign(restored.settings, settingsOf(item))
+    const settings = settingsOf(item)
+    Object.assign(restored.settings, settings)
+    if (item.type === "world_state") Object.assign(restored.ownSettings, settings)
+    const servedModel = servedModelOf(item)
+    if (servedModel) restored.servedModel = servedModel
     restored.usage = usageOf(item) ?? restored.usage
   }
   for (const item of header.history_mode === "paginated" ? items : withoutRolledBack(items)) {

@@ -26,8 +26,6 @@ export interface StatusFacts {
   /** Of the thread that is loaded here, if one is. */
   agentStatus: AgentStatus | null
   watched: ThreadStatus
-  /** Whether this runtime continues every turn that a crash cut off. */
-  continuesCutOffTurns: boolean
 }
 
 /** The open turn, if it is leased, parked or due to continue. Any other open turn reads as interrupted. */
@@ -36,7 +34,7 @@ export function liveTurnId(facts: StatusFacts): TurnId | null {
   if (!openTurn) return null
   // Our own thread knows better than the journal: its turn may be over, with an end that the store refused.
   if (holder === "self" && agentStatus) return agentStatus.type === "running" ? openTurn.id : null
-  const isDue = openTurn.continues || facts.continuesCutOffTurns || waiters.some(({ durable }) => durable)
+  const isDue = openTurn.continues || waiters.some(({ durable }) => durable)
   return holder !== "nobody" || isDue ? openTurn.id : null
 }
 

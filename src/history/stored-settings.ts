@@ -58,6 +58,17 @@ export function settingsOf(item: RolloutItem): Settings | undefined {
   return applied.threadloom ? undefined : fromApplied(applied)
 }
 
+/** The model that a record of ours names as the one that ran. */
+export function servedModelOf(item: RolloutItem): string | undefined {
+  const isApplied = item.type === "event_msg" && item.payload.type === "thread_settings_applied"
+  const record = isApplied
+    ? (item.payload as { thread_settings: AppliedSettings }).thread_settings
+    : item.type === "turn_context"
+      ? item.payload
+      : undefined
+  return record?.threadloom ? record.model : undefined
+}
+
 const fromTurnContext = (context: TurnContextItem): Settings => ({
   ...(context.model !== "" && { model: context.model }),
   effort: context.effort ?? null,

@@ -196,6 +196,14 @@ export class ModelMissing extends Data.TaggedError("ModelMissing") {
   }
 }
 
+/** The thread was put on one of the runtime's `models`, and this runtime has none of that name. */
+export class ModelNotFound extends Data.TaggedError("ModelNotFound")<{ model: string }> {
+  override get message(): string {
+    const advice = "add it to `models`, or configure the thread with another model"
+    return `this runtime has no model named ${JSON.stringify(this.model)}: ${advice}`
+  }
+}
+
 export class ModelFailed extends Data.TaggedError("ModelFailed")<{
   message: string
   /** The protocol's name for this kind of failure. */

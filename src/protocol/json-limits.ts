@@ -33,3 +33,42 @@ export function excessOf(json: string | Uint8Array, limits: JsonLimits): string 
   }
   return undefined
 }
+
+export interface ValueLimits extends JsonLimits {
+  /** Of its strings and names, as JSON in UTF-8. */
+  bytes: number
+}
+
+/** The same for a value in memory. It stops at the first limit, so the value may be huge or cyclic. */
+export function excessOfValue(value: unknown, limits: ValueLimits): string | undefined {
+  let values = 0
+  let bytes = 0
+  function visit(inner: unknown, depth: number): string | undefined {
+    if (typeof inner === "string") {
+      bytes += bytesAsJson(inner, limits.bytes - bytes)
+      return bytes > limits.bytes ? `is larger than ${limits.bytes} bytes` : undefined
+    }
+    if (typeof inner !== "object" || inner === null) return undefined
+    if (depth >= limits.nesting) return `is nested more than ${limits.nesting} levels deep`
+    const names = Array.isArray(inner) ? [] : Object.keys(inner)
+    const members: unknown[] = Array.isArray(inner) ? inner : Object.values(inner)
+    if ((values += members.length || 1) > limits.values) return `holds more than ${limits.values} values`
+    for (const member of names.length > 0 ? [...names, ...members] : members) {
+      const excess = visit(member, depth + 1)
+      if (excess) return excess
+    }
+    return undefined
+  }
+  return visit(value, 0)
+}
+
+const SLICE = 2 ** 16
+
+/** In slices, since an escape can make a character six times as long. It stops counting past `enough`. */
+function bytesAsJson(text: string, enough: number): number {
+  let bytes = 0
+  for (let at = 0; at < text.length && bytes <= enough; at += SLICE) {
+    bytes += Buffer.byteLength(JSON.stringify(text.slice(at, at + SLICE))) - 2
+  }
+  return bytes
+}

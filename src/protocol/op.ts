@@ -33,6 +33,8 @@ export interface ConfigureOp {
   settings: Partial<ThreadSettings>
   /** Whether the step settings among them also apply to the rest of the running turn. */
   currentTurn?: boolean
+  /** Also ends what was accepted or granted for the session. */
+  revokeApprovals?: boolean
 }
 
 export type RewindOp = { type: "rollback"; numTurns: number } | { type: "revert"; turnId: string }
@@ -55,6 +57,14 @@ export interface TraceContext {
   tracestate?: string | null
 }
 
+export interface FileCheck {
+  path: string
+  /** The file with its links resolved, if it may be attached only from the thread's folder. */
+  mustBeInCwd?: string
+  /** Why it could not be read. */
+  problem?: string
+}
+
 export interface Submission<O extends AnyOp = AnyOp> {
   id: SubmissionId
   op: O
@@ -62,6 +72,10 @@ export interface Submission<O extends AnyOp = AnyOp> {
   key?: { key: string; fingerprint: string; madeUp?: true }
   /** The local files of the input as data URLs, by path: they are read once, when the input is accepted. */
   files?: Record<string, string>
+  /** What the thread has yet to check of those files. */
+  fileChecks?: FileCheck[]
+  /** A change of the thread's settings, which is stored with the input or not at all. */
+  settings?: Partial<ThreadSettings>
   /** The path of the agent that sent it, such as `/root`, when no person did. */
   from?: string
   trace?: TraceContext

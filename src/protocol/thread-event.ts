@@ -1,5 +1,6 @@
 // What subscribers are told.
 import type { ThreadId, TurnId } from "./ids.ts"
+import type { Json } from "./json.ts"
 import type { ThreadSettings } from "./settings.ts"
 import type { ThreadItem } from "./thread-item.ts"
 import type { ThreadStatus, ThreadUsage, TokenUsage, Turn, TurnError } from "./thread.ts"
@@ -8,8 +9,11 @@ import type { Resolution, Waiter } from "./waiter.ts"
 /** An event that is stored, as it goes to the store. */
 export type DurableEventBody =
   | { type: "turn.started"; turnId: TurnId; turn: Turn }
-  /** Sent however the turn ended. `turn.items` holds the last agent message of a completed turn, and nothing else. */
-  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage }
+  /**
+   * Sent however the turn ended. `turn.items` holds the last agent message of a completed turn, and nothing else.
+   * `output` is the result of a task that has one, such as a review.
+   */
+  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage; output?: Json }
   | { type: "item.started"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "item.completed"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "waiter.opened"; turnId: TurnId | null; waiter: Waiter }

@@ -1,27 +1,21 @@
 // Checks what a caller submits, before it reaches a thread.
 import { createHash } from "node:crypto"
-import { readFileSync, statSync } from "node:fs"
-import { extname } from "node:path"
-import { InvalidInput, messageOf, ModelMissing } from "../protocol/errors.ts"
+import * as z from "zod"
+import { InvalidInput, ModelMissing } from "../protocol/errors.ts"
 import type { AnyOp, Op, Submission, TraceContext } from "../protocol/op.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
-import type { UserInput } from "../protocol/thread-item.ts"
 import { traced } from "../telemetry/trace-context.ts"
-import type { RequestHeaders, SubmitOptions } from "./api.ts"
+import type { MessageOptions, RequestHeaders } from "./api.ts"
+import { readAttachments } from "./attachments.ts"
 import type { Config } from "./config.ts"
 import { headerOf } from "./headers.ts"
-import { AnOp, Label, MAX_MEDIA } from "./shapes.ts"
+import { AnOp, bounded, Label, Path, Settings } from "./shapes.ts"
 
-const MEDIA_TYPES: Partial<Record<string, string>> = {
-  ".png": "image/png",
-  ".jpg": "image/jpeg",
-  ".jpeg": "image/jpeg",
-  ".gif": "image/gif",
-  ".webp": "image/webp",
-  ".wav": "audio/wav",
-  ".mp3": "audio/mpeg",
-}
+/** The settings that decide what a thread can reach. */
+const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
+
+const MessageFields = z.object({ attachmentRoots: z.array(Path).default([]), settings: Settings.optional() })
 
 /** Equal for inputs that differ only in the order of their fields. */
 export function fingerprintOf(input: unknown): string {
@@ -33,21 +27,41 @@ export function fingerprintOf(input: unknown): string {
 }
 
 /** It does not wait for anything, so submissions keep the order in which they were made. */
-export function admit(given: Op, { key, trace }: SubmitOptions): Omit<Submission, "id"> {
+export function admit(config: Config, given: Op, options: MessageOptions): Omit<Submission, "id"> {
+  const { key, trace } = options
   const op = parse(AnOp, given, "")
   const carried = traced(traceIn(trace ?? {}))
   if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
   if (op.type === "userInput" || op.type === "steer") {
+    const { attachmentRoots, settings } = parse(MessageFields, options, "")
+    const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])
+    // The log holds the message with its files in it.
+    if (attached.files) parse(bounded(z.unknown()), [op, attached.files], "input")
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
-    return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...localFiles(op.input) }
+    const changes = settings && Object.keys(settings).length > 0 ? { settings } : {}
+    return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...attached, ...changes }
   }
   if (key !== undefined) throw new InvalidInput({ field: "key", problem: `${op.type} takes no key` })
   return { op }
 }
 
+/** An op is JSON, and may have come with a request. Unless the host trusts such ops, none reaches past the thread. */
+export function refusePrivileged({ trustedOps }: Config, op: AnyOp): void {
+  if (trustedOps) return
+  const advice = (method: string): string => `call thread.${method}(), or open the runtime with trustedOps`
+  if (op.type === "task" && op.name === "shell") {
+    throw new InvalidInput({ field: "name", problem: `submit runs no shell command: ${advice("shell")}` })
+  }
+  const setting = op.type === "configure" && ACCESS_SETTINGS.find((name) => name in op.settings)
+  if (setting) {
+    const problem = `submit does not change a thread's access: ${advice("configure")}`
+    throw new InvalidInput({ field: `settings.${setting}`, problem })
+  }
+}
+
 /** Throws unless the runtime that hosts the thread has the model, task or tools that the op needs. */
-export function checkRunnable(config: Config, op: AnyOp): void {
-  if (op.type === "configure") checkToolNames(config, op.settings)
+export function checkRunnable(config: Config, { op, settings = {} }: Omit<Submission, "id">): void {
+  checkToolNames(config, op.type === "configure" ? op.settings : settings)
   if (op.type === "task") {
     const task = op.name === "regular" ? undefined : config.tasks.get(op.name)
     if (!task) throw new InvalidInput({ field: "task", problem: `there is no task named ${JSON.stringify(op.name)}` })
@@ -72,22 +86,3 @@ function traceIn(given: TraceContext | RequestHeaders): TraceContext {
 
 const keyed = (key: string | undefined, input: unknown): Pick<Submission, "key"> =>
   key === undefined ? {} : { key: { key: parse(Label, key, "key"), fingerprint: fingerprintOf(input) } }
-
-function localFiles(input: UserInput[]): Pick<Submission, "files"> {
-  const files: [string, string][] = []
-  let room = MAX_MEDIA
-  for (const part of input) {
-    if (part.type !== "localImage" && part.type !== "localAudio") continue
-    try {
-      const mediaType = MEDIA_TYPES[extname(part.path).toLowerCase()]
-      if (!mediaType) throw new Error(`its name ends in none of ${Object.keys(MEDIA_TYPES).join(" ")}`)
-      const stats = statSync(part.path)
-      if (!stats.isFile()) throw new Error("it is not a file")
-      if ((room -= stats.size) < 0) throw new Error(`the files of one message may hold ${MAX_MEDIA} bytes in all`)
-      files.push([part.path, `data:${mediaType};base64,${readFileSync(part.path, "base64")}`])
-    } catch (cause) {
-      throw new InvalidInput({ field: "input", problem: `cannot attach ${part.path}: ${messageOf(cause)}` })
-    }
-  }
-  return files.length > 0 ? { files: Object.fromEntries(files) } : {}
-}

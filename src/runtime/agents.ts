@@ -1,16 +1,17 @@
 // Sub-agents: threads that another thread has spawned, and may message, wait for and close.
 import { createHash } from "node:crypto"
 import { v7 } from "uuid"
+import { accessOf } from "../history/access.ts"
 import { ThreadArchived, ThreadNotFound } from "../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId } from "../protocol/ids.ts"
 import type { SessionMeta } from "../protocol/rollout.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { Waiter } from "../protocol/waiter.ts"
-import { parentTurn, spawnCount, subAgents, unloggedSettings } from "../tasks/journal.ts"
+import { parentTurn, spawnCount, subAgents } from "../tasks/journal.ts"
 import { traced } from "../telemetry/trace-context.ts"
 import type { AgentControl, ToolInvocation } from "../tools/handler.ts"
 import type { Core } from "./core.ts"
-import { announce, newHeader } from "./new-thread.ts"
+import { announce, firstEntries, newHeader } from "./new-thread.ts"
 import type { Session } from "./session.ts"
 import { isLive, statusFacts } from "./status.ts"
 import { run } from "./stores.ts"
@@ -85,7 +86,10 @@ async function createChild(core: Core, parent: Session, id: ThreadId, { context 
     thread_source: "subagent",
     agent_path,
   }
-  const entries = { ...unloggedSettings.set(settings).entries, ...parentTurn.set(turnId).entries }
+  const entries = {
+    ...firstEntries(core, settings, accessOf(settings), parent.entries),
+    ...parentTurn.set(turnId).entries,
+  }
   const store = parent.liveThread ? core.stores.main : await core.stores.addEphemeral(id)
   await run(store.create({ header, metadata: parent.metadata, entries }))
   await announce(core, id)

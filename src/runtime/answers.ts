@@ -9,7 +9,7 @@ import type { Resolved } from "../store/contract.ts"
 import type { AnswerOptions, AnswerResult, WaitersOptions } from "./api.ts"
 import type { Core } from "./core.ts"
 import { takeUp } from "./patrol.ts"
-import { ANSWERS, Label, Metadata, pageFields, Text } from "./shapes.ts"
+import { ANSWERS, bounded, Label, Metadata, pageFields, Text } from "./shapes.ts"
 import { run } from "./stores.ts"
 import { cancelled, storeResolution, tellResolution } from "./waiters.ts"
 
@@ -51,7 +51,7 @@ export async function answer(
   if (metadata && !(await threadHas(core, waiter, metadata))) throw new WaiterNotFound({ waiterId })
   const offered: Resolution = {
     status: "answered",
-    answer: parse<Answer>(ANSWERS[waiter.kind], given, "answer"),
+    answer: parse(bounded<Answer>(ANSWERS[waiter.kind]), given, "answer"),
     by,
     reason,
     atMs: Date.now(),

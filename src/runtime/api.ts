@@ -21,7 +21,7 @@ import type {
   Turn,
   TwoWayPage,
 } from "../protocol/thread.ts"
-import type { ReviewTarget } from "../protocol/turn-item.ts"
+import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
@@ -44,9 +44,13 @@ export interface RuntimeOptions {
    * short allow-list. Default: none.
    */
   commandEnv?: Record<string, string | undefined>
+  /** Folders, besides a thread's own, from which a message may attach local files. Default: none. */
+  attachmentRoots?: readonly string[]
+  /** Lets an op that is given to `submit` run a shell command, or change a thread's access. Default false. */
+  trustedOps?: boolean
   /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
   fallbackProvider?: string
-  /** What becomes of a turn that a crash cut off. Default `"interrupt"`. */
+  /** What becomes of a turn that begins in this runtime, if a crash or a close cuts it off. Default `"continue"`. */
   recovery?: "interrupt" | "continue"
   /** How often one turn is continued after a crash. Default 3. */
   maxRecoveries?: number
@@ -108,6 +112,7 @@ export interface Runtime extends Upkeep, AsyncDisposable {
   rename(threadId: string, name: string | null): Promise<void>
   archive(threadId: string): Promise<void>
   unarchive(threadId: string): Promise<void>
+  /** Deletes the thread and all its sub-agents. */
   delete(threadId: string): Promise<void>
 
   close(options?: CloseOptions): Promise<void>
@@ -131,6 +136,13 @@ export interface SubmitOptions extends KeyOptions {
   trace?: TraceContext | RequestHeaders | null
 }
 
+export interface MessageOptions extends SubmitOptions {
+  /** Changes the thread's settings as `configure` does, but only if the message is accepted. */
+  settings?: Partial<ThreadSettings>
+  /** Further folders from which this message may attach local files. */
+  attachmentRoots?: readonly string[]
+}
+
 export interface WaitOptions {
   /** Ends the wait, not the work. */
   signal?: AbortSignal
@@ -150,7 +162,7 @@ export interface StartOptions extends Partial<ThreadSettings>, KeyOptions {
 export interface ForkOptions extends Partial<ThreadSettings>, KeyOptions {
   /** The last turn that the fork keeps. Default: all. */
   lastTurnId?: string
-  /** Default: that of the source. */
+  /** Merged into that of the source. */
   metadata?: Metadata
   threadSource?: string
 }
@@ -228,7 +240,7 @@ export interface AnswerResult {
 /** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
 export type Input = string | readonly (UserInput | { type: "text"; text: string })[]
 
-export interface SendOptions<Output = unknown> extends SubmitOptions {
+export interface SendOptions<Output = unknown> extends MessageOptions {
   /** Default `"steer"`, or `"queue"` when `output` is given. */
   ifBusy?: IfBusy
   /** A Standard Schema or a JSON Schema for the final message, which then comes back as `output`. */
@@ -237,6 +249,13 @@ export interface SendOptions<Output = unknown> extends SubmitOptions {
 
 export interface TaskOptions extends SubmitOptions {
   ifBusy?: Exclude<IfBusy, "steer">
+}
+
+export interface ConfigureOptions {
+  /** Model, effort, summary and approval policy also change in the running turn, from its next step on. */
+  currentTurn?: boolean
+  /** Ends what was accepted or granted for the session, as closing the thread does. */
+  revokeApprovals?: boolean
 }
 
 export interface ThreadState {
@@ -256,10 +275,10 @@ export interface ThreadHandle {
   /** Resolves once the input is on disk. */
   send<Output = unknown>(input: Input, options?: SendOptions<Output>): Promise<TurnHandle<Output>>
   /** Adds input to the running turn, and fails if there is none. */
-  steer(input: Input, options?: SubmitOptions & { expectedTurnId?: string }): Promise<TurnHandle>
+  steer(input: Input, options?: MessageOptions & { expectedTurnId?: string }): Promise<TurnHandle>
   /** These two replace a running turn, unless `ifBusy` says otherwise. */
   compact(options?: TaskOptions): Promise<TurnHandle>
-  review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle>
+  review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle<ReviewOutput>>
   /** Runs without approval. Like `run`, it waits for a running turn, unless `ifBusy` says otherwise. */
   shell(command: string, options?: TaskOptions): Promise<TurnHandle>
   /** One of the runtime's `tasks`, and never a built-in one. */
@@ -270,11 +289,12 @@ export interface ThreadHandle {
   rollback(numTurns: number): Promise<void>
   /** Drops this turn of a paginated thread, and all after it. */
   revert(turnId: string): Promise<void>
-  /** For later turns. With `currentTurn`, model, effort, summary and approval policy change from the next step on. */
-  configure(settings: Partial<ThreadSettings>, options?: { currentTurn?: boolean }): Promise<void>
+  /** For later turns. */
+  configure(settings: Partial<ThreadSettings>, options?: ConfigureOptions): Promise<void>
   state(): Promise<ThreadState>
   /** Interrupts the running and queued turns, closes the sub-agents and lets the thread go. Its history stays. */
   close(): Promise<void>
+  /** For an op that arrives as JSON. Without `trustedOps`, it runs no shell command and changes no access setting. */
   submit(op: Op, options?: SubmitOptions): Promise<Receipt>
 }
 
@@ -290,7 +310,7 @@ export interface TurnHandle<Output = unknown> {
 export interface TurnResult<Output = unknown> extends Turn {
   /** The last agent message. */
   text: string | null
-  /** The last agent message, parsed, when `send` was given `output` and the turn completed. */
+  /** Of a completed turn: a review's verdict, or the last agent message, parsed, when `send` was given `output`. */
   output?: Output
   usage: TokenUsage
 }

@@ -1,4 +1,5 @@
 // The runtime's options, checked and with their defaults.
+import { resolve } from "node:path"
 import * as z from "zod"
 import type { Model } from "../models/model.ts"
 import type { ThreadId } from "../protocol/ids.ts"
@@ -14,7 +15,7 @@ import type { Log, Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
 import type { RuntimeOptions } from "./api.ts"
-import { Settings, ToolName } from "./shapes.ts"
+import { Path, Settings, ToolName } from "./shapes.ts"
 
 const BUILT_IN_TASKS = { regular: regularTask, compact: compactTask, review: reviewTask, shell: userShellTask }
 
@@ -44,8 +45,10 @@ const Options = z.strictObject({
   tasks: z.record(TaskName, having<Task>("run", "an object with a run function")).default({}),
   defaults: Settings.default({}),
   commandEnv: z.record(z.string(), z.string().optional()).default({}),
+  attachmentRoots: z.array(Path.transform((path) => resolve(path))).default([]),
+  trustedOps: z.boolean().default(false),
   fallbackProvider: z.string().optional(),
-  recovery: z.enum(["interrupt", "continue"]).default("interrupt"),
+  recovery: z.enum(["interrupt", "continue"]).default("continue"),
   maxRecoveries: z.int().nonnegative().default(3),
   maxSteps: z.int().positive().default(200),
   maxLoaded: z.int().positive().default(10_000),
@@ -70,7 +73,8 @@ export interface Config
     Required<
       Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps" | "maxLoaded" | "maxRunning">
     >,
-    Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes" | "commandEnv">> {
+    Required<Pick<RuntimeOptions, "graceMs" | "idleMs" | "pollMs" | "maxReadBytes">>,
+    Required<Pick<RuntimeOptions, "commandEnv" | "attachmentRoots" | "trustedOps">> {
   models: ReadonlyMap<string, Model>
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
   tasks: ReadonlyMap<string, SessionTask>
@@ -131,13 +135,3 @@ export const shielded =
       failed(error)
     }
   }
-
-/** A model, and the name to ask it for. */
-export type ServedModel = { model: Model; name: string }
-
-/** The model that serves a thread's `model` setting. */
-export function modelFor({ model, models }: Config, setting: string | null): ServedModel | undefined {
-  const named = setting === null ? undefined : models.get(setting)
-  if (named) return { model: named, name: named.name }
-  return model && { model, name: setting ?? model.name }
-}

@@ -50,7 +50,7 @@ async function dropIfTaken({ stores, supervisor }: Core, threadId: ThreadId): Pr
 }
 
 /** A tree of threads is closed whole or not at all. */
-async function refuseIfRunningElsewhere(core: Core, threadId: ThreadId): Promise<void> {
+export async function refuseIfRunningElsewhere(core: Core, threadId: ThreadId): Promise<void> {
   const store = core.stores.of(threadId)
   const { holder, openTurn } = await run(store.activity(threadId))
   if (holder === "other" && openTurn) throw new ThreadLeased({ threadId, holder: "another process" })

@@ -62,7 +62,7 @@ export const standalone = (core: Core): Placement => ({
     fork: (threadId, fork) => forkThread(core, threadId, fork),
     resume: (threadId) => resume(core, threadId),
     async submit(threadId, submission) {
-      checkRunnable(core.config, submission.op)
+      checkRunnable(core.config, submission)
       return deliver(core, threadId, submission)
     },
     state: (threadId) => stateOf(core, threadId),

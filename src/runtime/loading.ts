@@ -3,7 +3,8 @@ import type { ActorRefFrom } from "xstate"
 import type { activeTurnMachine } from "../../machines/active-turn.ts"
 import type { LoadedThread } from "../../machines/thread-context.ts"
 import type { ThreadActor } from "../../machines/thread.ts"
-import { ModelMissing, StoreFailed, ThreadNotFound } from "../protocol/errors.ts"
+import { withinAccess } from "../history/access.ts"
+import { StoreFailed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { UnfinishedTurn } from "../protocol/open-turn.ts"
 import type { Waiter } from "../protocol/waiter.ts"
@@ -11,25 +12,31 @@ import type { StoredJournal, StoredWaiter } from "../store/contract.ts"
 import * as journal from "../tasks/journal.ts"
 import { answerIfAtRest, closeSubAgents } from "./agents.ts"
 import type { Core } from "./core.ts"
-import { nothingRestored, readTail } from "./restored.ts"
+import { modelInferred } from "./models.ts"
+import { accessGranted, nothingRestored, readTail, type Restored } from "./restored.ts"
 import { Session } from "./session.ts"
 import { run } from "./stores.ts"
 import { cancelled, resolve } from "./waiters.ts"
 
 export async function load(core: Core, { threadId }: { threadId: ThreadId }): Promise<LoadedThread> {
-  const { session, stored, settings } = await openSession(core, threadId)
+  const { session, stored, restored } = await openSession(core, threadId)
   const { store, entries } = session
   core.sessions.set(threadId, session)
   const lastSequence = run(store.activity(threadId)).then((activity) => activity.lastSequence)
   await core.hub.load(threadId, lastSequence)
   core.watch.add(threadId, "loading")
 
-  const unfinished = unfinishedTurn(entries, await withoutOrphans(core, session, stored.waiters))
-  if (!core.config.model && needsModelNow(unfinished)) throw new ModelMissing()
+  const { defaults } = core.config
+  const most = { ...defaults, ...(await accessGranted(store, stored, restored)) }
+  const settings = withinAccess({ ...defaults, ...restored.settings, ...journal.unloggedSettings.get(entries) }, most)
+  const inferred = modelInferred(core.config, settings.model, entries, session.header, restored)
+  if (inferred) await session.commit([inferred])
+  const open = unfinishedTurn(entries, await withoutOrphans(core, session, stored.waiters))
+  const unfinished = open && { ...open, context: withinAccess(open.context, most) }
   return {
     log: !session.liveThread ? "ephemeral" : stored.materialized ? "materialized" : "draft",
     historyMode: session.header.history_mode ?? "legacy",
-    settings: { ...core.config.defaults, ...settings, ...journal.unloggedSettings.get(entries) },
+    settings,
     queue: journal.inOrder(journal.queuedTurns.all(entries)),
     unfinished,
     openTurnId: unfinished?.context.turnId ?? (stored.materialized ? await danglingTurn(session) : null),
@@ -39,7 +46,7 @@ export async function load(core: Core, { threadId }: { threadId: ThreadId }): Pr
 async function openSession(
   core: Core,
   threadId: ThreadId,
-): Promise<{ session: Session; stored: StoredJournal; settings: Partial<LoadedThread["settings"]> }> {
+): Promise<{ session: Session; stored: StoredJournal; restored: Restored }> {
   const { stores, supervisor, hub } = core
   const store = stores.of(threadId)
   const thread = supervisor.thread(threadId)
@@ -62,7 +69,7 @@ async function openSession(
       },
       onWaiter: (waiter) => opened(core, thread, waiter),
     })
-    return { session, stored, settings: restored.settings }
+    return { session, stored, restored }
   } catch (error) {
     await letGo(core, threadId, lease.epoch)
     // A lease keeps no thread from being deleted, and that makes the reading of its log fail.
@@ -100,11 +107,6 @@ function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): Unfi
   }
   const { context, task, continues, attempts, wasSuspended } = turn
   return { context, task, continues, attempts, wasSuspended, progress }
-}
-
-function needsModelNow(turn: UnfinishedTurn | null): boolean {
-  const waiters = turn?.progress.waiters ?? []
-  return waiters.length > 0 ? waiters.some(({ resolution }) => resolution) : turn?.continues === true
 }
 
 /** A turn that is open in a log which came from elsewhere, or from a fork. */

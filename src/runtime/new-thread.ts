@@ -1,20 +1,24 @@
 // Starting and forking threads.
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
+import { accessOf, type Access } from "../history/access.ts"
 import { KeyConflict, ThreadEphemeral, ThreadNotMaterialized } from "../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import { ORIGINATOR, type SessionMeta } from "../protocol/rollout.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { HistoryMode } from "../protocol/thread.ts"
 import type { Created, KeyUse } from "../store/contract.ts"
 import { parentOf } from "../store/rules/prune.ts"
-import { entriesOf, unloggedSettings } from "../tasks/journal.ts"
+import { entriesOf, unloggedSettings, type Entries } from "../tasks/journal.ts"
+import { grantedAccess, namedModels } from "../tasks/settings-entries.ts"
 import { checkToolNames, fingerprintOf } from "./admission.ts"
 import type { ForkOptions, StartOptions } from "./api.ts"
-import { modelFor } from "./config.ts"
 import type { Core } from "./core.ts"
-import { AnyObject, definedOf, Label, Metadata, settingFields } from "./shapes.ts"
+import { modelFor, modelNoted } from "./models.ts"
+import { accessGranted } from "./restored.ts"
+import { AnyObject, bounded, definedOf, Label, Metadata, settingFields } from "./shapes.ts"
 import { run } from "./stores.ts"
 
 const common = { ...settingFields, key: Label, metadata: Metadata, threadSource: Label }
@@ -31,9 +35,9 @@ const ForkFields = z.strictObject({ ...common, lastTurnId: Label }).partial()
 export type Start = z.output<typeof StartFields>
 export type Fork = z.output<typeof ForkFields> & { sourceId: ThreadId }
 
-export const parseStart = (options: StartOptions): Start => definedOf(parse(StartFields, options, ""))
+export const parseStart = (options: StartOptions): Start => definedOf(parse(bounded(StartFields), options, ""))
 export const parseFork = (sourceId: ThreadId, options: ForkOptions): Fork => ({
-  ...definedOf(parse(ForkFields, options, "")),
+  ...definedOf(parse(bounded(ForkFields), options, "")),
   sourceId,
 })
 
@@ -51,9 +55,25 @@ export function newHeader(
     originator: ORIGINATOR,
     cli_version: manifest.version,
     source: "mcp",
-    model_provider: modelFor(config, settings.model)?.model.provider ?? config.fallbackProvider,
+    model_provider: modelFor(config, settings.model, new Map())?.model.provider ?? config.fallbackProvider,
     ...(settings.instructions === null ? {} : { base_instructions: { text: settings.instructions } }),
     history_mode: historyMode,
+  }
+}
+
+/** The first entries of a thread. `source` has those of the thread that it is forked or spawned from. */
+export function firstEntries(
+  { config }: Core,
+  settings: Partial<ThreadSettings>,
+  access: Partial<Access>,
+  source: Entries = new Map(),
+): Record<string, Json> {
+  const known = namedModels.get(source)
+  return {
+    ...unloggedSettings.set(settings).entries,
+    ...grantedAccess.set(access).entries,
+    ...(known && namedModels.set(known).entries),
+    ...modelNoted(config, settings.model ?? null, source).entries,
   }
 }
 
@@ -75,7 +95,7 @@ export async function startThread(core: Core, id: ThreadId, { key, ...given }: S
   const use = keyUseOf(key, ["start", given], id)
   const store = ephemeral ? await core.stores.addEphemeral(id) : core.stores.main
   const created = await run(
-    store.create({ header, metadata, entries: unloggedSettings.set(settings).entries!, key: use }),
+    store.create({ header, metadata, entries: firstEntries(core, settings, accessOf(settings)), key: use }),
   )
   if ("earlier" in created) core.stores.forgetEphemeral(id)
   return settle(core, id, created, use)
@@ -105,11 +125,15 @@ export async function forkThread(core: Core, id: ThreadId, { key, sourceId, ...g
       source: parentOf(source.header) ? undefined : source.header.source,
     }),
   }
-  const entries = unloggedSettings.set({
-    ...unloggedSettings.get(entriesOf(source)),
-    ...chosen,
-  }).entries!
-  const draft = { header, metadata: metadata ?? source.metadata, entries, key: use }
+  const inherited = entriesOf(source)
+  const access = { ...(await accessGranted(store, source)), ...accessOf(chosen) }
+  const entries = firstEntries(core, { ...unloggedSettings.get(inherited), ...chosen }, access, inherited)
+  const draft = {
+    header,
+    metadata: parse(Metadata, { ...source.metadata, ...metadata }, "metadata"),
+    entries,
+    key: use,
+  }
   return settle(core, id, await run(store.fork(sourceId, draft, lastTurnId as TurnId | undefined)), use)
 }
 

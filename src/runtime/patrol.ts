@@ -101,8 +101,8 @@ export class Patrol {
   }
 
   async #visitDue(): Promise<void> {
-    const { stores, config, clock } = this.#core
-    const query = { nowMs: clock.now(), cutOffTurns: config.recovery === "continue", limit: PAGE }
+    const { stores, clock } = this.#core
+    const query = { nowMs: clock.now(), cutOffTurns: false, limit: PAGE }
     let due: ThreadId[] = []
     do {
       due = await run(stores.main.due({ ...query, afterId: due.at(-1) }))

@@ -1,23 +1,43 @@
 // What a thread takes from the end of its log when it is loaded.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { restore, tailCollector } from "../history/restore.ts"
+import { accessOf, type Access } from "../history/access.ts"
+import { restore, tailCollector, type RestoredLog } from "../history/restore.ts"
 import type { TurnId } from "../protocol/ids.ts"
-import type { ResponseItem } from "../protocol/response-item.ts"
 import type { RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
-import type { ThreadSettings } from "../protocol/settings.ts"
-import type { ThreadUsage } from "../protocol/thread.ts"
-import type { ThreadStore } from "../store/contract.ts"
+import type { StoredJournal, ThreadStore } from "../store/contract.ts"
+import { entriesOf, unloggedSettings } from "../tasks/journal.ts"
+import { grantedAccess } from "../tasks/settings-entries.ts"
 import { run } from "./stores.ts"
 
-export interface Restored {
-  context: ResponseItem[]
-  settings: Partial<ThreadSettings>
-  usage: ThreadUsage | null
+export interface Restored extends RestoredLog {
   usageTurnId: TurnId | null
 }
 
-export const nothingRestored = (): Restored => ({ context: [], settings: {}, usage: null, usageTurnId: null })
+export const nothingRestored = (): Restored => ({
+  context: [],
+  settings: {},
+  ownSettings: {},
+  usage: null,
+  usageTurnId: null,
+})
+
+/**
+ * The access that the host has given a thread. Release 0.1.0 kept no entry for it: there, it is what Threadloom
+ * itself logged, provided that the thread was started or run in this store.
+ */
+export async function accessGranted(
+  store: ThreadStore,
+  stored: StoredJournal,
+  restored?: Restored,
+): Promise<Partial<Access>> {
+  const entries = entriesOf(stored)
+  const granted = grantedAccess.get(entries)
+  if (granted) return granted
+  const unlogged = unloggedSettings.get(entries)
+  if (!unlogged && (await run(store.activity(stored.header.id))).lastSequence === 0) return {}
+  return accessOf({ ...(restored ?? (await readTail(store, stored.header))).ownSettings, ...unlogged })
+}
 
 export async function readTail(store: ThreadStore, header: SessionMeta): Promise<Restored> {
   const tail = tailCollector(header)

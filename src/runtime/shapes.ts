@@ -1,6 +1,7 @@
 // What callers may give, and the limits on it.
 import { resolve } from "node:path"
 import * as z from "zod"
+import { excessOfValue, VALUE_LIMITS, type ValueLimits } from "../protocol/json-limits.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Op } from "../protocol/op.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
@@ -9,24 +10,38 @@ import type { Answers, WaiterKind } from "../protocol/waiter.ts"
 
 const MAX_TEXT = 2 ** 20
 export const MAX_MEDIA = 32 * 2 ** 20
+/** Of one op, answer or set of settings, as JSON. It has room for `MAX_MEDIA` bytes in base64, and a text. */
+export const MAX_INPUT_BYTES = 48 * 2 ** 20
 const MAX_PARTS = 256
-const MAX_NESTING = 64
+/** A value in it has its own limits, and lies a few levels down. */
+const INPUT_LIMITS = { nesting: VALUE_LIMITS.nesting + 8, values: VALUE_LIMITS.values + 10_000, bytes: MAX_INPUT_BYTES }
 
-function isJson(value: unknown, levels: number): boolean {
+/** Measures what a caller gave before `schema` looks at it, since a schema reports every wrong member. */
+export const bounded = <Value>(schema: z.ZodType<Value>, limits: ValueLimits = INPUT_LIMITS): z.ZodType<Value> =>
+  z
+    .unknown()
+    .superRefine((given, context) => {
+      const excess = excessOfValue(given, limits)
+      if (excess) context.addIssue({ code: "custom", message: `it ${excess}` })
+    })
+    .pipe(schema)
+
+/** The length is checked before any member is. */
+const listOf = <Item>(item: z.ZodType<Item>, max: number): z.ZodType<Item[]> =>
+  z.array(z.unknown()).max(max).pipe(z.array(item))
+
+function isJson(value: unknown): boolean {
   if (typeof value !== "object") return ["string", "boolean"].includes(typeof value) || Number.isFinite(value)
   if (value === null) return true
   const isPlain = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value))
-  return (
-    isPlain && levels > 0 && Object.values(value).every((inner) => inner === undefined || isJson(inner, levels - 1))
-  )
+  return isPlain && Object.values(value).every((inner) => inner === undefined || isJson(inner))
 }
 
 /** A copy, so that nothing the caller does later can reach it. */
-const AnyJson: z.ZodType<Json> = z
-  .custom<Json>((value) => isJson(value, MAX_NESTING), `expected JSON, nested at most ${MAX_NESTING} deep`)
-  .transform((value) => JSON.stringify(value))
-  .pipe(z.string().max(MAX_MEDIA))
-  .transform((text) => JSON.parse(text) as Json)
+const AnyJson: z.ZodType<Json> = bounded(
+  z.custom<Json>(isJson, "expected JSON").transform((value) => JSON.parse(JSON.stringify(value)) as Json),
+  { ...VALUE_LIMITS, bytes: MAX_MEDIA },
+)
 
 export const AnyObject = AnyJson.refine(
   (value) => typeof value === "object" && value !== null && !Array.isArray(value),
@@ -39,10 +54,10 @@ export const ToolName = z.string().regex(/^[\w-]{1,128}$/, "a tool's name is 1 t
 /** Zod drops the name `__proto__` in silence, and a filter without it would match every thread. */
 export const Metadata = z
   .custom((given) => !Object.hasOwn(given ?? {}, "__proto__"), "__proto__ cannot be a name")
+  .refine((given) => typeof given !== "object" || Object.keys(given ?? {}).length <= 64, "expected at most 64 entries")
   .pipe(z.record(Label, z.string().max(4096)))
-  .refine((metadata) => Object.keys(metadata).length <= 64, "expected at most 64 entries")
 
-const Path = z.string().min(1).max(4096)
+export const Path = z.string().min(1).max(4096)
 const Url = z.string().min(1).max(MAX_MEDIA)
 const Detail = z.enum(["auto", "low", "high", "original"]).nullish()
 const Span = z.object({
@@ -50,8 +65,8 @@ const Span = z.object({
   placeholder: Text.nullable().default(null),
 })
 
-export const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("text"), text: Text, text_elements: z.array(Span).max(10_000).optional() }),
+const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("text"), text: Text, text_elements: listOf(Span, 10_000).optional() }),
   z.object({ type: z.literal("image"), url: Url, detail: Detail }),
   z.object({ type: z.literal("localImage"), path: Path, detail: Detail }),
   z.object({ type: z.literal("audio"), url: Url }),
@@ -60,7 +75,8 @@ export const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("mention"), name: Label, path: Path }),
 ])
 
-const Input = z.array(Part).min(1, "must not be empty").max(MAX_PARTS)
+export const Parts: z.ZodType<UserInput[]> = bounded(listOf(Part, MAX_PARTS))
+const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
 
 export const settingFields = {
   model: Label.nullable(),
@@ -73,73 +89,81 @@ export const settingFields = {
   sandbox: z.enum(["read-only", "workspace-write", "danger-full-access"]),
   mode: z.enum(["default", "plan"]),
   modeInstructions: Text.nullable(),
-  tools: z.array(ToolName).nullable(),
-  dynamicTools: z
-    .array(
-      z.strictObject({
-        name: ToolName,
-        namespace: ToolName.optional(),
-        description: Text,
-        inputSchema: AnyObject,
-        deferLoading: z.boolean().optional(),
-        timeoutMs: z.int().nonnegative().optional(),
-      }),
-    )
-    .max(1024),
+  tools: listOf(ToolName, 10_000).nullable(),
+  dynamicTools: listOf(
+    z.strictObject({
+      name: ToolName,
+      namespace: ToolName.optional(),
+      description: Text,
+      inputSchema: AnyObject,
+      deferLoading: z.boolean().optional(),
+      timeoutMs: z.int().nonnegative().optional(),
+    }),
+    1024,
+  ),
 }
 
 /** A setting given as undefined is one that was not given. */
 export const definedOf = <T extends object>(fields: T): T =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as T
 
-export const Settings: z.ZodType<Partial<ThreadSettings>> = z.strictObject(settingFields).partial().transform(definedOf)
+export const Settings: z.ZodType<Partial<ThreadSettings>> = bounded(
+  z.strictObject(settingFields).partial().transform(definedOf),
+)
 
 const TurnRef = z.string().min(1, "must not be empty")
 
-export const AnOp: z.ZodType<Op> = z.discriminatedUnion("type", [
-  z.strictObject({
-    type: z.literal("userInput"),
-    input: Input,
-    ifBusy: z.enum(["steer", "queue", "interrupt", "reject"]),
-    outputSchema: AnyObject.optional(),
-  }),
-  z.strictObject({ type: z.literal("steer"), input: Input, expectedTurnId: TurnRef.optional() }),
-  z.strictObject({
-    type: z.literal("task"),
-    name: Label,
-    input: AnyJson,
-    ifBusy: z.enum(["queue", "interrupt", "reject"]),
-  }),
-  z.strictObject({ type: z.literal("configure"), settings: Settings, currentTurn: z.boolean().optional() }),
-  z.strictObject({
-    type: z.literal("rollback"),
-    numTurns: z
-      .int()
-      .min(1)
-      .max(2 ** 32 - 1),
-  }),
-  z.strictObject({ type: z.literal("revert"), turnId: TurnRef }),
-  z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional() }),
-  z.strictObject({ type: z.literal("shutdown") }),
-])
+export const AnOp: z.ZodType<Op> = bounded(
+  z.discriminatedUnion("type", [
+    z.strictObject({
+      type: z.literal("userInput"),
+      input: Input,
+      ifBusy: z.enum(["steer", "queue", "interrupt", "reject"]),
+      outputSchema: AnyObject.optional(),
+    }),
+    z.strictObject({ type: z.literal("steer"), input: Input, expectedTurnId: TurnRef.optional() }),
+    z.strictObject({
+      type: z.literal("task"),
+      name: Label,
+      input: AnyJson,
+      ifBusy: z.enum(["queue", "interrupt", "reject"]),
+    }),
+    z.strictObject({
+      type: z.literal("configure"),
+      settings: Settings,
+      currentTurn: z.boolean().optional(),
+      revokeApprovals: z.boolean().optional(),
+    }),
+    z.strictObject({
+      type: z.literal("rollback"),
+      numTurns: z
+        .int()
+        .min(1)
+        .max(2 ** 32 - 1),
+    }),
+    z.strictObject({ type: z.literal("revert"), turnId: TurnRef }),
+    z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional() }),
+    z.strictObject({ type: z.literal("shutdown") }),
+  ]),
+)
 
+/** Strict, since a field that was dropped, such as a corrected input, would let something else run than was meant. */
 export const ANSWERS: { [Kind in WaiterKind]: z.ZodType<Answers[Kind]> } = {
-  approval: z.object({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),
-  userInput: z.object({ answers: z.record(Label, z.object({ answers: z.array(Text).max(MAX_PARTS) })) }),
-  permissions: z.object({ permissions: AnyObject, scope: z.enum(["turn", "session"]).optional() }),
-  dynamicTool: z.object({
+  approval: z.strictObject({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),
+  userInput: z.strictObject({ answers: z.record(Label, z.strictObject({ answers: listOf(Text, MAX_PARTS) })) }),
+  permissions: z.strictObject({ permissions: AnyObject, scope: z.enum(["turn", "session"]).optional() }),
+  dynamicTool: z.strictObject({
     success: z.boolean(),
-    contentItems: z
-      .array(
-        z.discriminatedUnion("type", [
-          z.object({ type: z.literal("inputText"), text: z.string().max(MAX_MEDIA) }),
-          z.object({ type: z.literal("inputImage"), imageUrl: Url }),
-        ]),
-      )
-      .max(MAX_PARTS),
+    contentItems: listOf(
+      z.discriminatedUnion("type", [
+        z.strictObject({ type: z.literal("inputText"), text: z.string().max(MAX_MEDIA) }),
+        z.strictObject({ type: z.literal("inputImage"), imageUrl: Url }),
+      ]),
+      MAX_PARTS,
+    ),
   }),
-  elicitation: z.object({ action: z.enum(["accept", "decline", "cancel"]), content: AnyJson.optional() }),
-  agents: z.object({ agentId: Label }),
+  elicitation: z.strictObject({ action: z.enum(["accept", "decline", "cancel"]), content: AnyJson.optional() }),
+  agents: z.strictObject({ agentId: Label }),
 }
 
 export const pageFields = {

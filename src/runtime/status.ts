@@ -6,7 +6,7 @@ import type { Core } from "./core.ts"
 import { run } from "./stores.ts"
 
 export async function statusFacts(
-  { stores, supervisor, watch, config }: Core,
+  { stores, supervisor, watch }: Core,
   threadId: ThreadId,
 ): Promise<StatusFacts & Activity> {
   const before = supervisor.context(threadId)?.agentStatus
@@ -17,7 +17,6 @@ export async function statusFacts(
     // A turn that ended while the store was answering is still open in that answer.
     agentStatus: (activity.openTurn && before?.type === "running" ? before : after) ?? null,
     watched: watch.status(threadId),
-    continuesCutOffTurns: config.recovery === "continue" && config.model !== undefined,
   }
 }
 

@@ -3,13 +3,13 @@ import { setMaxListeners } from "node:events"
 import type { TaskRun } from "../../machines/running-task.ts"
 import { settingsOf } from "../../machines/thread-context.ts"
 import type { TurnStateActor } from "../../machines/turn-state.ts"
-import { InvalidInput, ModelMissing } from "../protocol/errors.ts"
+import { InvalidInput, ModelMissing, ModelNotFound } from "../protocol/errors.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import { steeringInput, stepSettings, tally, turnGrants } from "../tasks/journal.ts"
 import type { RunningTurn, TaskReturn } from "../tasks/running-turn.ts"
 import type { Write } from "../tasks/writes.ts"
-import { modelFor } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
+import { modelFor } from "./models.ts"
 import type { Session } from "./session.ts"
 import { toolsOf } from "./thread-tools.ts"
 import { ask } from "./waiters.ts"
@@ -127,9 +127,10 @@ function turnOf(core: Core, session: Session, { threadId, plan, turnState }: Tas
     recent: () => session.conversation.recent,
     usage: () => session.usage,
     model() {
-      const served = modelFor(config, context().model)
-      if (!served) throw new ModelMissing()
-      return served
+      const { model } = context()
+      const served = modelFor(config, model, session.entries)
+      if (served) return served
+      throw config.model && model !== null ? new ModelNotFound({ model }) : new ModelMissing()
     },
     tools: () => toolsOf(core, session).router(plan.context),
     now: () => core.clock.now(),

@@ -6,8 +6,8 @@ import type { Op, Receipt, TaskOp } from "../protocol/op.ts"
 import { parse } from "../protocol/parse.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { shapeOf, type Shape } from "../tools/schema.ts"
-import { admit } from "./admission.ts"
-import type { Input, SubmitOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
+import { admit, refusePrivileged } from "./admission.ts"
+import type { Input, MessageOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "./api.ts"
 import { TaskName } from "./config.ts"
 import { rethrow, type Core } from "./core.ts"
 import { turnHandle } from "./turn-handle.ts"
@@ -43,30 +43,39 @@ function newHandle(core: Core, id: ThreadId): ThreadHandle {
     if (closing || !isCurrent()) throw new ThreadClosed({ threadId: id })
   }
 
-  async function submit(op: Op, options: SubmitOptions = {}): Promise<Receipt> {
+  async function submit(op: Op, options: MessageOptions = {}, check?: typeof refusePrivileged): Promise<Receipt> {
     const stops = op?.type === "interrupt" || op?.type === "shutdown"
     if (stops && !isCurrent()) return { turnId: null }
     if (stops) core.assertReadable()
     else assertUsable()
-    return host.submit(id, admit(op, options)).catch((error: unknown) => rethrow(core, error))
+    const submission = admit(core.config, op, options)
+    check?.(core.config, submission.op)
+    return host.submit(id, submission).catch((error: unknown) => rethrow(core, error))
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
-  const opened = async <Output>(op: Op, options: SubmitOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
+  const opened = async <Output>(op: Op, options: MessageOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
     turnHandle(core, id, (await submit(op, options)).turnId!, shape)
-  const task = (name: string, input: Json, ifBusy: TaskOp["ifBusy"], { key, trace, ...rest }: TaskOptions = {}) =>
-    opened({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, { key, trace })
+  const task = <Output>(
+    name: string,
+    input: Json,
+    ifBusy: TaskOp["ifBusy"],
+    { key, trace, ...rest }: TaskOptions = {},
+  ) => opened<Output>({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, { key, trace })
 
   // Options go into the op whole, so that admission names one that is misspelt.
   const handle: ThreadHandle = {
     id,
-    submit,
-    async send(input, { output, ifBusy = output ? "queue" : "steer", key, trace, ...rest } = {}) {
+    submit: (op, { key, trace } = {}) => submit(op, { key, trace }, refusePrivileged),
+    async send(
+      input,
+      { output, ifBusy = output ? "queue" : "steer", key, trace, settings, attachmentRoots, ...rest } = {},
+    ) {
       const shape = output && shapeOf(output, "output")
       const op: Op = { ...rest, type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema }
-      return opened(op, { key, trace }, shape)
+      return opened(op, { key, trace, settings, attachmentRoots }, shape)
     },
-    steer: (input, { key, trace, ...rest } = {}) =>
-      opened({ ...rest, type: "steer", input: partsOf(input) }, { key, trace }),
+    steer: (input, { key, trace, settings, attachmentRoots, ...rest } = {}) =>
+      opened({ ...rest, type: "steer", input: partsOf(input) }, { key, trace, settings, attachmentRoots }),
     compact: (options) => task("compact", null, "interrupt", options),
     review: (target, options) => task("review", target, "interrupt", options),
     shell: (command, options) => task("shell", command, "queue", options),

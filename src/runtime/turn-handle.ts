@@ -45,6 +45,7 @@ export function turnHandle<Output>(
         end.turn.itemsView === "full" ? end.turn : { ...end.turn, items: [...items.values()], itemsView: "full" }
       const text = turn.items.findLast((item) => item.type === "agentMessage")?.text ?? null
       const result: TurnResult<Output> = { ...turn, text, usage: end.usage }
+      if (end.output !== undefined) return { ...result, output: end.output as Output }
       return shape && turn.status === "completed" ? { ...result, output: await outputOf(shape, text ?? "") } : result
     },
   }

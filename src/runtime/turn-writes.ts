@@ -9,10 +9,10 @@ import { openTurn, queuedTurns, steeringInput, stepSettings, tallyOf, unloggedSe
 import { turnBegun, turnEnded } from "../tasks/turn-records.ts"
 import { TurnSpan } from "../telemetry/spans.ts"
 import { wakeParent } from "./agents.ts"
-import { modelFor, type ServedModel } from "./config.ts"
 import { sessionOf, type Core } from "./core.ts"
+import { modelFor, type ServedModel } from "./models.ts"
 import type { Session } from "./session.ts"
-import { keyUse, settingsLogged } from "./thread-writes.ts"
+import { keyUse, settingsBrought, settingsChanged, settingsLogged, settingsTrusted } from "./thread-writes.ts"
 
 /** A start or an end that is not stored ends the turn's span. */
 const failSpan =
@@ -26,13 +26,13 @@ export async function recordStart(core: Core, start: TurnStart): Promise<void> {
   const { threadId, plan, opening, continues } = start
   const session = await sessionOf(core, threadId).refresh()
   const { turnId, model } = plan.context
-  const served = modelFor(core.config, model)
+  const served = modelFor(core.config, model, session.entries)
   const earlier = openTurn.get(session.entries)
   const continued = opening.type === "continued"
   const parent = continued ? earlier?.trace : opening.submission.trace
   const facts = { threadId, plan, parent, continued, provider: served?.model.provider, model: served?.name }
   session.turnSpan = new TurnSpan(facts)
-  if (!continued) return recordOpening(session, { ...start, opening }, served).catch(failSpan(session))
+  if (!continued) return recordOpening(core, session, { ...start, opening }, served).catch(failSpan(session))
 
   const entry = { ...earlier!, attempts: opening.attempts, continues, wasSuspended: false }
   await session.commit([openTurn.set(entry)], { openTurn: { id: turnId, continues } }).catch(failSpan(session))
@@ -40,6 +40,7 @@ export async function recordStart(core: Core, start: TurnStart): Promise<void> {
 }
 
 async function recordOpening(
+  core: Core,
   session: Session,
   { threadId, plan, opening, continues }: TurnStart & { opening: { type: "new" } },
   served: ServedModel | undefined,
@@ -49,11 +50,15 @@ async function recordOpening(
   const { submission, queue } = opening
   const { op } = submission
   const entry = { ...plan, startedAtMs: Date.now(), continues, attempts: 0, trace: turnSpan?.origin }
+  // Those of a queued turn were stored when it was queued.
+  const bringsSettings = submission.settings !== undefined && !queue
   session.lostWork = undefined
   await session.commit(
     [
+      ...(bringsSettings ? settingsChanged(core, session, settings, session.liveThread?.materialized === true) : []),
       ...turnBegun(entry, served?.model.contextWindow ?? null),
       ...(unloggedSettings.get(entries) && session.liveThread ? settingsLogged(settings) : []),
+      ...settingsTrusted(core, session, settings),
       { items: [turnContextItem(plan.context, served?.name ?? "")] },
       ...(op.type === "userInput" ? messageLogged({ threadId, turnId, agentPath }, { ...submission, op }) : []),
       queue ? queuedTurns(submission.id).set(null) : {},
@@ -74,7 +79,9 @@ export async function storeInput(
   { threadId, turnId, message }: { threadId: ThreadId; turnId: TurnId; message: Message },
 ): Promise<Message> {
   const session = await sessionOf(core, threadId).refresh()
-  await session.commit([steeringInput(message.id).set(message)], { key: keyUse(message, turnId) })
+  await session.commit([...settingsBrought(core, session, message), steeringInput(message.id).set(message)], {
+    key: keyUse(message, turnId),
+  })
   session.turnSpan?.link(message.trace)
   return message
 }

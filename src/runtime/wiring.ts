@@ -11,7 +11,7 @@ import type { Receipt } from "../protocol/op.ts"
 import type { Core } from "./core.ts"
 import { abandon, load, release } from "./loading.ts"
 import { runAbortHook, runTask } from "./task-run.ts"
-import { findKey, storeQueued, storeRewind, storeSettings } from "./thread-writes.ts"
+import { checkSubmission, endSession, storeQueued, storeRewind, storeSettings } from "./thread-writes.ts"
 import { recordEnd, recordStart, recordSuspension, showActive, showRest, storeInput } from "./turn-writes.ts"
 import { expire } from "./waiters.ts"
 
@@ -55,7 +55,8 @@ export function wire(core: Core): typeof threadManagerMachine {
       activeTurn,
       waiter,
       load: port(load),
-      findKey: port(findKey),
+      checkSubmission: port(checkSubmission),
+      endSession: port(endSession),
       recordEnd: port(recordEnd),
       storeQueued: port(storeQueued),
       storeSettings: port(storeSettings),

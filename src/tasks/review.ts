@@ -9,6 +9,7 @@ import { lastMessage, memory } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
 import { converse } from "./regular.ts"
 import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { taskOutput } from "./turn-records.ts"
 import { itemShown, told, type Write } from "./writes.ts"
 
 const Name = z.string().trim().min(1)
@@ -116,8 +117,14 @@ function conclude(turn: RunningTurn): Promise<void> {
   const findings = output.findings.map(({ title, body, code_location: { absolute_file_path, line_range } }) => {
     return `- ${title} (${absolute_file_path}:${line_range.start}-${line_range.end})\n  ${body}`
   })
-  const report = agentMessage(newId(), [output.overall_explanation, ...findings].join("\n\n").trim())
-  return turn.commit(...exited(turn, output), ...itemShown(turn, report), lastMessage.set(report))
+  const verdict = output.overall_correctness && `Verdict: ${output.overall_correctness}`
+  const report = agentMessage(newId(), [output.overall_explanation, ...findings, verdict].join("\n\n").trim())
+  return turn.commit(
+    ...exited(turn, output),
+    ...itemShown(turn, report),
+    lastMessage.set(report),
+    taskOutput.set(output as unknown as JsonObject),
+  )
 }
 
 /** A model that answers in prose has still given its verdict. */

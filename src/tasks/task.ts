@@ -12,6 +12,8 @@ import { converse } from "./regular.ts"
 import type { RunningTurn, SessionTask } from "./running-turn.ts"
 import { itemShown, told } from "./writes.ts"
 
+const Text = z.string().max(8 * 2 ** 20)
+
 export interface TaskContext extends Omit<ToolContext, "callId" | "idempotencyKey" | "permissions"> {
   /** Stores and shows an agent message, which the model sees in later turns. */
   readonly say: (text: string) => Promise<void>
@@ -53,9 +55,9 @@ function contextOf(turn: RunningTurn): TaskContext {
     conversation: () => turn.conversation(),
     emit: (item) => hostCall(() => turn.commit(...itemShown(turn, storable(item)))),
     ask: ((request, timeoutMs) => hostCall(() => turn.ask(request, { callId: null, timeoutMs }))) as TaskContext["ask"],
-    say: (text) => hostCall(() => say(turn, parse(z.string(), text, "text"))),
+    say: (text) => hostCall(() => say(turn, parse(Text, text, "text"))),
     prompt(text) {
-      const answer = hostCall(() => lastPrompt.then(() => prompt(turn, parse(z.string(), text, "text"))))
+      const answer = hostCall(() => lastPrompt.then(() => prompt(turn, parse(Text, text, "text"))))
       lastPrompt = answer.catch(() => {})
       return answer
     },

@@ -12,6 +12,8 @@ import { reported, told, type TurnRef, type Write } from "./writes.ts"
 
 type Ending = TurnRef & { entries: journal.Entries; agentPath: string }
 
+export const taskOutput = journal.memory("output")
+
 const NOT_RUN = "This call has no result: its turn ended while it was waiting."
 const ABORTED =
   "<turn_aborted>\nThe last turn was stopped before it was over. Work that it had begun may be half done.\n</turn_aborted>"
@@ -42,6 +44,8 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   const [last] = ended.items
   const lastMessage = last?.type === "agentMessage" ? last.text : null
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
+  const output = end.status === "completed" ? taskOutput.get(entries) : undefined
+  const result = output === undefined ? {} : { output }
 
   const writes: Write[] = [
     ...calls.flatMap((call) =>
@@ -72,7 +76,7 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
         ]),
     // A turn that came open in a fork or in a file from elsewhere has no event for its start, and gets none for its end.
     journal.openTurn.get(entries)
-      ? { events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage }] }
+      ? { events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage, ...result }] }
       : {},
     journal.withoutTurnEntries(entries),
   ]

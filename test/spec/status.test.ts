@@ -11,7 +11,6 @@ const resolved = (agent, watched) =>
     waiters: [],
     agentStatus: { type: agent },
     watched,
-    continuesCutOffTurns: false,
   })
 
 it.each(["idle", "notLoaded"])("a running agent makes a thread active whose watch still says %s", (type) => {

@@ -4,24 +4,29 @@ import { startedTurn } from "../../history/thread-events.ts"
 import { NoActiveTurn, ThreadEphemeral } from "../../protocol/errors.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Runtime, TurnHandle } from "../../runtime/api.ts"
-import { Part } from "../../runtime/shapes.ts"
+import { Parts } from "../../runtime/shapes.ts"
 import { reviewHint } from "../../tasks/review.ts"
 import { refusal, unknownMethod } from "../errors.ts"
 import { threadMethod } from "../method.ts"
-import { jsonObject, turnOverrides } from "../settings.ts"
-import { applyOverrides } from "./manage.ts"
+import { changesTo, jsonObject, settingsOfTurn, turnOverrides } from "../settings.ts"
 import { introduce } from "./open.ts"
 import { loadedThread, threadParams, turnsBackwards } from "./shapes.ts"
 
-const messageParams = threadParams.extend({ clientUserMessageId: z.string().nullish(), input: z.array(Part) })
+const messageParams = threadParams.extend({ clientUserMessageId: z.string().nullish(), input: Parts })
+
+/** The client is the user, who may attach any of the machine's files, as in Codex. */
+const attachmentRoots = ["/"]
 
 export const startTurn = threadMethod(
   messageParams.extend({ ...turnOverrides.shape, outputSchema: jsonObject.nullish() }),
   async (params, call) => {
     const thread = await loadedThread(params.threadId, call)
     const key = params.clientUserMessageId || undefined
-    await applyOverrides(thread, params, call)
-    const turn = await thread.send(params.input, { key, trace: call.trace, output: params.outputSchema ?? undefined })
+    const wanted = settingsOfTurn(params)
+    const settings =
+      Object.keys(wanted).length > 0 ? changesTo((await thread.state()).settings, wanted, call.model) : undefined
+    const output = params.outputSchema ?? undefined
+    const turn = await thread.send(params.input, { key, trace: call.trace, output, settings, attachmentRoots })
     return { turn: (key && (await endedTurn(turn, call.runtime))) || startedTurn(turn.id, null) }
   },
 )
@@ -32,7 +37,7 @@ export const steerTurn = threadMethod(messageParams.extend({ expectedTurnId: z.s
   if (expectedTurnId === "") throw refusal("expectedTurnId must not be empty")
   if (input.length === 0) throw refusal("input must not be empty")
   const key = params.clientUserMessageId || undefined
-  const turn = await thread.steer(input, { expectedTurnId, key, trace: call.trace })
+  const turn = await thread.steer(input, { expectedTurnId, key, trace: call.trace, attachmentRoots })
   return { turnId: turn.id }
 })
 
