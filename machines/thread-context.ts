@@ -109,7 +109,7 @@ export function continuedTurn({ threadId, policy }: ThreadContext, turn: Unfinis
     plan: { context: turn.context, task: turn.task },
     opening: { type: "continued", attempts },
     progress: turn.progress,
-    continues: recovers && attempts < policy.maxRecoveries,
+    continues: recovers && policy.maxRecoveries > 0,
   }
 }
 

@@ -116,7 +116,7 @@ export class Patrol {
       const isLoaded = core.supervisor.thread(threadId) !== undefined
       if (await (isLoaded ? this.#passAnswers(threadId) : core.placement.host.takeUp(threadId))) return
     } catch (error) {
-      core.config.report(error, threadId)
+      if (!core.isClosing()) core.config.report(error, threadId)
     }
     this.#resting.set(threadId, this.#rounds + REST_ROUNDS)
   }

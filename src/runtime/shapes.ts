@@ -22,7 +22,10 @@ export const bounded = <Value>(schema: z.ZodType<Value>, limits: ValueLimits = I
     .unknown()
     .superRefine((given, context) => {
       const excess = excessOfValue(given, limits)
-      if (excess) context.addIssue({ code: "custom", message: `it ${excess}` })
+      if (!excess) return
+      const fields = limits === INPUT_LIMITS && !Array.isArray(given) ? Object.entries(given ?? {}) : []
+      const path = fields.find(([, value]) => excessOfValue([value], limits))?.slice(0, 1) ?? []
+      context.addIssue({ code: "custom", path: path as string[], message: `it ${excess}` })
     })
     .pipe(schema)
 

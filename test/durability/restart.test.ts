@@ -134,7 +134,7 @@ describe.each(Object.entries(DURABLE_STORES))("in the %s store", (_, store) => {
       expect(await play(second)).toEqual(ids)
       await second.runtime.turn(ids[0]!, ids[3]!).result()
       expect((await turnsOf(second.runtime, ids[0]!)).map(({ items }) => lines(items))).toEqual([
-        ["user: Go", "user: More"],
+        ["user: Go", "user: More", "agent: Ok"],
         ["user: Later", "agent: Ok"],
       ])
       expect((await second.runtime.list()).data).toHaveLength(2)

@@ -17,8 +17,8 @@ export const FAULTS = {
   },
   "a send returns before its commit": {
     file: "src/runtime/turn-writes.ts",
-    find: "await session.commit([steeringInput(",
-    put: "void session.commit([steeringInput(",
+    find: "await session.commit([...settingsBrought(",
+    put: "void session.commit([...settingsBrought(",
   },
   "a tool begins before that is stored": {
     file: "src/tasks/call.ts",

@@ -3,6 +3,7 @@ import assert from "node:assert/strict"
 import type { AnyActorRef, InspectionEvent } from "xstate"
 import { GRACE_MS, type Setting, type Simulation } from "../../src/testing/lifecycle/simulation.ts"
 import { durable, eventLines } from "../../src/testing/lifecycle/transcript.ts"
+import { forever, open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
 import { play, simulate } from "./schedule.ts"
 
 type Race = (inspect?: (event: InspectionEvent) => void) => Promise<void>
@@ -134,6 +135,23 @@ export const RACES: Record<string, Race> = {
       assert.deepEqual([...new Set(queues)], ["steering messages", "submissions"])
     },
   ),
+  "a close that cannot end the session's approvals fails, and can be repeated": async (inspect) => {
+    const tools = { pay: spyTool({ needsApproval: true }) }
+    const { runtime, thread, faults } = await openThread([{ tool: "pay" }, "Paid"], { tools, inspect })
+    const turn = await thread.send("Pay")
+    await runtime.answer((await waiterOf(turn)).id, { decision: "acceptForSession" })
+    await turn.result()
+    faults.fail(({ name }) => name === "commit")
+    await assert.rejects(thread.close(), { _tag: "StoreFailed" })
+    await thread.close()
+  },
+  "a runtime without a model leaves a turn that is to continue alone": async (inspect) => {
+    const first = await openThread([[forever]])
+    await first.thread.send("Work")
+    await first.crash()
+    const { runtime } = await open([], { store: first.store, model: undefined, inspect })
+    await assert.rejects((await runtime.resume(first.thread.id)).state(), { _tag: "ModelMissing" })
+  },
   "a turn that ends while its thread is handed over completes": handedOver("respond", "turn completed"),
   "one that outlasts the handover is stopped": handedOver("waitGrace", "turn interrupted"),
   "a thread whose machine breaks is loaded again, and its turn is interrupted": (inspect) => {

@@ -54,7 +54,7 @@ const BAD: [string, Attempt, object][] = [
   ["a text over a megabyte", (_, thread) => thread.send("x".repeat(2 ** 20 + 1)), { field: "input.0.text" }],
   [
     "a missing image",
-    (_, thread) => thread.send([{ type: "localImage", path: "/no/such.png" }]),
+    (_, thread) => thread.send([{ type: "localImage", path: "no/such.png" }]),
     { problem: expect.stringContaining("ENOENT") },
   ],
   ["a schema nested too deep", (_, thread) => thread.send("x", { output: deep }), { field: "outputSchema" }],
@@ -246,7 +246,7 @@ describe("a failure harms nothing else", () => {
     }
     const { runtime, thread, errors } = await openThread(
       ({ input }) => (input.length === 1 && lines(input)[0] === "user: doomed" ? [forever] : "Ok"),
-      { inspect },
+      { inspect, recovery: "interrupt" },
     )
     const other = await runtime.start()
     const doomed = await thread.send("doomed")

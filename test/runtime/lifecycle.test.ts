@@ -279,8 +279,8 @@ describe("closing", () => {
     expect(await failureOf(runtime.read(thread.id))).toMatchObject({ _tag: "RuntimeClosed" })
   })
 
-  it("the runtime interrupts a turn that outlasts the drain time, and ends its streams", async () => {
-    const { runtime, thread } = await openThread([[forever]])
+  it("the runtime interrupts a turn that outlasts the drain time and is not to continue, and ends its streams", async () => {
+    const { runtime, thread } = await openThread([[forever]], { recovery: "interrupt" })
     const events = collect(runtime.events(thread.id))
     const result = (await thread.send("Go")).result()
     await runtime.close({ drainMs: 1 })

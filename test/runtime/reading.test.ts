@@ -104,7 +104,7 @@ describe.each(["legacy", "paginated"] as const)("a stored %s thread", (historyMo
   })
 
   it("shows a turn that was cut off as interrupted, before and after a resume", async () => {
-    const first = await openThread(["Ok", [forever]], {}, { historyMode })
+    const first = await openThread(["Ok", [forever]], { recovery: "interrupt" }, { historyMode })
     await (await first.thread.send("whole")).result()
     await first.thread.send("cut off")
     const statuses = async ({ runtime }: { runtime: typeof first.runtime }) => {

@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
 import { ModelFailed, scriptedModel, tool } from "../../src/index.ts"
@@ -105,7 +105,7 @@ describe("a turn", () => {
   it("sends images, and reads a local one once, when it is accepted", async () => {
     const path = join(folder(), "a photo.PNG")
     writeFileSync(path, "bytes")
-    const { thread, model } = await openThread(["Nice"])
+    const { thread, model } = await openThread(["Nice"], {}, { cwd: dirname(path) })
     const sending = thread.send([
       { type: "image", url: "data:image/png;base64,AA==" },
       { type: "localImage", path },

@@ -48,7 +48,9 @@ describe("a review", () => {
         "exitedReviewMode",
       ])
       expect(items[0]).toMatchObject({ review: "changes against 'main'" })
-      expect(text).toBe("One fault.\n\n- Off by one (/app/rows.ts:3-4)\n  The last row is skipped.")
+      expect(text).toBe(
+        "One fault.\n\n- Off by one (/app/rows.ts:3-4)\n  The last row is skipped.\n\nVerdict: incorrect",
+      )
       expect(JSON.stringify(model.requests[2]!.input)).not.toContain("Hello")
       expect((await turnsOf(runtime, thread.id)).map(({ status }) => status)).toEqual(["completed", "completed"])
     },

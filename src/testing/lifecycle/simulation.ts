@@ -141,7 +141,13 @@ export class Simulation {
 
   async #boot(): Promise<Host> {
     const { kind: _, ...options } = this.setting
-    const all = { idleMs: IDLE_MS, graceMs: GRACE_MS, ...this.puppets.options, ...options }
+    const all = {
+      recovery: "interrupt" as const,
+      idleMs: IDLE_MS,
+      graceMs: GRACE_MS,
+      ...this.puppets.options,
+      ...options,
+    }
     const host = await Host.open(all, this.#nowMs, this.landed)
     host.onEvent = (event) => this.onEvent(event, host)
     this.hosts.push(host)
