@@ -3,24 +3,29 @@ import { createHash, timingSafeEqual } from "node:crypto"
 import { lookup } from "node:dns/promises"
 import { on, once } from "node:events"
 import { createServer, type IncomingMessage, STATUS_CODES } from "node:http"
-import { type AddressInfo, BlockList } from "node:net"
+import { type AddressInfo, BlockList, type Socket } from "node:net"
 import { type WebSocket, WebSocketServer } from "ws"
 import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
+import { answerPings } from "./pings.ts"
+import { isOwnSocket } from "./socket-owner.ts"
 import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 
 const MAX_CONNECTIONS = 1024
 const KEEP_ALIVE_MS = 30_000
 
 export interface ListenOptions {
-  /** Clients must then send `Authorization: Bearer <token>`. Required on any address but loopback. */
+  /**
+   * Clients must then send `Authorization: Bearer <token>`. Without one, only processes of this user can connect, which
+   * takes loopback and Linux.
+   */
   token?: string
   /** The web pages that may connect, such as `"http://localhost:5173"`. Default: none. */
   allowedOrigins?: readonly string[]
 }
 
-/** Strict, since a misspelt `token` would leave the door open. */
+/** Strict, since with a misspelt `token` none would be asked for. */
 const Options = z.strictObject({
   token: z
     .string()
@@ -42,22 +47,32 @@ export async function listen(
   const options = parse(Options, given, "")
   const { hostname, address, port } = await addressOf(url, options)
   const refusalOf = doorkeeper(options)
-  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, clientTracking: false })
+  const sockets = new WebSocketServer({
+    noServer: true,
+    maxPayload: MAX_MESSAGE_BYTES,
+    clientTracking: false,
+    autoPong: false,
+  })
   const http = createServer({ keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (request, response) => {
     response.writeHead(request.url === "/readyz" || request.url === "/healthz" ? 200 : 426).end()
   })
   http.maxConnections = MAX_CONNECTIONS
   http.on("upgrade", (request, socket, head) => {
-    const status = refusalOf(request)
-    if (!status) return sockets.handleUpgrade(request, socket, head, (client) => accept(socketTransport(client)))
     socket.on("error", () => socket.destroy())
-    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => socket.destroy())
+    void refusalOf(request).then((status) => {
+      if (!status) return sockets.handleUpgrade(request, socket, head, (client) => accept(socketTransport(client)))
+      socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => socket.destroy())
+    })
   })
   await once(http.listen(port, address), "listening")
-  return {
-    url: `ws://${hostname}:${(http.address() as AddressInfo).port}`,
-    close: () => http.close().closeAllConnections(),
+  const bound = http.address() as AddressInfo
+  const close = (): void => http.close().closeAllConnections()
+  if (options.token === undefined && !(await isOwnSocket(bound))) {
+    close()
+    const problem = "this system does not say which user a connection comes from, so the socket needs a bearer token"
+    throw new InvalidInput({ field: "address", problem })
   }
+  return { url: `ws://${hostname}:${bound.port}`, close }
 }
 
 async function addressOf(url: string, { token }: ListenOptions) {
@@ -77,15 +92,21 @@ async function addressOf(url: string, { token }: ListenOptions) {
 }
 
 /** Gives the HTTP status with which a request is turned away, if it is. */
-function doorkeeper({ token, allowedOrigins = [] }: ListenOptions): (request: IncomingMessage) => number | undefined {
+function doorkeeper({ token, allowedOrigins = [] }: ListenOptions) {
   const origins = new Set(allowedOrigins.map(originOf))
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
-  return ({ headers: { origin, authorization = "", "sec-websocket-origin": oldOrigin } }) => {
+  return async ({ headers, socket }: IncomingMessage): Promise<number | undefined> => {
+    const { origin, authorization = "", "sec-websocket-origin": oldOrigin } = headers
     if (oldOrigin !== undefined || (origin !== undefined && !origins.has(origin))) return 403
+    if (token === undefined) return (await comesFromThisUser(socket)) ? undefined : 401
     const offered = /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? ""
-    return token === undefined || timingSafeEqual(digest(offered), digest(token)) ? undefined : 401
+    return timingSafeEqual(digest(offered), digest(token)) ? undefined : 401
   }
 }
+
+/** A socket that has been reset has no addresses, and then none is found. */
+const comesFromThisUser = ({ remoteAddress = "", remotePort = 0, localAddress = "", localPort = 0 }: Socket) =>
+  isOwnSocket({ address: remoteAddress, port: remotePort }, { address: localAddress, port: localPort })
 
 function originOf(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined
@@ -99,6 +120,7 @@ function originOf(text: string): string {
 function socketTransport(socket: WebSocket): Transport {
   // The library closes the connection itself, with the status that fits: 1009 for a message that is too large.
   socket.on("error", () => undefined)
+  answerPings(socket)
   const messages = on(socket, "message", { close: ["close"], highWaterMark: 2 })
   const write = (piece: string | Uint8Array, fin: boolean): Promise<unknown> =>
     new Promise((done) => socket.send(piece, { binary: false, fin }, done))

@@ -95,7 +95,7 @@ command(
 )
   .option("--listen <url>", "stdio:// or ws://HOST:PORT", parseTransport, "stdio://")
   .option("-c, --config <key=value>", "in place of a key of the home's config.toml; may be repeated", collect)
-  .option("--token-file <file>", "holds the bearer token that WebSocket clients must send")
+  .option("--token-file <file>", "holds the bearer token that WebSocket clients must send (default: only this user)")
   .option("--allow-origin <origin>", "let this web page connect; may be repeated", collect)
   .addOption(
     new Option(
