@@ -1,5 +1,6 @@
 // The AI SDK's providers share only plain functions, so every other kind of tool is offered as one and read back.
 import type { LanguageModelV3FunctionTool, LanguageModelV3ToolCall } from "@ai-sdk/provider"
+import { excessOf, VALUE_LIMITS } from "../protocol/json-limits.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import { finalFailure } from "./failure.ts"
@@ -55,7 +56,7 @@ export function callOf(call: LanguageModelV3ToolCall, offers: Map<string, Offer>
 export function argumentsOf(text: string): JsonObject {
   let value: Json
   try {
-    value = JSON.parse(text || "{}") as Json
+    value = excessOf(text, VALUE_LIMITS) ? null : (JSON.parse(text || "{}") as Json)
   } catch {
     value = null
   }

@@ -14,11 +14,13 @@ import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { limitReading } from "./ai-sdk-fetch.ts"
 import { promptOf, type Version } from "./ai-sdk-prompt.ts"
 import { callOf, offersOf } from "./ai-sdk-tools.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
+import { responseMeter } from "./response-limits.ts"
 
 /** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
 export interface AiSdkLanguageModel {
@@ -54,6 +56,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
       let answered = false
       try {
         const offers = offersOf(request)
+        const unparsed = limitReading(model, attempt.signal)
         const { stream } = await (model as LanguageModelV3).doStream({
           ...settings,
           prompt: promptOf(request, version),
@@ -63,7 +66,13 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
           abortSignal: attempt.signal,
         } as LanguageModelV3CallOptions)
         answered = true
-        yield* translate(stream, offers)
+        const counted = responseMeter()
+        for await (const event of translate(stream, offers)) {
+          // The provider holds on to a call's arguments, which stream as mere progress.
+          if (event.type !== "progress") unparsed.bytes = 0
+          unparsed.values = 0
+          yield counted(event)
+        }
       } catch (error) {
         signal.throwIfAborted()
         throw failureOf(error, answered)
@@ -113,12 +122,12 @@ async function* translate(
         } else if (part.type.endsWith("end")) {
           blocks.delete(key)
           yield { type: "itemDone", item: itemOf(block) }
-        }
+        } else yield { type: "progress" }
         break
       }
       case "tool-call":
-        if (part.providerExecuted) break
-        yield { type: "itemDone", item: withMetadata(callOf(part, offers), part.providerMetadata) }
+        if (part.providerExecuted) yield { type: "progress" }
+        else yield { type: "itemDone", item: withMetadata(callOf(part, offers), part.providerMetadata) }
         break
       case "response-metadata":
         responseId = part.id ?? responseId
@@ -190,6 +199,8 @@ function failureInStream(cause: unknown): ModelFailed {
 
 function failureOf(cause: unknown, answered: boolean): ModelFailed {
   if (cause instanceof ModelFailed) return cause
+  // A provider wraps what its `fetch` has thrown.
+  if (cause instanceof Error && cause.cause instanceof ModelFailed) return cause.cause
   if (answered) return connectionFailure("the model's response broke off", cause)
   const { name, statusCode: status, responseHeaders, data } = Object(cause) as Reported
   const message = messageOf(cause)

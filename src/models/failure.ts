@@ -12,6 +12,8 @@ interface ProviderError {
   cause?: unknown
 }
 
+const MAX_MESSAGE_CHARACTERS = 2000
+
 type Verdict = { info: CodexErrorInfo; retryable: boolean }
 
 const final = (info: CodexErrorInfo): Verdict => ({ info, retryable: false })
@@ -61,21 +63,22 @@ function retryAfterMsOf({ headers, message }: ProviderError): number | undefined
   return waitMs === undefined ? undefined : Math.max(0, Math.round(waitMs))
 }
 
-export function providerFailure(error: ProviderError): ModelFailed {
+export function providerFailure(reported: ProviderError): ModelFailed {
+  const error = { ...reported, message: reported.message.slice(0, MAX_MESSAGE_CHARACTERS) }
   const verdict = verdictOf(error)
   const retryAfterMs = verdict.retryable ? retryAfterMsOf(error) : undefined
-  return new ModelFailed({ message: error.message.slice(0, 2000), ...verdict, retryAfterMs, cause: error.cause })
+  return new ModelFailed({ message: error.message, ...verdict, retryAfterMs, cause: error.cause })
 }
 
 /** The provider was not reached, or its answer broke off. */
 export function connectionFailure(problem: string, cause?: unknown): ModelFailed {
   const message = cause === undefined ? problem : `${problem}: ${messageOf(rootCause(cause))}`
-  return new ModelFailed({ message, ...broken(null), cause })
+  return new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...broken(null), cause })
 }
 
 /** Asking again would end the same way. */
 export const finalFailure = (message: string, cause?: unknown): ModelFailed =>
-  new ModelFailed({ message, ...final("other"), cause })
+  new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...final("other"), cause })
 
 /** `fetch` reports "fetch failed", and keeps the reason further down. */
 function rootCause(error: unknown): unknown {

@@ -4,6 +4,7 @@ import type { ResponseStreamEvent, ResponseUsage } from "openai/resources/respon
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
+import { excessOf, MESSAGE_LIMITS } from "../protocol/json-limits.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
@@ -11,13 +12,15 @@ import { eventData, letEnd, newPost, responseTo, textOf } from "./event-stream.t
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
+import { accountHeaders, configuredBaseUrl, OPENAI_URL, takesOpenAiCredentials } from "./openai-account.ts"
+import { pastLimit, responseMeter } from "./response-limits.ts"
 import { responsesRequest } from "./responses-request.ts"
 
 export interface ResponsesModelOptions extends ModelLimits {
   model: string
   /** Default: OPENAI_BASE_URL, or else OpenAI. */
   baseURL?: string
-  /** Default: OPENAI_API_KEY. Null sends no key. Only OpenAI itself is sure to need one. */
+  /** Default: OPENAI_API_KEY if the server is OpenAI or OPENAI_BASE_URL, and otherwise none. Null sends no key. */
   apiKey?: string | null
   headers?: Record<string, string>
   /** Added to the URL of each request, such as Azure's `api-version`. */
@@ -25,8 +28,6 @@ export interface ResponsesModelOptions extends ModelLimits {
   /** The provider's name, as threads record it. Default "openai". */
   provider?: string
 }
-
-const OPENAI_URL = "https://api.openai.com/v1"
 
 const Strings = z.record(z.string(), z.string()).default({})
 const Options = Limits.extend({
@@ -43,17 +44,18 @@ export function responsesModel(options: ResponsesModelOptions): Model {
     model,
     provider,
     query,
-    baseURL = process.env.OPENAI_BASE_URL?.trim() || undefined,
-    apiKey: key = process.env.OPENAI_API_KEY,
+    baseURL = configuredBaseUrl(),
+    apiKey: key,
     headers: further,
     ...limits
   } = parse(Options, options, "")
   if (baseURL !== undefined && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
     throw new InvalidInput({ field: "baseURL", problem: "expected an http or https URL" })
   }
-  const apiKey = key?.trim()
+  const isOpenAI = takesOpenAiCredentials(baseURL ?? OPENAI_URL)
+  const apiKey = (key === undefined && isOpenAI ? process.env.OPENAI_API_KEY : key)?.trim()
   const url = urlOf(baseURL ?? OPENAI_URL, query)
-  const headers = { ...ownHeaders(apiKey), ...further }
+  const headers = { ...ownHeaders(apiKey), ...(isOpenAI && accountHeaders()), ...further }
 
   return {
     name: model,
@@ -75,9 +77,10 @@ export function responsesModel(options: ResponsesModelOptions): Model {
         post = newPost(url, headers)
         response = await responseTo(post, body)
         if (response.statusCode! >= 300) throw refusalOf(response, await textOf(response))
+        const counted = responseMeter()
         for await (const group of eventData(response)) {
           for (const data of group) {
-            const event = translate(data)
+            const event = counted(translate(data))
             isCompleted = event.type === "completed"
             yield event
             if (isCompleted) return
@@ -106,15 +109,11 @@ function urlOf(baseURL: string, query: Record<string, string>): URL {
 }
 
 function ownHeaders(apiKey: string | undefined): Record<string, string> {
-  const organization = process.env.OPENAI_ORG_ID?.trim()
-  const project = process.env.OPENAI_PROJECT_ID?.trim()
   return {
     accept: "text/event-stream",
     "content-type": "application/json",
     "user-agent": `threadloom/${manifest.version}`,
     ...(apiKey && { authorization: `Bearer ${apiKey}` }),
-    ...(organization && { "openai-organization": organization }),
-    ...(project && { "openai-project": project }),
   }
 }
 
@@ -135,7 +134,7 @@ function refusalOf({ statusCode: status, headers }: IncomingMessage, body: strin
 
 function errorIn(body: string): unknown {
   try {
-    return (JSON.parse(body) as { error?: unknown }).error
+    return excessOf(body, MESSAGE_LIMITS) ? undefined : (JSON.parse(body) as { error?: unknown }).error
   } catch {
     return undefined
   }
@@ -145,6 +144,8 @@ function errorIn(body: string): unknown {
 function translate(data: string): ModelEvent {
   if (data === "[DONE]") throw closedEarly()
   if (data === "") return { type: "progress" }
+  const excess = excessOf(data, MESSAGE_LIMITS)
+  if (excess) throw pastLimit("an event", excess)
   const event = JSON.parse(data) as ResponseStreamEvent & { error?: unknown }
   if (event.error) throw providerFailure(reportOf(event.error))
   switch (event.type) {
@@ -190,7 +191,14 @@ function delta(
   index: number | undefined,
   event: { delta: string; item_id?: string },
 ): ModelEvent {
-  return { type: "delta", kind, index: index ?? 0, delta: event.delta, ...(event.item_id && { itemId: event.item_id }) }
+  if (typeof event.delta !== "string") throw connectionFailure("the model sent a delta that is not text")
+  return {
+    type: "delta",
+    kind,
+    index: Number.isInteger(index) ? index! : 0,
+    delta: event.delta,
+    ...(event.item_id && { itemId: event.item_id }),
+  }
 }
 
 function usageOf(usage: Partial<ResponseUsage>): TokenUsage {

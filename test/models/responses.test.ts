@@ -2,6 +2,7 @@ import { getEventListeners, once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import { setImmediate } from "node:timers/promises"
 import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest"
+import { takesOpenAiCredentials } from "../../src/models/openai-account.ts"
 import { responsesModel, type ResponsesModelOptions } from "../../src/models/responses.ts"
 import { isStrictSchema } from "../../src/models/strict-schema.ts"
 import type { ResponseItem } from "../../src/protocol/response-item.ts"
@@ -236,6 +237,26 @@ describe("credentials", () => {
     vi.stubEnv("OPENAI_API_KEY", "from-env")
     await eventsOf(responsesModel({ model: "m", baseURL: server.url, apiKey: null }))
     expect(server.requests.map(({ headers }) => headers.authorization)).toEqual([undefined, undefined])
+  })
+
+  it.each([
+    ["OPENAI_BASE_URL names", (url) => `${url}/`, true],
+    ["is another path of OPENAI_BASE_URL's host", (url) => `${url}/openai`, false],
+    ["nothing names", () => undefined, false],
+  ])("of OpenAI, and a server that %s", async (_, configured, expected) => {
+    const { server } = await serve(["Hi"])
+    vi.stubEnv("OPENAI_API_KEY", "key").stubEnv("OPENAI_ORG_ID", "org").stubEnv("OPENAI_PROJECT_ID", "project")
+    vi.stubEnv("OPENAI_BASE_URL", configured(server.url))
+    await eventsOf(responsesModel({ model: "m", baseURL: server.url }))
+
+    const { authorization, "openai-organization": org, "openai-project": project } = server.requests[0]!.headers
+    expect([authorization, org, project].filter(Boolean)).toEqual(expected ? ["Bearer key", "org", "project"] : [])
+  })
+
+  it("of OpenAI are for its own hosts over TLS, and for none that looks like them", () => {
+    const own = ["https://api.openai.com/v1", "https://eu.api.openai.com/v1"]
+    const others = ["http://api.openai.com/v1", "https://api.openai.com.example/v1", "https://api.openai.com@a.example"]
+    expect([...own, ...others].filter(takesOpenAiCredentials)).toEqual(own)
   })
 
   it("give way to a header of the same name, and go with the query", async () => {

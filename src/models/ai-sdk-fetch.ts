@@ -1,0 +1,63 @@
+// A provider's package reads and parses the response itself, without a limit, and a call cannot name a `fetch`. The
+// SDK's providers take theirs from the model's `config`, so that is where the bytes are counted.
+import { MESSAGE_LIMITS } from "../protocol/json-limits.ts"
+import { MAX_ERROR_SIZE } from "./event-stream.ts"
+import { MAX_EVENT_SIZE, pastLimit } from "./response-limits.ts"
+
+const [COMMA, OPEN_ARRAY, OPEN_OBJECT] = [0x2c, 0x5b, 0x7b]
+
+/** What a provider has read and not yet passed on. */
+export interface Unparsed {
+  bytes: number
+  /** An upper bound, since it counts punctuation in strings too. */
+  values: number
+}
+
+const unparsedBySignal = new WeakMap<AbortSignal, Unparsed>()
+const limitedFetches = new WeakSet<typeof fetch>()
+
+/** Limits the requests that are made with this signal. The model's other requests pass as they are. */
+export function limitReading(model: object, signal: AbortSignal): Unparsed {
+  const { config } = model as { config?: { fetch?: typeof fetch } }
+  if (config && typeof config === "object" && !limitedFetches.has(config.fetch!)) {
+    Reflect.set(config, "fetch", limited(config.fetch))
+  }
+  const unparsed = { bytes: 0, values: 0 }
+  unparsedBySignal.set(signal, unparsed)
+  return unparsed
+}
+
+function limited(own: typeof fetch | undefined): typeof fetch {
+  const limitedFetch: typeof fetch = async (input, init) => {
+    const response = await (own ?? fetch)(input, init)
+    const unparsed = init?.signal && unparsedBySignal.get(init.signal)
+    if (!unparsed || !response.body) return response
+    return new Response(response.body.pipeThrough(response.ok ? counting(unparsed) : beginning()), response)
+  }
+  limitedFetches.add(limitedFetch)
+  return limitedFetch
+}
+
+const counting = (unparsed: Unparsed): TransformStream<Uint8Array, Uint8Array> =>
+  new TransformStream({
+    transform(chunk, stream) {
+      unparsed.bytes += chunk.length
+      for (const code of chunk) unparsed.values += Number(code === COMMA || code === OPEN_ARRAY || code === OPEN_OBJECT)
+      if (unparsed.bytes > MAX_EVENT_SIZE) throw pastLimit("an event", `is over ${MAX_EVENT_SIZE} bytes`)
+      if (unparsed.values > MESSAGE_LIMITS.values) {
+        throw pastLimit("an event", `holds more than ${MESSAGE_LIMITS.values} values`)
+      }
+      stream.enqueue(chunk)
+    },
+  })
+
+/** Of a refusal, whose status says enough. */
+function beginning(): TransformStream<Uint8Array, Uint8Array> {
+  let bytes = 0
+  return new TransformStream({
+    transform(chunk, stream) {
+      stream.enqueue(chunk)
+      if ((bytes += chunk.length) >= MAX_ERROR_SIZE) stream.terminate()
+    },
+  })
+}

@@ -1,0 +1,26 @@
+// What the environment says about an account at OpenAI, and which servers may be told.
+
+export const OPENAI_URL = "https://api.openai.com/v1"
+
+export const configuredBaseUrl = (): string | undefined => process.env.OPENAI_BASE_URL?.trim() || undefined
+
+/**
+ * True for OpenAI, with its regional hosts, and for OPENAI_BASE_URL. The path counts, since a gateway may serve several
+ * providers on one host.
+ */
+export function takesOpenAiCredentials(baseURL: string): boolean {
+  const url = new URL(baseURL)
+  if (/^https:\/\/([a-z]+\.)?api\.openai\.com$/.test(url.origin)) return true
+  const configured = configuredBaseUrl() ?? ""
+  const endpointOf = ({ origin, pathname }: URL): string => origin + pathname.replace(/\/$/, "")
+  return URL.canParse(configured) && endpointOf(new URL(configured)) === endpointOf(url)
+}
+
+export function accountHeaders(): Record<string, string> {
+  const organization = process.env.OPENAI_ORG_ID?.trim()
+  const project = process.env.OPENAI_PROJECT_ID?.trim()
+  return {
+    ...(organization && { "openai-organization": organization }),
+    ...(project && { "openai-project": project }),
+  }
+}
