@@ -5,12 +5,14 @@ import { createServer, STATUS_CODES, type IncomingMessage } from "node:http"
 import type { AddressInfo } from "node:net"
 import { WebSocketServer, type WebSocket } from "ws"
 import * as z from "zod"
+import { answerPings } from "../app-server/pings.ts"
 import type { LocalServer } from "./local-server.ts"
 
 const MAX_CONNECTIONS = 64
 const MAX_MESSAGE_BYTES = 2 ** 20
 /** A viewer that is this far behind is dropped, so that it cannot fill the host's memory. */
 const MAX_UNSENT_BYTES = 64 * 2 ** 20
+const MAX_UNSENT_MESSAGES = 50_000
 
 export const Port = z.int().min(0).max(65_535).default(0)
 
@@ -39,7 +41,7 @@ export async function serveOnLoopback(
 ): Promise<LocalServer> {
   const token = randomBytes(24).toString("base64url")
   const { html, policy } = documentOf(page)
-  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES })
+  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, autoPong: false })
   const http = createServer((request, response) => {
     const refusal = refusalOf(request, token)
     response.writeHead(refusal?.status ?? 200, {
@@ -118,10 +120,16 @@ function viewerOf(socket: WebSocket): Viewer {
   const gone = new AbortController()
   // After an error the library closes the connection itself.
   socket.on("error", () => undefined).on("close", () => gone.abort())
+  answerPings(socket)
+  let unsent = 0
   return {
     socket,
     signal: gone.signal,
-    send: (message) =>
-      socket.bufferedAmount > MAX_UNSENT_BYTES ? socket.terminate() : socket.send(JSON.stringify(message)),
+    send(message) {
+      if (socket.bufferedAmount > MAX_UNSENT_BYTES || unsent > MAX_UNSENT_MESSAGES) return socket.terminate()
+      // As bytes, it waits outside the heap.
+      socket.send(Buffer.from(JSON.stringify(message)), { binary: false }, () => (unsent -= 1))
+      unsent += 1
+    },
   }
 }

@@ -95,10 +95,29 @@ describe("calls", () => {
     })
     const waiter = await waiterOf(await thread.send("Refund"))
     const page = await consoleOf(runtime, { allow: [] })
-    const params = { threadId: thread.id, waiterId: waiter.id, answer: { decision: "accept" }, text: "Hi" }
-    for (const method of ["answer", "interrupt", "send"]) {
+    const calls = {
+      answer: { waiterId: waiter.id, answer: { decision: "accept" } },
+      interrupt: { threadId: thread.id },
+      send: { threadId: thread.id, text: "Hi" },
+    }
+    for (const [method, params] of Object.entries(calls)) {
       await expect(page.call(method, params)).rejects.toThrow(`this console may not ${method}`)
     }
+    expect((await page.call("waiters")).data).toEqual([waiter])
+  })
+
+  it("that bring a correction with an approval, or are nested too deeply, are refused and change nothing", async () => {
+    const { runtime, thread } = await openThread([{ tool: "refund" }], {
+      tools: { refund: spyTool({ needsApproval: true }) },
+    })
+    const waiter = await waiterOf(await thread.send("Refund"))
+    const page = await consoleOf(runtime)
+    const approval = { waiterId: waiter.id, answer: { decision: "accept" } }
+
+    await expect(page.call("answer", { ...approval, input: {} })).rejects.toThrow('"input"')
+    page.socket.send(`{"method":"follow","params":{"threadId":${"[".repeat(50_000)}${"]".repeat(50_000)}},"id":99}`)
+
+    expect((await page.first(({ id }) => id === 99)).error).toBe("the call is nested more than 64 levels deep")
     expect((await page.call("waiters")).data).toEqual([waiter])
   })
 
@@ -108,8 +127,8 @@ describe("calls", () => {
     const page = await pageOf(url)
     await expect(page.call("constructor")).rejects.toThrow('there is no call "constructor"')
     await expect(page.call("follow", { threadId: "../x" })).rejects.toThrow("a thread id is a UUID")
-    await expect(page.call("threads", { search: 7 })).rejects.toThrow("invalid text")
-    await expect(page.call("send", { threadId: null })).rejects.toThrow("invalid text")
+    await expect(page.call("threads", { search: 7 })).rejects.toThrow("invalid params.search")
+    await expect(page.call("send", { threadId: null })).rejects.toThrow("invalid params.text")
     for (const [message, code] of [
       ["{", 1007],
       ["null", 1007],

@@ -1,16 +1,31 @@
 // What a page may ask of the runtime.
 import * as z from "zod"
 import { parseThreadId } from "../../protocol/ids.ts"
-import { parse } from "../../protocol/parse.ts"
 import type { Runtime } from "../../runtime/api.ts"
+import { Label } from "../../runtime/shapes.ts"
 import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
 import { followActors, followTurns, turnsBefore } from "./follow.ts"
 import type { Calls, ListedThread, Power, ServerMessage, ThreadNews } from "./wire.ts"
 
 const PAGE_SIZE = 50
-/** Checked here, so that no thread is started for a message that will be refused. */
-const Message = z.string().min(1)
+
+const Cursor = z.string().nullish()
+const Reading = z.strictObject({ threadId: Label, recoverToolCalls: z.boolean().optional() })
+
+/** Strict, so that nothing beside an answer is dropped. */
+export const PARAMS: Record<keyof Calls, z.ZodType> = {
+  powers: z.strictObject({}),
+  threads: z.strictObject({ search: z.string().optional(), archived: z.boolean().optional(), cursor: Cursor }),
+  thread: z.strictObject({ threadId: Label }),
+  turns: Reading.extend({ cursor: Cursor }),
+  waiters: z.strictObject({ threadId: Label.optional(), cursor: Cursor }),
+  follow: Reading.extend({ threadId: Label.nullable() }),
+  answer: z.strictObject({ waiterId: Label, answer: z.unknown() }),
+  // The text is checked here, so that no thread is started for a message that will be refused.
+  send: z.strictObject({ threadId: Label.nullable(), text: z.string().min(1), key: Label.optional() }),
+  interrupt: z.strictObject({ threadId: Label }),
+}
 
 export interface Attachment {
   runtime: Runtime
@@ -58,7 +73,6 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
     },
     async send({ threadId, text, key }) {
       need("send")
-      parse(Message, text, "text")
       const thread = await (threadId === null ? runtime.start({ key }) : runtime.resume(threadId))
       await thread.send(text, { key })
       return thread.id

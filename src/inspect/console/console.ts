@@ -1,16 +1,22 @@
 import * as z from "zod"
 import { InvalidInput, messageOf } from "../../protocol/errors.ts"
+import { excessOf, type JsonLimits } from "../../protocol/json-limits.ts"
+import { outlineOf } from "../../protocol/json-outline.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { liveActorsOf, type Inspector } from "../inspector.ts"
 import type { LocalServer } from "../local-server.ts"
 import { Port, serveOnLoopback, type Viewer } from "../loopback.ts"
-import { callsOf, type Attachment } from "./calls.ts"
+import { callsOf, PARAMS, type Attachment } from "./calls.ts"
 import { throttled } from "./throttled.ts"
 import type { Calls, ServerMessage } from "./wire.ts"
 
 const REFRESH_MS = 250
 const MAX_OPEN_CALLS = 256
+/** Of the calls under way, from all viewers. */
+const MAX_OPEN_BYTES = 8 * 2 ** 20
+/** The largest call is the answer to a form. */
+const CALL_LIMITS: JsonLimits = { nesting: 64, values: 10_000 }
 
 export interface ConsoleOptions {
   /** The one that the runtime was given as `inspect`. Without it no states are lit. */
@@ -29,6 +35,8 @@ const Options = z.strictObject({
 })
 const Call = z.object({ id: z.int(), method: z.string(), params: z.looseObject({}) })
 
+type Call = z.infer<typeof Call>
+
 /** Serves the console for a runtime, on loopback. Closing it leaves the runtime open. */
 export async function serveConsole(runtime: Runtime, options: ConsoleOptions = {}): Promise<LocalServer> {
   if (typeof runtime?.events !== "function") {
@@ -38,37 +46,44 @@ export async function serveConsole(runtime: Runtime, options: ConsoleOptions = {
   const attachment = { runtime, actors: inspector && liveActorsOf(inspector), allow }
   const { script, style } = await import("#console-page")
   const page = { title: "Threadloom", body: '<div id="console"></div>', script, style }
+  const load = { bytes: 0 }
   return serveOnLoopback(port, page, (viewer) => {
-    answerCalls(attachment, viewer)
+    answerCalls(attachment, viewer, load)
     // It fails only when the viewer leaves or the runtime closes. The page's next call is told of the second.
     announceChanges(runtime, viewer).catch(() => undefined)
   })
 }
 
-function answerCalls(attachment: Attachment, viewer: Viewer): void {
+function answerCalls(attachment: Attachment, viewer: Viewer, load: { bytes: number }): void {
   const calls = callsOf(attachment, viewer)
   let open = 0
 
-  async function resultOf({ method, params }: z.infer<typeof Call>): Promise<unknown> {
+  async function resultOf({ method, params }: Call, excess: string | undefined): Promise<unknown> {
+    if (excess) throw new Error(`the call ${excess}`)
+    if (load.bytes > MAX_OPEN_BYTES) throw new Error(`more than ${MAX_OPEN_BYTES} bytes of calls are under way`)
     if (open > MAX_OPEN_CALLS) throw new Error(`more than ${MAX_OPEN_CALLS} calls are under way`)
     if (!Object.hasOwn(calls, method)) throw new Error(`there is no call ${JSON.stringify(method)}`)
-    return calls[method as keyof Calls](params as never)
+    const name = method as keyof Calls
+    return calls[name](parse<unknown>(PARAMS[name], params, "params") as never)
   }
 
-  async function reply(call: z.infer<typeof Call>): Promise<void> {
+  async function reply(call: Call, bytes: number, excess: string | undefined): Promise<void> {
     const { id } = call
     open++
+    load.bytes += bytes
     try {
-      viewer.send({ type: "reply", id, result: await resultOf(call) } satisfies ServerMessage)
+      viewer.send({ type: "reply", id, result: await resultOf(call, excess) } satisfies ServerMessage)
     } catch (error) {
       viewer.send({ type: "reply", id, error: messageOf(error) } satisfies ServerMessage)
     }
     open--
+    load.bytes -= bytes
   }
 
   viewer.socket.on("message", (data: Buffer) => {
     try {
-      void reply(Call.parse(JSON.parse(data.toString())))
+      const excess = excessOf(data, CALL_LIMITS)
+      void reply(Call.parse(JSON.parse(String(excess ? outlineOf(data) : data))), data.length, excess)
     } catch {
       viewer.socket.close(1007, "expected JSON with id, method and params")
     }
