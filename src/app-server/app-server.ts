@@ -1,6 +1,7 @@
 import type { Readable, Writable } from "node:stream"
 import { Audience } from "./audience.ts"
 import { serveConnection } from "./connection.ts"
+import { decodingBudget } from "./decoding-budget.ts"
 import { type AppServerOptions, type Setup, setupOf } from "./setup.ts"
 import { streamTransport } from "./stdio.ts"
 import type { Transport } from "./transport.ts"
@@ -20,6 +21,7 @@ export const appServer = (options: AppServerOptions): AppServer => serverOf(setu
 
 export function serverOf(setup: Setup): AppServer {
   const audience = new Audience(setup)
+  const budget = decodingBudget()
   const connections = new Map<Transport, Promise<void>>()
   const listeners: Listener[] = []
   const closing = new AbortController()
@@ -32,7 +34,7 @@ export function serverOf(setup: Setup): AppServer {
 
   function connect(transport: Transport): Promise<void> {
     if (signal.aborted) transport.hangUp()
-    const served = serveConnection(transport, setup, audience).finally(() => connections.delete(transport))
+    const served = serveConnection(transport, setup, audience, budget).finally(() => connections.delete(transport))
     connections.set(transport, served)
     return served
   }

@@ -1,8 +1,9 @@
 // One client's conversation with the server: the handshake, then requests that are answered as they finish.
 import type { Audience } from "./audience.ts"
 import { Client } from "./client.ts"
+import type { DecodingBudget } from "./decoding-budget.ts"
 import { malformed, overloaded, refusal, type RpcError, toRpcError, unknownMethod } from "./errors.ts"
-import { decodeMessage, type Request, type RequestId } from "./messages.ts"
+import { decodeMessage, type Incoming, type Request, type RequestId } from "./messages.ts"
 import type { Call, Method } from "./method.ts"
 import { methods } from "./methods/table.ts"
 import { Outbox } from "./outbox.ts"
@@ -13,9 +14,16 @@ import { toWireJson } from "./wire-json.ts"
 
 /** A request counts until its answer has left, so this also bounds what a slow client makes us hold. */
 export const MAX_REQUESTS_IN_FLIGHT = 256
+/** An error may quote what the client sent. */
+const MAX_ERROR_CHARACTERS = 8192
 
 /** Resolves once the client has gone and each of its requests has been answered. Its turns go on without it. */
-export async function serveConnection(transport: Transport, setup: Setup, audience: Audience): Promise<void> {
+export async function serveConnection(
+  transport: Transport,
+  setup: Setup,
+  audience: Audience,
+  budget: DecodingBudget,
+): Promise<void> {
   const outbox = new Outbox(transport)
   const client = new Client(setup, outbox, (threadId) => audience.statusTold(threadId))
   const inFlight = new Set<Promise<void>>()
@@ -28,39 +36,45 @@ export async function serveConnection(transport: Transport, setup: Setup, audien
     return found
   }
 
-  const errorResponse = (id: RequestId | null, { code, message, data }: RpcError): string =>
-    toWireJson({ id, error: { code, message, data } })
-
-  async function answer({ id, method, params, trace }: Request): Promise<void> {
+  /** Resolves once the answer is in line. Nothing that waits for it to leave holds on to the params. */
+  async function answer({ id, method, params, trace }: Request): Promise<{ sent: Promise<void> }> {
     let release = (): void => undefined
     const answered = new Promise<void>((resolve) => (release = resolve))
     const call: Call = { ...setup, audience, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
-    let result: unknown
-    let sent: Promise<void>
     try {
-      result = await methodFor(method)(params, call)
-      sent = outbox.send(result instanceof Spool ? spooledResponse(id, result) : toWireJson({ id, result }))
+      const result = await methodFor(method)(params, call)
+      if (!(result instanceof Spool)) return { sent: outbox.send(toWireJson({ id, result })) }
+      return { sent: outbox.send(spooledResponse(id, result)).then(() => result.close().catch(setup.onError)) }
     } catch (error) {
-      sent = outbox.send(errorResponse(id, toRpcError(error, method)))
+      return { sent: outbox.send(errorResponse(id, toRpcError(error, method))) }
+    } finally {
+      release()
     }
-    release()
-    await sent
-    if (result instanceof Spool) await result.close().catch(setup.onError)
+  }
+
+  /** Gives the refusal that the message gets at once, if any. Calls `done` when it has no more use for the message. */
+  async function receive(message: Incoming, done: () => void): Promise<string | undefined> {
+    if (message.kind === "request" && inFlight.size < MAX_REQUESTS_IN_FLIGHT) {
+      const answered: Promise<void> = answer(message)
+        .finally(done)
+        .then(({ sent }) => sent)
+        .finally(() => inFlight.delete(answered))
+      inFlight.add(answered)
+      return undefined
+    }
+    if (message.kind === "response") await client.take(message).catch(setup.onError)
+    done()
+    if (message.kind === "request") return errorResponse(message.id, overloaded())
+    return message.kind === "refused" ? errorResponse(message.id, malformed(message.problem)) : undefined
   }
 
   audience.clients.add(client)
   try {
     for await (const bytes of transport.incoming) {
-      const message = decodeMessage(bytes)
-      if (message.kind === "response") await client.take(message).catch(setup.onError)
+      const done = await budget(bytes === "oversized" ? 0 : bytes.length)
+      const refused = await receive(decodeMessage(bytes), done)
       // Waiting for a refusal to leave stops the reading of a client that sends without listening.
-      if (message.kind === "refused") await outbox.send(errorResponse(null, malformed(message.problem)))
-      if (message.kind !== "request") continue
-      if (inFlight.size >= MAX_REQUESTS_IN_FLIGHT) await outbox.send(errorResponse(message.id, overloaded()))
-      else {
-        const answered = answer(message).finally(() => inFlight.delete(answered))
-        inFlight.add(answered)
-      }
+      if (refused) await outbox.send(refused)
     }
   } finally {
     await Promise.all(inFlight)
@@ -71,6 +85,9 @@ export async function serveConnection(transport: Transport, setup: Setup, audien
     await outbox.drained()
   }
 }
+
+const errorResponse = (id: RequestId | null, { code, message, data }: RpcError): string =>
+  toWireJson({ id, error: { code, message: message.slice(0, MAX_ERROR_CHARACTERS), data } })
 
 async function* spooledResponse(id: RequestId, result: Spool): AsyncIterable<string | Uint8Array> {
   yield `{"id":${toWireJson(id)},"result":`

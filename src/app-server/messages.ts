@@ -1,10 +1,16 @@
 // JSON-RPC as Codex speaks it: without the `jsonrpc` field.
 import * as z from "zod"
+import { excessOf, type JsonLimits, MESSAGE_LIMITS, VALUE_LIMITS } from "../protocol/json-limits.ts"
+import { outlineOf } from "../protocol/json-outline.ts"
 import type { TraceContext } from "../protocol/op.ts"
-import { MAX_NESTING, nestsTooDeep } from "../store/rollout-file/json-line.ts"
 import { MAX_MESSAGE_BYTES } from "./transport.ts"
 
-const Trace = z.object({ traceparent: z.string().nullish(), tracestate: z.string().nullish() }).nullish()
+/** What a request holds is checked and copied several times, so it gets fewer values than a record that is only read. */
+export const REQUEST_LIMITS: JsonLimits = { nesting: MESSAGE_LIMITS.nesting, values: VALUE_LIMITS.values }
+const MAX_ID_CHARACTERS = 1024
+
+const TraceField = z.string().max(8192).nullish()
+const Trace = z.object({ traceparent: TraceField, tracestate: TraceField }).nullish()
 
 export type RequestId = string | number
 
@@ -30,27 +36,39 @@ export interface Response {
   id: RequestId
   result: unknown
   failed: boolean
+  /** The limit that it is past. Then the result was not read. */
+  problem?: string
 }
 
-type Incoming =
+export type Incoming =
   | Request
   | Response
-  /** Past a limit, so that its id is unknown. */
-  | { kind: "refused"; problem: string }
+  /** Past a limit. The id is null if it could not be read. */
+  | { kind: "refused"; id: RequestId | null; problem: string }
   /** A notification, or something that is no message. Neither is answered. */
   | { kind: "other" }
 
 export function decodeMessage(bytes: Buffer | "oversized"): Incoming {
-  if (bytes === "oversized") return { kind: "refused", problem: `the message is over ${MAX_MESSAGE_BYTES} bytes` }
-  if (nestsTooDeep(bytes)) return { kind: "refused", problem: `the message is nested over ${MAX_NESTING} levels deep` }
-  const { id, method, params, trace, result, error } = parse(bytes)
+  if (bytes === "oversized") return refused(null, `the message is over ${MAX_MESSAGE_BYTES} bytes`)
+  const excess = excessOf(bytes, REQUEST_LIMITS)
+  if (!excess) return messageOf(parse(bytes))
+  const problem = `the message ${excess}`
+  const outline = messageOf(parse(outlineOf(bytes)))
+  if (outline.kind === "response") return { ...outline, problem }
+  return refused(outline.kind === "request" ? outline.id : null, problem)
+}
+
+const refused = (id: RequestId | null, problem: string): Incoming => ({ kind: "refused", id, problem })
+
+function messageOf({ id, method, params, trace, result, error }: Record<string, unknown>): Incoming {
   if (typeof id !== "string" && typeof id !== "number") return { kind: "other" }
+  if (String(id).length > MAX_ID_CHARACTERS) return refused(null, `the id is over ${MAX_ID_CHARACTERS} characters`)
   if (typeof method === "string") return { kind: "request", id, method, params, trace: Trace.safeParse(trace).data }
   if (method !== undefined || (result === undefined && error == null)) return { kind: "other" }
   return { kind: "response", id, result, failed: error != null }
 }
 
-function parse(bytes: Buffer): Record<string, unknown> {
+function parse(bytes: Buffer | undefined): Record<string, unknown> {
   try {
     return Object(JSON.parse(new TextDecoder().decode(bytes)))
   } catch {

@@ -3,6 +3,7 @@ import type { TraceContext } from "../protocol/op.ts"
 import type { Audience } from "./audience.ts"
 import type { Client } from "./client.ts"
 import { malformed } from "./errors.ts"
+import { FIRST_ISSUE } from "./first-issue.ts"
 import type { Setup } from "./setup.ts"
 
 /** What a handler has to work with. */
@@ -24,7 +25,7 @@ export type Method = (params: unknown, call: Call) => unknown
 /** Pairs a handler with the schema of its params. Fields that the schema does not name are ignored. */
 export function method<Params>(schema: z.ZodType<Params>, handle: (params: Params, call: Call) => unknown): Method {
   return (params, call) => {
-    const { data, error } = schema.safeParse(params ?? undefined, { reportInput: true })
+    const { data, error } = schema.safeParse(params ?? undefined, FIRST_ISSUE)
     if (!error) return handle(data, call)
     const { path, input, message } = error.issues[0]!
     const field = path.join(".") || "params"

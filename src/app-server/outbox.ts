@@ -3,6 +3,8 @@ import type { Outgoing, Pieces, Transport } from "./transport.ts"
 
 /** A client is disconnected once this much waits for it, responses aside. */
 export const MAX_UNSENT_BYTES = 32 * 1024 * 1024
+/** One message counts for no more, so that a turn's few notifications with the same large image cut off nobody. */
+const MAX_COUNTED_BYTES = MAX_UNSENT_BYTES / 8
 /** A batch that has grown to this takes no more. */
 const BATCH_CHARACTERS = 64 * 1024
 
@@ -13,6 +15,14 @@ interface Batch {
   /** How much of it counts as unsent. */
   newsBytes: number
   sent: Promise<void>
+}
+
+/** A long message waits as bytes, which lie outside the heap. */
+const held = (message: string): string | Pieces =>
+  message.length < BATCH_CHARACTERS ? message : onePiece(Buffer.from(message))
+
+async function* onePiece(bytes: Buffer): Pieces {
+  yield bytes
 }
 
 export class Outbox {
@@ -30,15 +40,14 @@ export class Outbox {
 
   /** Messages leave whole, in the order of the calls. Resolves once this one has left. */
   send(message: string | Pieces): Promise<void> {
-    if (typeof message === "string") return this.#add(message, 0)
-    this.#batch = undefined
-    return this.#inLine(() => message)
+    return this.#add(typeof message === "string" ? held(message) : message, 0)
   }
 
   /** Sends news of a thread, after the responses that are owed to earlier requests about it. */
-  post(threadId: string, message: string): Promise<void> {
+  post(threadId: string, text: string): Promise<void> {
     if (this.#unsentBytes > MAX_UNSENT_BYTES) return Promise.resolve(this.#transport.hangUp())
-    const bytes = Buffer.byteLength(message)
+    const bytes = Math.min(Buffer.byteLength(text), MAX_COUNTED_BYTES)
+    const message = held(text)
     this.#unsentBytes += bytes
     if (!this.#lanes.has(threadId)) return this.#add(message, bytes)
     return this.#inLane(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)
@@ -59,7 +68,11 @@ export class Outbox {
     await this.#last
   }
 
-  #add(message: string, newsBytes: number): Promise<void> {
+  #add(message: string | Pieces, newsBytes: number): Promise<void> {
+    if (typeof message !== "string") {
+      this.#batch = undefined
+      return this.#inLine(() => message).then(() => void (this.#unsentBytes -= newsBytes))
+    }
     const batch = (this.#batch ??= this.#newBatch())
     batch.messages.push(message)
     batch.newsBytes += newsBytes

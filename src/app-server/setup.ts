@@ -23,8 +23,8 @@ export interface AppServerOptions {
 
 /** How the runtime comes by the MCP servers that a client asks for in a thread's `config`. */
 export interface RequestedMcp {
-  /** Throws if the configuration is wrong. Gives the function that hands its servers to a thread. */
-  parse(config: object): (threadId: string, report: (server: string, error: string | null) => void) => void
+  /** Throws if the configuration is wrong. Gives the function that hands its servers to a thread, and returns its undo. */
+  parse(config: object): (threadId: string, report: (server: string, error: string | null) => void) => () => void
   forget(threadId: string): void
 }
 

@@ -39,8 +39,13 @@ export function streamTransport(input: Readable, output: Writable): Transport {
   }
 }
 
+/** Each piece costs heap however short it is, so a line that trickles in is joined in runs of this many. */
+const PIECES_PER_RUN = 1024
+
 async function* splitLines(input: Readable): AsyncIterable<Buffer | "oversized"> {
-  let pieces: Buffer[] = []
+  const runs: Buffer[] = []
+  const pieces: Buffer[] = []
+  const takeAll = (): Buffer[] => [...runs.splice(0), ...pieces.splice(0)]
   let bytes = 0
   for await (let chunk of input.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     while (chunk.length > 0) {
@@ -50,14 +55,15 @@ async function* splitLines(input: Readable): AsyncIterable<Buffer | "oversized">
       bytes += piece.length
       if (bytes <= MAX_MESSAGE_BYTES) pieces.push(piece)
       else if (!refused) {
-        pieces = []
+        takeAll()
         yield "oversized"
       }
+      if (pieces.length > PIECES_PER_RUN) runs.push(Buffer.concat(pieces.splice(0, PIECES_PER_RUN)))
       if (feed < 0) break
-      if (pieces.length > 0) yield Buffer.concat(pieces.splice(0))
+      if (pieces.length > 0) yield Buffer.concat(takeAll())
       bytes = 0
       chunk = chunk.subarray(feed + 1)
     }
   }
-  if (pieces.length > 0) yield Buffer.concat(pieces)
+  if (pieces.length > 0) yield Buffer.concat(takeAll())
 }

@@ -100,9 +100,13 @@ function emptyAnswer({ kind }: Waiter, toolFailure: string): Answer {
 }
 
 /** An error, or a result that has a `problem`, grants nothing and lets the turn go on. */
-export function answerOf(waiter: Waiter, { result, failed }: Response): { answer: Answer; problem?: string } {
+export function answerOf(
+  waiter: Waiter,
+  { result, failed, problem: excess }: Response,
+): { answer: Answer; problem?: string } {
   if (failed) return { answer: emptyAnswer(waiter, "dynamic tool request failed") }
   try {
+    if (excess) throw new Error(excess)
     return { answer: parse<Answer>(ANSWERS[waiter.kind], parse(schemaOf(waiter), result, "result"), "result") }
   } catch (error) {
     const problem = messageOf(error).slice(0, MAX_PROBLEM_CHARACTERS)

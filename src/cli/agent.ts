@@ -1,6 +1,7 @@
 // The agent that `threadloom app-server` runs: its model, tools and settings, from the configuration.
 import { settingsOfConfig } from "../app-server/settings.ts"
 import type { Model } from "../models/model.ts"
+import { accountHeaders } from "../models/openai-account.ts"
 import { responsesModel } from "../models/responses.ts"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
@@ -58,7 +59,8 @@ export function agentOf(config: Config): Agent {
 
 function modelOf(config: Config): Model {
   const name = config.model_provider
-  const builtIn = name === "openai" ? { base_url: config.openai_base_url } : LOCAL_PROVIDERS.get(name)
+  const openAI: ProviderConfig = { base_url: config.openai_base_url, requires_openai_auth: true }
+  const builtIn = name === "openai" ? openAI : LOCAL_PROVIDERS.get(name)
   const provider = Object.hasOwn(config.model_providers, name) ? config.model_providers[name] : builtIn
   if (!provider) throw new Error(`model_provider is "${name}", but config.toml has no [model_providers.${name}]`)
   if ((provider.wire_api ?? "responses") !== "responses") {
@@ -69,20 +71,28 @@ function modelOf(config: Config): Model {
   if (provider.base_url !== undefined && !/^https?:\/\/\S/i.test(provider.base_url)) {
     throw new Error(`model_providers.${name}.base_url: expected an http or https URL`)
   }
-  const { env_key, request_max_retries: forRequests, stream_max_retries: forStreams } = provider
-  // OpenAI's key goes to no other provider unless that one asks for it.
-  const otherwise = isOpenAI ? undefined : null
+  const { request_max_retries: forRequests, stream_max_retries: forStreams } = provider
+  // `openai_base_url` is the file's spelling of OPENAI_BASE_URL, so it gets the account's ids too.
+  const account = provider === openAI ? accountHeaders() : {}
   return responsesModel({
     model: config.model ?? DEFAULT_MODEL,
     provider: name,
     baseURL: provider.base_url,
-    apiKey: env_key === undefined ? (provider.experimental_bearer_token ?? otherwise) : (secret(env_key) ?? null),
-    headers: headersOf(provider),
+    apiKey: keyOf(provider, name),
+    headers: { ...account, ...headersOf(provider) },
     query: provider.query_params,
     contextWindow: config.model_context_window,
     maxRetries: (forRequests ?? forStreams) === undefined ? undefined : Math.max(forRequests ?? 0, forStreams ?? 0),
     stallMs: provider.stream_idle_timeout_ms,
   })
+}
+
+/** OpenAI's key goes to another server only if the provider's table asks for it. Its name alone does not. */
+function keyOf(provider: ProviderConfig, name: string): string | null | undefined {
+  if (provider.env_key !== undefined) return secret(provider.env_key) ?? null
+  if (provider.experimental_bearer_token !== undefined) return provider.experimental_bearer_token
+  if (provider.requires_openai_auth) return process.env.OPENAI_API_KEY
+  return name === "openai" ? undefined : null
 }
 
 export function mcpServerOf(server: McpConfig): Tool {

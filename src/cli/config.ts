@@ -1,13 +1,18 @@
 // The home's config.toml. Keys that are not named here are ignored, so Codex's own file will do.
-import { readFile } from "node:fs/promises"
 import { join } from "node:path"
 import { parse } from "smol-toml"
 import * as z from "zod"
+import { FIRST_ISSUE } from "../app-server/first-issue.ts"
 import { configSettings } from "../app-server/settings.ts"
-import { messageOf } from "../protocol/errors.ts"
+import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import { parse as checked } from "../protocol/parse.ts"
+import { readSmallFile } from "./small-file.ts"
 
 type Table = Record<string, unknown>
+
+const MAX_KEY_PARTS = 16
+/** Each is a process or a connection. */
+const MAX_REQUESTED_SERVERS = 64
 
 const strings = z.record(z.string(), z.string()).optional()
 
@@ -62,7 +67,9 @@ export type McpConfig = z.infer<typeof mcpServer>
 /** `overrides` are those of `-c`. */
 export async function readConfig(home: string, overrides: readonly string[] = []): Promise<Config> {
   const file = join(home, "config.toml")
-  const { data, error } = configSchema.safeParse(overrides.reduce(overridden, await readTable(file)))
+  const table = await readTable(file)
+  for (const override of overrides) setOverride(table, override)
+  const { data, error } = configSchema.safeParse(table, FIRST_ISSUE)
   if (data) return data
   const { path, message } = error.issues[0]!
   throw new Error(`${path.join(".")} in ${file}${overrides.length > 0 ? " or -c" : ""}: ${message}`)
@@ -70,28 +77,46 @@ export async function readConfig(home: string, overrides: readonly string[] = []
 
 /** The MCP servers in a request's `config`, whose keys are dotted like those of `-c`. */
 export function mcpServersIn(config: object): Record<string, McpConfig> {
-  const table = Object.entries(config).reduce((table, [key, value]) => withValue(table, key.split("."), value), {})
+  const table: Table = {}
+  for (const [key, value] of Object.entries(config)) if (/^mcp_servers(\.|$)/.test(key)) setValue(table, key, value)
+  if (Object.keys(Object(table.mcp_servers)).length > MAX_REQUESTED_SERVERS) {
+    throw new InvalidInput({
+      field: "config.mcp_servers",
+      problem: `expected at most ${MAX_REQUESTED_SERVERS} servers`,
+    })
+  }
   return checked(configSchema.pick({ mcp_servers: true }), table, "config").mcp_servers
 }
 
 async function readTable(file: string): Promise<Table> {
   try {
-    return parse(new TextDecoder().decode(await readFile(file)), { integersAsBigInt: "asNeeded" })
+    return parse(await readSmallFile(file), { integersAsBigInt: "asNeeded" })
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "ENOENT") return {}
     throw new Error(`${file}: ${messageOf(error)}`)
   }
 }
 
-function overridden(table: Table, override: string): Table {
+function setOverride(table: Table, override: string): void {
   const [, key, value] = /^([^=]+)=(.*)$/s.exec(override) ?? []
   if (key === undefined || value === undefined) throw new Error(`-c takes key=value, not ${JSON.stringify(override)}`)
-  return withValue(table, key.trim().split("."), valueOf(value.trim()))
+  setValue(table, key.trim(), valueOf(value.trim()))
 }
 
-function withValue(table: unknown, [key, ...rest]: string[], value: unknown): Table {
-  const fields = table && typeof table === "object" ? (table as Table) : {}
-  return { ...fields, [key!]: rest.length === 0 ? value : withValue(fields[key!], rest, value) }
+/** Follows a table's own fields only, so that no key reaches a prototype. */
+function setValue(table: Table, dottedKey: string, value: unknown): void {
+  const parts = dottedKey.split(".", MAX_KEY_PARTS + 1)
+  if (parts.length > MAX_KEY_PARTS) {
+    const problem = `${dottedKey.slice(0, 80)}… has more than ${MAX_KEY_PARTS} parts`
+    throw new InvalidInput({ field: "config key", problem })
+  }
+  if (parts.includes("__proto__")) return
+  const last = parts.pop()!
+  for (const part of parts) {
+    const inner = Object.hasOwn(table, part) && table[part]
+    table = (inner && typeof inner === "object" && !Array.isArray(inner) ? inner : (table[part] = {})) as Table
+  }
+  table[last] = value
 }
 
 /** What is not TOML is a string, so that `-c model=gpt-5.5` needs no quotes. */

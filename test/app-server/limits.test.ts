@@ -6,7 +6,7 @@ import { MAX_REQUESTS_IN_FLIGHT } from "../../src/app-server/connection.ts"
 import { methods } from "../../src/app-server/methods/table.ts"
 import { MAX_UNSENT_BYTES, Outbox } from "../../src/app-server/outbox.ts"
 import { MAX_MESSAGE_BYTES } from "../../src/app-server/transport.ts"
-import { host, pause, socketClient } from "./clients.ts"
+import { APPROVAL, host, pause, socketClient } from "./clients.ts"
 
 const ANY_PORT = "ws://127.0.0.1:0"
 const works = async (client) => expect(await client.call("account/read")).toMatchObject({ account: null })
@@ -40,8 +40,28 @@ describe("on a stream", () => {
     await works(client)
     expect(client.received.filter(({ id }) => id === null).map(({ error }) => error.message)).toEqual([
       `Invalid request: the message is over ${MAX_MESSAGE_BYTES} bytes`,
-      "Invalid request: the message is nested over 512 levels deep",
+      "Invalid request: the message is nested more than 512 levels deep",
     ])
+  })
+
+  it("a request that is past a limit is refused under its own id, wherever that stands", async () => {
+    const client = await (await host()).connect()
+    const params = `{"id":"inner","a":"\\\\","b":"]\\"","c":[${"0,".repeat(250_000)}0]}`
+    client.sendText(`{"method":"thread/start","params":${params},"id":"outer"}`)
+
+    const { error } = await client.take(({ id }) => id === "outer")
+    expect(error.message).toBe("Invalid request: the message holds more than 250000 values")
+  })
+
+  it("an answer that is past a limit declines, so that its turn does not wait for ever", async () => {
+    const { connect, refunds } = await host([{ tool: "refund" }, "Then not"])
+    const client = await connect()
+    const turn = await client.startTurn(await client.startThread(), "Refund")
+    const { id } = await client.next(APPROVAL)
+    client.sendText(`{"id":${id},"result":{"decision":"accept","a":${"[".repeat(600)}${"]".repeat(600)}}}`)
+
+    expect([(await client.finishedTurn(turn)).status, refunds]).toEqual(["completed", []])
+    expect((await client.next("warning")).params.message).toContain("nested more than 512")
   })
 
   it("no method fails internally, whatever its params", async () => {
@@ -125,7 +145,8 @@ describe("a client that does not read", () => {
   it("is disconnected once more than the bound waits for it", () => {
     let hungUp = false
     const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), hangUp: () => (hungUp = true) })
-    for (const message of ["x".repeat(MAX_UNSENT_BYTES), "x"]) void outbox.post("thread", message)
+    for (const message of [...Array(16).fill("x".repeat(MAX_UNSENT_BYTES / 16)), "x"])
+      void outbox.post("thread", message)
     expect(hungUp).toBe(false)
 
     void outbox.post("thread", "x")

@@ -3,10 +3,12 @@ import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { expect, it, onTestFinished } from "vitest"
+import { expect, it, onTestFinished, vi } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
+import { requestedMcpServers } from "../../src/cli/requested-mcp.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
+import { eventsOf } from "../models/support.ts"
 import { put, resaved, scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
 
@@ -86,6 +88,44 @@ it("sends a provider its own key and headers, and never OpenAI's key", async () 
     authorization: "Bearer own",
     "x-team": "a",
   })
+})
+
+it.each([
+  ['openai_base_url = "URL"', ["Bearer key", "org"]],
+  ['model_providers.openai.base_url = "URL"', []],
+  ['model_provider = "a"\nmodel_providers.a.base_url = "URL"', []],
+  ['model_provider = "a"\nmodel_providers.a = { base_url = "URL", requires_openai_auth = true }', ["Bearer key"]],
+  ['model_provider = "a"\nmodel_providers.a = { base_url = "URL", env_key = "OPENAI_API_KEY" }', ["Bearer key"]],
+])("gives another server only what %j asks for of OpenAI's account", async (text, expected) => {
+  await using server = await responsesServer(() => "Hello")
+  vi.stubEnv("OPENAI_API_KEY", "key").stubEnv("OPENAI_ORG_ID", "org").stubEnv("OPENAI_BASE_URL", undefined)
+  onTestFinished(() => void vi.unstubAllEnvs())
+
+  await eventsOf(agentOf(await readConfig(homeWith(text.replace("URL", server.url)))).model)
+
+  const { headers } = server.requests[0]
+  expect([headers.authorization, headers["openai-organization"]].filter(Boolean)).toEqual(expected)
+})
+
+it.each([
+  { command: "docs", env_vars: ["OPENAI_API_KEY"] },
+  { url: "http://127.0.0.1:9", bearer_token_env_var: "OPENAI_API_KEY" },
+  { url: "http://127.0.0.1:9", env_http_headers: { "x-key": "OPENAI_API_KEY" } },
+])("lets no request read a variable of the server: %j", (docs) => {
+  expect(() => requestedMcpServers([]).parse({ mcp_servers: { docs } })).toThrow("variable OPENAI_API_KEY")
+})
+
+it("refuses a file, a key and a list of servers that are past their limits", async () => {
+  const requested = (config) => () => requestedMcpServers([]).parse(config)
+  const servers = (length) => Object.fromEntries(Array.from({ length }, (_, at) => [`mcp_servers.s${at}.command`, "a"]))
+
+  await expect(readConfig(homeWith("#".repeat(2 ** 20)))).resolves.toBeDefined()
+  await expect(readConfig(homeWith("#".repeat(2 ** 20 + 1)))).rejects.toThrow("is over 1048576 bytes")
+  await expect(readConfig(homeWith(""), [`a${".a".repeat(16)}=1`])).rejects.toThrow("more than 16 parts")
+  expect(requested(servers(64))).not.toThrow()
+  expect(requested(servers(65))).toThrow("at most 64 servers")
+  requested({ "mcp_servers.constructor.command": "a", "mcp_servers.__proto__.command": "a" })()
+  expect([Object.command, {}.command]).toEqual([undefined, undefined])
 })
 
 it("runs the MCP servers of config.toml and of a request, and passes their questions on", async () => {

@@ -4,9 +4,11 @@ import * as z from "zod"
 import { sequenceOf } from "../../protocol/cursor.ts"
 import { InvalidCursor, ThreadArchived, ThreadEphemeral } from "../../protocol/errors.ts"
 import { parseThreadId } from "../../protocol/ids.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
 import type { Runtime, ThreadHandle, ThreadState } from "../../runtime/api.ts"
+import { Settings } from "../../runtime/shapes.ts"
 import { refusal } from "../errors.ts"
 import { type Call, method, threadMethod } from "../method.ts"
 import { changesTo, dynamicTools, settingsOfThread, threadOverrides, toWireSession } from "../settings.ts"
@@ -62,17 +64,26 @@ export const resumeThread = threadMethod(
     const { runtime, audience, client } = call
     const threadId = parseThreadId(params.threadId)
     const requested = requestedSettings(params, call)
+    const giveMcpServers = requestedMcpServers(params, call)
+    if (params.cursor != null) sequenceOf(threadId, params.cursor)
     // Fails for a thread that has no history, as the protocol wants.
     await runtime.turns(threadId, { limit: 1, itemsView: "notLoaded" })
     const wasLoaded = (await audience.loaded()).has(threadId)
-    if (!audience.watches(threadId)) requestedMcpServers(params, call)(threadId)
-    const handle = await runtime.resume(threadId)
-    // Whoever joins other watchers takes the thread as it is.
-    if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
+    // A turn that goes on as the thread loads needs its servers at once.
+    const takeBack = audience.watches(threadId) ? undefined : giveMcpServers(threadId)
+    let state: ThreadState
+    try {
+      const handle = await runtime.resume(threadId)
+      if (params.cursor != null) await checkCursor(handle, params.cursor)
+      // Whoever joins other watchers takes the thread as it is.
+      if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
+      state = await handle.state()
+    } catch (error) {
+      takeBack?.()
+      throw error
+    }
 
-    const state = await handle.state()
     const after = params.cursor ?? state.cursor
-    if (sequenceOf(threadId, after) > sequenceOf(threadId, state.cursor)) throw new InvalidCursor({ cursor: after })
     const open = await openWaiters(threadId, runtime)
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
     if (params.cursor != null || !client.keepWatching(threadId, open)) {
@@ -123,12 +134,17 @@ export const forkThread = threadMethod(
       lastTurnId: lastTurnId ?? previous ?? beforeTurnId ?? undefined,
       threadSource: params.threadSource ?? undefined,
     })
-    // A fork keeps at least one turn, so an empty one is made in two steps.
-    if (beforeTurnId != null && previous === undefined) {
-      await (source.historyMode === "legacy" ? fork.rollback(1) : fork.revert(beforeTurnId))
+    try {
+      // A fork keeps at least one turn, so an empty one is made in two steps.
+      if (beforeTurnId != null && previous === undefined) {
+        await (source.historyMode === "legacy" ? fork.rollback(1) : fork.revert(beforeTurnId))
+      }
+      if (source.name !== null) await runtime.rename(fork.id, source.name)
+      await reopenWith(fork, requested, false, call)
+    } catch (error) {
+      await runtime.delete(fork.id).catch(call.onError)
+      throw error
     }
-    if (source.name !== null) await runtime.rename(fork.id, source.name)
-    await reopenWith(fork, requested, false, call)
     const { result, state } = await introduce(fork, call)
     giveMcpServers(fork.id)
     if (excludeTurns) return result
@@ -158,11 +174,16 @@ export async function introduce(handle: ThreadHandle, call: Call) {
   return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
 }
 
+async function checkCursor(thread: ThreadHandle, cursor: string): Promise<void> {
+  const { cursor: latest } = await thread.state()
+  if (sequenceOf(thread.id, cursor) > sequenceOf(thread.id, latest)) throw new InvalidCursor({ cursor })
+}
+
 function requestedSettings(params: Overrides, { model }: Call): Partial<ThreadSettings> {
   if (params.modelProvider != null && params.modelProvider !== model.provider) {
     throw refusal(`model provider \`${params.modelProvider}\` is not served: this server runs \`${model.provider}\``)
   }
-  return settingsOfThread(params)
+  return parse(Settings, settingsOfThread(params), "")
 }
 
 /** Full access does not carry over to a fork or a later session: a client or the configuration must grant it anew. */
@@ -174,16 +195,17 @@ async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSetting
   if (changes) await handle.configure(changes)
 }
 
+/** Gives the function that hands the servers to a thread. That gives the function that takes them back. */
 function requestedMcpServers(
   { config }: Overrides,
   { requestedMcp, audience, client }: Call,
-): (threadId: string) => void {
-  if (!config || !Object.keys(config).some((key) => key.split(".")[0] === "mcp_servers")) return () => undefined
+): (threadId: string) => (() => void) | undefined {
+  if (!config || !Object.keys(config).some((key) => key.split(".", 1)[0] === "mcp_servers")) return () => undefined
   const give = requestedMcp?.parse(config)
   return (threadId) => {
     const message = "This server does not start the MCP servers that a request names."
     if (!give) return void client.notify(threadId, { method: "warning", params: { threadId, message } })
-    give(threadId, (name, error) => {
+    return give(threadId, (name, error) => {
       const params = { threadId, name, status: error === null ? "ready" : "failed", error, failureReason: null }
       audience.announce(threadId, "mcpServer/startupStatus/updated", params)
     })

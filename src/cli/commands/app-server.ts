@@ -1,4 +1,3 @@
-import { readFile } from "node:fs/promises"
 import { serverOf } from "../../app-server/app-server.ts"
 import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
@@ -7,6 +6,7 @@ import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { openNode, type NodeFlags } from "../node.ts"
 import { requestedMcpServers } from "../requested-mcp.ts"
+import { readSmallFile } from "../small-file.ts"
 import { chosenStore, homeOf, pathOf } from "../store.ts"
 import { warn } from "../terminal.ts"
 
@@ -31,7 +31,7 @@ export async function serve(options: Options): Promise<void> {
   // They would start in this process, and a cluster's thread may run in any other.
   const requestedMcp = options.cluster ? undefined : requestedMcpServers(Object.keys(config.mcp_servers))
   if (requestedMcp) tools.requested_mcp_servers = sealed(requestedMcp)
-  const token = tokenFile === undefined ? undefined : (await readFile(pathOf(tokenFile), "utf8")).trim()
+  const token = tokenFile === undefined ? undefined : (await readSmallFile(pathOf(tokenFile))).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
   const inspection = options.inspect ? new (await import("../inspection.ts")).Inspection() : undefined
