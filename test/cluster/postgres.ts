@@ -52,7 +52,8 @@ export async function startPostgres(): Promise<Postgres> {
   }
 }
 
-async function startServer(): Promise<Pick<Postgres, "url" | "restart" | "stop">> {
+/** With `tls` it has a self-signed certificate, and takes no plain connection. */
+export async function startServer({ tls = false } = {}): Promise<Pick<Postgres, "url" | "restart" | "stop">> {
   const binaries = findBinaries()
   const folder = mkdtempSync(join(tmpdir(), "threadloom-postgres-"))
   const [data, passwordFile] = [join(folder, "data"), join(folder, "password")]
@@ -66,6 +67,13 @@ async function startServer(): Promise<Pick<Postgres, "url" | "restart" | "stop">
   execFileSync(join(binaries, "initdb"), [data, ...access, "--encoding=UTF8", "--no-sync"], asUser)
 
   const settings = ["listen_addresses=127.0.0.1", `port=${port}`, "unix_socket_directories=", "max_connections=300"]
+  if (tls) {
+    const subject = ["-subj", "/CN=localhost", "-newkey", "rsa:2048", "-nodes"]
+    const files = ["-keyout", join(data, "server.key"), "-out", join(data, "server.crt")]
+    execFileSync("openssl", ["req", "-x509", ...subject, ...files], { ...asUser, stdio: "ignore" })
+    writeFileSync(join(data, "pg_hba.conf"), "hostssl all all 127.0.0.1/32 scram-sha-256\n")
+    settings.push("ssl=on")
+  }
   let server: ChildProcess
   const start = (): Promise<void> => {
     const flags = ["-D", data, ...settings.flatMap((setting) => ["-c", setting])]

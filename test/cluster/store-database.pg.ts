@@ -4,17 +4,27 @@ import { inspect } from "node:util"
 import fc from "fast-check"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { placeOf, postgresStore } from "../../src/store/postgres-store.ts"
+import { Database } from "../../src/store/postgres/database.ts"
+import { Owner } from "../../src/store/postgres/owner.ts"
 import { THREAD_TABLES } from "../../src/store/postgres/schema.ts"
+import { checkLaggingReads } from "../store/lagging.ts"
 import { logFrom, randomLog, SEEDED } from "../store/random-log.ts"
 import { allPages, draftOf, everything, foundIds, header, headerRecord, importOf, keyUse } from "../store/support.ts"
 import { LIST, listedIds, logOf, memoryStore, newDraft, newThread, note, open, opened } from "../store/support.ts"
-import { rolloutStore, sqliteStore, turnIds, turnRecords, waiterOf } from "../store/support.ts"
+import { answeredBy, rolloutStore, sqliteStore, turnIds, turnRecords, waiterOf } from "../store/support.ts"
 import { failureOf } from "../support/runtime.ts"
 import { freePort } from "./postgres.ts"
 import { usePostgres } from "./store-support.ts"
 
 const { server, freshStore, urlWith } = usePostgres()
 const inside = (store, sql) => server.query(sql, placeOf(store).schema)
+const readerOf = (store) => postgresStore(server.url, { schema: placeOf(store).schema, readOnly: true })
+const allRows = (store) =>
+  Promise.all(
+    ["threads", "owners", "receipts", ...THREAD_TABLES].map((table) =>
+      inside(store, `SELECT t::text FROM ${table} t ORDER BY 1`),
+    ),
+  )
 
 describe("opening", () => {
   it("makes the tables once when many nodes start together", async () => {
@@ -30,6 +40,14 @@ describe("opening", () => {
     await open(place)
     await inside(place, "INSERT INTO threadloom_versions VALUES (99, now())")
     await expect(open(place)).rejects.toThrow("a newer Threadloom wrote it (schema version 99;")
+  })
+
+  it("read-only refuses a schema that it would have to migrate, and leaves it", async () => {
+    const place = freshStore()
+    await open(place)
+    await inside(place, "DELETE FROM threadloom_versions WHERE version > 1")
+    await expect(open(readerOf(place))).rejects.toThrow("its schema version 1 must first be migrated")
+    expect(await inside(place, "SELECT version FROM threadloom_versions")).toEqual([{ version: 1 }])
   })
 
   it("leaves a schema with another program's tables as it is", async () => {
@@ -153,6 +171,63 @@ it("builds a projection of another version again, with what was committed meanwh
   await thread.append(turnRecords(thread.meta, "last"))
   expect(await foundIds(store, "answer last")).toEqual([thread.id])
   expect(await turnIds(store, thread.id)).toEqual([...turns, "last"])
+})
+
+it("read-only gives the right answers from projections that lag, and stores nothing", async () => {
+  const place = freshStore()
+  await checkLaggingReads(await open(place), await open(readerOf(place)), {
+    outdate: (id) =>
+      inside(
+        place,
+        `WITH t AS (UPDATE threads SET version = version + 1, projection_version = 0 WHERE id = '${id}' RETURNING thread)
+         UPDATE items SET body = '{}', folded = 'old', trigrams = NULL WHERE thread IN (SELECT thread FROM t)`,
+      ),
+    stored: () => allRows(place),
+  })
+})
+
+describe("once a newer release has migrated the store", () => {
+  const NEWER = "a newer Threadloom wrote it (schema version 99;"
+
+  it("no commit, answer, index, heartbeat or farewell is stored", async () => {
+    const place = freshStore()
+    const store = await open(place)
+    const thread = await newThread(store)
+    const waiter = waiterOf(thread.id)
+    await thread.change({ events: [opened(waiter)] })
+    await inside(place, "INSERT INTO threadloom_versions VALUES (99, now())")
+    const other = new Database(placeOf(place), 1)
+    onTestFinished(() => other.close())
+    const before = await allRows(place)
+
+    await expect(thread.append(turnRecords(thread.meta, "t2"))).rejects.toThrow(NEWER)
+    await expect(store.resolveWaiter(waiter.id, answeredBy("someone"))).rejects.toThrow(NEWER)
+    await expect(store.delete(thread.id)).rejects.toThrow(NEWER)
+    await expect(store.search("answer", LIST)).rejects.toThrow(NEWER)
+    await expect(new Owner("other", other, 3_600_000).announce()).rejects.toThrow(NEWER)
+    await store.close()
+    expect(await allRows(place)).toEqual(before)
+  })
+
+  it("a commit that meets the migration waits for it, and is refused", async () => {
+    const place = freshStore()
+    const thread = await newThread(await open(place))
+    await thread.append(turnRecords(thread.meta, "t2"))
+    const locks = (granted) =>
+      `SELECT FROM pg_locks WHERE relation = 'threadloom_versions'::regclass AND granted = ${granted}`
+    const migration = inside(
+      place,
+      `DO $$ BEGIN
+         LOCK TABLE threadloom_versions;
+         WHILE NOT EXISTS (${locks(false)}) LOOP PERFORM pg_sleep(0.01); END LOOP;
+         ALTER TABLE threads ADD COLUMN newer text;
+         INSERT INTO threadloom_versions VALUES (99, now());
+       END $$`,
+    )
+    await expect.poll(() => inside(place, `${locks(true)} AND mode = 'AccessExclusiveLock'`)).toHaveLength(1)
+    await expect(thread.append(turnRecords(thread.meta, "t3"))).rejects.toThrow(NEWER)
+    await migration
+  })
 })
 
 it("keeps no row of a deleted thread", async () => {

@@ -5,6 +5,7 @@ import { onTestFinished } from "vitest"
 
 /** In the text of every write, which a connection sends when it first runs that kind of write. */
 export const ANY_WRITE = "INSERT INTO receipts"
+const SSL_REQUEST = 80_877_103
 
 export async function startProxy(target: string) {
   const { hostname, port } = new URL(target)
@@ -68,6 +69,12 @@ function onRequest(client: Socket, take: (request: Buffer) => void): void {
     while (start + typeBytes + 4 <= pending.length) {
       const end = start + typeBytes + pending.readInt32BE(start + typeBytes)
       if (end > pending.length) return
+      // The relay must read what passes, so it offers no TLS.
+      if (typeBytes === 0 && pending.readInt32BE(4) === SSL_REQUEST) {
+        pending = pending.subarray(end)
+        client.write("N")
+        continue
+      }
       const endsRequest = typeBytes === 0 || "SHQpX".includes(String.fromCharCode(pending[start]!))
       typeBytes = 1
       start = endsRequest ? 0 : end

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
+import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import Sqlite from "better-sqlite3"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
@@ -17,7 +17,7 @@ import {
   rolloutStore,
   scratch,
 } from "./support.ts"
-import { newFork, sqliteStore, turnIds, turnRecords } from "./support.ts"
+import { answeredBy, newFork, opened, sqliteStore, turnIds, turnRecords, waiterOf } from "./support.ts"
 
 /** A SQLite store whose connection the test can reach. */
 async function exposed(file = join(scratch(), "threads.db")) {
@@ -135,6 +135,57 @@ describe.each([
       await expect(open(onDisk[kind](folder, { readOnly }))).rejects.toMatchObject(refusal)
     }
     expect(readFileSync(file, "latin1")).toBe(before)
+  })
+})
+
+describe.each([
+  ["SQLite", "threads.db"],
+  ["rollout", "threadloom/state.sqlite"],
+])("the %s store", (kind, name) => {
+  const modesOf = (file) => ["", "-wal", "-shm"].map((suffix) => statSync(file + suffix).mode & 0o777)
+
+  it("makes files and folders that only their owner may use", async () => {
+    const umask = process.umask(0)
+    onTestFinished(() => void process.umask(umask))
+    const outer = scratch()
+    const store = await open(onDisk[kind](join(outer, "new")))
+    await newThread(store)
+    await foundIds(store, "answer")
+    const names = readdirSync(outer, { recursive: true, encoding: "utf8" })
+    expect(names).toContain(`new/${name}-shm`)
+    expect(names.filter((each) => statSync(join(outer, each)).mode & 0o077)).toEqual([])
+  })
+
+  it.each([
+    ["closes files that everyone may read", 0o644, 0o600],
+    ["leaves files that are shared with a group", 0o660, 0o660],
+  ])("%s", async (_, before, after) => {
+    const folder = scratch()
+    await newThread(await open(onDisk[kind](folder)))
+    for (const suffix of ["", "-wal", "-shm"]) chmodSync(join(folder, name) + suffix, before)
+    await open(onDisk[kind](folder))
+    expect(modesOf(join(folder, name))).toEqual([after, after, after])
+  })
+
+  it("stores no commit, answer, heartbeat or farewell once a newer release has migrated it", async () => {
+    vi.useFakeTimers({ toFake: ["setInterval", "Date"] })
+    onTestFinished(() => vi.useRealTimers())
+    const folder = scratch()
+    const store = await open(onDisk[kind](folder))
+    const thread = await newThread(store)
+    const waiter = waiterOf(thread.id)
+    await thread.change({ events: [opened(waiter)] })
+    const newer = new Sqlite(join(folder, name)).exec("PRAGMA user_version = 99")
+    onTestFinished(() => void newer.close())
+    const before = newer.pragma("data_version")
+
+    vi.advanceTimersByTime(10_000)
+    const refusal = { _tag: "StoreFailed", message: expect.stringContaining("a newer Threadloom wrote it") }
+    await expect(thread.append(turnRecords(thread.meta, "t2"))).rejects.toMatchObject(refusal)
+    await expect(store.resolveWaiter(waiter.id, answeredBy("someone"))).rejects.toMatchObject(refusal)
+    await expect(store.delete(thread.id)).rejects.toMatchObject(refusal)
+    await store.close()
+    expect(newer.pragma("data_version")).toEqual(before)
   })
 })
 

@@ -1,7 +1,9 @@
 // A store whose log, journal and projection share one PostgreSQL schema, and so one transaction.
 import { StoreUnsupported, ThreadNotFound } from "../../protocol/errors.ts"
 import type { Backend } from "../rules/backend.ts"
+import type { DatabaseBackend } from "../rules/lagging.ts"
 import { pruneStep } from "../rules/prune.ts"
+import { withScratchProjections } from "../sqlite/scratch-projections.ts"
 import { readHead } from "./head.ts"
 import {
   countParked,
@@ -36,7 +38,7 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
       return answer
     }
 
-  return {
+  const backend: DatabaseBackend = {
     ...writes,
 
     async *records(threadId, direction) {
@@ -50,10 +52,13 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
     items: read((...input) => projections.items(...input)),
     list: read((query) => listPage(db, query)),
     search: read(async (text, query) => {
-      for (const threadId of await histories.lagging()) await histories.catchUp(threadId)
-      if (!settings.readOnly) await indexMessages(db)
+      if (!db.isReadOnly) {
+        for (const { id } of await histories.lagging()) await histories.catchUp(id)
+        await indexMessages(db)
+      }
       return search(db, text, query)
     }),
+    lagging: read((threadId) => histories.lagging(threadId)),
 
     journal: read((threadId) => readJournal(db, threadId)),
     activity: read((threadId) => readActivity(db, owner, threadId)),
@@ -73,4 +78,5 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
 
     close: () => parts.close(drained(), Promise.allSettled(reads)),
   }
+  return db.isReadOnly ? withScratchProjections(backend) : backend
 }

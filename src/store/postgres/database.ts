@@ -1,10 +1,12 @@
 // Runs statements, and sends them again while the server is away. So every statement must bear repeating.
 import { setTimeout as sleep } from "node:timers/promises"
 import type { Row as DriverRow } from "@effect/sql-pg/PgConnection"
+import { refuseNewer } from "../rules/schema-version.ts"
 import { clientConfig } from "./connection.ts"
 import type { Place } from "./place.ts"
 import { DatabaseError, Pool, type Work } from "./pool.ts"
-import type { Sql } from "./sql.ts"
+import { MIGRATIONS } from "./schema.ts"
+import { raw, type Sql } from "./sql.ts"
 
 /** How long an outage is ridden out. After that each statement gets one try, until one gets through. */
 const OUTAGE_MS = 30_000
@@ -12,6 +14,15 @@ const OUTAGE_MS = 30_000
 const OUTAGE_GAP_MS = 10_000
 const MAX_PAUSE_MS = 250
 const DEADLOCK = "40P01"
+const DIVISION_BY_ZERO = "22012"
+
+const VERSION = "(SELECT max(version) FROM threadloom_versions)"
+
+/**
+ * A condition of every write. Once a newer release has migrated the store, it fails the whole statement, by dividing by
+ * zero. A migration locks the table of versions, so none can come between this check and the commit.
+ */
+export const IS_CURRENT_SCHEMA = raw(`1 / (${VERSION} <= ${MIGRATIONS.length})::integer = 1`)
 
 // A statement is planned once, perhaps while its tables are nearly empty, and must stay fast when they are not.
 const SETTINGS = {
@@ -26,15 +37,18 @@ const PLAN_FREELY = `SELECT set_config('plan_cache_mode', 'force_custom_plan', t
   set_config('enable_seqscan', 'on', true), set_config('enable_bitmapscan', 'on', true)`
 
 export class Database {
+  readonly isReadOnly: boolean
   readonly #pool: Pool
   #outage: { sinceMs: number; lastMs: number } | undefined
   /** Off until the store is open, and again once it is closing. */
   isPatient = false
 
-  constructor(place: Place, poolSize: number) {
+  constructor(place: Place, poolSize: number, readOnly = false) {
     const config = clientConfig(place)
-    const startupParameters = { ...config.startupParameters, ...SETTINGS }
+    const access = readOnly ? { default_transaction_read_only: "on" } : undefined
+    const startupParameters = { ...config.startupParameters, ...SETTINGS, ...access }
     const limits = { preparedStatementCacheSize: 200, maxMessageSize: 2 ** 30 }
+    this.isReadOnly = readOnly
     this.#pool = new Pool({ ...config, ...limits, startupParameters }, poolSize)
   }
 
@@ -42,8 +56,15 @@ export class Database {
   async all<Row>(statement: Sql, onLost?: () => void): Promise<Row[]> {
     const params: unknown[] = []
     const text = statement.compile(params)
-    const { rows } = await this.#persist((connection) => connection.query(text, params), onLost)
-    return rows.map(withNumbers<Row>)
+    try {
+      const { rows } = await this.#persist((connection) => connection.query(text, params), onLost)
+      return rows.map(withNumbers<Row>)
+    } catch (error) {
+      if (error instanceof DatabaseError && error.code === DIVISION_BY_ZERO) {
+        refuseNewer((await this.get<{ version: number }>(raw(`SELECT ${VERSION} AS version`)))!.version, MIGRATIONS)
+      }
+      throw error
+    }
   }
 
   async get<Row>(statement: Sql): Promise<Row | undefined> {
@@ -76,7 +97,7 @@ export class Database {
         const nowMs = performance.now()
         firstFailureMs ??= nowMs
         const sinceMs = Math.min(firstFailureMs, error.isLost ? this.#noteOutage(nowMs) : nowMs)
-        if (!this.isPatient || nowMs - sinceMs >= OUTAGE_MS) throw error
+        if ((error.isLost && !this.isPatient) || nowMs - sinceMs >= OUTAGE_MS) throw error
         await sleep(pauseMs)
       }
     }

@@ -4,16 +4,17 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { PROJECTION_VERSION } from "../../history/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
+import { ProjectionLags, type LaggingThread } from "../rules/lagging.ts"
 import { Lanes } from "../rules/lanes.ts"
 import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
-import { decode, encode } from "../rules/stored-text.ts"
+import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { IS_PROJECTED, isProjected, type Edit } from "./head.ts"
+import { IS_PROJECTED, isProjected, type Edit, type Head } from "./head.ts"
 import { readHeader } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { putRecords, readBatch } from "./log.ts"
 import { Projector } from "./projector.ts"
-import { sql } from "./sql.ts"
+import { allOf, sql } from "./sql.ts"
 import type { Writer } from "./writer.ts"
 
 const SLICE_MS = 25
@@ -53,6 +54,7 @@ export class Histories {
   }
 
   catchUp(threadId: ThreadId): Promise<void> {
+    if (this.#db.isReadOnly) return Promise.reject(new ProjectionLags())
     return this.#catchingUp.run(threadId, async () => {
       let starts = 0
       for (;;) {
@@ -65,9 +67,17 @@ export class Histories {
   }
 
   /** The threads whose projection lacks part of their log. */
-  async lagging(): Promise<ThreadId[]> {
-    const lagging = sql`SELECT id FROM threads t WHERE length > 0 AND NOT ${IS_PROJECTED}`
-    return (await this.#db.allPlannedAfresh<{ id: ThreadId }>(lagging)).map(({ id }) => id)
+  async lagging(threadId?: ThreadId): Promise<LaggingThread[]> {
+    const rows = await this.#db.allPlannedAfresh<Head>(sql`
+      SELECT id, name, archived, metadata, thread, reverts, length FROM threads t
+      WHERE ${allOf(sql`length > 0 AND NOT ${IS_PROJECTED}`, threadId && sql`id = ${threadId}`)}`)
+    return rows.map(({ id, name, archived, metadata, thread, reverts, length }) => ({
+      id,
+      name: decodeOrNull(name),
+      archived,
+      metadata: decode(metadata),
+      logStamp: `${thread} ${reverts} ${length}`,
+    }))
   }
 
   /** The listing keeps the old summary until the new one is whole. */

@@ -1,14 +1,18 @@
 // Brings the schema up to date in one statement, under a lock, so that any number of nodes may start together.
+// It waits for the writes that are under way, and later ones wait for it: each of them reads the table of versions.
 import { createHash } from "node:crypto"
 import { refuseNewer } from "../rules/schema-version.ts"
 import type { Database } from "./database.ts"
-import { MIGRATIONS } from "./schema.ts"
+import { MIGRATIONS, OLDEST_READABLE } from "./schema.ts"
 import { raw, sql, type Sql } from "./sql.ts"
 
 export async function migrate(db: Database, schema: string, readOnly: boolean): Promise<void> {
   let version = await versionOf(db, schema)
   if (version === 0 && readOnly) throw new Error("there is no store in that schema")
-  if (version < MIGRATIONS.length) {
+  if (version < OLDEST_READABLE && readOnly) {
+    throw new Error(`its schema version ${version} must first be migrated, which a read-only open does not do`)
+  }
+  if (version < MIGRATIONS.length && !readOnly) {
     await db.all(upgrade(schema))
     version = await versionOf(db, schema)
   }
@@ -44,6 +48,7 @@ function upgrade(schema: string): Sql {
     IF NOT ${hasVersions(schema)} THEN
       CREATE TABLE "${schema}".threadloom_versions (version integer PRIMARY KEY, applied_at timestamptz NOT NULL);
     END IF;
+    LOCK TABLE threadloom_versions;
     ${steps.join("")}
   END $upgrade$`)
 }

@@ -2,7 +2,7 @@
 // database's clock says when it runs out.
 import { isGone, thisProcess, type ProcessIdentity } from "../rules/process-identity.ts"
 import { decodeOrNull, encode } from "../rules/stored-text.ts"
-import type { Database } from "./database.ts"
+import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
 import { array, sql, type Sql } from "./sql.ts"
 
 /** For a query of `threads t`: the process of its holder, unless the lease has run out. */
@@ -52,7 +52,8 @@ export class Owner {
     if (!this.#heartbeat) return
     clearInterval(this.#heartbeat)
     await this.#renewing
-    await this.#db.all(sql`DELETE FROM owners WHERE id = ${this.id} OR expires_at < now() - interval '1 hour'`)
+    await this.#db.all(sql`
+      DELETE FROM owners WHERE (id = ${this.id} OR expires_at < now() - interval '1 hour') AND ${IS_CURRENT_SCHEMA}`)
   }
 
   /** Also puts the row back if it was cleared away, as that of a frozen process may be. */
@@ -61,7 +62,8 @@ export class Owner {
       const startedAtMs = performance.now()
       await this.#db.all(
         sql`INSERT INTO owners
-            VALUES (${this.id}, ${encode(thisProcess())}, now() + ${this.#leaseMs} * interval '1 millisecond')
+            SELECT ${this.id}, ${encode(thisProcess())}, now() + ${this.#leaseMs} * interval '1 millisecond'
+            WHERE ${IS_CURRENT_SCHEMA}
             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`,
       )
       this.#renewedAtMs = startedAtMs

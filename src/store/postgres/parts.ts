@@ -30,7 +30,7 @@ export interface Parts {
 }
 
 export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: Settings): Promise<Parts> {
-  const [db, heartbeats] = [new Database(place, poolSize), new Database(place, 1)]
+  const [db, heartbeats] = [new Database(place, poolSize, readOnly), new Database(place, 1, readOnly)]
   try {
     await migrate(db, place.schema, readOnly)
   } catch (error) {

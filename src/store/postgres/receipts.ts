@@ -1,7 +1,7 @@
 // Every write is one statement, which also leaves a receipt. That tells a writer whose connection broke whether the
 // write has landed, and the receipts' count tells others that something has. No two writes under way share a row.
 import { messageOf } from "../../protocol/errors.ts"
-import type { Database } from "./database.ts"
+import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
 import { join, raw, sql, type Sql } from "./sql.ts"
 
 /** Receipts are kept for a day, so one is trusted to be there for this long. */
@@ -36,7 +36,7 @@ export class Receipts {
     const steps = [sql`t AS (${guard(sql`NOT EXISTS (${receipt})`)})`]
     for (const part of parts) steps.push(sql`${raw(`part${steps.length}`)} AS (${part})`)
     const statement = sql`WITH ${join(steps, ", ")}
-      INSERT INTO receipts SELECT ${owner}, ${slot}, ${ticket}, 1, now() FROM t
+      INSERT INTO receipts SELECT ${owner}, ${slot}, ${ticket}, 1, now() FROM t WHERE ${IS_CURRENT_SCHEMA}
       ON CONFLICT (owner, slot) DO UPDATE SET ticket = excluded.ticket, writes = receipts.writes + 1, written_at = now()
       RETURNING slot`
 
@@ -78,6 +78,7 @@ export class Receipts {
       WITH gone AS (
         DELETE FROM receipts WHERE owner = ${this.#ownerId} OR (owner <> '' AND written_at < now() - interval '1 day')
         RETURNING writes)
-      UPDATE receipts SET writes = writes + 1 + (SELECT coalesce(sum(writes), 0) FROM gone) WHERE owner = ''`)
+      UPDATE receipts SET writes = writes + 1 + (SELECT coalesce(sum(writes), 0) FROM gone)
+      WHERE owner = '' AND ${IS_CURRENT_SCHEMA}`)
   }
 }

@@ -184,5 +184,8 @@ CREATE INDEX threads_by_parent ON threads (parent) WHERE parent IS NOT NULL;
 /** The Nth takes the schema from version N to N + 1. A released one never changes. */
 export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION, AGES]
 
+/** A read-only store migrates nothing, so every read must work on this version too. */
+export const OLDEST_READABLE = 2
+
 /** Besides `threads`, those that have a thread's rows. */
 export const THREAD_TABLES = "records entries keys waiters events turns items summaries listing".split(" ")

@@ -7,7 +7,7 @@ import { pageOf } from "../rules/page-cursor.ts"
 import { decode } from "../rules/stored-text.ts"
 import { fold, snippetOf } from "../rules/text-match.ts"
 import { listingName } from "../rules/thread-filter.ts"
-import type { Database } from "./database.ts"
+import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
 import { listed, listingRange, type ListedRow } from "./listing.ts"
 import { array, given, raw, sql } from "./sql.ts"
 
@@ -53,7 +53,7 @@ export async function indexMessages(db: Database): Promise<void> {
       UPDATE items SET trigrams = numbers::integer[]
       FROM ${given({ place: "text", writer: "text", numbers: "text" }, rows)},
         LATERAL (SELECT ctid FROM items WHERE ctid = place::tid AND xmin::text = writer FOR UPDATE SKIP LOCKED) AS free
-      WHERE items.ctid = free.ctid RETURNING thread`)
+      WHERE items.ctid = free.ctid AND ${IS_CURRENT_SCHEMA} RETURNING thread`)
     if (indexed.length < BATCH_MESSAGES) return
   }
 }

@@ -3,7 +3,7 @@
 // the threads that this writer holds are kept, and so a commit is one round trip.
 import { setTimeout as sleep } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
-import type { Database } from "./database.ts"
+import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
 import { Edit, readHead, type Head } from "./head.ts"
 import type { Receipts } from "./receipts.ts"
 import { THREAD_TABLES } from "./schema.ts"
@@ -107,13 +107,15 @@ export class Writer {
   async #claim({ thread }: Head): Promise<number | undefined> {
     const claimed = await this.#db.get<{ version: number }>(sql`
       UPDATE threads SET version = version + 1, claimed_until = clock_timestamp() + ${CLAIM}
-      WHERE thread = ${thread} AND (claimed_until IS NULL OR claimed_until <= now()) RETURNING version`)
+      WHERE thread = ${thread} AND (claimed_until IS NULL OR claimed_until <= now()) AND ${IS_CURRENT_SCHEMA}
+      RETURNING version`)
     return claimed?.version
   }
 
   /** If this fails, the claim runs out. */
   async #dropClaim(threadId: ThreadId, version: number): Promise<void> {
-    const drop = sql`UPDATE threads SET claimed_until = NULL WHERE id = ${threadId} AND version = ${version}`
+    const drop = sql`UPDATE threads SET claimed_until = NULL
+      WHERE id = ${threadId} AND version = ${version} AND ${IS_CURRENT_SCHEMA}`
     await this.#db.all(drop).catch(() => {})
   }
 }

@@ -6,12 +6,12 @@ import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
 import type { Batch, Created, Draft, Import, StoredJournal } from "../contract.ts"
-import type { Backend } from "../rules/backend.ts"
 import { writeBackup } from "../rules/backup.ts"
 import { importLog } from "../rules/import-log.ts"
+import type { DatabaseBackend, LaggingThread } from "../rules/lagging.ts"
 import { forkHeader, goneAnotherWay, headerRecord, isPaginated, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
 import { pruneStep, treeIfDormant, type Candidate, type Prunable } from "../rules/prune.ts"
-import { decode, encodeOrNull } from "../rules/stored-text.ts"
+import { encode, encodeOrNull } from "../rules/stored-text.ts"
 import { saveSnapshot, snapshotOf } from "./backup.ts"
 import type { Connection, Schema } from "./connection.ts"
 import { Database } from "./database.ts"
@@ -20,7 +20,7 @@ import { Histories } from "./histories.ts"
 import { JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
 import { listedThread, listPage } from "./listing.ts"
-import { LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
+import { givenName, LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
 import { Owner } from "./owner.ts"
 import { PROJECTION_TABLES } from "./projection-schema.ts"
 import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
@@ -32,7 +32,7 @@ export const STORE_SCHEMA: Schema = {
 }
 
 /** `disconnect` is called last when the store closes. */
-export function sqliteBackend(connection: Connection, leaseMs: number, disconnect?: () => void): Backend {
+export function sqliteBackend(connection: Connection, leaseMs: number, disconnect?: () => void): DatabaseBackend {
   const db = new Database(connection)
   const owner = new Owner(db, leaseMs)
   const journal = new Journal(db, owner)
@@ -107,9 +107,19 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     void db.run("INSERT OR REPLACE INTO names VALUES (?, ?)", thread, encodeOrNull(name))
 
   function storedJournal(row: JournalRow): StoredJournal {
-    const sql = "SELECT name FROM names WHERE thread = ? AND name IS NOT NULL"
-    const named = row.materialized ? undefined : db.get<{ name: string }>(sql, row.thread)
-    return { ...journal.stored(row), ...(named && { name: decode<string>(named.name) }) }
+    const name = row.materialized ? null : givenName(db, row.thread)
+    return { ...journal.stored(row), ...(name !== null && { name }) }
+  }
+
+  function lagging(threadId?: ThreadId): LaggingThread[] {
+    const rows = (threadId ? [threadId] : histories.lagging()).map(withLog).filter((row) => !histories.current(row))
+    return rows.map(({ id, thread, archived }) => ({
+      id,
+      name: givenName(db, thread),
+      archived: archived === 1,
+      metadata: journal.metadata(id),
+      logStamp: encode(spansOf(db, thread)),
+    }))
   }
 
   function setArchived(row: JournalRow, archived: boolean): void {
@@ -220,9 +230,10 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     items: (threadId, query) => projected(threadId, (projection) => readItems(db, projection, query)),
     list: (query) => db.read(() => listPage(db, query)),
     async search(text, query) {
-      for (const threadId of db.read(() => histories.lagging())) await histories.catchUp(threadId)
+      for (const threadId of db.isReadOnly ? [] : db.read(() => histories.lagging())) await histories.catchUp(threadId)
       return search(db, text, query)
     },
+    lagging: (threadId) => db.read(() => lagging(threadId)),
 
     journal: (threadId) => db.read(() => storedJournal(journal.require(threadId))),
     activity: (threadId) => db.read(() => journal.activity(journal.require(threadId))),
@@ -234,8 +245,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     due: (query) => db.read(() => journal.due(query)),
     revision: () => db.revision(),
 
-    backup: (destination) =>
-      writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection.handle), file)),
+    backup: (destination) => writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection), file)),
     prune: (query) => pruneStep(prunable(query.untilMs), query),
 
     async close() {

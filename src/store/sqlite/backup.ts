@@ -3,7 +3,8 @@
 import { writeFile } from "node:fs/promises"
 import type Sqlite from "better-sqlite3"
 import { flushFile } from "../rollout-file/append.ts"
-import { connect } from "./connection.ts"
+import { connect, type Connection } from "./connection.ts"
+import { openUnchanged } from "./read-only.ts"
 
 const STEP_PAGES = 256
 /** SQLite flushes the copy on the main thread when it is done, so the copying stays at most this far ahead of the disk. */
@@ -11,8 +12,7 @@ const UNFLUSHED_PAGES = 4096
 
 /** A connection that sees the file as it is now, until it is closed. */
 export async function snapshotOfFile(file: string): Promise<Sqlite.Database> {
-  // A read-only connection that closes last would leave the -wal and -shm files behind.
-  const { handle } = await connect(file, { fileMustExist: true })
+  const handle = openUnchanged((await import("better-sqlite3")).default, file)
   try {
     return handle.exec("BEGIN; SELECT count(*) FROM sqlite_schema")
   } catch (error) {
@@ -21,8 +21,8 @@ export async function snapshotOfFile(file: string): Promise<Sqlite.Database> {
   }
 }
 
-export const snapshotOf = async (live: Sqlite.Database): Promise<Sqlite.Database> =>
-  live.memory ? (await connect(live.serialize())).handle : snapshotOfFile(live.name)
+export const snapshotOf = async ({ handle, file }: Connection): Promise<Sqlite.Database> =>
+  handle.memory ? (await connect(handle.serialize())).handle : snapshotOfFile(file)
 
 /** Writes the snapshot to a new file, in which nobody holds a lease, and closes it. */
 export async function saveSnapshot(snapshot: Sqlite.Database, file: string): Promise<void> {

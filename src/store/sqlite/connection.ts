@@ -1,4 +1,5 @@
 // Opens a SQLite database and brings its schema up to date. A file that is not ours is refused before any write.
+import { chmodSync, closeSync, existsSync, openSync, realpathSync, statSync } from "node:fs"
 import { mkdir } from "node:fs/promises"
 import { dirname } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
@@ -34,11 +35,23 @@ export class Connection {
   /** Write transactions so far, which SQLite's `data_version` does not count. */
   commits = 0
   handle: Sqlite.Database
+  /** The schema that its writes are made for. */
+  readonly schema: Schema | undefined
+  readonly isReadOnly: boolean = false
   readonly #statements = new Map<string, Sqlite.Statement>()
 
-  constructor(handle: Sqlite.Database) {
+  constructor(handle: Sqlite.Database, schema?: Schema) {
     this.handle = handle
+    this.schema = schema
   }
+
+  /** The database's file, of which the handle may have a copy. */
+  get file(): string {
+    return this.handle.name
+  }
+
+  /** Called before each read. */
+  refresh(): void {}
 
   /** Goes on with another database, which counts as a change to this one. */
   replace(handle: Sqlite.Database): void {
@@ -60,18 +73,26 @@ export async function connect(file: string | Buffer, options: Sqlite.Options = {
   return new Connection(new Driver(file, { timeout: BUSY_TIMEOUT_MS, ...options }))
 }
 
-export async function openInMemory(schema: Schema): Promise<Connection> {
-  const connection = await connect(":memory:")
-  migrate(connection.handle, schema)
-  return connection
+export const openInMemory = (schema: Schema): Promise<Connection> => openBlank(":memory:", schema)
+
+/** What does not fit in memory goes to a private file without a name. */
+export const openTemporary = (schema: Schema): Promise<Connection> => openBlank("", schema)
+
+async function openBlank(name: string, schema: Schema): Promise<Connection> {
+  const { handle } = await connect(name)
+  migrate(handle, schema)
+  return new Connection(handle, schema)
 }
 
 export async function openFile(file: string, schema: Schema, synchronous: Synchronous): Promise<Connection> {
   await mkdir(dirname(file), { recursive: true, mode: 0o700 })
-  const connection = await connect(file)
-  const { handle } = connection
+  // SQLite would let everyone read a new file. It gives the -wal and -shm files the mode of this one.
+  // Only a missing file is opened here: closing a database's file drops this process's locks on it.
+  if (!existsSync(file)) closeSync(openSync(file, "a", 0o600))
+  const { handle } = await connect(file)
   try {
     const version = handle.transaction(() => versionOf(handle, schema))()
+    for (const suffix of ["", "-wal", "-shm"]) makePrivate(realpathSync(file) + suffix)
     if (version === 0 && schema.pageBytes) handle.pragma(`page_size = ${schema.pageBytes}`)
     // When two processes make the switch together, SQLite fails one of them without waiting.
     await whenUnlocked(() => handle.pragma("journal_mode = WAL"))
@@ -81,10 +102,21 @@ export async function openFile(file: string, schema: Schema, synchronous: Synchr
     handle.pragma("wal_autocheckpoint = 4000")
     handle.pragma(`journal_size_limit = ${64 << 20}`)
     if (version < schema.migrations.length) migrate(handle, schema)
-    return connection
+    return new Connection(handle, schema)
   } catch (error) {
     handle.close()
     throw error
+  }
+}
+
+/** Takes a file that everyone may use back to its owner. One that is shared only with a group stays so. */
+function makePrivate(file: string): void {
+  try {
+    const { mode } = statSync(file)
+    if (mode & 0o007) chmodSync(file, mode & 0o700)
+  } catch (error) {
+    // The file is missing, is another user's, or lies on a file system without modes.
+    if (!["ENOENT", "EPERM", "ENOTSUP"].some((code) => hasCode(error, code))) throw error
   }
 }
 

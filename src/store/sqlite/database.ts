@@ -1,4 +1,5 @@
 // One writer's use of a connection: reads from a snapshot, and writes that share a transaction and its fsync.
+import { refuseNewer } from "../rules/schema-version.ts"
 import { BUSY_TIMEOUT_MS, hasCode, type Connection } from "./connection.ts"
 
 /** A group is cut off after this long, so that the event loop gets its turn. */
@@ -28,6 +29,10 @@ export class Database {
     return this.#queue.length > 0
   }
 
+  get isReadOnly(): boolean {
+    return this.#connection.isReadOnly
+  }
+
   get<Row>(sql: string, ...values: unknown[]): Row | undefined {
     return this.#connection.statement(sql).get(...values) as Row | undefined
   }
@@ -55,6 +60,7 @@ export class Database {
   read<A>(work: () => A): A {
     if (this.#closed) throw new Error("it is closed")
     if (this.#connection.handle.inTransaction) return work()
+    this.#connection.refresh()
     this.run("BEGIN")
     try {
       return work()
@@ -91,7 +97,9 @@ export class Database {
   readonly #flush = (): void => {
     try {
       this.#lock()
+      this.#checkVersion()
     } catch (error) {
+      this.#rollBack()
       const isBusy = hasCode(error, "SQLITE_BUSY")
       const overdueMs = performance.now() - BUSY_TIMEOUT_MS
       while (this.#queue[0] && (!isBusy || this.#queue[0].queuedAtMs < overdueMs)) this.#queue.shift()!.reject(error)
@@ -110,6 +118,12 @@ export class Database {
     } finally {
       handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
     }
+  }
+
+  /** A migration takes the write lock too, so none can come between this check and the commit. */
+  #checkVersion(): void {
+    const { schema } = this.#connection
+    if (schema) refuseNewer(this.get<{ user_version: number }>("PRAGMA user_version")!.user_version, schema.migrations)
   }
 
   /**

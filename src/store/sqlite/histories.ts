@@ -4,12 +4,12 @@ import { PROJECTION_VERSION } from "../../history/projection.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
+import { ProjectionLags } from "../rules/lagging.ts"
 import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
-import { decodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 import type { Journal, JournalRow } from "./journal.ts"
 import { listThread, unlistThread } from "./listing.ts"
-import { appendRecords, cutLog, logLength, readSpans, shareSpans, spansOf, type Span } from "./log.ts"
+import { appendRecords, cutLog, givenName, logLength, readSpans, shareSpans, spansOf, type Span } from "./log.ts"
 import { dropProjection, findProjection, projectedSummary, turnBounds, type Projection } from "./projection.ts"
 import { Projector } from "./projector.ts"
 
@@ -77,6 +77,7 @@ export class Histories {
   }
 
   async catchUp(threadId: ThreadId): Promise<void> {
+    if (this.#db.isReadOnly) throw new ProjectionLags()
     const behind = (): JournalRow | undefined => {
       const row = this.#journal.find(threadId)
       return row?.materialized && !this.current(row) ? row : undefined
@@ -115,8 +116,7 @@ export class Histories {
   }
 
   #list({ thread, id, archived }: JournalRow, summary: ThreadSummary): void {
-    const given = this.#db.get<{ name: string | null }>("SELECT name FROM names WHERE thread = ?", thread)
-    const name = decodeOrNull<string>(given?.name ?? null) ?? summary.name
+    const name = givenName(this.#db, thread) ?? summary.name
     const metadata = this.#journal.metadata(id)
     listThread(this.#db, id, { ...summary, name, path: null, archived: archived === 1, metadata })
   }

@@ -3,7 +3,7 @@
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
 import { endsBackwardBatch, removedMeanwhile } from "../rules/log.ts"
-import { decode, encode } from "../rules/stored-text.ts"
+import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 
 export const LOG_TABLES = `
@@ -49,6 +49,10 @@ const lastSpan = (db: Database, thread: number): Span | undefined =>
   db.get<Span>("SELECT * FROM spans WHERE thread = ? ORDER BY start DESC LIMIT 1", thread)
 
 export const logLength = (db: Database, thread: number): number => endOf(lastSpan(db, thread))
+
+/** The name that a user gave the thread, which goes before any in its log. */
+export const givenName = (db: Database, thread: number): string | null =>
+  decodeOrNull(db.get<{ name: string | null }>("SELECT name FROM names WHERE thread = ?", thread)?.name ?? null)
 
 /** The spans that hold the log from position `from` to before `to`. */
 export function spansOf(db: Database, thread: number, from = 0, to = Infinity): Span[] {
