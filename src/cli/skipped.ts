@@ -1,4 +1,6 @@
+import { decodeRecord } from "../history/decode.ts"
 import type { SkippedLines } from "../protocol/thread.ts"
+import { readEntries, type Segment } from "../store/rollout-file/records.ts"
 import { counted } from "./terminal.ts"
 
 const LINES_SHOWN = 10
@@ -8,4 +10,19 @@ export function describeSkipped({ count, lines }: SkippedLines): string {
   const shown = lines.slice(0, LINES_SHOWN).map(({ file, line, problem }) => `${file}:${line}: skipped, as ${problem}`)
   if (count > shown.length) shown.push(`… and ${counted(count - shown.length, "more skipped line")}`)
   return shown.join("\n")
+}
+
+/** Looks inside every line. A thread's own `skipped` passes over those that only the model needs. */
+export function damagedLines(chain: readonly Segment[]): SkippedLines | undefined {
+  const damaged: SkippedLines = { count: 0, lines: [] }
+  for (const segment of chain) {
+    for (const entry of readEntries(segment)) {
+      // A header that has opened its file is good enough, whatever it lacks.
+      const records = entry.line.start === segment.headerOffset ? [] : entry.records
+      const problem = entry.problem ?? records.map((record) => decodeRecord(record).problem).find(Boolean)
+      if (problem === undefined || ++damaged.count > LINES_SHOWN) continue
+      damaged.lines.push({ file: segment.file, line: entry.line.number, problem })
+    }
+  }
+  return damaged.count > 0 ? damaged : undefined
 }

@@ -31,8 +31,12 @@ export interface PruneOptions {
   archived?: boolean
   /** Deletes nothing, and tells what would go. */
   dryRun?: boolean
-  /** Stops the pruning after the step that is under way. What has been deleted stays so. */
+  /** In a home, also deletes the threads that only Codex has written. Default: false. */
+  includeCodex?: boolean
+  /** Stops the pruning, which then rejects. What has been deleted stays so, and `onDeleted` has been told of it. */
   signal?: AbortSignal
+  /** Called for each thread once it is deleted, also if the pruning later stops or fails. Not called in a dry run. */
+  onDeleted?: (threadId: ThreadId) => void
 }
 
 export interface PruneResult {
@@ -44,7 +48,11 @@ const Prune = z.strictObject({
   metadata: shapes.Metadata.optional(),
   archived: z.boolean().optional(),
   dryRun: z.boolean().default(false),
+  includeCodex: z.boolean().default(false),
   signal: z.instanceof(AbortSignal).optional(),
+  onDeleted: z
+    .custom<(threadId: ThreadId) => unknown>((value) => typeof value === "function", "must be a function")
+    .optional(),
 })
 
 /** @internal */
@@ -62,20 +70,29 @@ async function backup(core: Core, destination: string): Promise<void> {
 
 async function prune(core: Core, options: PruneOptions): Promise<PruneResult> {
   const store = core.stores.main
-  const { olderThanMs, signal, ...choice } = parse(Prune, options, "")
+  const { olderThanMs, onDeleted, ...choice } = parse(Prune, options, "")
   if (!store.prune) throw new StoreUnsupported({ operation: "prune threads" })
   const untilMs = Math.max(0, Math.floor(Date.now() - olderThanMs))
-  const threadIds: ThreadId[] = []
+  const threadIds = new Set<ThreadId>()
+  function note(threadId: ThreadId): void {
+    if (threadIds.has(threadId)) return
+    threadIds.add(threadId)
+    if (choice.dryRun) return
+    tellGone(core, threadId)
+    // A listener that fails must not leave a tree half deleted.
+    new Promise((resolve) => resolve(onDeleted?.(threadId))).catch((error: unknown) =>
+      core.config.report(error, threadId),
+    )
+  }
   let cursor: string | undefined
   do {
     core.assertOpen()
-    signal?.throwIfAborted()
-    const step = await run(store.prune({ ...choice, untilMs, cursor }))
-    if (!choice.dryRun) for (const threadId of step.data) tellGone(core, threadId)
-    threadIds.push(...step.data)
+    choice.signal?.throwIfAborted()
+    const step = await run(store.prune({ ...choice, untilMs, cursor, onDeleted: note }))
+    step.data.forEach(note)
     cursor = step.nextCursor ?? undefined
   } while (cursor !== undefined)
-  return { threadIds }
+  return { threadIds: [...threadIds] }
 }
 
 /** A loaded thread would otherwise find that it is gone only when it next writes. */

@@ -62,7 +62,8 @@ export interface ThreadStore {
    * Makes this the thread's one writer, under a new epoch; the present holder gets its own epoch again. Refused only
    * while a live holder has a turn open: an idle holder is fenced, and finds out at its next commit. A new epoch
    * cancels, as `withdrawn`, and settles the waiters that belong to no turn. With `force`, which is for a caller who
-   * knows the holder to have been deposed, an open turn is no obstacle.
+   * knows the holder to have been deposed, an open turn is no obstacle. In a store that Codex writes too, a thread that
+   * Codex has open is refused in any case.
    */
   acquire(threadId: ThreadId, force?: boolean): Write<Lease, ThreadNotFound | ThreadArchived | ThreadLeased>
   /** Lets go of the thread, unless the epoch is already over. */
@@ -343,5 +344,11 @@ export interface PruneQuery {
   archived?: boolean
   /** Changes nothing, so a read-only store allows it. */
   dryRun: boolean
+  /** In a store that Codex writes too: also the threads that only Codex has written. */
+  includeCodex?: boolean
+  /** Ends the step early, between one tree of threads and the next. Safe to ignore. */
+  signal?: AbortSignal
+  /** Told of each deletion at once, so that a step which fails later leaves none untold. Safe to ignore. */
+  onDeleted?: (threadId: ThreadId) => void
   cursor?: string
 }

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, utimesSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { rolloutStore, sqliteStore } from "../../src/index.ts"
@@ -51,7 +51,9 @@ describe("backup", () => {
     const before = snapshotOf(home)
     expect((await run(["backup", copy, "--home", home])).code).toBe(0)
     expect([snapshotOf(home), readdirSync(copy)]).toEqual([before, ["sessions"]])
-    expect((await run(["prune", "--older-than", "30d", "--dry-run", "--home", copy])).stdout).toBe(`${idOf(1)}\n`)
+    expect((await run(["prune", "--older-than", "30d", "--dry-run", "--include-codex", "--home", copy])).stdout).toBe(
+      `${idOf(1)}\n`,
+    )
   })
 })
 
@@ -70,10 +72,10 @@ describe("prune", () => {
   it("deletes nothing of Codex's unless told to, even in a home that Threadloom has used", async () => {
     const home = codexHome()
     await (await withThreads(rolloutStore(home), "a")).runtime.close()
-    const before = snapshotOf(home)
+    const before = snapshotOf(join(home, "sessions"))
     const prune = (...more: string[]) => run(["prune", "--older-than", "30d", "--home", home, ...more])
-    expect(await prune()).toMatchObject({ stdout: "", stderr: expect.stringContaining("--include-codex"), code: 1 })
-    expect(snapshotOf(home)).toEqual(before)
+    expect(await prune()).toMatchObject({ stdout: "", stderr: expect.stringContaining("--include-codex"), code: 0 })
+    expect(snapshotOf(join(home, "sessions"))).toEqual(before)
     expect(JSON.parse((await prune("--include-codex", "--json")).stdout)).toEqual({ threadIds: [idOf(1)] })
     expect([existsSync(pathIn(home, 1)), existsSync(pathIn(home, 2))]).toEqual([false, true])
   })
@@ -87,4 +89,25 @@ describe("prune", () => {
     ])
     expect(existsSync(file)).toBe(false)
   })
+})
+
+it("doctor names each damaged line, also one that only the model reads", async () => {
+  const home = scratchFolder()
+  const { runtime, ids } = await withThreads(rolloutStore(home), "a", "b")
+  const { path } = await runtime.read(ids[0])
+  await runtime.close()
+  const lines = readFileSync(path, "utf8").split("\n")
+  const [asked, answered] = ['"Hi"', '"Hello"'].map((text) =>
+    lines.findIndex((line) => line.includes('"response_item"') && line.includes(text)),
+  )
+  lines[asked] = lines[asked].replace('"Hi"', '"Hi')
+  lines[answered] = lines[answered].replace('"content"', '"c0ntent"')
+  writeFileSync(path, lines.join("\n"))
+
+  const { findings } = JSON.parse((await run(["doctor", "--home", home, "--json"])).stdout)
+  expect(findings).toEqual([{ level: "warning", threadId: ids[0], message: expect.any(String) }])
+  expect(findings[0].message.split("\n")).toEqual([
+    `${path}:${asked + 1}: skipped, as it is not valid JSON`,
+    expect.stringContaining(`${path}:${answered + 1}: skipped, as its message has a bad content`),
+  ])
 })

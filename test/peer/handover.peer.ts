@@ -1,10 +1,13 @@
 // A thread goes from Threadloom to Codex and back.
+import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it, onTestFinished } from "vitest"
+import { rolloutStore } from "../../src/index.ts"
 import { APPROVAL, commandClient, say } from "../app-server/clients.ts"
 import { run } from "../cli/run.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, reasoning, responsesServer } from "../support/responses-server.ts"
+import { open } from "../support/runtime.ts"
 import { codexHome, startCodex } from "./codex.ts"
 
 const PATCH = "*** Begin Patch\n*** Add File: notes.txt\n+hello\n*** End Patch"
@@ -123,4 +126,54 @@ it("a reverted thread keeps its whole context in Codex, which shows only the tur
   const sent = JSON.stringify(model.requests.at(-1).body.input)
   expect(sent).toMatch(/A summary of it all.*The last question.*Go on/)
   expect(sent).not.toContain("A mistake")
+})
+
+describe("the writer lock", () => {
+  async function ourThread() {
+    const model = await responsesServer(["From Codex"])
+    onTestFinished(model.close)
+    const home = homeOf(model)
+    const start = async () => (await open(() => "From us", { store: rolloutStore(home) })).runtime
+    const runtime = await start()
+    const thread = await runtime.start({ cwd: home })
+    await (await thread.send("First")).result()
+    return { home, start, runtime, threadId: thread.id, path: (await runtime.read(thread.id)).path }
+  }
+  const resumeIn = (codex, threadId) => codex.request("thread/resume", { threadId, modelProvider: "mock" })
+
+  it("keeps Codex from a thread that we have loaded, until we let go", async () => {
+    const { home, runtime, threadId } = await ourThread()
+    await inCodex(home, async (codex) => {
+      await expect(resumeIn(codex, threadId)).rejects.toThrow("already has an active writer")
+      for (const method of ["thread/archive", "thread/delete"]) {
+        await expect(codex.request(method, { threadId })).rejects.toThrow("already has an active writer")
+      }
+      await runtime.close()
+      expect((await resumeIn(codex, threadId)).thread.turns).toHaveLength(1)
+    })
+  })
+
+  it("keeps us from a thread that Codex has open, and afterwards Codex shows the turns of both", async () => {
+    const { home, start, runtime: first, threadId, path } = await ourThread()
+    await first.close()
+    const runtime = await start()
+    const send = async (text) => (await (await runtime.resume(threadId)).send(text)).result()
+    await inCodex(home, async (codex) => {
+      await resumeIn(codex, threadId)
+      for (const write of [() => send("Too soon"), () => runtime.archive(threadId), () => runtime.delete(threadId)]) {
+        await expect(write()).rejects.toMatchObject({ _tag: "ThreadLeased" })
+      }
+      expect(await runtime.prune({ olderThanMs: 0 })).toEqual({ threadIds: [] })
+      expect(readFileSync(path, "utf8")).not.toContain("Too soon")
+      await Promise.all([
+        codex.notification("turn/completed"),
+        codex.request("turn/start", { threadId, input: say("Second") }),
+      ])
+    })
+    await send("Third")
+    await runtime.close()
+
+    const { thread } = await inCodex(home, (codex) => resumeIn(codex, threadId))
+    expect(thread.turns.map(({ items }) => items[0].content[0].text)).toEqual(["First", "Second", "Third"])
+  })
 })

@@ -3,16 +3,28 @@ import { join } from "node:path"
 import { Effect, Stream } from "effect"
 import { describe, expect, it } from "vitest"
 import { memoryStore, subAgentTools } from "../../src/index.ts"
+import { pruneStep } from "../../src/store/rules/prune.ts"
 import { STATE_SCHEMA } from "../../src/store/rollout/state.ts"
 import { openFile } from "../../src/store/sqlite/connection.ts"
 import { delegate, taskOf } from "../support/agents.ts"
 import { collect, failureOf, open as openRuntime, openThread, spyTool, turnsOf, until } from "../support/runtime.ts"
 import { foundIds, freshStores, header, jsonl, logOf, newDraft, newFork, newThread, OPEN_TURN } from "./support.ts"
-import { allPages, open, putRollout, rolloutStore, scratch, sqliteStore, take, turnRecords } from "./support.ts"
+import {
+  allPages,
+  importOf,
+  open,
+  putRollout,
+  rolloutStore,
+  scratch,
+  sqliteStore,
+  take,
+  turnRecords,
+} from "./support.ts"
 
 const ALL = { olderThanMs: 0 }
 const isPrune = ({ name }) => name === "prune"
-const pruned = (store, untilMs = Date.now()) => allPages((cursor) => store.prune({ untilMs, dryRun: false, cursor }))
+const pruned = (store, untilMs = Date.now()) =>
+  allPages((cursor) => store.prune({ untilMs, dryRun: false, includeCodex: true, cursor }))
 
 describe("the runtime", () => {
   it("prunes only what is old enough, unloads it, and tells those who still use it", async () => {
@@ -80,16 +92,15 @@ describe("the runtime", () => {
     expect(await runtime.prune(ALL)).toEqual({ threadIds: [thread.id, waiter.threadId] })
   })
 
-  it("stops between steps when the signal says so", async () => {
-    const { runtime, store, faults } = await openRuntime([])
+  it("stops when the signal says so, but within no tree, and has told of all that it deleted", async () => {
+    const { runtime, store } = await openRuntime([])
     const writer = await open(store)
-    await Promise.all(Array.from({ length: 105 }, () => newDraft(writer)))
-    const [step, stop] = [faults.hold(isPrune), new AbortController()]
-    const stopped = failureOf(runtime.prune({ ...ALL, signal: stop.signal }))
-    await step.reached
-    stop.abort(new Error("enough"))
-    step.release()
-    expect([(await stopped).message, (await runtime.prune(ALL)).threadIds.length]).toEqual(["enough", 5])
+    const parent = await newDraft(writer)
+    const [child, other] = [await newDraft(writer, header({ parent_thread_id: parent.id })), await newDraft(writer)]
+    const [stop, told] = [new AbortController(), []]
+    const onDeleted = (id) => told.push(id) && stop.abort(new Error("enough"))
+    await expect(runtime.prune({ ...ALL, signal: stop.signal, onDeleted })).rejects.toThrow("enough")
+    expect([told, await runtime.prune(ALL)]).toEqual([[parent.id, child.id], { threadIds: [other.id] }])
   })
 
   it.each([
@@ -110,10 +121,22 @@ it.each(["SQLite", "rollout"])("the %s store looks at a tree again in the write 
   const store = await open(freshStores[kind]())
   const [first, root] = [await newThread(store), await newThread(store)]
   const child = await newThread(store, header({ parent_thread_id: root.id }))
-  const step = { untilMs: Date.now(), dryRun: false, cursor: first.id }
+  const step = { untilMs: Date.now(), dryRun: false, includeCodex: true, cursor: first.id }
   await store.prune({ ...step, dryRun: true })
   const [, { data }] = await Promise.all([child.change({ openTurn: OPEN_TURN }), store.prune(step)])
   expect(data).toEqual([])
+})
+
+it("a step that fails has told of what it deleted before", async () => {
+  const told = []
+  const threads = {
+    after: () => ["a", "b"].map((id) => ({ id, isDormantRoot: true, archived: false, metadata: {} })),
+    dormantTree: (id) => [id],
+    remove: async (id) => id === "a" || Promise.reject(new Error("the disk is gone")),
+  }
+  const step = pruneStep(threads, { untilMs: 0, dryRun: false, onDeleted: (id) => told.push(id) })
+  await expect(step).rejects.toThrow("the disk is gone")
+  expect(told).toEqual(["a"])
 })
 
 it("a SQLite store fills the space of pruned threads before it grows", async () => {
@@ -149,6 +172,27 @@ describe("a home", () => {
     expect(readdirSync(home, { recursive: true }).filter((name) => name.includes("rollout-"))).toEqual([])
   })
 
+  it("spares what only Codex has written, even if it was opened, named, archived or imported here", async () => {
+    const home = scratch()
+    const [untouched, opened, named, archived, continued, imported] = Array.from({ length: 6 }, () => header())
+    for (const meta of [untouched, opened, named, archived, continued]) putOld(home, meta)
+    const headless = header().id
+    putRollout(home, headless, "not a rollout\n")
+    const { runtime } = await openRuntime(() => "Hello", { store: rolloutStore(home) })
+    await (await open(rolloutStore(home))).import(importOf(logOf(imported, "t1")))
+    await runtime.resume(opened.id)
+    await runtime.rename(named.id, "Mine")
+    await runtime.archive(archived.id)
+    await (await (await runtime.resume(continued.id)).send("Hi")).result()
+    const draft = await runtime.start()
+
+    const ours = { threadIds: [continued.id, draft.id] }
+    expect([await runtime.prune({ ...ALL, dryRun: true }), await runtime.prune(ALL)]).toEqual([ours, ours])
+    expect(await runtime.prune({ ...ALL, includeCodex: true })).toEqual({
+      threadIds: [untouched.id, opened.id, named.id, archived.id, imported.id, headless],
+    })
+  })
+
   it("goes by the time of Codex's files and by their parents, and counts what is done to them here", async () => {
     const home = scratch()
     const [old, named, archived, parent] = [header(), header(), header(), header()]
@@ -180,7 +224,9 @@ describe("a home", () => {
     const { runtime } = await openRuntime([], { store: rolloutStore(home) })
     await runtime.fork(child.id)
     await runtime.archive(parent.id)
-    expect(await runtime.prune({ ...ALL, archived: true })).toEqual({ threadIds: [parent.id, child.id] })
+    expect(await runtime.prune({ ...ALL, archived: true, includeCodex: true })).toEqual({
+      threadIds: [parent.id, child.id],
+    })
   })
 
   it("keeps a file that is named for another thread than its header, which may have a turn open", async () => {
@@ -197,7 +243,7 @@ describe("a home", () => {
     const first = { ...STATE_SCHEMA, migrations: STATE_SCHEMA.migrations.slice(0, 1) }
     ;(await openFile(join(home, "threadloom", "state.sqlite"), first, "normal")).handle.close()
     const { runtime } = await openRuntime([], { store: rolloutStore(home, { readOnly: true }) })
-    expect(await runtime.prune({ ...ALL, dryRun: true })).toEqual({ threadIds: [meta.id] })
+    expect(await runtime.prune({ ...ALL, dryRun: true, includeCodex: true })).toEqual({ threadIds: [meta.id] })
     await expect(runtime.prune(ALL)).rejects.toMatchObject({ _tag: "StoreReadOnly" })
   })
 })

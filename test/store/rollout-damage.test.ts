@@ -133,7 +133,7 @@ describe("copies and misnamed files", () => {
     expect(await answers(store)).toEqual(first)
     await store.close()
 
-    const index = join(home, "threadloom/index-v1.sqlite")
+    const index = join(home, "threadloom/index-v2.sqlite")
     const scribble = (from) => () => writeFileSync(index, readFileSync(index).fill(7, from))
     for (const harm of [() => {}, () => removeIndex(home), scribble(0), scribble(8192)]) {
       harm()

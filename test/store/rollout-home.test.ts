@@ -368,7 +368,7 @@ it("Codex's own databases are left alone", async () => {
   for (const name of names) writeFileSync(join(home, name), "not even a database")
   await store.delete((await newThread(store)).id)
   expect(await foundIds(store, "answer")).toHaveLength(1)
-  expect(readdirSync(home).sort()).toEqual(["sessions", ...names, "threadloom"])
+  expect(readdirSync(home).sort()).toEqual(["sessions", ...names, "thread-writer-locks", "threadloom"].sort())
   for (const name of names) expect(readFileSync(join(home, name), "utf8")).toBe("not even a database")
 })
 

@@ -1,5 +1,5 @@
 // A commit reaches the state database first and the file second. Here the second step breaks off.
-import { appendFileSync, existsSync, rmSync, statSync, truncateSync } from "node:fs"
+import { appendFileSync, existsSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs"
 import { afterEach, describe, expect, it, vi } from "vitest"
 import {
   asStored,
@@ -14,6 +14,7 @@ import {
   open,
   rolloutStore,
 } from "./support.ts"
+import { openAsCodex } from "./rollout-file/codex-lock.ts"
 import { scratch, turnIds, turnRecords } from "./support.ts"
 
 /** While `path` is set, appends to it stop after `bytes`. */
@@ -97,6 +98,31 @@ it("what another program appended before the recovery is kept too", async () => 
   appendFileSync(path, jsonl(turnRecords(thread.meta, "theirs")))
   full.path = undefined
   expect(await turnIds(store, thread.id)).toEqual(["t1", "theirs", "ours"])
+})
+
+describe("when Codex opens a thread whose last append a crash has cut off", () => {
+  async function cutOff() {
+    const home = scratch()
+    const crashed = await open(rolloutStore(home))
+    const thread = await newThread(crashed)
+    const { path } = await breakOff(crashed, thread, 0)
+    await thread.append(turnRecords(thread.meta, "ours"))
+    await crashed.close()
+    full.path = undefined
+    const leave = openAsCodex(home, thread.id)
+    const theirs = asStored(thread.meta, logOf(thread.meta, "t1", "theirs"))
+    writeFileSync(path, jsonl(theirs))
+    return { store: await open(rolloutStore(home)), thread, path, theirs, leave }
+  }
+
+  it("the append waits until Codex has left, and then takes the next ordinals", async () => {
+    const { store, thread, path, theirs, leave } = await cutOff()
+    await expect(store.delete(thread.id)).rejects.toMatchObject({ _tag: "ThreadLeased" })
+    expect([await turnIds(store, thread.id), linesOf(path)]).toEqual([["t1", "theirs"], theirs])
+    leave()
+    expect(await turnIds(store, thread.id)).toEqual(["t1", "theirs", "ours"])
+    expect(linesOf(path)).toEqual(asStored(thread.meta, logOf(thread.meta, "t1", "theirs", "ours")))
+  })
 })
 
 describe("while a file is not flushed", () => {

@@ -1,15 +1,21 @@
 import { existsSync } from "node:fs"
+import * as Stream from "effect/Stream"
 import { toWireJson } from "../../app-server/wire-json.ts"
-import { messageOf } from "../../protocol/errors.ts"
+import { decodeRecord } from "../../history/decode.ts"
+import { messageOf, StoreFailed } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { Thread } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
+import type { ThreadStore } from "../../store/contract.ts"
 import { HomeFiles } from "../../store/rollout-file/home-files.ts"
+import { Home } from "../../store/rollout/home.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { withProgress } from "../progress.ts"
 import { readFromRuntime } from "../runtime.ts"
-import { describeSkipped } from "../skipped.ts"
+import { damagedLines, describeSkipped } from "../skipped.ts"
 import { namesIn } from "../sources.ts"
-import { homeOf, placeOf, type StoreOptions } from "../store.ts"
+import { chosenStore, homeOf, placeOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, plain, print, styled } from "../terminal.ts"
 
 interface Finding {
@@ -26,11 +32,18 @@ interface Report {
   findings: Finding[]
 }
 
+/** Describes what is damaged in a thread's log, also in the records that only the model needs. */
+type DamageCheck = (thread: Thread) => string | undefined | Promise<string | undefined>
+
 export async function doctor(options: StoreOptions & { json?: boolean }): Promise<void> {
   const report: Report = { store: placeOf(options), threads: 0, turns: 0, findings: [] }
   await readFromRuntime(options, async (runtime) => {
     const ids = options.db === undefined ? checkFiles(report.store, report) : await listedIds(runtime)
-    await withProgress("Reading", ids, (id) => checkThread(id, runtime, report))
+    const checkAll = (damageOf: DamageCheck): Promise<void> =>
+      withProgress("Reading", ids, (id) => checkThread(id, runtime, damageOf, report))
+    if (options.db === undefined) return checkAll(damageInHome(report.store))
+    const store = await chosenStore(options, { readOnly: true })
+    await usingStore(store, (opened) => checkAll(({ id }) => damageInDatabase(opened, id)))
   })
   try {
     agentOf(await readConfig(homeOf(options)))
@@ -76,16 +89,39 @@ async function listedIds(runtime: Runtime): Promise<string[]> {
   return ids
 }
 
-async function checkThread(threadId: string, runtime: Runtime, report: Report): Promise<void> {
+function damageInHome(path: string): DamageCheck {
+  const home = new Home(path, () => undefined)
+  return (thread) => {
+    const damaged = damagedLines(home.chain(home.fileAt(thread.path!)!))
+    return damaged && describeSkipped(damaged)
+  }
+}
+
+async function damageInDatabase(store: ThreadStore, threadId: ThreadId): Promise<string | undefined> {
+  let first: string | undefined
+  let [number, count] = [0, 0]
+  for await (const record of Stream.toAsyncIterable(store.records(threadId, "asc"))) {
+    const problem = ++number === 1 ? undefined : decodeRecord(record).problem
+    if (problem === undefined) continue
+    first ??= `thread ${threadId}, record ${number}: skipped, as ${problem}`
+    count += 1
+  }
+  return count > 1 ? `${first}\n… and ${counted(count - 1, "more skipped record")}` : first
+}
+
+async function checkThread(threadId: string, runtime: Runtime, damageOf: DamageCheck, report: Report): Promise<void> {
   const find = (level: Finding["level"], message: string): unknown => report.findings.push({ level, threadId, message })
   try {
-    const { id, path, skipped } = await runtime.read(threadId)
+    const thread = await runtime.read(threadId)
+    const { id, path } = thread
     for await (const turns of runtime.history(threadId)) report.turns += turns.length
     report.threads += 1
     if (id !== threadId) find("warning", `${path}: its header names another thread, ${id}`)
-    if (skipped) find("warning", describeSkipped(skipped))
+    const damage = await damageOf(thread)
+    if (damage !== undefined) find("warning", damage)
   } catch (error) {
-    find("error", messageOf(error))
+    const message = messageOf(error)
+    find("error", error instanceof StoreFailed ? `thread ${threadId}: ${message}` : message)
   }
 }
 

@@ -1,8 +1,6 @@
-import { ORIGINATOR } from "../../protocol/rollout.ts"
+import { constants } from "node:os"
+import type { ThreadId } from "../../protocol/ids.ts"
 import type { Metadata } from "../../protocol/thread.ts"
-import { HomeFiles } from "../../store/rollout-file/home-files.ts"
-import { openSegment } from "../../store/rollout-file/records.ts"
-import { unlessUnreadable } from "../../store/rollout-file/unreadable.ts"
 import { usingRuntime } from "../runtime.ts"
 import { chosenStore, placeOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, print, warn } from "../terminal.ts"
@@ -17,29 +15,52 @@ interface Options extends StoreOptions {
   json?: boolean
 }
 
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const
+
 export async function prune(options: Options): Promise<void> {
-  const { olderThan: olderThanMs, metadata, archived, dryRun = false } = options
-  const place = placeOf(options)
+  const { olderThan: olderThanMs, metadata, archived, includeCodex, dryRun = false, json } = options
   // Opened for writing, a store that was mistyped would be made.
   await usingStore(await chosenStore(options, { readOnly: true }), async () => {})
-  if (options.db === undefined && !dryRun && !options.includeCodex) refuseCodexHistory(place)
-
   const store = await chosenStore(options, { readOnly: dryRun })
-  const result = await usingRuntime(store, (runtime) => runtime.prune({ olderThanMs, metadata, archived, dryRun }))
-  if (options.json) return print(`${JSON.stringify(result)}\n`)
-  warn(`${dryRun ? "Would delete" : "Deleted"} ${counted(result.threadIds.length, "thread")} from ${place}.`)
-  await print(result.threadIds.map((id) => `${id}\n`).join(""))
+
+  const stop = new AbortController()
+  // A second Ctrl-C must not cut the report short, and npm passes the terminal's first one on again.
+  function onSignal(signal: (typeof STOP_SIGNALS)[number]): void {
+    process.exitCode = 128 + constants.signals[signal]
+    stop.abort()
+  }
+  // Ctrl-C also ends whatever reads the output through a pipe.
+  const tell = (text: string): Promise<void> =>
+    print(`${text}\n`).catch(() => {
+      warn(text)
+      process.exitCode ||= 1
+      stop.abort()
+    })
+  const threadIds: ThreadId[] = []
+  function onDeleted(threadId: ThreadId): void {
+    threadIds.push(threadId)
+    if (!json) void tell(threadId)
+  }
+
+  const choice = { olderThanMs, metadata, archived, includeCodex }
+  if (dryRun) {
+    const result = await usingRuntime(store, (runtime) => runtime.prune({ ...choice, dryRun }))
+    if (!json) warn(summary("Would delete", result.threadIds.length, options))
+    return print(json ? `${JSON.stringify(result)}\n` : result.threadIds.map((id) => `${id}\n`).join(""))
+  }
+  for (const signal of STOP_SIGNALS) process.on(signal, onSignal)
+  try {
+    await usingRuntime(store, (runtime) => runtime.prune({ ...choice, signal: stop.signal, onDeleted }))
+  } catch (error) {
+    if (error !== stop.signal.reason) throw error
+  } finally {
+    if (json) await tell(JSON.stringify({ threadIds }))
+    else warn(summary(stop.signal.aborted ? "Stopped. Deleted" : "Deleted", threadIds.length, options))
+  }
 }
 
-/** Goes by the files, since a Codex home that the app-server has once used looks like one of ours. */
-function refuseCodexHistory(home: string): void {
-  const files = new HomeFiles(home)
-  files.refresh()
-  const isOurs = (path: string): boolean => unlessUnreadable(() => openSegment(path))?.header.originator === ORIGINATOR
-  const foreign = files.currentFiles().find(({ path }) => !isOurs(path))
-  if (!foreign) return
-  throw new Error(
-    `${home} holds threads that Threadloom did not start, such as ${foreign.path}. Nothing was deleted.\n` +
-      "See what would go with --dry-run. To delete Codex's old threads too, for good, add --include-codex.",
-  )
+function summary(verb: string, count: number, options: Options): string {
+  const maySpare = count === 0 && options.db === undefined && !options.includeCodex
+  const hint = maySpare ? " Threads that only Codex has written go only with --include-codex." : ""
+  return `${verb} ${counted(count, "thread")} from ${placeOf(options)}.${hint}`
 }

@@ -3,6 +3,7 @@ import { closeSync, existsSync, fdatasyncSync, fstatSync, fsyncSync, mkdirSync, 
 import { open } from "node:fs/promises"
 import { dirname, resolve } from "node:path"
 import { readAt } from "./bytes.ts"
+import { renumberedFor } from "./chain.ts"
 import { LINE_FEED } from "./lines.ts"
 
 interface AppendOptions {
@@ -28,7 +29,8 @@ export function finishAppend(file: string, offset: number, lines: Buffer, option
     if (same === lines.length) return
     if (start + same === size && same > 0) return writeFileSync(fd, lines.subarray(same))
     // Something else lies there: keep it, and add the lines that did not arrive whole.
-    appendOnCleanLine(fd, size, lines.subarray(lines.subarray(0, same).lastIndexOf(LINE_FEED) + 1))
+    const missing = lines.subarray(lines.subarray(0, same).lastIndexOf(LINE_FEED) + 1)
+    appendOnCleanLine(fd, size, size > start ? renumberedFor(file, missing) : missing)
   })
 }
 

@@ -1,15 +1,14 @@
 // A rollout's content as chunks of bytes. Offsets count uncompressed bytes, so compressing a file moves nothing.
-import { closeSync, fstatSync, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs"
+import { randomUUID } from "node:crypto"
+import { closeSync, fstatSync, openSync, readSync, unlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { Decompress } from "fzstd"
-import { messageOf, RolloutCorrupt } from "../../protocol/errors.ts"
+import { RolloutCorrupt } from "../../protocol/errors.ts"
+import { unpack } from "./zstd.ts"
 
 // Chunks start small, since most reads want only a header or the last few lines.
 const FIRST_CHUNK_BYTES = 32 * 1024
 const LARGEST_CHUNK_BYTES = 512 * 1024
-/** Four bytes of zstd can stand for 128 KB, so this bounds what one step unpacks at 32 MB. */
-const ZSTD_STEP_BYTES = 1024
 
 export const isCompressed = (file: string): boolean => file.endsWith(".zst")
 
@@ -20,16 +19,32 @@ export function chunks(file: string, start: number, end: number): Generator<Buff
 
 /** The last chunk first, each with its offset. */
 export function* chunksBackwards(file: string, start: number, end: number): Generator<[Buffer, number]> {
-  if (!isCompressed(file)) return yield* storedChunksBackwards(file, start, end)
-  // zstd can only be read forwards, and the content may not fit in memory.
-  const folder = mkdtempSync(join(tmpdir(), "threadloom-"))
+  const fd = isCompressed(file) ? unpackedCopy(file, end) : openSync(file, "r")
   try {
-    const copy = join(folder, "unpacked")
-    writeFileSync(copy, "")
-    for (const chunk of unpackedChunks(file, 0, end)) writeFileSync(copy, chunk, { flag: "a" })
-    yield* storedChunksBackwards(copy, start, end)
+    for (let offset = Math.min(end, fstatSync(fd).size), size = FIRST_CHUNK_BYTES; offset > start; size = grown(size)) {
+      const length = Math.min(size, offset - start)
+      offset -= length
+      const chunk = readAt(fd, offset, length)
+      if (chunk.length < length)
+        throw new RolloutCorrupt({ source: file, problem: "it was shortened while being read" })
+      yield [chunk, offset]
+    }
   } finally {
-    rmSync(folder, { recursive: true })
+    closeSync(fd)
+  }
+}
+
+/** zstd can only be read forwards, and the content may not fit in memory. The copy has no name, so no crash leaves it. */
+function unpackedCopy(file: string, end: number): number {
+  const path = join(tmpdir(), `threadloom-${randomUUID()}`)
+  const fd = openSync(path, "wx+", 0o600)
+  try {
+    unlinkSync(path)
+    for (const chunk of unpackedChunks(file, 0, end)) writeFileSync(fd, chunk)
+    return fd
+  } catch (error) {
+    closeSync(fd)
+    throw error
   }
 }
 
@@ -47,49 +62,14 @@ function* storedChunks(file: string, start: number, end: number): Generator<Buff
   }
 }
 
-function* storedChunksBackwards(file: string, start: number, end: number): Generator<[Buffer, number]> {
-  const fd = openSync(file, "r")
-  try {
-    for (let offset = Math.min(end, fstatSync(fd).size), size = FIRST_CHUNK_BYTES; offset > start; size = grown(size)) {
-      const length = Math.min(size, offset - start)
-      offset -= length
-      const chunk = readAt(fd, offset, length)
-      if (chunk.length < length)
-        throw new RolloutCorrupt({ source: file, problem: "it was shortened while being read" })
-      yield [chunk, offset]
-    }
-  } finally {
-    closeSync(fd)
-  }
-}
-
 function* unpackedChunks(file: string, start: number, end: number): Generator<Buffer> {
   let offset = 0
-  for (const block of unpackedBlocks(file)) {
+  for (const block of unpack(storedChunks(file, 0, Infinity), file)) {
     const wanted = block.subarray(Math.max(0, start - offset), end - offset)
     if (wanted.length > 0) yield wanted
     offset += block.length
     if (offset >= end) return
   }
-}
-
-function* unpackedBlocks(file: string): Generator<Buffer> {
-  const blocks: Buffer[] = []
-  const zstd = new Decompress((block) => blocks.push(Buffer.from(block)))
-  const unpack = (bytes: Uint8Array, last: boolean): Buffer[] => {
-    try {
-      zstd.push(bytes, last)
-    } catch (cause) {
-      throw new RolloutCorrupt({ source: file, problem: `it cannot be decompressed: ${messageOf(cause)}` })
-    }
-    return blocks.splice(0)
-  }
-  for (const chunk of storedChunks(file, 0, Infinity)) {
-    for (let at = 0; at < chunk.length; at += ZSTD_STEP_BYTES) {
-      yield* unpack(chunk.subarray(at, at + ZSTD_STEP_BYTES), false)
-    }
-  }
-  yield* unpack(new Uint8Array(), true)
 }
 
 const grown = (size: number): number => Math.min(size * 2, LARGEST_CHUNK_BYTES)

@@ -23,13 +23,17 @@ export function readChain(file: string, locate: (rolloutId: string) => string | 
     if (chain.has(baseFile)) throw refuse(`leads back to ${baseFile}, which makes a cycle`)
     if (chain.size === MAX_CHAIN_FILES) throw refuse(`makes a chain of more than ${MAX_CHAIN_FILES} files`)
     const segment = openSegment(baseFile)
-    const endOffset = endsAsRecorded(baseFile, base) ? base.end_byte_offset : findEnd(baseFile, base)
+    const endOffset = endOfBase(baseFile, base)
     if (endOffset === undefined) throw refuse(`is ${baseFile}, which ends before record ${base.end_ordinal_exclusive}`)
     newer = { ...segment, endOffset }
     chain.set(baseFile, newer)
   }
   return [...chain.values()].reverse()
 }
+
+/** Where in `file` the part ends that `base` refers to. Undefined if the file is too short. */
+export const endOfBase = (file: string, base: HistoryBase): number | undefined =>
+  endsAsRecorded(file, base) ? base.end_byte_offset : findEnd(file, base)
 
 /** The recorded offset is only a shortcut: saving the base with CRLF or a BOM moves its lines, but not its ordinals. */
 function endsAsRecorded(file: string, base: HistoryBase): boolean {
@@ -71,4 +75,16 @@ export function nextOrdinal(file: string): number {
     if (ordinal !== undefined) return ordinal + 1
   }
   return 0
+}
+
+const ORDINAL_OF_EACH_LINE = /(?<=^\{(?:"timestamp":"[^"\\]*",)?"ordinal":)\d+/gm
+
+/** Lines of ours, numbered to follow what another program has appended. Codex hides what repeats an ordinal. */
+export function renumberedFor(file: string, lines: Buffer): Buffer {
+  let next: number | undefined
+  const text = lines.toString("latin1").replace(ORDINAL_OF_EACH_LINE, () => {
+    next ??= nextOrdinal(file)
+    return String(next++)
+  })
+  return Buffer.from(text, "latin1")
 }

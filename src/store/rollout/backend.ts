@@ -1,6 +1,7 @@
 // A store whose logs are the rollout files of a Codex home.
 import { stat } from "node:fs/promises"
 import { setImmediate as nextTick } from "node:timers/promises"
+import { ThreadLeased } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
@@ -29,6 +30,7 @@ import { skippedLinesOf } from "./progress.ts"
 import { Projections, type ProjectionReader } from "./projections.ts"
 import { pruner } from "./pruning.ts"
 import { State } from "./state.ts"
+import { tidyUp } from "./tidying.ts"
 import { acquire, commit, create, fork } from "./writing.ts"
 
 const BATCH_RECORDS = 64
@@ -48,7 +50,10 @@ export async function openRolloutBackend(path: string, readOnly: boolean, leaseM
     projections: new Projections(home, index),
     changes: new Changes(home, state),
   }
-  if (!readOnly) await parts.changes.recover()
+  if (!readOnly) {
+    await parts.changes.recover()
+    await tidyUp(parts)
+  }
   return backendOf(parts, readOnly)
 }
 
@@ -56,9 +61,13 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
   const { home, state, index, catalog, projections, changes } = parts
   const { journal } = state
 
-  /** A read-only store sees a commit once some writer has put it in the file. */
+  /** A read-only store sees a commit once some writer has put it in the file, as do all while Codex has the thread. */
   async function settledFile(threadId: ThreadId): Promise<RolloutFile> {
-    if (!readOnly) await changes.settle(threadId)
+    try {
+      if (!readOnly) await changes.settle(threadId)
+    } catch (error) {
+      if (!(error instanceof ThreadLeased)) throw error
+    }
     return requireFile(parts, threadId)
   }
 

@@ -14,6 +14,7 @@ import { writeBackup } from "../rules/backup.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { saveSnapshot, snapshotOfFile } from "../sqlite/backup.ts"
 import { connect, hasCode, whenUnlocked } from "../sqlite/connection.ts"
+import { isWritable } from "../sqlite/read-only.ts"
 import { Changes } from "./changes.ts"
 import { Home, RETAINED, STAGING, STATE_FILE } from "./home.ts"
 import { requireStamp, stampOf, stampText } from "./stamp.ts"
@@ -90,6 +91,8 @@ async function severalAtOnce(paths: AsyncGenerator<string>, copy: (path: string)
 
 async function withoutWriters(stateFile: string, work: (hasState: boolean) => Promise<void>): Promise<void> {
   if (!existsSync(stateFile)) return work(false)
+  // A write-protected database cannot be locked for writing.
+  if (!isWritable(stateFile)) return work(true)
   const { handle } = await connect(stateFile, { timeout: 0 })
   try {
     await whenUnlocked(() => handle.exec("BEGIN IMMEDIATE"))

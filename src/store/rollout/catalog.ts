@@ -11,7 +11,7 @@ import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { encode } from "../rules/stored-text.ts"
 import type { Database } from "../sqlite/database.ts"
 import { listThread, unlistThread } from "../sqlite/listing.ts"
-import { dropProjection } from "../sqlite/projection.ts"
+import { eraseForgotten, forget } from "./erasing.ts"
 import type { Home } from "./home.ts"
 import { Lanes } from "../rules/lanes.ts"
 import { versionedStamp } from "./progress.ts"
@@ -66,6 +66,8 @@ export class Catalog {
       // Which of several files with one id in their header is listed depends on the others.
       const misnamed = db.read(() => this.#resolveAliases(db))
       await this.#visit(db, misnamed)
+      // On a full disk the listing still works, and the next one tries again.
+      await eraseForgotten(db).catch(() => {})
       this.#updatedAtMs = performance.now()
       // What this cannot store stays among the changed threads, and is the next listing's to report.
       if (!seesAll) this.#lane.run(null, () => this.#visitInTurn(db, inTurn)).catch(() => {})
@@ -79,9 +81,9 @@ export class Catalog {
     return db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
   }
 
-  /** The rollouts that some thread's current file continues. */
-  bases(db: Database): string[] {
-    return db.all<{ base: string }>("SELECT DISTINCT base FROM catalog WHERE base IS NOT NULL").map(({ base }) => base)
+  /** The threads whose current file continues a rollout, each with that rollout's id. */
+  bases(db: Database): { id: ThreadId; base: string }[] {
+    return db.all("SELECT id, base FROM catalog WHERE base IS NOT NULL")
   }
 
   #worthALook(db: Database, seesAll: boolean): ThreadId[] {
@@ -174,11 +176,4 @@ export class Catalog {
   #labels(id: ThreadId, names = this.#home.names()): Labels {
     return { name: names.get(id) ?? null, metadata: this.#state.read(() => this.#state.journal.metadata(id)) }
   }
-}
-
-function forget(db: Database, id: ThreadId): void {
-  db.run("DELETE FROM catalog WHERE id = ?", id)
-  db.run("DELETE FROM sources WHERE id = ?", id)
-  dropProjection(db, id)
-  unlistThread(db, id)
 }

@@ -1,22 +1,26 @@
 // The one way in which a thread's files change: the state database first, then the files, one change at a time.
-import { rm } from "node:fs/promises"
+// Each change is made under Codex's lock on the thread, and fails with `ThreadLeased` while Codex has that.
 import type { ThreadId } from "../../protocol/ids.ts"
+import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { Flusher } from "./flusher.ts"
 import type { Home } from "./home.ts"
 import { Lanes } from "../rules/lanes.ts"
-import { clearAbandoned, stage } from "./staging.ts"
+import { clearAbandoned, withStaged } from "./staging.ts"
 import type { State } from "./state.ts"
+import { WriterLocks } from "./writer-locks.ts"
 
 export class Changes {
   readonly #home: Home
   readonly #state: State
   readonly #flusher: Flusher
+  readonly #locks: WriterLocks
   readonly #lanes = new Lanes<ThreadId>()
 
   constructor(home: Home, state: State) {
     this.#home = home
     this.#state = state
     this.#flusher = new Flusher(home.path, state)
+    this.#locks = new WriterLocks(home, state)
   }
 
   /** Runs `task` after the thread's earlier changes. It fails instead if their files still cannot be written. */
@@ -29,11 +33,18 @@ export class Changes {
 
   /** Like `inTurn`, for a task that does not need the files to be up to date. */
   queue<A>(threadId: ThreadId, task: () => Promise<A>): Promise<A> {
-    return this.#lanes.run(threadId, task)
+    return this.#lanes.run(threadId, async () => {
+      try {
+        return await task()
+      } finally {
+        this.#locks.done(threadId)
+      }
+    })
   }
 
   /** Within a task: commits `work`, and carries out what it put in the outbox. */
   async commit<A>(threadId: ThreadId, work: () => A): Promise<A> {
+    await this.#locks.take(threadId)
     const result = await this.#state.db.write(() => {
       // Another process may have committed and died since the task began.
       this.#state.outbox.carryOut(threadId)
@@ -45,18 +56,17 @@ export class Changes {
   }
 
   /** Like `commit`, where `work` may move a new file with this content into place. */
-  async commitStaged<A>(threadId: ThreadId, content: Iterable<Buffer>, work: (staged: string) => A): Promise<A> {
-    const staged = await stage(this.#home.path, content)
-    try {
-      return await this.commit(threadId, () => work(staged))
-    } finally {
-      if (!this.#isPending(threadId)) await rm(staged, { force: true })
-    }
+  commitStaged<A>(threadId: ThreadId, content: Iterable<Buffer>, work: (staged: string) => A): Promise<A> {
+    const commit = (staged: string): Promise<A> => this.commit(threadId, () => work(staged))
+    return withStaged(this.#home.path, content, commit, () => this.#isPending(threadId))
   }
 
   /** Within a task: carries out what is in the thread's outbox. */
   async finish(threadId: ThreadId): Promise<void> {
-    if (this.#isPending(threadId)) await this.#state.db.write(() => this.#state.outbox.carryOut(threadId))
+    if (this.#isPending(threadId)) {
+      await this.#locks.take(threadId)
+      await this.#state.db.write(() => this.#state.outbox.carryOut(threadId))
+    }
     this.#home.touch(threadId)
     this.#flusher.schedule()
   }
@@ -74,12 +84,14 @@ export class Changes {
   }
 
   async recover(): Promise<void> {
-    if (await this.settleAll()) await clearAbandoned(this.#home.path).catch(() => {})
+    await this.settleAll()
+    unlessUnreadable(() => clearAbandoned(this.#home.path, this.#state))
   }
 
   async close(): Promise<void> {
     await this.#lanes.drained()
     await this.#flusher.close()
+    this.#locks.close()
   }
 
   #isPending(threadId: ThreadId): boolean {

@@ -16,6 +16,8 @@ export const OWN_FOLDER = "threadloom"
 export const RETAINED = join(OWN_FOLDER, "retained")
 /** New files, until they are whole. */
 export const STAGING = join(OWN_FOLDER, "staging")
+/** An empty file for each deleted thread whose text may still lie elsewhere in the home. */
+export const DELETING = join(OWN_FOLDER, "deleting")
 export const STATE_FILE = join(OWN_FOLDER, "state.sqlite")
 
 /** With more threads than this, a look-up that finds its file may rely on folders as they were a moment ago. */

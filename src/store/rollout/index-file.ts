@@ -1,7 +1,7 @@
 // The index database. All that it holds follows from the rollouts, so one that is missing or damaged is made anew.
 import { createHash } from "node:crypto"
 import { realpathSync, rmSync } from "node:fs"
-import { join } from "node:path"
+import { basename, dirname, join } from "node:path"
 import envPaths from "env-paths"
 import { hasCode, openFile, type Connection, type Schema } from "../sqlite/connection.ts"
 import { Database } from "../sqlite/database.ts"
@@ -10,7 +10,8 @@ import { OWN_FOLDER } from "./home.ts"
 import { stampOf } from "./stamp.ts"
 
 /** The index has no migrations: another schema goes by another file name. */
-const INDEX_NAME = "index-v1"
+const INDEX_VERSION = 2
+const INDEX_NAME = `index-v${INDEX_VERSION}`
 /** Most pages are written or read once, in order. */
 const CACHE_KB = 4096
 /** While a checkpoint is flushed, the commits of running turns wait for the same disk. So each is kept short. */
@@ -32,6 +33,9 @@ CREATE TABLE catalog (
 );
 CREATE INDEX catalog_by_time ON catalog (modified_at_ms);
 CREATE INDEX misnamed ON catalog (id) WHERE header_id != id;
+
+-- A row for each thread that was taken out, until its text is erased from the files.
+CREATE TABLE unerased (deletion INTEGER PRIMARY KEY AUTOINCREMENT);
 `
 
 const INDEX_SCHEMA: Schema = {
@@ -46,8 +50,20 @@ export function indexPath(home: string, readOnly: boolean): string {
   return join(envPaths("threadloom", { suffix: "" }).cache, `${INDEX_NAME}-${digest}.sqlite`)
 }
 
+/** No deletion would ever reach the text in it. */
+export function removeOlderIndex(path: string): void {
+  for (let version = 1; version < INDEX_VERSION; version++) {
+    removeDatabase(join(dirname(path), basename(path).replace(INDEX_NAME, `index-v${version}`)))
+  }
+}
+
+function removeDatabase(path: string): void {
+  for (const suffix of ["-wal", "-shm", ""]) rmSync(path + suffix, { force: true })
+}
+
 export async function connectToIndex(path: string): Promise<Connection> {
   const connection = await openFile(path, INDEX_SCHEMA, "normal")
+  connection.handle.pragma("secure_delete = ON")
   connection.handle.pragma(`cache_size = -${CACHE_KB}`)
   connection.handle.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`)
   return connection
@@ -111,12 +127,13 @@ export class IndexFile {
 
   async #open(): Promise<Opened> {
     const connection = await connectToIndex(this.path)
+    removeOlderIndex(this.path)
     return { connection, db: new Database(connection), inode: stampOf(this.path)?.inode }
   }
 
   async #reopen(lost: Opened | undefined, isDamaged: boolean): Promise<Opened> {
     await disconnect(lost)
-    if (isDamaged) for (const suffix of ["-wal", "-shm", ""]) rmSync(this.path + suffix, { force: true })
+    if (isDamaged) removeDatabase(this.path)
     return this.#open()
   }
 }

@@ -30,12 +30,18 @@ interface Batch {
   failure?: Progress["failure"]
 }
 
-/** Gives false if it stopped because another process has moved the projection on. */
-export async function runIndexJob(db: Database, job: IndexJob): Promise<boolean> {
+export class JobTooLarge extends Error {}
+
+/**
+ * Gives false if it stopped because another process has moved the projection on. Throws `JobTooLarge`, keeping what it
+ * has done, before it would parse more than `maxBytes`.
+ */
+export async function runIndexJob(db: Database, job: IndexJob, maxBytes = Infinity): Promise<boolean> {
   const { id, chain } = job
   const { header } = chain.at(-1)!
   let { stored, progress } = job
   let { state } = startProjection(header)
+  let bytesLeft = maxBytes
 
   function land(batch: Batch): { stored: string; progress: Progress; state: ProjectionState } | undefined {
     if (storedProgress(db, id) !== stored) return undefined
@@ -46,8 +52,10 @@ export async function runIndexJob(db: Database, job: IndexJob): Promise<boolean>
   }
 
   // A line that does not even end like a record is parsed, so that it gets reported.
-  const skip = (bytes: Buffer): boolean =>
-    bytes.at(-1) === CLOSING_BRACE && canSkip(state, bytes.toString("latin1", 0, SKIP_TEST_BYTES))
+  function skip(bytes: Buffer): boolean {
+    if ((bytesLeft -= bytes.length) < 0) throw new JobTooLarge()
+    return bytes.at(-1) === CLOSING_BRACE && canSkip(state, bytes.toString("latin1", 0, SKIP_TEST_BYTES))
+  }
 
   while (!progress.finished) {
     const mark = progress.marks[progress.file]!

@@ -1,7 +1,6 @@
 // Naming, archiving and deleting threads.
-import { rm } from "node:fs/promises"
 import { basename, join } from "node:path"
-import { ThreadNotArchived, ThreadNotFound } from "../../protocol/errors.ts"
+import { ThreadLeased, ThreadNotArchived, ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { archivedPath, unarchivedPath, type RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
@@ -11,8 +10,7 @@ import { isPaginated } from "../rules/log.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { RETAINED } from "./home.ts"
 import { adopt, findFile, requireFile, type Parts } from "./parts.ts"
-
-const CLEAR_ATTEMPTS = 3
+import { markDeleted, tidyUp } from "./tidying.ts"
 
 export function rename(parts: Parts, threadId: ThreadId, name: string | null): Promise<void> {
   const { home, state, changes } = parts
@@ -60,7 +58,10 @@ export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean)
 export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
   const { changes } = parts
   await changes.queue(threadId, async () => {
-    await changes.finish(threadId).catch(() => abandonAppends(parts, threadId))
+    await changes.finish(threadId).catch((error: unknown) => {
+      if (error instanceof ThreadLeased) throw error
+      return abandonAppends(parts, threadId)
+    })
     await removeIf(parts, threadId, () => true)
   })
   await tidyUp(parts)
@@ -73,7 +74,7 @@ export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
 export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => boolean): Promise<boolean> {
   const { home, state, changes } = parts
   const found = await findFile(parts, threadId)
-  const isRemoved = await changes.commit(threadId, () => {
+  return changes.commit(threadId, () => {
     const files = found ? home.siblings(found) : []
     if (!isDue()) return false
     const row = state.journal.find(threadId)
@@ -82,6 +83,7 @@ export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => bo
       state.journal.fence(row)
       state.journal.remove(row)
     }
+    markDeleted(parts, threadId)
     for (const file of files.toReversed()) {
       const { path } = file
       const destination = join(home.path, RETAINED, basename(path))
@@ -91,12 +93,6 @@ export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => bo
     }
     return true
   })
-  if (isRemoved) await forgetName(parts, threadId).catch(() => {})
-  return isRemoved
-}
-
-async function forgetName({ home }: Parts, threadId: ThreadId): Promise<void> {
-  if (home.names().get(threadId) != null) appendThreadName(home.path, threadId, null)
 }
 
 /** Records that cannot be written to the file must not keep their thread from being deleted. */
@@ -110,48 +106,4 @@ const abandonAppends = ({ state }: Parts, threadId: ThreadId): Promise<void> =>
 function mayBeBase({ home }: Parts, { path, rolloutId }: RolloutFile): boolean {
   const segment = unlessUnreadable(() => openSegment(path))
   return home.retainedPath(rolloutId) === undefined && (segment === undefined || isPaginated(segment.header))
-}
-
-/** The threads are gone by now. On a full disk the rest is left undone, rather than reported as a failure. */
-export async function tidyUp(parts: Parts): Promise<void> {
-  await unlist(parts).catch(() => {})
-  await clearRetained(parts).catch(() => {})
-}
-
-async function unlist({ home, index, catalog }: Parts): Promise<void> {
-  home.scan()
-  await index.use((db) => catalog.update(db))
-}
-
-/** Removes the retained files that no thread continues. If the home will not hold still, the next deletion does. */
-async function clearRetained(parts: Parts): Promise<void> {
-  const { home, changes } = parts
-  for (let attempt = 0; attempt < CLEAR_ATTEMPTS; attempt++) {
-    const retained = home.retained()
-    if (retained.length === 0 || !(await changes.settleAll())) return
-    home.scan()
-    const { reshuffles } = home
-    const needed = await neededRollouts(parts)
-    home.scan()
-    // A fork may be in there.
-    if (home.hasBarredFolders) return
-    // A thread that was moved or deleted meanwhile may have been missed, or a fork of it.
-    const paths = new Set(retained.map(({ path }) => path))
-    if (home.reshuffles !== reshuffles || home.retained().some(({ path }) => !paths.has(path))) continue
-    for (const { path, rolloutId } of retained) if (!needed.has(rolloutId)) await rm(path, { force: true })
-    return
-  }
-}
-
-async function neededRollouts({ home, index, catalog }: Parts): Promise<Set<string>> {
-  const needed = await index.use(async (db) => {
-    await catalog.update(db)
-    return new Set(db.read(() => catalog.bases(db)))
-  })
-  for (const rolloutId of needed) {
-    const path = home.rolloutPath(rolloutId)
-    const base = path === undefined ? undefined : unlessUnreadable(() => openSegment(path))?.header.history_base
-    if (base) needed.add(base.thread_id.toLowerCase())
-  }
-  return needed
 }

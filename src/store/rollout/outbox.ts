@@ -74,6 +74,11 @@ export class Outbox {
     return !!this.#db.get("SELECT 1 FROM outbox WHERE id = ? AND action > ?", threadId, done)
   }
 
+  /** Whether some action has yet to be done with this file. */
+  needs(path: string): boolean {
+    return !!this.#db.get("SELECT 1 FROM outbox WHERE path = ?", relative(this.#home, path))
+  }
+
   threadIds(): ThreadId[] {
     return this.#db.all<{ id: ThreadId }>("SELECT DISTINCT id FROM outbox").map(({ id }) => id)
   }

@@ -7,7 +7,7 @@ import { findProjection, type Projection } from "../sqlite/projection.ts"
 import type { Home } from "./home.ts"
 import type { IndexFile } from "./index-file.ts"
 import { IndexWorkers } from "./index-workers.ts"
-import { runIndexJob } from "./indexer.ts"
+import { JobTooLarge, runIndexJob } from "./indexer.ts"
 import { Lanes } from "../rules/lanes.ts"
 import { estimatedBytesLeft, isUpToDate, nextProgress, parseProgress, storedProgress } from "./progress.ts"
 import type { Progress } from "./progress.ts"
@@ -48,14 +48,20 @@ export class Projections {
     return this.#workers.close()
   }
 
-  async #catchUp(db: Database, file: RolloutFile): Promise<boolean> {
+  async #catchUp(db: Database, file: RolloutFile, isLarge = false): Promise<boolean> {
     const id = file.threadId
     const stored = db.read(() => storedProgress(db, id))
     const before = parseProgress(stored)
     if (before && isUpToDate(before, file.path)) return true
     const chain = this.#home.chain(file)
     const job = { id, chain, stored, progress: nextProgress(before, chain) }
-    if (estimatedBytesLeft(job.progress) < WORKER_BYTES) return runIndexJob(db, job)
+    if (!isLarge && estimatedBytesLeft(job.progress) < WORKER_BYTES) {
+      // A compressed file may hold far more than its size suggests.
+      return runIndexJob(db, job, WORKER_BYTES).catch((error: unknown) => {
+        if (error instanceof JobTooLarge) return this.#catchUp(db, file, true)
+        throw error
+      })
+    }
     const finished = await this.#index.besideWorker(() => this.#workers.run(this.#index.path, job))
     if (db.read(() => storedProgress(db, id)) === stored) throw new Error("its index was replaced while being built")
     return finished

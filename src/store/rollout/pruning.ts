@@ -1,16 +1,20 @@
 // Pruning a home, where a thread may have a file, a row in the journal, or both.
 import { setImmediate as nextTick } from "node:timers/promises"
+import { ThreadLeased } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { ORIGINATOR } from "../../protocol/rollout.ts"
 import type { Page } from "../../protocol/thread.ts"
 import type { PruneQuery } from "../contract.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import { unlessUnreadable } from "../rollout-file/unreadable.ts"
+import { isOpenInCodex } from "../rollout-file/writer-lock.ts"
 import { parentOf, pruneStep, THREADS_PER_STEP, treeIfDormant, type Candidate } from "../rules/prune.ts"
 import { childrenOf, isDormant, rowsAfter } from "../sqlite/dormancy.ts"
-import { removeIf, tidyUp } from "./managing.ts"
+import type { JournalRow } from "../sqlite/journal.ts"
+import { removeIf } from "./managing.ts"
 import type { Parts } from "./parts.ts"
 import { stampOf } from "./stamp.ts"
+import { tidyUp } from "./tidying.ts"
 
 const HEADERS_PER_TICK = 20
 
@@ -22,27 +26,32 @@ interface Census {
   children: Map<ThreadId, ThreadId[]>
   /** Those that stay, however old. */
   kept: Set<ThreadId>
+  /** Those that Threadloom started. */
+  ours: Set<ThreadId>
 }
 
 export function pruner(parts: Parts): (query: PruneQuery) => Promise<Page<ThreadId>> {
   let census: Census | undefined
   return async (query) => {
     if (query.cursor === undefined || !census) census = await takeCensus(parts)
-    const page = await step(parts, census, query)
-    if (!query.dryRun && page.data.length > 0) await tidyUp(parts)
-    return page
+    try {
+      return await step(parts, census, query)
+    } finally {
+      if (!query.dryRun) await tidyUp(parts)
+    }
   }
 }
 
 async function takeCensus({ home }: Parts): Promise<Census> {
   home.scan()
   const ids = [...home.threadIds].sort()
-  const census: Census = { ids, parents: new Map(), children: new Map(), kept: new Set() }
+  const census: Census = { ids, parents: new Map(), children: new Map(), kept: new Set(), ours: new Set() }
   for (const [at, id] of ids.entries()) {
     if (at % HEADERS_PER_TICK === 0) await nextTick()
     const file = home.known(id)
     const header = file && unlessUnreadable(() => openSegment(file.path))?.header
     if (!header) continue
+    if (header.originator === ORIGINATOR) census.ours.add(id)
     // Where a file's name and its header disagree, either thread may have a turn open.
     if (header.id !== id) census.kept.add(id).add(header.id)
     // Codex would not find the beginning of its fork among the retained files.
@@ -64,10 +73,17 @@ function step(parts: Parts, census: Census, query: PruneQuery): Promise<Page<Thr
   const { untilMs } = query
   const exists = (id: ThreadId): boolean => !!(journal.find(id) ?? home.known(id))
 
+  /** A row does not tell by itself: resuming, naming, archiving or importing a thread of Codex's makes one. */
+  const hasOurWork = (row: JournalRow): boolean =>
+    row.last_sequence > 0 ||
+    journal.header(row).originator === ORIGINATOR ||
+    Object.keys(journal.metadata(row.id)).length > 0
+
   function isAtRest(id: ThreadId): boolean {
     const [row, file] = [journal.find(id), home.known(id)]
     const modifiedAtMs = Math.floor((file && stampOf(file.path)?.modifiedAtMs) ?? 0)
-    if (census.kept.has(id) || modifiedAtMs > untilMs) return false
+    if (census.kept.has(id) || modifiedAtMs > untilMs || isOpenInCodex(home.path, id)) return false
+    if (file && !query.includeCodex && !census.ours.has(id) && !(row && hasOurWork(row))) return false
     return row ? isDormant(db, row, untilMs) : file !== undefined
   }
 
@@ -89,7 +105,12 @@ function step(parts: Parts, census: Census, query: PruneQuery): Promise<Page<Thr
   }
 
   const remove = (id: ThreadId): Promise<boolean> =>
-    changes.inTurn(id, () => removeIf(parts, id, () => dormantTree(id).length > 0))
+    changes
+      .inTurn(id, () => removeIf(parts, id, () => dormantTree(id).length > 0))
+      .catch((error: unknown) => {
+        if (error instanceof ThreadLeased) return false
+        throw error
+      })
 
   return pruneStep({ after: (cursor) => state.read(() => after(cursor)), dormantTree, remove }, query)
 }

@@ -1,5 +1,5 @@
 // The state database: the journal, the outbox, and where each thread's file is or will be.
-import { constants, copyFileSync, existsSync, mkdtempSync, rmSync } from "node:fs"
+import { chmodSync, constants, copyFileSync, existsSync, mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join, relative } from "node:path"
 import type Sqlite from "better-sqlite3"
@@ -26,7 +26,6 @@ interface Link {
   connection: Connection
   /** Called before each read. */
   refresh?: () => void
-  disconnect: () => void
 }
 
 export class State {
@@ -51,7 +50,8 @@ export class State {
     try {
       if (readOnly) return new State(home, await observe(file), leaseMs)
       const connection = await openFile(file, STATE_SCHEMA, "full")
-      return new State(home, { connection, disconnect: () => connection.handle.close() }, leaseMs)
+      connection.handle.pragma("secure_delete = ON")
+      return new State(home, { connection }, leaseMs)
     } catch (cause) {
       throw new StoreFailed({ operation: `open ${file}`, cause })
     }
@@ -74,7 +74,7 @@ export class State {
 
   async close(): Promise<void> {
     await this.#owner.retire()
-    this.#link.disconnect()
+    this.#link.connection.handle.close()
   }
 }
 
@@ -85,43 +85,43 @@ export class State {
 async function observe(file: string): Promise<Link> {
   const { default: Driver } = await import("better-sqlite3")
   const connection = await openInMemory(STATE_SCHEMA)
-  let seen = stampText(undefined)
-  let copies: string | undefined
-  const discardCopy = (): void => {
-    if (copies !== undefined) rmSync(copies, { recursive: true, force: true })
-  }
+  let seen: string | undefined
   const use = (path: string): boolean => {
     const handle = new Driver(path, { readonly: path === file, timeout: BUSY_TIMEOUT_MS })
     if (!hasTables(handle)) return false
-    if (!handle.readonly) migrate(handle, STATE_SCHEMA)
+    if (!handle.readonly) migrate(handle.exec("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"), STATE_SCHEMA)
     connection.replace(handle)
-    discardCopy()
     return true
   }
+  const stamps = (): string => stampText(stampOf(file)) + stampText(stampOf(`${file}-wal`))
   function refresh(): void {
     if (connection.handle.name === file) return
-    if (existsSync(`${file}-wal`)) return void use(file)
-    const stamp = stampOf(file)
-    if (!stamp || stampText(stamp) === seen) return
+    const hasWal = existsSync(`${file}-wal`)
+    if (hasWal && existsSync(`${file}-shm`)) return void use(file)
+    const stamp = stamps()
+    if (stamp === seen || !existsSync(file)) return
     const folder = mkdtempSync(join(tmpdir(), "threadloom-"))
+    const copy = join(folder, "state.sqlite")
     try {
-      copyFileSync(file, join(folder, "state.sqlite"), constants.COPYFILE_FICLONE)
-      if (stampText(stampOf(file)) !== stampText(stamp)) return refresh()
-      if (use(join(folder, "state.sqlite"))) copies = folder
-      seen = stampText(stamp)
+      for (const suffix of hasWal ? ["", "-wal"] : [""]) {
+        copyFileSync(file + suffix, copy + suffix, constants.COPYFILE_FICLONE)
+        chmodSync(copy + suffix, 0o600)
+      }
+      if (stamps() !== stamp) return refresh()
+      use(copy)
+      seen = stamp
+    } catch (error) {
+      if (stamps() === stamp) throw error
+      refresh()
     } finally {
-      if (copies !== folder) rmSync(folder, { recursive: true })
+      // The open copy needs no name, and without one it goes with the process. Windows does not allow that.
+      const discard = (): void => rmSync(folder, { recursive: true, force: true })
+      if (process.platform === "win32") process.once("exit", discard)
+      else discard()
     }
   }
   refresh()
-  return {
-    connection,
-    refresh,
-    disconnect() {
-      connection.handle.close()
-      discardCopy()
-    },
-  }
+  return { connection, refresh }
 }
 
 /** Closes the handle unless it has. A writer that is only just starting has made none yet. */

@@ -1,7 +1,7 @@
 // Creating, taking, adding to and forking threads.
 import { existsSync, statSync } from "node:fs"
 import { v7 } from "uuid"
-import { Fenced, ThreadArchived, ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
+import { Fenced, ThreadArchived, ThreadLeased, ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
@@ -75,8 +75,9 @@ export async function makeAppendable(parts: Parts, id: ThreadId, file: RolloutFi
   return requireFile(parts, id)
 }
 
+/** A draft has no file, so Codex cannot open it, and it needs no lock yet. */
 export const create = (parts: Parts, draft: Draft): Promise<Created> =>
-  parts.changes.inTurn(draft.header.id, () => parts.changes.commit(draft.header.id, () => addThread(parts, draft)))
+  parts.changes.inTurn(draft.header.id, () => parts.state.db.write(() => addThread(parts, draft)))
 
 export function acquire(parts: Parts, threadId: ThreadId, force?: boolean): Promise<Lease> {
   const { home, state, changes } = parts
@@ -100,7 +101,7 @@ export function acquire(parts: Parts, threadId: ThreadId, force?: boolean): Prom
 export function commit(parts: Parts, id: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
   const { state, changes } = parts
   const { revertFrom, records } = batch
-  return changes.inTurn(id, async () => {
+  const committed = changes.inTurn(id, async () => {
     const continuation = revertFrom === undefined ? undefined : await planRevert(parts, id, epoch, revertFrom)
     return changes.commit(id, () => {
       const row = state.journal.held(id, epoch)
@@ -108,6 +109,9 @@ export function commit(parts: Parts, id: ThreadId, epoch: number, batch: Batch):
       else if (records.length > 0) append(parts, row, records)
       return state.journal.apply(row, batch.journal)
     })
+  })
+  return committed.catch((error: unknown) => {
+    throw error instanceof ThreadLeased ? new Fenced({ threadId: id }) : error
   })
 }
 

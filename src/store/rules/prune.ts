@@ -27,7 +27,7 @@ export interface Prunable {
 
 /** Parents go first, so that no thread which can still get a message finds its sub-agents gone. */
 export async function pruneStep(threads: Prunable, query: PruneQuery): Promise<Page<ThreadId>> {
-  const { cursor = "", metadata = {}, archived, dryRun } = query
+  const { cursor = "", metadata = {}, archived, dryRun, signal, onDeleted } = query
   const isChosen = (root: Candidate): boolean =>
     (archived ?? root.archived) === root.archived &&
     Object.entries(metadata).every(([name, value]) => root.metadata[name] === value)
@@ -35,9 +35,11 @@ export async function pruneStep(threads: Prunable, query: PruneQuery): Promise<P
   const candidates = await threads.after(cursor)
   const data: ThreadId[] = []
   for (const root of candidates.filter((each) => each.isDormantRoot && isChosen(each))) {
+    if (signal?.aborted) return { data, nextCursor: cursor }
     for (const threadId of await threads.dormantTree(root.id)) {
       if (!dryRun && !(await threads.remove(threadId))) break
       data.push(threadId)
+      if (!dryRun) onDeleted?.(threadId)
     }
   }
   await nextTick()

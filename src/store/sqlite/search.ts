@@ -11,6 +11,7 @@ import type { Database } from "./database.ts"
 import { listedRows, type Candidates } from "./listing.ts"
 
 const SLICE_MS = 15
+const MERGE_PAGES = 200
 /** A longer text is looked up by its beginning, and then compared whole. */
 const LOOKUP_CHARACTERS = 64
 
@@ -39,11 +40,13 @@ export async function search(db: Database, text: string, query: ListQuery): Prom
 async function candidatesFor(db: Database, folded: string): Promise<Candidates | undefined> {
   const characters = Array.from(folded.slice(0, 2 * LOOKUP_CHARACTERS)).slice(0, LOOKUP_CHARACTERS)
   if (characters.length < 3) return undefined
-  while (db.read(() => nextToIndex(db))) await db.write(() => indexSome(db))
+  // A read-only database cannot index, so the threads that the index lags behind are candidates too.
+  while (!db.isReadOnly && db.read(() => nextToIndex(db))) await db.write(() => indexSome(db))
   const rows = db.read(() =>
     db.all<{ id: ThreadId }>(
       `SELECT id FROM projections WHERE projection IN (
-         SELECT projection FROM search_index CROSS JOIN items ON item = search_index.rowid WHERE search_index MATCH ?)`,
+         SELECT projection FROM search_index CROSS JOIN items ON item = search_index.rowid WHERE search_index MATCH ?
+         UNION SELECT projection FROM items INDEXED BY items_to_index WHERE indexed = 0)`,
       `"${characters.join("").replaceAll('"', '""')}"`,
     ),
   )
@@ -60,6 +63,19 @@ function indexSome(db: Database): void {
     db.run("INSERT OR REPLACE INTO search_index (rowid, text) VALUES (?, ?)", BigInt(row.item), text)
     db.run("UPDATE items SET indexed = 1 WHERE item = ?", row.item)
   }
+}
+
+/** Rewrites the full-text index in short steps. Until then, a deleted message is only marked as such in it. */
+export async function mergeSearchIndex(db: Database): Promise<void> {
+  const changes = (): number => db.get<{ count: number }>("SELECT total_changes() AS count")!.count
+  function merge(pages: number): boolean {
+    const before = changes()
+    db.run("INSERT INTO search_index (search_index, rank) VALUES ('merge', ?)", BigInt(pages))
+    // This is how FTS5 tells that it found work to do.
+    return changes() - before >= 2
+  }
+  // A negative number begins a merge of all segments, and a positive one goes on with it.
+  for (let pages = -MERGE_PAGES; await db.write(() => merge(pages));) pages = MERGE_PAGES
 }
 
 function snippetIn(db: Database, threadId: ThreadId, folded: string): string | undefined {

@@ -15,7 +15,7 @@ async function moment(): Promise<number> {
 }
 
 const pruned = (store: Session, query: Partial<PruneQuery> = {}, untilMs = Date.now()): Promise<ThreadId[]> =>
-  allPages((cursor) => store.prune({ untilMs, dryRun: false, ...query, cursor }))
+  allPages((cursor) => store.prune({ untilMs, dryRun: false, includeCodex: true, ...query, cursor }))
 
 const idsOf = (...threads: Held[]): ThreadId[] => threads.map(({ id }) => id)
 
