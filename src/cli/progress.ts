@@ -1,11 +1,12 @@
 import { setImmediate } from "node:timers/promises"
 import { Presets, SingleBar } from "cli-progress"
 
-/** Visits each item in turn, with a bar on standard error if that is a terminal. */
+/** Visits each item in turn, with a bar on standard error if that is a terminal. `signal` stops it between two. */
 export async function withProgress<T>(
   label: string,
   items: readonly T[],
   visit: (item: T) => Promise<void>,
+  signal?: AbortSignal,
 ): Promise<void> {
   const format = `${label} {bar} {percentage}%  {value}/{total}  {duration_formatted}`
   // Left to itself the bar turns line wrapping off, which would outlast an interrupted command.
@@ -13,6 +14,7 @@ export async function withProgress<T>(
   bar.start(items.length, 0)
   try {
     for (const item of items) {
+      if (signal?.aborted) break
       await visit(item)
       bar.increment()
       await setImmediate()

@@ -81,7 +81,7 @@ export function namesIn(home: string, report: (problem: string) => void): Map<Th
   }
 }
 
-function homeAround(path: string): string | undefined {
+export function homeAround(path: string): string | undefined {
   const parent = dirname(path)
   if (parent === path) return undefined
   return ROOTS.includes(basename(path)) ? parent : homeAround(parent)

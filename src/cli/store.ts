@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Store, ThreadStore } from "../store/contract.ts"
 import { describePlace, parsePlace, type Place } from "../store/postgres/place.ts"
 import { isConnectionString } from "../store/rules/connection-string.ts"
+import { WrongUsage } from "./terminal.ts"
 
 export interface StoreOptions {
   home?: string
@@ -14,15 +15,31 @@ export interface StoreOptions {
 
 /** A shell leaves the tilde of `--home=~/.codex` as it is. */
 export function pathOf(path: string): string {
+  refuseEmpty("a path", path)
   if (isConnectionString(path)) throw new Error("expected a path; only --db takes the URL of a database")
   return resolve(path.replace(/^~(?=$|[\\/])/, homedir))
 }
 
-export const homeOf = ({ home }: StoreOptions): string =>
-  pathOf(home ?? (process.env.THREADLOOM_HOME || join(homedir(), ".threadloom")))
+/** An empty value mostly comes from a shell variable that was never set, and so stands for no place at all. */
+function refuseEmpty(name: string, value: string | undefined): void {
+  if (value?.trim() === "") throw new WrongUsage(`${name} must not be empty`)
+}
 
-export const postgresPlaceOf = ({ db }: StoreOptions): Place | undefined =>
-  db !== undefined && isConnectionString(db) ? parsePlace(db) : undefined
+export function checkStoreOptions({ home, db }: StoreOptions): void {
+  refuseEmpty("--home", home)
+  refuseEmpty("--db", db)
+}
+
+export function homeOf(options: StoreOptions): string {
+  checkStoreOptions(options)
+  if (options.home === undefined) refuseEmpty("THREADLOOM_HOME", process.env.THREADLOOM_HOME)
+  return pathOf(options.home ?? process.env.THREADLOOM_HOME ?? join(homedir(), ".threadloom"))
+}
+
+export function postgresPlaceOf(options: StoreOptions): Place | undefined {
+  checkStoreOptions(options)
+  return options.db !== undefined && isConnectionString(options.db) ? parsePlace(options.db) : undefined
+}
 
 /** A path, or a URL without its password. */
 export function placeOf(options: StoreOptions): string {

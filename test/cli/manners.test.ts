@@ -69,6 +69,14 @@ it.each([
   })
 })
 
+it.each([
+  ["--home", ["prune", "--older-than", "0h", "--home", ""], {}],
+  ["--db", ["import", ".", "--db="], {}],
+  ["THREADLOOM_HOME", ["list"], { THREADLOOM_HOME: "" }],
+])("an empty %s is wrong usage, and means no store", async (name, args, env) => {
+  expect(await run(args, env)).toEqual({ stdout: "", stderr: `threadloom: ${name} must not be empty\n`, code: 2 })
+})
+
 describe("colour", () => {
   const isColoured = (output: string) => output.includes("\u001b[")
 

@@ -1,12 +1,12 @@
-// The import of a SQLite store into PostgreSQL.
+// The import of a SQLite store or a home into PostgreSQL.
 import { readdirSync, readFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { expect, it } from "vitest"
 import { postgresStore } from "../../src/store/postgres-store.ts"
 import { run, start } from "../cli/run.ts"
-import { answeredBy, everything, header, keyUse, LIST, listedIds, newDraft, newFork } from "../store/support.ts"
-import { newThread, note, open, OPEN_TURN, opened, scratch, sqliteStore, take } from "../store/support.ts"
-import { turnIds, turnRecords, waiterOf } from "../store/support.ts"
+import { fill, longThread, shown, whole } from "../store/moved.ts"
+import { header, keyUse, LIST, listedIds, newDraft, newThread, open, rolloutStore } from "../store/support.ts"
+import { scratch, sqliteStore, take, turnIds, turnRecords } from "../store/support.ts"
 import * as runtimes from "../support/runtime.ts"
 import { startProxy } from "./store-proxy.ts"
 import { inSchema, usePostgres } from "./store-support.ts"
@@ -24,59 +24,28 @@ function places() {
   return { file, schema, urlAt, move, source: sqliteStore(file), target: postgresStore(url) }
 }
 
-async function whole(store, id) {
-  const journal = await store.journal(id)
-  const { holder: _, ...activity } = await store.activity(id)
-  const events = await store.events(id, { after: 0, limit: 10_000 })
-  const waiters = await Promise.all(events.flatMap(({ waiter }) => (waiter ? [store.waiter(waiter.id)] : [])))
-  const history = journal.materialized && [await store.records(id), await everything(store, id)]
-  return { journal, activity, events, waiters, history, key: await store.key(id, "message\0") }
-}
-
-async function longThread(store) {
-  const turns = Array.from({ length: 120 }, (_, at) => `t${at}`)
-  const thread = await newThread(store, header(), turns)
-  await thread.change({
-    events: Array.from({ length: 600 }, (_, at) => opened(waiterOf(thread.id, { createdAtMs: at }))),
-  })
-  return thread
-}
-
 it("everything in a SQLite store arrives, and the source stays as it was", async () => {
   const { file, source, target, move } = places()
   const from = await open(source)
-  const busy = await newThread(from, header(), ["t1", "t2", "t3"], { tenant: "a\0\ud83e" })
-  const fork = await newFork(from, busy, "t2")
-  const [pending, answered, settled] = [waiterOf(busy.id), waiterOf(busy.id), waiterOf(busy.id)]
-  await from.commit(busy.id, busy.epoch, { revertFrom: "t2", records: turnRecords(busy.meta, "t4"), journal: {} })
-  await busy.change({ events: [note("first"), ...[pending, answered, settled].map(opened)], key: keyUse("message\0") })
-  for (const { id } of [answered, settled]) await from.resolveWaiter(id, answeredBy("someone"))
-  await busy.change({
-    settleWaiters: [settled.id],
-    entries: { calls: [1] },
-    openTurn: OPEN_TURN,
-    queuedTurnIds: ["t9"],
-  })
-  await fork.change({ queuedTurnIds: ["t5"] })
-  const archived = await newThread(from, header({ history_mode: "legacy" }))
-  const legacyFork = await newFork(from, archived)
-  await from.archive(archived.id)
-  const draft = await newDraft(from, header(), { key: keyUse("ticket"), entries: { a: 1 } })
-  for (const { id } of [draft, fork]) await from.rename(id, "名前")
-  const ids = [busy, fork, archived, legacyFork, draft, await longThread(from)].map(({ id }) => id)
+  const ids = await fill(from)
   await from.close()
 
   const bytes = readFileSync(file)
   expect(await move()).toMatchObject({ code: 0, imported: 6, unchanged: 0, failed: [] })
   expect([readdirSync(dirname(file)), readFileSync(file).equals(bytes)]).toEqual([["threads.db"], true])
 
-  const shown = async (store) => [
-    await Promise.all(ids.map((id) => whole(store, id))),
-    [await store.list(LIST), await store.list({ ...LIST, archived: true }), await store.search("answer t2", LIST)],
-    [await store.key(null, "ticket"), await store.waiters({ limit: 1000 })],
-    await store.due({ nowMs: 0, cutOffTurns: false, limit: 9 }),
-  ]
-  expect(await shown(await open(target))).toEqual(await shown(await open(source)))
+  expect(await shown(await open(target), ids)).toEqual(await shown(await open(source), ids))
+})
+
+it("everything in a home arrives", async () => {
+  const [home, { urlAt, target }] = [scratch(), places()]
+  const from = await open(rolloutStore(home))
+  const ids = await fill(from)
+  await from.close()
+
+  const { stdout } = await run(["import", home, "--db", urlAt(server.url), "--json"])
+  expect(JSON.parse(stdout)).toMatchObject({ imported: 6, failed: [] })
+  expect(await shown(await open(target), ids)).toEqual(await shown(await open(rolloutStore(home)), ids))
 })
 
 it("a turn that was parked on SQLite finishes on PostgreSQL, where keys and cursors hold", async () => {

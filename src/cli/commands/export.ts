@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs"
-import { mkdir, rename, rm, writeFile } from "node:fs/promises"
-import { dirname } from "node:path"
+import { writeFile } from "node:fs/promises"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { escapeRawControls } from "../../app-server/wire-json.ts"
@@ -10,6 +9,8 @@ import { HomeFiles } from "../../store/rollout-file/home-files.ts"
 import { encodeLines } from "../../store/rollout-file/json-line.ts"
 import { archivedPath, newRolloutPath } from "../../store/rollout-file/layout.ts"
 import { appendThreadName } from "../../store/rollout-file/thread-names.ts"
+import { writeBackup } from "../../store/rules/backup.ts"
+import { exitOnSignal } from "../signals.ts"
 import { describeSkipped } from "../skipped.ts"
 import { chosenStore, pathOf, type StoreOptions, usingStore } from "../store.ts"
 import { plain, print, warn } from "../terminal.ts"
@@ -21,6 +22,7 @@ interface Options extends StoreOptions {
 
 export async function exportThread(id: string, options: Options): Promise<void> {
   const threadId = parseThreadId(id)
+  exitOnSignal()
   await usingStore(await chosenStore(options, { readOnly: true }), async (store) => {
     const thread = await Effect.runPromise(store.thread(threadId))
     const lines = Stream.toAsyncIterable(
@@ -47,13 +49,6 @@ async function writeIntoHome(home: string, thread: StoredThread, lines: AsyncIte
 async function writeNew(file: string, lines: AsyncIterable<string>): Promise<void> {
   if (existsSync(file)) throw new Error(`${file} already exists`)
   if (/\.zst$/i.test(file)) throw new Error("an export is not compressed; name it .jsonl, or pipe it through zstd")
-  await mkdir(dirname(file), { recursive: true })
-  const partial = `${file}.${process.pid}.partial`
-  try {
-    await writeFile(partial, lines, { mode: 0o600, flush: true })
-    await rename(partial, file)
-  } finally {
-    await rm(partial, { force: true })
-  }
+  await writeBackup(file, (partial) => writeFile(partial, lines, { mode: 0o600, flush: true }))
   await print(`${plain(file)}\n`)
 }

@@ -1,62 +1,98 @@
+import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { toWireJson } from "../../app-server/wire-json.ts"
 import { messageOf, RolloutCorrupt } from "../../protocol/errors.ts"
 import type { SkippedLines } from "../../protocol/thread.ts"
 import type { ThreadStore } from "../../store/contract.ts"
 import { readEntries, type Segment } from "../../store/rollout-file/records.ts"
+import { STATE_FILE } from "../../store/rollout/home.ts"
 import { frozen, wholeLog } from "../../store/rollout/log.ts"
+import { STATE_SCHEMA } from "../../store/rollout/state.ts"
+import type { Destination, WholeThread } from "../../store/rules/whole-thread.ts"
+import { STORE_SCHEMA } from "../../store/sqlite/backend.ts"
+import { openDestination } from "../../store/sqlite/move.ts"
 import { withProgress } from "../progress.ts"
-import { describeSkipped } from "../skipped.ts"
-import { isSqliteFile, type Source, sourcesAt } from "../sources.ts"
+import { stopOnSignal } from "../signals.ts"
 import { chosenStore, pathOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
-import { print, warn } from "../terminal.ts"
-import { type ImportReport, summaryOf } from "./import-report.ts"
+import { warn } from "../terminal.ts"
+import { type ImportReport, printReport } from "./import-report.ts"
+import { cannotOpen, ImportSources, type Incoming } from "./import-sources.ts"
 
 const SKIPPED_LINES_KEPT = 100
 const STEP_RECORDS = 64
+/** The journal's entries that record what the source's host or its users allowed. They give no rights in another store. */
+const PERMISSIONS = /^(access$|approved\/|grant\/|turn\/grant\/)/
 
-interface Report extends ImportReport<{ file: string }> {
-  skipped: SkippedLines
+interface Target extends Destination {
+  store: ThreadStore
+  isUnreachable: (error: unknown) => boolean
 }
 
 export async function importThreads(paths: string[], options: StoreOptions & { json?: boolean }): Promise<void> {
-  const database = paths.map(pathOf).find(isSqliteFile)
-  if (database !== undefined) {
-    const place = postgresPlaceOf(options)
-    if (!place || paths.length > 1) throw new Error("a SQLite store is imported by itself, with --db postgres://...")
-    return (await import("./import-store.ts")).importStore(database, place, options.json)
+  const place = placeOf(options)
+  const report: ImportReport = { imported: 0, unchanged: 0, records: 0, failed: [], skipped: { count: 0, lines: [] } }
+  const signal = stopOnSignal()
+  const sources = new ImportSources(place)
+  try {
+    const threads = await sources.at(paths.map(pathOf))
+    if (threads.length === 0) throw new Error(`there are no rollouts in ${paths.join(" or ")}`)
+    await usingStore(await chosenStore(options, { readOnly: false }), async (store) => {
+      const target = await openTarget(store, options).catch(cannotOpen(place))
+      const importEach = (thread: Incoming): Promise<void> => importOne(thread, target, report)
+      await withProgress("Importing", threads, importEach, signal).finally(() => target.close())
+    })
+  } finally {
+    sources.close()
   }
-  const sources = paths.map(pathOf).flatMap(sourcesAt)
-  if (sources.length === 0) throw new Error(`there are no rollouts in ${paths.join(" or ")}`)
-  const report: Report = { imported: 0, unchanged: 0, records: 0, failed: [], skipped: { count: 0, lines: [] } }
-  await usingStore(await chosenStore(options, { readOnly: false }), (store) =>
-    withProgress("Importing", sources, (source) => importOne(source, store, report)),
-  )
-  if (report.failed.length > 0) process.exitCode = 1
-  if (options.json) return print(`${toWireJson(report)}\n`)
-  if (report.skipped.count > 0) warn(describeSkipped(report.skipped))
-  for (const { file, problem } of report.failed) warn(`${file}: not imported: ${problem}`)
-  await print(summaryOf(report, placeOf(options), "file", report.skipped.count))
+  if (signal.aborted) warn("Stopped. Run the command again to go on.")
+  else if (report.failed.length > 0) process.exitCode = 1
+  await printReport(report, place, options.json)
 }
 
-/** One file's failure stops no other. */
-async function importOne(source: Source, store: ThreadStore, report: Report): Promise<void> {
-  const { file, archived } = source
+async function openTarget(store: ThreadStore, options: StoreOptions): Promise<Target> {
+  const postgres = postgresPlaceOf(options)
+  if (postgres) {
+    const { isUnreachable } = await import("../../store/postgres/pool.ts")
+    return { ...(await (await import("../../store/postgres/move.ts")).openDestination(postgres)), store, isUnreachable }
+  }
+  const place = placeOf(options)
+  const destination = await (options.db === undefined
+    ? openDestination(store, join(place, STATE_FILE), STATE_SCHEMA)
+    : openDestination(store, place, STORE_SCHEMA))
+  return { ...destination, store, isUnreachable: () => false }
+}
+
+/** One thread's failure stops no other, unless the server is gone. */
+async function importOne(thread: Incoming, target: Target, report: ImportReport): Promise<void> {
   try {
-    const chain = frozen(source.chain())
-    // Reading it through first also finds a file that cannot be read to its end, before any of it is stored.
-    noteSkipped(chain, report.skipped)
-    const records = Stream.fromIterable(wholeLog(chain, "asc"), { chunkSize: STEP_RECORDS })
-    const name = source.nameOf(chain.at(-1)!.header.id)
-    const added = await Effect.runPromise(store.import({ records, name, archived, metadata: {} }))
-    report.records += added
-    report[added > 0 ? "imported" : "unchanged"] += 1
+    const added = await bring(thread, target, report.skipped)
+    report.records += added ?? 0
+    report[added === undefined ? "unchanged" : "imported"] += 1
   } catch (error) {
-    const isOfThisFile = error instanceof RolloutCorrupt && error.source === file
-    report.failed.push({ file, problem: isOfThisFile ? error.problem : messageOf(error) })
+    if (target.isUnreachable(error))
+      throw new Error(`${messageOf(error)}. Run the command again to go on`, { cause: error })
+    const isOfThisFile = error instanceof RolloutCorrupt && error.source === thread.rollout?.file
+    const problem = isOfThisFile ? error.problem : messageOf(error)
+    report.failed.push(thread.rollout ? { file: thread.rollout.file, problem } : { threadId: thread.threadId, problem })
   }
 }
+
+/** Gives the number of records added, or undefined if the store had all of the thread. */
+async function bring({ rollout, whole }: Incoming, target: Target, skipped: SkippedLines): Promise<number | undefined> {
+  if (!rollout) return target.receive(withoutPermissions(whole()))
+  const chain = frozen(rollout.chain())
+  // Reading it through first also finds a file that cannot be read to its end, before any of it is stored.
+  noteSkipped(chain, skipped)
+  if (whole) return target.receive(withoutPermissions(whole()))
+  const records = Stream.fromIterable(wholeLog(chain, "asc"), { chunkSize: STEP_RECORDS })
+  const log = { records, name: rollout.nameOf(chain.at(-1)!.header.id), archived: rollout.archived, metadata: {} }
+  return (await Effect.runPromise(target.store.import(log))) || undefined
+}
+
+const withoutPermissions = (thread: WholeThread): WholeThread => ({
+  ...thread,
+  entries: Object.fromEntries(Object.entries(thread.entries).filter(([name]) => !PERMISSIONS.test(name))),
+})
 
 function noteSkipped(chain: readonly Segment[], skipped: SkippedLines): void {
   for (const segment of chain) {

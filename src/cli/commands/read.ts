@@ -8,9 +8,10 @@ import type { Runtime } from "../../runtime/api.ts"
 import { isCompressed } from "../../store/rollout-file/bytes.ts"
 import { newRolloutPath, SESSIONS } from "../../store/rollout-file/layout.ts"
 import { readFromRuntime, usingRuntime } from "../runtime.ts"
+import { exitOnSignal } from "../signals.ts"
 import { describeSkipped } from "../skipped.ts"
 import { sourceAt } from "../sources.ts"
-import { chosenStore, pathOf, type StoreOptions } from "../store.ts"
+import { checkStoreOptions, chosenStore, pathOf, type StoreOptions } from "../store.ts"
 import { print, terminalWidth, warn } from "../terminal.ts"
 
 interface Options extends StoreOptions {
@@ -20,6 +21,7 @@ interface Options extends StoreOptions {
 }
 
 export async function read(target: string, options: Options): Promise<void> {
+  checkStoreOptions(options)
   if (isUuid(target)) {
     return readFromRuntime(options, async (runtime) => show(runtime, target, await runtime.read(target), options))
   }
@@ -50,7 +52,7 @@ async function readFile(path: string, options: Options): Promise<void> {
 function scratchHome(): string {
   const home = mkdtempSync(join(tmpdir(), "threadloom-"))
   process.once("exit", () => rmSync(home, { recursive: true, force: true }))
-  process.once("SIGINT", () => process.exit(130))
+  exitOnSignal()
   mkdirSync(join(home, SESSIONS))
   return home
 }

@@ -6,7 +6,7 @@ import type { RolloutRecord } from "../../protocol/rollout.ts"
 import { isPaginated } from "../rules/log.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { encode, encodeOrNull } from "../rules/stored-text.ts"
-import type { WholeThread } from "../rules/whole-thread.ts"
+import type { Destination, WholeThread } from "../rules/whole-thread.ts"
 import { blankHead, Edit, type Head } from "./head.ts"
 import { addEvents, addKeys, addWaiters, draftEdit, markUnfinished } from "./journal-edits.ts"
 import { readKey } from "./journal-reads.ts"
@@ -17,12 +17,6 @@ import type { Place } from "./place.ts"
 import { Projector } from "./projector.ts"
 import { THREAD_TABLES } from "./schema.ts"
 import { sql, type Sql } from "./sql.ts"
-
-export interface Destination {
-  /** False if the thread has come before, whatever has become of it since. */
-  receive(thread: WholeThread): Promise<boolean>
-  close(): Promise<void>
-}
 
 interface Found {
   exists: boolean
@@ -38,20 +32,21 @@ export async function openDestination(place: Place): Promise<Destination> {
   return { receive: (thread) => receive(parts, thread), close: () => parts.close() }
 }
 
-async function receive(parts: Parts, whole: WholeThread): Promise<boolean> {
+/** A thread that has come before is left alone, whatever has become of it since. */
+async function receive(parts: Parts, whole: WholeThread): Promise<number | undefined> {
   const { db } = parts
   const { id } = whole.header
   const fingerprint = fingerprintOf(whole)
   const found = (await db.get<Found>(sql`
     SELECT EXISTS (SELECT FROM threads WHERE id = ${id}) AS exists, thread, steps, fingerprint
     FROM (SELECT) AS always LEFT JOIN moves ON id = ${id}`))!
-  if (found.fingerprint === fingerprint) return false
+  if (found.fingerprint === fingerprint) return undefined
   if (found.fingerprint !== null) throw new Error("it was imported before, and has since changed in the source")
   if (found.thread !== null) await clearAway(parts, id, found)
   if (found.exists) throw new Error("the store has another thread with its id")
   if (whole.key && (await readKey(db, null, whole.key.key))) throw new Error("another thread has its key")
   await bring(parts, whole, fingerprint)
-  return true
+  return whole.length
 }
 
 async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Promise<void> {

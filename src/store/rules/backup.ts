@@ -1,5 +1,6 @@
-// A backup is made beside its destination, and gets its name only once it is whole and on disk.
-import { link, lstat, mkdir, mkdtemp, rename, rm } from "node:fs/promises"
+// A backup or an export is made beside its destination, and gets its name only once it is whole and on disk.
+import { mkdtempSync, renameSync, rmSync } from "node:fs"
+import { link, lstat, mkdir, rename, rm } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { InvalidInput } from "../../protocol/errors.ts"
 import { flushFolder } from "../rollout-file/append.ts"
@@ -8,7 +9,9 @@ import { flushFolder } from "../rollout-file/append.ts"
 export async function writeBackup(destination: string, write: (path: string) => Promise<void>): Promise<void> {
   await refuseTaken(destination)
   await mkdir(dirname(destination), { recursive: true, mode: 0o700 })
-  const aside = await mkdtemp(`${destination}.partial-`)
+  const aside = mkdtempSync(`${destination}.partial-`)
+  const onExit = (): void => abandon(aside)
+  process.once("exit", onExit)
   try {
     const copy = join(aside, "copy")
     await write(copy)
@@ -18,7 +21,17 @@ export async function writeBackup(destination: string, write: (path: string) => 
       .catch((error: unknown) => refuseTaken(destination).then(() => Promise.reject(error)))
     await flushFolder(dirname(destination))
   } finally {
-    await rm(aside, { recursive: true, force: true })
+    await rm(aside, { recursive: true, force: true }).finally(() => process.off("exit", onExit))
+  }
+}
+
+/** Renamed first, so that a write which is still under way cannot add to the folder while it is emptied. */
+function abandon(folder: string): void {
+  try {
+    renameSync(folder, `${folder}-abandoned`)
+    rmSync(`${folder}-abandoned`, { recursive: true, force: true })
+  } catch {
+    // It was being removed already, or cannot be. The process is ending either way.
   }
 }
 

@@ -1,4 +1,5 @@
 // All that a store knows of a thread but its projection and its holder, as it goes from one store to another.
+import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Activity, Draft, KeyUse, StoredWaiter } from "../contract.ts"
@@ -21,4 +22,41 @@ export interface WholeThread extends Draft, Pick<Activity, "openTurn" | "queuedT
   events: Iterable<readonly DurableEventBody[]>
   keys: Iterable<readonly KeyUse[]>
   waiters: Iterable<readonly WaiterInState[]>
+}
+
+/** Gives whole threads. No other process can open the store until it is closed. */
+export interface WholeStore {
+  threadIds: ThreadId[]
+  thread(threadId: ThreadId): WholeThread
+  close(): void
+}
+
+/** Takes whole threads in. */
+export interface Destination {
+  /** Gives the number of records added, or undefined if the thread has brought nothing new. */
+  receive(thread: WholeThread): Promise<number | undefined>
+  close(): Promise<void>
+}
+
+const BATCH_ROWS = 500
+const BATCH_CHARACTERS = 1024 * 1024
+
+/** `rows` is called anew each time that the batches are gone through. */
+export const inBatches = <A>(rows: () => Iterable<A>): Iterable<A[]> => ({
+  *[Symbol.iterator]() {
+    let batch: A[] = []
+    let characters = 0
+    for (const row of rows()) {
+      characters += JSON.stringify(row).length
+      if (batch.push(row) < BATCH_ROWS && characters < BATCH_CHARACTERS) continue
+      yield batch
+      batch = []
+      characters = 0
+    }
+    if (batch.length > 0) yield batch
+  },
+})
+
+export function* unbatched<A>(batches: Iterable<readonly A[]>): Generator<A> {
+  for (const batch of batches) yield* batch
 }

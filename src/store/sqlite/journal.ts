@@ -4,7 +4,7 @@ import { Fenced, ThreadLeased, ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
-import type { DurableEvent } from "../../protocol/thread-event.ts"
+import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
@@ -12,6 +12,7 @@ import { checkSequence, continuesUnheld, leasedBy, resolvedEvent, toEvent, withd
 import { isPaginated } from "../rules/log.ts"
 import { parentOf } from "../rules/prune.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { unbatched, type WholeThread } from "../rules/whole-thread.ts"
 import type { Database } from "./database.ts"
 import type { Owner } from "./owner.ts"
 import { Waiters } from "./waiters.ts"
@@ -82,6 +83,22 @@ export class Journal {
     this.#db.run("DELETE FROM threads WHERE thread = ?", row.thread)
   }
 
+  /** Gives the thread the journal that it has in another store. No writer has taken it since, as its epoch of 0 says. */
+  restore(row: JournalRow, whole: WholeThread): void {
+    const { thread } = row
+    const { openTurn, queuedTurnIds, lastSequence } = whole
+    for (const table of ["entries", "events", "waiters"]) this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
+    this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(whole.metadata), thread)
+    if (whole.key) this.#addKey(WHOLE_STORE, thread, whole.key)
+    for (const key of unbatched(whole.keys)) this.#addKey(thread, thread, key)
+    for (const waiter of unbatched(whole.waiters)) this.#waiters.restore(thread, waiter)
+    let sequence = 0
+    for (const body of unbatched(whole.events)) this.#addEvent(thread, ++sequence, body)
+    if (sequence !== lastSequence) throw new Error("some of its events are missing")
+    this.#db.run("UPDATE activity SET owner = NULL, epoch = 0 WHERE thread = ?", thread)
+    this.apply({ ...row, last_sequence: lastSequence }, { entries: whole.entries, openTurn, queuedTurnIds })
+  }
+
   markMaterialized(row: JournalRow, header: SessionMeta): void {
     this.#db.run("UPDATE threads SET header = ? WHERE thread = ?", encode(header), row.thread)
     const sql = "UPDATE activity SET materialized = 1, paginated = ? WHERE thread = ?"
@@ -140,7 +157,7 @@ export class Journal {
     const events = [...cancelled, ...(changes.events ?? [])].map((body, index) => {
       const sequence = row.last_sequence + index + 1
       if (body.type === "waiter.opened") this.#waiters.open(thread, body.waiter)
-      this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?)", thread, sequence, encodeOrNull(body.turnId), encode(body))
+      this.#addEvent(thread, sequence, body)
       return toEvent(row.id, sequence, body)
     })
 
@@ -287,6 +304,10 @@ export class Journal {
         this.#db.run(sql, thread, encode(name), encode(value))
       }
     }
+  }
+
+  #addEvent(thread: number, sequence: number, body: DurableEventBody): void {
+    this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?)", thread, sequence, encodeOrNull(body.turnId), encode(body))
   }
 
   /** The first use of a key is the one that counts. */

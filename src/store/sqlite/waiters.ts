@@ -5,6 +5,7 @@ import type { Resolution, Waiter, WaiterKind } from "../../protocol/waiter.ts"
 import type { Activity, StoredWaiter, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
+import type { WaiterInState } from "../rules/whole-thread.ts"
 import type { Database } from "./database.ts"
 
 interface WaiterRow {
@@ -40,6 +41,12 @@ export class Waiters {
       waiter.deadlineAtMs,
       encode(waiter),
     )
+  }
+
+  restore(thread: number, { waiter, state, resolution }: WaiterInState): void {
+    this.open(thread, waiter)
+    if (resolution) this.resolve(waiter.id, resolution)
+    if (state === "settled") this.settle(thread, waiter.id)
   }
 
   resolve(id: WaiterId, resolution: Resolution): void {
