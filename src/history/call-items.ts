@@ -1,6 +1,7 @@
 // A tool call and its output, as the model saw them, turned into an item for clients. A call stays `inProgress` until
 // it is given its output.
 import * as z from "zod"
+import { excessOf, VALUE_LIMITS } from "../protocol/json-limits.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
 import type { DynamicToolContent, ThreadItem, ThreadItemOf } from "../protocol/thread-item.ts"
@@ -112,6 +113,7 @@ function contentOf(output: ToolOutput): DynamicToolContent[] {
 }
 
 function jsonOrText(text: string): Json {
+  if (excessOf(text, VALUE_LIMITS)) return text
   try {
     return JSON.parse(text) as Json
   } catch {

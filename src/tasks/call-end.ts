@@ -2,7 +2,10 @@
 import { outputItem } from "../history/prompt.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
+import type { TurnItem } from "../protocol/turn-item.ts"
 import type { ToolResult } from "../tools/handler.ts"
+import { recoverPatch } from "../tools/patch/recover.ts"
+import { oneAtATime } from "../tools/patch/write.ts"
 import { callTypeOf } from "../tools/router.ts"
 import { memory, pendingCalls, threadGrants, turnGrants, type Entries, type PendingCall } from "./journal.ts"
 import { abandonItem, closeItem, type Abandoned } from "./open-items.ts"
@@ -15,11 +18,21 @@ export const OUTCOME_UNKNOWN =
 
 /** Characters of one text that the model is given. */
 const MAX_OUTPUT = 200_000
+/** Characters of one text that the call's item keeps. */
+const MAX_SHOWN = 4_000_000
 
-function clip(text: string): string {
-  if (text.length <= MAX_OUTPUT) return text
-  const note = `\n[${text.length - MAX_OUTPUT} characters left out]\n`
-  return Buffer.from(text.slice(0, MAX_OUTPUT / 2) + note + text.slice(-MAX_OUTPUT / 2)).toString()
+function clip(text: string, max = MAX_OUTPUT): string {
+  if (text.length <= max) return text
+  const note = `\n[${text.length - max} characters left out]\n`
+  return Buffer.from(text.slice(0, max / 2) + note + text.slice(-max / 2)).toString()
+}
+
+function boundedItem(item: TurnItem): TurnItem {
+  if (item.type !== "DynamicToolCall") return item
+  const content_items = item.content_items?.map((part) =>
+    part.type === "inputText" ? { ...part, text: clip(part.text, MAX_SHOWN) } : part,
+  )
+  return { ...item, content_items }
 }
 
 const bounded = (output: ToolOutput): ToolOutput =>
@@ -39,12 +52,19 @@ export function callFinished(turn: Turn, pending: PendingCall, result: ToolResul
   const grants = grant?.scope === "session" ? threadGrants : turnGrants
   return [
     ...answered(turn, pending, result),
-    ...(item ? closeItem(turn, item) : abandonItem(turn, pending.call.callId, "The call gave no result.", "failed")),
+    ...(item
+      ? closeItem(turn, boundedItem(item))
+      : abandonItem(turn, pending.call.callId, "The call gave no result.", "failed")),
     ...Object.entries(remember).map(([name, value]) => memory(name).set(value)),
     grant ? grants(`${turnId}.${pending.order}`).set(grant.permissions) : {},
     plan ? { events: [{ type: "plan.updated", turnId, ...plan }] } : {},
     diff === undefined ? {} : { events: [{ type: "diff.updated", turnId, diff }] },
   ]
+}
+
+/** Makes a patch that was cut off whole or absent. It must come before the call's end, which forgets the patch. */
+export async function recoverCall({ patch }: PendingCall): Promise<undefined> {
+  if (patch) await oneAtATime(() => recoverPatch(patch))
 }
 
 /** Ends a call that has no result, and tells the model and people why. */

@@ -1,17 +1,21 @@
 // Takes one tool call as far as it can go. Each stage is stored, so any process can take the next.
+import { isDeepStrictEqual } from "node:util"
 import { toThreadItem } from "../history/items.ts"
 import { messageOf } from "../protocol/errors.ts"
 import type { Resolution, WaiterRequest } from "../protocol/waiter.ts"
 import { callItem } from "../tools/call-item.ts"
+import { digestOf } from "../tools/digest.ts"
 import type { Action, Inquiry, Prepared, ToolInvocation, ToolResult } from "../tools/handler.ts"
-import { callFinished, callRefused, OUTCOME_UNKNOWN } from "./call-end.ts"
+import { callFinished, callRefused, OUTCOME_UNKNOWN, recoverCall } from "./call-end.ts"
 import { invocationOf } from "./invocation.ts"
-import { pendingCalls, standingApprovals, type PendingCall } from "./journal.ts"
+import { openItems, pendingCalls, standingApprovals, type PendingCall } from "./journal.ts"
 import { openItem } from "./open-items.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { newWaiter, waiterOpened } from "./writes.ts"
 
 const CALL_IS_OVER = new Error("the call is over")
+const NOT_AS_APPROVED =
+  "This call was not run: what it would do has changed since its approval was asked for. Look again before you repeat it."
 
 export const decisionOf = (resolution: Resolution | null): string | undefined =>
   resolution?.status === "answered" && "decision" in resolution.answer ? resolution.answer.decision : undefined
@@ -19,7 +23,8 @@ export const decisionOf = (resolution: Resolution | null): string | undefined =>
 export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<void> {
   const resolution = pending.waiterId ? turn.resolution(pending.waiterId) : null
   if (pending.stage === "started" && !pending.repeatable) {
-    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN, "failed"))
+    const problem = await attempt(turn, () => recoverCall(pending))
+    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + (problem ? `\n${problem}` : ""), "failed"))
   }
   if (pending.stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) {
     return turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
@@ -55,6 +60,7 @@ async function resultOf(
   if (typeof prepared === "string") return prepared
 
   if ("run" in prepared) {
+    if (!isAsApproved(turn, pending, prepared)) return pending.stage === "started" ? OUTCOME_UNKNOWN : NOT_AS_APPROVED
     const isCleared = await clear(turn, pending, prepared, resolution)
     turn.signal.throwIfAborted()
     return isCleared ? attempt(turn, () => turn.span.tool(pending.call, turn.signal, () => prepared.run())) : undefined
@@ -74,6 +80,16 @@ async function attempt<T>(turn: RunningTurn, work: () => T | Promise<T>): Promis
   }
 }
 
+const effectOf = (action: Action): string => digestOf(action.effect?.() ?? null)
+
+/** A call is prepared anew after its approval, and the world or the tool may have changed in between. */
+function isAsApproved(turn: RunningTurn, { call, stage, effect }: PendingCall, action: Action): boolean {
+  if (effect !== undefined) return effect === effectOf(action)
+  // Without a digest, the item that was shown tells what a patch was to do.
+  const shown = openItems(call.callId).get(turn.entries)?.item
+  return stage !== "approving" || shown?.type !== "FileChange" || isDeepStrictEqual(shown, action.item)
+}
+
 /** Asks for approval, or else stores that the call has started: under the epoch, so that it runs at most once. */
 async function clear(
   turn: RunningTurn,
@@ -89,7 +105,8 @@ async function clear(
   if (approval && stage !== "approving" && stage !== "started" && !standing?.get(turn.entries)) {
     const { input, reason, timeoutMs } = approval
     const shown = toThreadItem(item ?? callItem(call, input))
-    await wait(turn, pending, action, { kind: "approval", tool: call.name, input, item: shown, reason }, timeoutMs)
+    const request: WaiterRequest = { kind: "approval", tool: call.name, input, item: shown, reason }
+    await wait(turn, { ...pending, effect: effectOf(action) }, action, request, timeoutMs)
     return false
   }
   await turn.commit(

@@ -1,32 +1,30 @@
 // What a tool is given of the turn that calls it.
-import { createHash } from "node:crypto"
 import type { Answer, WaiterRequest } from "../protocol/waiter.ts"
-import type { Ask, ToolCall, ToolInvocation } from "../tools/handler.ts"
-import { memory, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
+import { digestOf } from "../tools/digest.ts"
+import type { Ask, ToolInvocation } from "../tools/handler.ts"
+import { memory, pendingCalls, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { itemShown } from "./writes.ts"
 
-/** After a backup is restored, the same place in a turn may hold another call. */
-const digestOf = ({ namespace, name, payload }: ToolCall): string =>
-  createHash("sha256")
-    .update(JSON.stringify([namespace, name, payload]))
-    .digest("hex")
-    .slice(0, 16)
-
 /** `over` aborts when the call has its result, or begins to wait. */
 export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, over: AbortSignal): ToolInvocation {
-  const { threadId, turnId, metadata, signal, entries } = turn
+  const { threadId, turnId, metadata, signal, entries, commandEnv } = turn
+  const entry = pendingCalls(order)
+  // After a backup is restored, the same place in a turn may hold another call.
+  const digest = digestOf([call.namespace, call.name, call.payload]).slice(0, 16)
   return {
     call,
     threadId,
     turnId,
     metadata,
     signal,
+    commandEnv,
     context: turn.context(),
-    idempotencyKey: `${turnId}.${order}.${digestOf(call)}`,
+    idempotencyKey: `${turnId}.${order}.${digest}`,
     permissions: [...threadGrants.all(entries), ...turnGrants.all(entries)],
     conversation: () => turn.conversation(),
     recall: (name) => memory(name).get(entries),
+    recordPatch: (patch) => turn.commit(entry.set({ ...entry.get(entries)!, patch })),
     emitItem: (item) => turn.commit(...itemShown(turn, item)),
     streamOutput(delta) {
       if (over.aborted) return

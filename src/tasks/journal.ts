@@ -7,6 +7,7 @@ import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { ToolCall } from "../tools/handler.ts"
+import type { PatchRecord } from "../tools/patch/recover.ts"
 import type { Write } from "./writes.ts"
 
 export type Entries = ReadonlyMap<string, Json>
@@ -74,7 +75,11 @@ export interface PendingCall {
   tool: string | null
   exclusive: boolean
   waiterId?: WaiterId
+  /** The digest of the call's effect when its approval was asked for. Calls that 0.1.0 stored have none. */
+  effect?: string
   repeatable?: boolean
+  /** Set before a patch touches the disk. */
+  patch?: PatchRecord
 }
 
 /** An item that has started and must be completed. */

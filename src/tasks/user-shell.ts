@@ -4,6 +4,7 @@ import { message } from "../history/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import { describeOutcome, endedCommand, startedCommand } from "../tools/exec/command-item.ts"
+import { commandEnvironment } from "../tools/exec/environment.ts"
 import { runCommand, shellCommand } from "../tools/exec/run-command.ts"
 import { closeItem, openItem } from "./open-items.ts"
 import type { SessionTask } from "./running-turn.ts"
@@ -25,6 +26,7 @@ export const userShellTask: SessionTask = {
     await turn.commit(...openItem(turn, item))
     const outcome = await runCommand(command, {
       signal,
+      env: commandEnvironment(turn.commandEnv),
       onOutput: (delta) =>
         turn.show({ type: "item.delta", turnId, itemId: item.id, kind: "commandOutput", index: 0, delta }),
     })

@@ -1,24 +1,23 @@
 // The arguments of a call, and the item that shows a call of a host's or a client's tool.
 import { messageOf } from "../protocol/errors.ts"
+import { excessOf, VALUE_LIMITS } from "../protocol/json-limits.ts"
 import type { Json } from "../protocol/json.ts"
 import type { DynamicToolContent } from "../protocol/thread-item.ts"
 import type { DynamicToolCallItem } from "../protocol/turn-item.ts"
 import type { ToolCall } from "./handler.ts"
 import type { Shape } from "./schema.ts"
 
-const MAX_NESTING = 64
-
-function nestsTooDeep(value: unknown, levels: number): boolean {
-  if (typeof value !== "object" || value === null) return false
-  return levels === 0 || Object.values(value).some((inner) => nestsTooDeep(inner, levels - 1))
-}
+const MAX_ARGUMENT_CHARS = 10_000_000
 
 export function argumentsOf({ payload }: ToolCall): Json {
-  if (payload.type !== "function") return payload.type === "custom" ? payload.input : payload.arguments
+  if (payload.type === "toolSearch") return payload.arguments
+  const text = payload.type === "custom" ? payload.input : payload.arguments
+  if (text.length > MAX_ARGUMENT_CHARS) throw new Error(`the input is longer than ${MAX_ARGUMENT_CHARS} characters`)
+  if (payload.type === "custom") return text
+  const excess = excessOf(text, VALUE_LIMITS)
+  if (excess) throw new Error(`the input ${excess}`)
   try {
-    const value = JSON.parse(payload.arguments.trim() || "{}") as Json
-    if (nestsTooDeep(value, MAX_NESTING)) throw new Error(`they nest deeper than ${MAX_NESTING} levels`)
-    return value
+    return JSON.parse(text.trim() || "{}") as Json
   } catch (cause) {
     throw new Error(`the arguments are not usable JSON: ${messageOf(cause)}`, { cause })
   }

@@ -8,6 +8,7 @@ import type { PlanStep } from "../protocol/thread-event.ts"
 import type { AgentStatus, Metadata } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Answer, Answers, WaiterRequest } from "../protocol/waiter.ts"
+import type { PatchRecord } from "./patch/recover.ts"
 
 /** A model's call as the router sees it. */
 export interface ToolCall {
@@ -40,6 +41,8 @@ export interface ToolInvocation {
   readonly signal: AbortSignal
   /** What `request_permissions` has won for this turn or for the whole thread. */
   readonly permissions: readonly JsonObject[]
+  /** The variables that the host has named for commands. */
+  readonly commandEnv: Readonly<Record<string, string | undefined>>
   /** The conversation as the model sees it. */
   conversation(): readonly ResponseItem[]
   /** Shows more of a running command's output. It is not stored. */
@@ -49,6 +52,8 @@ export interface ToolInvocation {
   readonly ask: Ask
   /** A value that this tool stored with `remember` earlier in the turn. */
   recall(name: string): Json | undefined
+  /** Stores how far the call's patch has come, for the process that finds the call cut off. */
+  recordPatch(record: PatchRecord): Promise<void>
 }
 
 export interface ToolResult {
@@ -69,6 +74,11 @@ export interface ToolResult {
 export interface Action {
   /** The call's item while it is in progress. */
   item?: TurnItem
+  /**
+   * What the call would do, where that depends on more than the model's arguments. An approval holds only while this
+   * is the same as when it was asked for.
+   */
+  effect?(): Json
   approval?: {
     input: Json
     reason: string | null

@@ -4,6 +4,8 @@ import { toTurnItem } from "../history/turn-items.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
+import type { WaiterRequest } from "../protocol/waiter.ts"
+import { storableJson } from "./bounded-json.ts"
 
 /** It rejects once the turn is over. A host that did not wait for it is not brought down by that. */
 export function hostCall<T>(work: () => Promise<T>): Promise<T> {
@@ -12,10 +14,19 @@ export function hostCall<T>(work: () => Promise<T>): Promise<T> {
   return result
 }
 
+/** A copy of the request as the store keeps it. */
+export function storableRequest<Request extends WaiterRequest>(given: Request): Request {
+  try {
+    return JSON.parse(storableJson(given)) as Request
+  } catch (cause) {
+    throw new InvalidInput({ field: "request", problem: messageOf(cause) })
+  }
+}
+
 /** A copy of the item as the log keeps it, if it would read back. */
 export function storable(given: ThreadItem): TurnItem {
   try {
-    const item = JSON.parse(JSON.stringify(toTurnItem(given) ?? null)) as TurnItem
+    const item = JSON.parse(storableJson(toTurnItem(given))) as TurnItem
     const payload = { type: "item_completed", thread_id: crypto.randomUUID(), turn_id: "", item }
     const decoded = decodeRecord({ timestamp: new Date().toISOString(), type: "event_msg", payload })
     if (!decoded.item) throw new Error(decoded.problem ?? "it is of no known type")

@@ -1,7 +1,7 @@
 // A host's own tool.
-import { createHash } from "node:crypto"
 import * as z from "zod"
 import type { ToolSpec } from "../models/model.ts"
+import { messageOf } from "../protocol/errors.ts"
 import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
@@ -9,9 +9,11 @@ import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Metadata } from "../protocol/thread.ts"
+import { boundedJson } from "./bounded-json.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
+import { digestOf } from "./digest.ts"
 import { sealed, type Action, type Ask, type Tool, type ToolInvocation } from "./handler.ts"
-import { hostCall, storable } from "./host-calls.ts"
+import { hostCall, storable, storableRequest } from "./host-calls.ts"
 import { shapeOf, type Schema } from "./schema.ts"
 
 export interface ToolContext {
@@ -87,20 +89,27 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
       const { metadata, context: settings } = invocation
       const asks =
         typeof needsApproval === "function" ? await needsApproval(input, { metadata, settings }) : needsApproval
-      const scope = createHash("sha256").update(JSON.stringify(given)).digest("hex")
+      const scope = digestOf(given)
       const item = callItem(invocation.call, given)
       return {
         item,
         approval: asks ? { input: given, reason: null, scope, timeoutMs: options.approvalTimeoutMs } : undefined,
         repeatable: options.repeatable ?? false,
         async run() {
-          const value = await options.run(input, contextOf(invocation))
-          const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "Done.")
+          const text = textOf(await options.run(input, contextOf(invocation)))
           return { output: text, item: endedCallItem(item, true, [{ type: "inputText", text }]) }
         },
       }
     },
   }))
+}
+
+function textOf(result: unknown): string {
+  try {
+    return typeof result === "string" ? result : (boundedJson(result) ?? "Done.")
+  } catch (cause) {
+    throw new Error(`the tool has run, but its result cannot be used: ${messageOf(cause)}`, { cause })
+  }
 }
 
 const contextOf = (invocation: ToolInvocation): ToolContext => ({
@@ -114,5 +123,5 @@ const contextOf = (invocation: ToolInvocation): ToolContext => ({
   permissions: invocation.permissions,
   conversation: () => invocation.conversation(),
   emit: (item) => hostCall(() => invocation.emitItem(storable(item))),
-  ask: (request, timeoutMs) => hostCall(() => invocation.ask(request, timeoutMs)),
+  ask: (request, timeoutMs) => hostCall(() => invocation.ask(storableRequest(request), timeoutMs)),
 })

@@ -3,8 +3,11 @@ import * as z from "zod"
 import { parse } from "../../protocol/parse.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
 import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
+import { digestOf } from "../digest.ts"
 import type { Tool } from "../handler.ts"
+import { realPathOf } from "../real-path.ts"
 import { describeOutcome, endedCommand, startedCommand } from "./command-item.ts"
+import { commandEnvironment } from "./environment.ts"
 import { runCommand, shellCommand } from "./run-command.ts"
 
 export interface ExecCommandOptions {
@@ -14,9 +17,9 @@ export interface ExecCommandOptions {
   maxOutputChars?: number
   /** An approval that takes longer counts as declined. Default: no limit. */
   approvalTimeoutMs?: number
-  /** A program that takes `-c` and `-lc`. Default: `/bin/bash`, or `/bin/sh` where there is none. */
+  /** A program that takes `-c`. Default: `/bin/bash`, or `/bin/sh` where there is none. */
   shell?: string
-  /** The whole environment. Default: the host's, less the names that hold KEY, SECRET, TOKEN or PASSWORD. */
+  /** The whole environment. Default: a short allow-list of the host's variables, and the runtime's `commandEnv`. */
   env?: Record<string, string | undefined>
 }
 
@@ -34,41 +37,44 @@ const MAX_COMMAND_CHARS = 100_000
 const Input = z.object({
   cmd: z.string().min(1).max(MAX_COMMAND_CHARS).describe("The command line, as the shell reads it."),
   workdir: z.string().nullish().describe("Where to run it. Default: the thread's directory."),
-  login: z.boolean().nullish().describe("Whether the shell first reads the user's profile. Default true."),
   timeout_ms: z.number().positive().nullish().describe("Stop the command after this many milliseconds."),
   justification: z.string().nullish().describe("One sentence for the person who may have to approve the command."),
 })
 
 export function execCommandTool(options: ExecCommandOptions = {}): Tool {
-  const { timeoutMs, approvalTimeoutMs, shell, ...limits } = parse(Options, options, "")
+  const { timeoutMs, approvalTimeoutMs, shell, env, maxOutputChars } = parse(Options, options, "")
   return builtinTool({
     description:
       "Run a shell command to its end, and get its exit code and output. It has no terminal and no input. " +
       `It is stopped after ${timeoutMs} ms at the latest, and whatever it leaves in the background ends with it. ` +
       "The middle of long output is left out.",
     input: Input,
-    prepare(input, invocation) {
+    async prepare(input, invocation) {
       const { call, context, signal } = invocation
       const cwd = resolve(context.cwd, input.workdir ?? "")
-      const command = shellCommand(input.cmd, cwd, { login: input.login ?? true, shell })
+      const command = shellCommand(input.cmd, cwd, { login: false, shell })
       const item = startedCommand(call.callId, command, "agent")
       const clearance = clearanceFor(context)
       if (clearance === "refusal")
         return { output: refusalOf("command", context), item: { ...item, status: "declined" } }
+      // A directory that cannot be resolved is reported when the command starts.
+      const effect = [command.argv, await realPathOf(cwd).catch(() => cwd)]
       return {
         item,
+        effect: () => effect,
         ...(clearance === "approval" && {
           approval: {
             input: { cmd: input.cmd, cwd },
             reason: input.justification ?? null,
-            scope: JSON.stringify(command),
+            scope: digestOf(effect),
             timeoutMs: approvalTimeoutMs,
           },
         }),
         repeatable: false,
         async run() {
           const outcome = await runCommand(command, {
-            ...limits,
+            env: env ?? commandEnvironment(invocation.commandEnv),
+            maxOutputChars,
             signal,
             timeoutMs: Math.min(timeoutMs, input.timeout_ms ?? Infinity),
             onOutput: (delta) => invocation.streamOutput(delta),

@@ -1,7 +1,8 @@
 // A child process together with all that it starts. None of it outlives `end`, the child, or the host process.
-import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process"
+import { spawn, type ChildProcessByStdio } from "node:child_process"
 import { once } from "node:events"
 import { stat } from "node:fs/promises"
+import type { Readable, Writable } from "node:stream"
 
 /** From the request to stop until the group is killed. */
 const GRACE_MS = 250
@@ -10,30 +11,35 @@ const DRAIN_MS = 500
 /** The guard's input closes when the host ends, even by SIGKILL. */
 const GUARD = 'read _; kill -s KILL -- "-$1"'
 
+type Child = ChildProcessByStdio<Writable | null, Readable, Readable>
+
 export interface Exit {
   code: number | null
   signal: NodeJS.Signals | null
 }
 
 export interface ProcessGroup {
-  readonly child: ChildProcessWithoutNullStreams
+  readonly child: Child
   /** Resolves once the child has ended, the rest of its group is killed and its output is read. */
   readonly ended: Promise<Exit>
   end(): Promise<Exit>
 }
 
-/** `listen` attaches readers before any output can be lost. Rejects when the program cannot be started. */
+/**
+ * `listen` attaches readers before any output can be lost. Rejects when the program cannot be started.
+ * A piped `stdin` is a socket, which makes bash read `.bashrc` as it would under ssh.
+ */
 export async function startGroup(
   [program = "", ...args]: readonly string[],
-  options: { cwd: string; env: NodeJS.ProcessEnv },
-  listen: (child: ChildProcessWithoutNullStreams) => void,
+  { cwd, env, stdin }: { cwd: string; env: NodeJS.ProcessEnv; stdin: "pipe" | "ignore" },
+  listen: (child: Child) => void,
 ): Promise<ProcessGroup> {
   if (process.platform === "win32") throw new Error("child processes need a POSIX system; on Windows, use WSL")
   // Node would report a missing directory as a missing program.
-  const directory = await stat(options.cwd).catch(() => null)
-  if (!directory?.isDirectory()) throw new Error(`there is no directory ${options.cwd}`)
+  const directory = await stat(cwd).catch(() => null)
+  if (!directory?.isDirectory()) throw new Error(`there is no directory ${cwd}`)
 
-  const child = spawn(program, args, { ...options, detached: true })
+  const child = spawn(program, args, { cwd, env, stdio: [stdin, "pipe", "pipe"], detached: true }) as Child
   await once(child, "spawn")
   const signalGroup = (signal: NodeJS.Signals): void => {
     try {
@@ -43,13 +49,14 @@ export async function startGroup(
     }
   }
   const guard = spawn("/bin/sh", ["-c", GUARD, "sh", String(child.pid)], {
+    env: {},
     detached: true,
     stdio: ["pipe", "ignore", "ignore"],
   })
   guard.on("error", () => signalGroup("SIGKILL"))
   const guardGone = new Promise((resolve) => guard.once("close", resolve))
   // A child need not read its input.
-  child.stdin.on("error", () => {})
+  child.stdin?.on("error", () => {})
   listen(child)
 
   let timer: NodeJS.Timeout | undefined

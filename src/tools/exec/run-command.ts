@@ -1,12 +1,20 @@
 // Runs one command to its end, with bounded output.
 import { existsSync } from "node:fs"
 import { constants } from "node:os"
+import { basename } from "node:path"
 import { messageOf } from "../../protocol/errors.ts"
 import { ClippedText } from "./clipped-text.ts"
 import { startGroup } from "./process-group.ts"
 
 const MAX_STREAMED_CHARS = 1_000_000
-const SECRET_NAME = /KEY|SECRET|TOKEN|PASSWORD/i
+/** Without these options, the shells read a file of the user's even for `-c`; bash does when it suspects ssh. */
+const NO_STARTUP_FILES = new Map([
+  ["bash", "--norc"],
+  ["zsh", "-f"],
+  ["csh", "-f"],
+  ["tcsh", "-f"],
+  ["fish", "--no-config"],
+])
 /** As timeout(1) reports it. */
 const TIMED_OUT = 124
 
@@ -23,8 +31,8 @@ interface RunOptions {
   timeoutMs?: number
   /** Default 40,000. */
   maxOutputChars?: number
-  /** Default: the host's variables, but for those with a name that suggests a secret. */
-  env?: NodeJS.ProcessEnv
+  /** The whole environment. */
+  env: NodeJS.ProcessEnv
 }
 
 export interface CommandOutcome {
@@ -44,7 +52,7 @@ export function shellCommand(script: string, cwd: string, options: { login: bool
 
 /** Never rejects. When it resolves, the command's whole process group is gone. */
 export async function runCommand({ argv, cwd }: Command, options: RunOptions): Promise<CommandOutcome> {
-  const { signal, onOutput, timeoutMs, maxOutputChars = 40_000, env = withoutSecrets(process.env) } = options
+  const { signal, onOutput, timeoutMs, maxOutputChars = 40_000, env } = options
   const startedAtMs = performance.now()
   const output = new ClippedText(maxOutputChars)
   let streamed = 0
@@ -57,8 +65,7 @@ export async function runCommand({ argv, cwd }: Command, options: RunOptions): P
   let group
   try {
     signal.throwIfAborted()
-    group = await startGroup(argv, { cwd, env }, ({ stdin, stdout, stderr }) => {
-      stdin.end()
+    group = await startGroup(withoutStartupFiles(argv), { cwd, env, stdin: "ignore" }, ({ stdout, stderr }) => {
       stdout.setEncoding("utf8").on("data", collect)
       stderr.setEncoding("utf8").on("data", collect)
     })
@@ -88,5 +95,8 @@ export async function runCommand({ argv, cwd }: Command, options: RunOptions): P
   }
 }
 
-const withoutSecrets = (env: NodeJS.ProcessEnv): NodeJS.ProcessEnv =>
-  Object.fromEntries(Object.entries(env).filter(([name]) => !SECRET_NAME.test(name)))
+/** The option is no part of the command that is shown, which clients expect as Codex spells it. */
+function withoutStartupFiles([shell = "", ...args]: string[]): string[] {
+  const option = args[0] === "-c" && NO_STARTUP_FILES.get(basename(shell))
+  return option ? [shell, option, ...args] : [shell, ...args]
+}

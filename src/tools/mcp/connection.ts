@@ -8,8 +8,11 @@ import {
   type Tool as McpTool,
 } from "@modelcontextprotocol/client"
 import { messageOf } from "../../protocol/errors.ts"
+import { excessOf, VALUE_LIMITS } from "../../protocol/json-limits.ts"
 import type { JsonObject } from "../../protocol/json.ts"
 import { LONGEST_TIMER_MS } from "../builtin/function-tool.ts"
+import { limitedFetch } from "./limited-fetch.ts"
+import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./message-limits.ts"
 import type { McpSettings } from "./options.ts"
 import { StdioTransport } from "./stdio-transport.ts"
 
@@ -30,10 +33,30 @@ interface ConnectionHost {
   elicit(request: JsonObject): Promise<ElicitResult>
 }
 
+/** The client gathers all pages of a list before it shows any, so they are measured together as they come. */
+function limitToolList(client: Client): void {
+  type Send = (request: { method: string; params?: { cursor?: unknown } }, ...rest: unknown[]) => Promise<unknown>
+  const send = client.request.bind(client) as Send
+  let pages = ""
+  const limited: Send = async (request, ...rest) => {
+    const result = await send(request, ...rest)
+    if (request.method !== "tools/list") return result
+    pages = (request.params?.cursor === undefined ? "" : pages) + JSON.stringify(result)
+    const excess = pages.length > MAX_MESSAGE_BYTES ? TOO_LARGE : excessOf(pages, VALUE_LIMITS)
+    if (excess || (result as { nextCursor?: unknown }).nextCursor === undefined) pages = ""
+    if (excess) throw new Error(`its list of tools ${excess}`)
+    return result
+  }
+  client.request = limited as Client["request"]
+}
+
 export async function connect(settings: McpSettings, host: ConnectionHost): Promise<Connection> {
   const transport =
     "url" in settings
-      ? new StreamableHTTPClientTransport(new URL(settings.url), { requestInit: { headers: settings.headers } })
+      ? new StreamableHTTPClientTransport(new URL(settings.url), {
+          requestInit: { headers: settings.headers },
+          fetch: limitedFetch,
+        })
       : new StdioTransport({
           argv: [settings.command, ...settings.args],
           cwd: resolve(host.cwd, settings.cwd ?? ""),
@@ -49,6 +72,7 @@ export async function connect(settings: McpSettings, host: ConnectionHost): Prom
       logger: {},
     },
   )
+  limitToolList(client)
   client.setRequestHandler("elicitation/create", ({ params }) => host.elicit({ mode: "form", ...params } as JsonObject))
 
   let open = true

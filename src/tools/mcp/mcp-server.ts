@@ -4,15 +4,13 @@ import { providerName } from "../../models/tool-name.ts"
 import { durationOf } from "../../history/spelling.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { JsonObject } from "../../protocol/json.ts"
-import type { CallToolResult, McpToolCallItem } from "../../protocol/turn-item.ts"
+import type { McpToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf } from "../call-item.ts"
+import { digestOf } from "../digest.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
 import { settingsOf, type McpServerOptions, type McpSettings } from "./options.ts"
-import { outputOf } from "./result.ts"
+import { clipped, outputOf, storedResult } from "./result.ts"
 import { openSession, type Session } from "./session.ts"
-
-/** A result is stored whole. The client reads no longer message over stdio. */
-const MAX_RESULT_CHARS = 10_000_000
 
 interface Server {
   name: string
@@ -86,7 +84,7 @@ async function prepareCall(
       : needsApproval
   return {
     item,
-    ...(asks && { approval: { input, reason: null, scope: JSON.stringify([server.name, name]), timeoutMs } }),
+    ...(asks && { approval: { input, reason: null, scope: digestOf([server.name, name, input]), timeoutMs } }),
     repeatable: readOnly,
     async run(): Promise<ToolResult> {
       const startedAtMs = performance.now()
@@ -97,11 +95,10 @@ async function prepareCall(
       })
       try {
         const result = await server.session.call(name, input, invocation)
-        if (JSON.stringify(result).length > MAX_RESULT_CHARS) throw new Error("the result is larger than 10 MB")
         const status = result.isError ? "failed" : "completed"
-        return { output: outputOf(result), item: ended({ status, result: result as CallToolResult }) }
+        return { output: outputOf(result), item: ended({ status, result: storedResult(result) }) }
       } catch (error) {
-        const message = messageOf(error)
+        const message = clipped(messageOf(error))
         return { output: `The call failed: ${message}`, item: ended({ status: "failed", error: { message } }) }
       }
     },

@@ -1,11 +1,21 @@
-// What an MCP server returned, as the model sees it.
+// What an MCP server returned, as the model sees it and as it is stored.
 import type { CallToolResult } from "@modelcontextprotocol/client"
+import { excessOf, VALUE_LIMITS } from "../../protocol/json-limits.ts"
 import type { ToolOutput, ToolOutputItem } from "../../protocol/response-item.ts"
+import type { CallToolResult as StoredResult } from "../../protocol/turn-item.ts"
 import { ClippedText } from "../exec/clipped-text.ts"
 
 const MAX_TEXT_CHARS = 100_000
 /** An image that a provider refuses would fail every later request of the thread. */
 const IMAGE_TYPES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"])
+
+export const clipped = (text: string): string => new ClippedText(MAX_TEXT_CHARS).append(text).toString()
+
+/** A result that is too deep to be part of a record is kept as its JSON text. */
+export function storedResult(result: CallToolResult): StoredResult {
+  const text = JSON.stringify(result)
+  return excessOf(text, VALUE_LIMITS) ? { content: [{ type: "text", text }] } : (result as StoredResult)
+}
 
 export function outputOf({ content, structuredContent, isError }: CallToolResult): ToolOutput {
   const texts: string[] = []
@@ -19,15 +29,15 @@ export function outputOf({ content, structuredContent, isError }: CallToolResult
     else
       texts.push(`${part.resource.uri}:\n${"text" in part.resource ? part.resource.text : "[binary content left out]"}`)
   }
-  if (structuredContent != null && !texts.some((text) => spells(text, structuredContent))) {
-    texts.push(JSON.stringify(structuredContent))
+  if (structuredContent != null) {
+    const json = JSON.stringify(structuredContent)
+    // Servers are asked to repeat structured content as text, and many do.
+    if (!texts.map(withoutSpace).includes(withoutSpace(json))) texts.push(json)
   }
   if (isError) texts.unshift("The tool reported an error.")
-  const text = new ClippedText(MAX_TEXT_CHARS).append(texts.join("\n")).toString()
+  const text = clipped(texts.join("\n"))
   if (images.length === 0) return text
   return text === "" ? images : [{ type: "input_text", text }, ...images]
 }
 
-/** Servers are asked to repeat structured content as text, and many do. */
-const spells = (text: string, value: unknown): boolean =>
-  text.replace(/\s/g, "") === JSON.stringify(value).replace(/\s/g, "")
+const withoutSpace = (text: string): string => text.replace(/\s/g, "")

@@ -1,9 +1,14 @@
 // A thread's use of one MCP server: the connection, made again when it is lost, and the calls in flight.
 import type { CallToolResult, ElicitResult, Tool as McpTool } from "@modelcontextprotocol/client"
 import type { JsonObject } from "../../protocol/json.ts"
+import { storableJson } from "../bounded-json.ts"
 import type { ToolInvocation, ToolSourceHost } from "../handler.ts"
 import type { Connection } from "./connection.ts"
 import type { McpSettings } from "./options.ts"
+
+/** Each open question is held in memory, and is meant for a person to read. */
+const MAX_OPEN_QUESTIONS = 100
+const MAX_QUESTION_CHARS = 100_000
 
 export interface Session {
   tools(): readonly McpTool[]
@@ -21,6 +26,10 @@ export async function openSession(settings: McpSettings, host: ToolSourceHost): 
 
   /** The protocol does not say which call a question belongs to, so it goes with the latest. */
   async function elicit(request: JsonObject): Promise<ElicitResult> {
+    if (storableJson(request).length > MAX_QUESTION_CHARS) {
+      throw new Error(`it is longer than ${MAX_QUESTION_CHARS} characters`)
+    }
+    if (openQuestions >= MAX_OPEN_QUESTIONS) throw new Error(`${MAX_OPEN_QUESTIONS} questions are open already`)
     const asker = [...deadlines.keys()].at(-1) ?? host
     openQuestions += 1
     try {

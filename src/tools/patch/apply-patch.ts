@@ -1,4 +1,5 @@
 import { relative } from "node:path"
+import { isDeepStrictEqual } from "node:util"
 import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
 import { parse } from "../../protocol/parse.ts"
@@ -6,10 +7,11 @@ import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
 import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
-import { parsePatch, type FileEdit } from "./parse.ts"
-import { changesOf, planPatch } from "./plan.ts"
+import { effectOf, scopeOf } from "./approval.ts"
+import { parsePatch } from "./parse.ts"
+import { changesOf, planPatch, type PlannedFile } from "./plan.ts"
 import { turnDiff } from "./turn-diff.ts"
-import { writePlan } from "./write.ts"
+import { oneAtATime, writePlan } from "./write.ts"
 
 export interface ApplyPatchOptions {
   /** How the model writes a patch: as free text (the default), or inside JSON, for servers that only know functions. */
@@ -22,6 +24,8 @@ const Options = z.strictObject({
   input: z.enum(["text", "json"]).default("text"),
   approvalTimeoutMs: milliseconds.optional(),
 })
+
+const FILES_CHANGED = "its files have changed since it was approved; no file was changed"
 
 const description = `Create, change, move and delete text files. Either the whole patch applies, or nothing changes.
 
@@ -69,35 +73,30 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
   const item: FileChangeItem = { type: "FileChange", id: call.callId, changes: changesOf(files) }
   const clearance = clearanceFor(context)
   if (clearance === "refusal") return { output: refusalOf("patch", context), item: { ...item, status: "declined" } }
-  const scope = JSON.stringify(files.map(({ realPath }) => realPath).sort())
+  const asks = clearance === "approval"
   return {
     item,
-    ...(clearance === "approval" && { approval: { input: { patch }, reason: null, scope, timeoutMs } }),
+    effect: () => effectOf(files),
+    ...(asks && { approval: { input: { patch }, reason: null, scope: scopeOf(files), timeoutMs } }),
     repeatable: false,
     run: () =>
-      oneAtATime(() => applyPatch(edits, item, invocation)).catch((error: unknown) => {
+      oneAtATime(async () => {
+        // Another thread's patch may have come first.
+        const current = await planPatch(edits, context.cwd)
+        if (asks && !isDeepStrictEqual(effectOf(current), effectOf(files))) throw new Error(FILES_CHANGED)
+        return applyPatch(current, item, invocation)
+      }).catch((error: unknown) => {
         const output = `The patch failed: ${messageOf(error)}`
         return { output, item: { ...item, status: "failed", stdout: "", stderr: output } }
       }),
   }
 }
 
-let latest: Promise<unknown> = Promise.resolve()
-
-/** Threads may share a directory, and two patches that read a file together would lose one's change. */
-function oneAtATime(work: () => Promise<ToolResult>): Promise<ToolResult> {
-  const result = latest.then(work)
-  latest = Promise.allSettled([result]).then(() => {})
-  return result
-}
-
-async function applyPatch(edits: FileEdit[], item: FileChangeItem, invocation: ToolInvocation): Promise<ToolResult> {
-  const { context, signal } = invocation
-  // The files may have changed while the approval was open.
-  const files = await planPatch(edits, context.cwd)
+async function applyPatch(files: PlannedFile[], item: FileChangeItem, invocation: ToolInvocation): Promise<ToolResult> {
+  const { context } = invocation
   const changes = changesOf(files)
   const diff = turnDiff(files, invocation)
-  await writePlan(files, signal)
+  await writePlan(files, invocation)
   const lines = Object.entries(changes).map(([path, change]) => {
     const moved = change.type === "update" && change.move_path ? `, now ${relative(context.cwd, change.move_path)}` : ""
     return `${{ add: "added", update: "updated", delete: "deleted" }[change.type]} ${relative(context.cwd, path)}${moved}\n`

@@ -1,10 +1,11 @@
 // Works out what a patch would do, and writes nothing.
 import { isUtf8 } from "node:buffer"
 import type { Stats } from "node:fs"
-import { lstat, readFile, realpath } from "node:fs/promises"
-import { basename, dirname, join, resolve } from "node:path"
+import { lstat, readFile } from "node:fs/promises"
+import { dirname, join, relative, resolve, sep } from "node:path"
 import { messageOf } from "../../protocol/errors.ts"
 import type { FileChange } from "../../protocol/turn-item.ts"
+import { realPathOf, unlessMissing } from "../real-path.ts"
 import { applyHunks } from "./apply-hunks.ts"
 import type { FileEdit } from "./parse.ts"
 import { unifiedDiff } from "./unified-diff.ts"
@@ -19,27 +20,33 @@ export interface FileState {
 }
 
 export interface PlannedFile {
-  /** Absolute, as the patch spells it. */
+  /** As people are shown it: the real path, but with the thread's directory spelled as the thread has it. */
   path: string
   /** With every symbolic link resolved. */
   realPath: string
   before: FileState | null
   after: FileState | null
   movedTo?: PlannedFile
+  /** Whether the patch removes or replaces the file as a whole, at any point. */
+  isDiscarded?: boolean
+  /** The folders above it that do not exist, the outermost first. */
+  missingFolders: string[]
 }
 
 /** One entry for each file, however often and under whatever names the patch edits it. */
 export async function planPatch(edits: readonly FileEdit[], cwd: string): Promise<PlannedFile[]> {
   const files = new Map<string, PlannedFile>()
+  const realCwd = await realPathOf(cwd)
   let totalBytes = 0
   async function open(name: string): Promise<PlannedFile> {
-    const path = resolve(cwd, name)
-    const realPath = await realPathOf(path)
+    const realPath = await realPathOf(resolve(cwd, name))
     if (!files.has(realPath)) {
       const before = await stateOf(realPath)
       totalBytes += before?.bytes.length ?? 0
       if (totalBytes > MAX_TOTAL_BYTES) throw new Error(`the patch's files hold more than ${MAX_TOTAL_BYTES} bytes`)
-      files.set(realPath, { path, realPath, before, after: before })
+      const path = realPath.startsWith(realCwd + sep) ? join(cwd, relative(realCwd, realPath)) : realPath
+      const missingFolders = before ? [] : await missingFoldersOf(realPath)
+      files.set(realPath, { path, realPath, before, after: before, missingFolders })
     }
     return files.get(realPath)!
   }
@@ -47,6 +54,7 @@ export async function planPatch(edits: readonly FileEdit[], cwd: string): Promis
   async function plan(edit: FileEdit): Promise<void> {
     const file = await open(edit.path)
     if (edit.type === "add") {
+      if (file.before) file.isDiscarded = true
       file.after = { bytes: Buffer.from(edit.content), stats: file.before?.stats ?? null }
       return
     }
@@ -62,9 +70,10 @@ export async function planPatch(edits: readonly FileEdit[], cwd: string): Promis
       target.after = file.after
       file.movedTo = target
     }
-    const entry = await lstat(resolve(cwd, edit.path)).catch(unlessMissing)
+    const entry = await statsOf(resolve(cwd, edit.path))
     if (entry?.isSymbolicLink()) throw new Error("it is a symbolic link, which a patch cannot remove")
     file.after = null
+    file.isDiscarded = true
   }
 
   for (const edit of edits) {
@@ -98,19 +107,24 @@ export function changesOf(files: readonly PlannedFile[]): Record<string, FileCha
   return Object.fromEntries([...changes].filter(([path]) => !arrivals.has(path)))
 }
 
-function unlessMissing(error: NodeJS.ErrnoException): null {
-  if (error.code !== "ENOENT") throw error
-  return null
+export const statsOf = (path: string): Promise<Stats | null> => lstat(path).catch(unlessMissing)
+
+async function missingFoldersOf(path: string): Promise<string[]> {
+  const folder = dirname(path)
+  return (await statsOf(folder)) ? [] : [...(await missingFoldersOf(folder)), folder]
 }
 
-async function realPathOf(path: string): Promise<string> {
-  return (await realpath(path).catch(unlessMissing)) ?? join(await realPathOf(dirname(path)), basename(path))
+/** Such a file must not even be read: closing it would drop the locks that this process holds on the database. */
+async function isOpenDatabase(realPath: string): Promise<boolean> {
+  const sharedMemory = `${realPath.replace(/-(wal|shm)$/, "")}-shm`
+  return (await lstat(sharedMemory).catch(() => null)) !== null
 }
 
-async function stateOf(realPath: string): Promise<FileState | null> {
-  const stats = await lstat(realPath).catch(unlessMissing)
+export async function stateOf(realPath: string): Promise<FileState | null> {
+  const stats = await statsOf(realPath)
   if (!stats) return null
   if (!stats.isFile()) throw new Error("it is not a regular file")
+  if (await isOpenDatabase(realPath)) throw new Error("it belongs to a SQLite database that is in use")
   if (stats.size > MAX_FILE_BYTES) throw new Error(`it holds more than ${MAX_FILE_BYTES} bytes`)
   return { bytes: await readFile(realPath), stats }
 }

@@ -1,65 +1,80 @@
-// Carries out a plan, all or nothing. Whatever needs space is done first, beside the files; only renames follow.
+// Carries out a plan, all or nothing. Whatever needs space is done first, beside the files; only renames follow. The
+// journal knows of the patch before the disk does, so that `recoverPatch` can take over after a crash.
 import { randomUUID } from "node:crypto"
-import { access, chmod, chown, constants, mkdir, rename, rm, rmdir, writeFile } from "node:fs/promises"
-import { dirname, join } from "node:path"
+import { access, chmod, chown, constants, mkdir, writeFile } from "node:fs/promises"
 import { messageOf } from "../../protocol/errors.ts"
-import type { FileState, PlannedFile } from "./plan.ts"
+import { digestOf } from "../digest.ts"
+import type { ToolInvocation } from "../handler.ts"
+import { statsOf, type FileState, type PlannedFile } from "./plan.ts"
+import { applySwap, removeSpares, swapsOf, undoPatch, type PatchRecord, type Swap } from "./recover.ts"
 
-type Step = () => Promise<unknown>
+let latest: Promise<unknown> = Promise.resolve()
 
-export async function writePlan(files: readonly PlannedFile[], signal: AbortSignal): Promise<void> {
-  const undo: Step[] = []
-  const spares: string[] = []
-  const swaps: { apply: Step; revert: Step }[] = []
+/** Threads may share a directory, and two patches that read a file together would lose one's change. */
+export function oneAtATime<T>(work: () => Promise<T>): Promise<T> {
+  const result = latest.then(work)
+  latest = Promise.allSettled([result]).then(() => {})
+  return result
+}
 
-  function spareBeside(path: string): string {
-    const spare = join(dirname(path), `.patch-${randomUUID()}`)
-    spares.push(spare)
-    return spare
-  }
-  async function stage(path: string, { bytes, stats }: FileState): Promise<string> {
-    const spare = spareBeside(path)
-    undo.push(() => rm(spare, { force: true }))
-    await writeFile(spare, bytes, { flag: "wx", mode: stats ? 0o600 : 0o666, flush: true })
-    if (!stats) return spare
-    // Only root may give a file away.
-    await chown(spare, stats.uid, stats.gid).catch(() => {})
-    await chmod(spare, stats.mode)
-    return spare
-  }
-  async function makeDirectory(path: string): Promise<void> {
-    const first = await mkdir(path, { recursive: true })
-    if (first === undefined) return
-    undo.push(async () => {
-      for (let made = path; made.length >= first.length; made = dirname(made)) await rmdir(made)
-    })
-  }
-
+export async function writePlan(
+  files: readonly PlannedFile[],
+  call: Pick<ToolInvocation, "signal" | "recordPatch">,
+): Promise<void> {
+  const record = recordOf(files)
+  const swaps = swapsOf(record)
   try {
-    for (const { realPath: path, before, after } of files) {
-      if (!after) {
-        const aside = spareBeside(path)
-        swaps.push({ apply: () => rename(path, aside), revert: () => rename(aside, path) })
-        continue
-      }
-      // A rename would replace even a write-protected file.
-      await (before ? access(path, constants.W_OK) : makeDirectory(dirname(path)))
-      const [next, previous] = [await stage(path, after), before && (await stage(path, before))]
-      swaps.push({ apply: () => rename(next, path), revert: () => (previous ? rename(previous, path) : rm(path)) })
+    await call.recordPatch(record)
+    // Not recursively, which would bring back a folder that has just been removed.
+    for (const folder of record.folders) await mkdir(folder)
+    for (const [index, file] of files.entries()) await stage(file, swaps[index]!)
+    call.signal.throwIfAborted()
+    for (const [index, file] of files.entries()) {
+      await checkUnchanged(file)
+      await applySwap(swaps[index]!)
     }
-    signal.throwIfAborted()
-    for (const { apply, revert } of swaps) {
-      await apply()
-      undo.push(revert)
-    }
+    await call.recordPatch({ ...record, isApplied: true })
   } catch (cause) {
-    try {
-      for (const step of undo.reverse()) await step()
-    } catch (second) {
+    await undoPatch(record).catch((second: unknown) => {
       const kept = "earlier contents are kept in .patch-* files"
       throw new Error(`${messageOf(cause)}; undoing the rest failed too (${messageOf(second)}), and ${kept}`, { cause })
-    }
+    })
     throw new Error(`${messageOf(cause)}; no file was changed`, { cause })
   }
-  await Promise.allSettled(spares.map((spare) => rm(spare, { force: true })))
+  await removeSpares(record).catch(() => {})
+}
+
+const recordOf = (files: readonly PlannedFile[]): PatchRecord => ({
+  id: randomUUID(),
+  files: files.map(({ realPath, before, after }) => ({
+    path: realPath,
+    before: before && digestOf(before.bytes),
+    after: after && digestOf(after.bytes),
+  })),
+  folders: [...new Set(files.flatMap(({ missingFolders }) => missingFolders))],
+  isApplied: false,
+})
+
+async function stage({ realPath, before, after }: PlannedFile, { next, previous }: Swap): Promise<void> {
+  if (!after) return
+  // A rename would replace even a write-protected file.
+  if (before) await access(realPath, constants.W_OK)
+  await writeSpare(next, after)
+  await writeSpare(previous, before ?? { bytes: Buffer.alloc(0), stats: null })
+}
+
+async function writeSpare(spare: string, { bytes, stats }: FileState): Promise<void> {
+  await writeFile(spare, bytes, { flag: "wx", mode: stats ? 0o600 : 0o666, flush: true })
+  if (!stats) return
+  // Only root may give a file away.
+  await chown(spare, stats.uid, stats.gid).catch(() => {})
+  await chmod(spare, stats.mode)
+}
+
+/** Writing the spares takes time, in which someone may have saved the file. */
+async function checkUnchanged({ path, realPath, before }: PlannedFile): Promise<void> {
+  const now = await statsOf(realPath)
+  if ((["ino", "size", "mtimeMs"] as const).some((field) => now?.[field] !== before?.stats?.[field])) {
+    throw new Error(`${path} was changed by someone else meanwhile`)
+  }
 }

@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { existsSync, mkdirSync, readFileSync } from "node:fs"
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import fc from "fast-check"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { execCommandTool } from "../../../src/index.ts"
 import { ClippedText } from "../../../src/tools/exec/clipped-text.ts"
-import { accept, decline, isRunning, threadWith } from "../builtin/support.ts"
+import { accept, decline, directory, isRunning, threadWith } from "../builtin/support.ts"
 
-const exec = (cmd, more = {}) => ({ tool: "exec_command", input: { cmd, login: false, ...more } })
+const exec = (cmd, more = {}) => ({ tool: "exec_command", input: { cmd, ...more } })
 const shell = (responses, settings = {}, options = {}) =>
   threadWith({ exec_command: execCommandTool(options) }, responses, settings)
 const gone = (pid) => expect.poll(() => isRunning(pid), { timeout: 10_000 }).toBe(false)
@@ -71,10 +71,8 @@ describe("a command", () => {
     expect(outputs[0]).toMatch(/cmd: .*expected string/)
   })
 
-  it("gets no input and no secrets, and may print bytes that are not text", async () => {
-    vi.stubEnv("SHOP_API_KEY", "hidden").stubEnv("SHOP_NAME", "shown")
-    onTestFinished(() => void vi.unstubAllEnvs())
-    const { run } = await shell([exec(String.raw`cat; printf "$SHOP_API_KEY$SHOP_NAME \377"`)])
+  it("gets no input, and may print bytes that are not text", async () => {
+    const { run } = await shell([exec(String.raw`cat; printf "shown \377"`)])
     expect((await run()).items[0].aggregatedOutput).toBe("shown \ufffd")
   })
 
@@ -89,6 +87,47 @@ describe("a command", () => {
   it("refuses a bad option by name", () => {
     expect(() => execCommandTool({ timeoutMs: 2 ** 31 })).toThrow(/invalid timeoutMs/)
     expect(() => execCommandTool({ timeout: 5 })).toThrow(/"timeout"/)
+  })
+})
+
+describe("a command's variables", () => {
+  const PRINT = 'echo "$QUEUE_URL|$REGION|$TZ|$LANG"'
+  const commandEnv = { REGION: "north", LANG: undefined }
+  /** The host has a secret, and so has each file in its home that a shell may read. */
+  function hostWithSecret(files = []) {
+    const home = directory()
+    for (const name of files) writeFileSync(join(home, name), "export QUEUE_URL=from-a-file\n")
+    vi.stubEnv("HOME", home).stubEnv("QUEUE_URL", "from-the-host").stubEnv("TZ", "UTC").stubEnv("LANG", "C")
+    onTestFinished(() => void vi.unstubAllEnvs())
+    return home
+  }
+  const printed = async ({ run }) => (await run()).items[0].aggregatedOutput
+
+  it("are the allowed ones and those that the host names, for the model and for the user", async () => {
+    hostWithSecret()
+    const world = await threadWith({ exec_command: execCommandTool() }, [exec(PRINT)], {}, { commandEnv })
+    expect(await printed(world)).toBe("|north|UTC|\n")
+    const { items } = await (await world.thread.shell(PRINT)).result()
+    expect(items.at(-1).aggregatedOutput).toBe("|north|UTC|\n")
+  })
+
+  it("are only those of the tool's env, if it has one", async () => {
+    hostWithSecret([".bashrc"])
+    const tool = execCommandTool({ env: { HOME: process.env.HOME, LANG: "POSIX", SSH_CLIENT: "127.0.0.1 1 22" } })
+    expect(await printed(await threadWith({ exec_command: tool }, [exec(PRINT)], {}, { commandEnv }))).toBe(
+      "|||POSIX\n",
+    )
+  })
+
+  it.for([
+    ["/bin/bash", PRINT],
+    ["/bin/sh", `bash -c '${PRINT}'`],
+    ["/bin/zsh", PRINT],
+  ])("come from no startup file of %s, though the model asks for a login", async ([program, cmd], { skip }) => {
+    skip(!existsSync(program))
+    const home = hostWithSecret([".profile", ".bash_profile", ".bashrc", ".zshenv", ".zprofile", "startup"])
+    vi.stubEnv("BASH_ENV", join(home, "startup")).stubEnv("ENV", join(home, "startup"))
+    expect(await printed(await shell([exec(cmd, { login: true })], {}, { shell: program }))).toBe("||UTC|C\n")
   })
 })
 
@@ -125,7 +164,7 @@ describe("a command's process group", () => {
   it("ends when the host is killed", async () => {
     const program = `
       import { runCommand, shellCommand } from "./src/tools/exec/run-command.ts"
-      const options = { signal: new AbortController().signal, onOutput: console.log }
+      const options = { signal: new AbortController().signal, env: process.env, onOutput: console.log }
       await runCommand(shellCommand(process.argv[1], ".", { login: false }), options)`
     const host = spawn(process.execPath, ["--import=tsx", "--input-type=module", "-e", program, STUBBORN])
     const pid = Number(await once(host.stdout, "data"))
@@ -159,6 +198,15 @@ describe("the approval of a command", () => {
     const first = await run(() => answers.shift())
     expect(first.items.map(({ status }) => status)).toEqual(["completed", "completed", "declined", "declined"])
     expect(await run(decline)).toMatchObject({ waiters: [], items: [{ status: "completed" }] })
+  })
+
+  it("does not follow a link to another directory than the one that was asked about", async () => {
+    const { cwd, run } = await shell([exec("touch made", { workdir: "here" })], restricted)
+    const [link, other] = [join(cwd, "here"), directory()]
+    symlinkSync(directory(), link)
+    const { outputs } = await run(() => (rmSync(link), symlinkSync(other, link), accept()))
+    expect(outputs[0]).toMatch(/not run: what it would do has changed/)
+    expect(existsSync(join(other, "made"))).toBe(false)
   })
 
   it.each([

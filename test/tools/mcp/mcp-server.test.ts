@@ -1,10 +1,10 @@
 import { once } from "node:events"
-import { readFileSync } from "node:fs"
+import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { describe, expect, it, vi } from "vitest"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { mcpServer } from "../../../src/index.ts"
-import { accept, decline, isRunning, threadWith } from "../builtin/support.ts"
+import { accept, decline, directory, isRunning, threadWith } from "../builtin/support.ts"
 import { sessionShop, silentServer, statelessShop } from "./http-server.ts"
 import { sizeForm } from "./shop.mjs"
 
@@ -82,7 +82,25 @@ describe("a server's tools", () => {
   })
 })
 
+it("a stdio server behind bash gets no secret from the host or from .bashrc", async () => {
+  const HOME = directory()
+  writeFileSync(join(HOME, ".bashrc"), "export FROM_FILE=secret\n")
+  vi.stubEnv("FROM_HOST", "secret")
+  onTestFinished(() => void vi.unstubAllEnvs())
+  const server = { command: "bash", args: ["-c", 'echo "got <$FROM_FILE$FROM_HOST>" >&2'], env: { HOME } }
+  expect((await (await customer(server, [])).run()).of("warning")[0].message).toContain("got <>")
+})
+
 describe("a call", () => {
+  it("that is accepted for the session covers its own input only", async () => {
+    const calls = ["one", "one", "two"].map((text) => call("echo", { text }))
+    const { run } = await customer({ url: (await sessionShop()).url, needsApproval: true }, calls)
+    const answers = [{ decision: "acceptForSession" }, decline()]
+    const { waiters, items } = await run(() => answers.shift())
+    expect(waiters.map(({ input }) => input.text)).toEqual(["one", "two"])
+    expect(items.map(({ status }) => status)).toEqual(["completed", "completed", "failed"])
+  })
+
   it("is cancelled at the server by an interrupt", async () => {
     const onHang = vi.fn((signal) => (void world.thread.interrupt(), once(signal, "abort")))
     const world = await customer({ url: (await sessionShop(onHang)).url }, [call("hang")])

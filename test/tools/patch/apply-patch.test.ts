@@ -2,30 +2,13 @@ import { execFileSync } from "node:child_process"
 import * as fs from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
-import { applyPatchTool } from "../../../src/index.ts"
+import { applyPatchTool, sqliteStore } from "../../../src/index.ts"
 import { parsePatch } from "../../../src/tools/patch/parse.ts"
 import { planPatch } from "../../../src/tools/patch/plan.ts"
 import { writePlan } from "../../../src/tools/patch/write.ts"
 import { accept, decline, directory, threadWith } from "../builtin/support.ts"
+import { change, contents, directoryWith, framed, patch } from "./support.ts"
 
-const framed = (...parts) => ["*** Begin Patch", ...parts, "*** End Patch"].join("\n")
-const patch = (...parts) => ({
-  item: { type: "custom_tool_call", call_id: crypto.randomUUID(), name: "apply_patch", input: framed(...parts) },
-})
-const change = (path, from, to) => `*** Update File: ${path}\n@@\n-${from}\n+${to}`
-
-function directoryWith(files) {
-  const cwd = directory()
-  for (const [name, content] of Object.entries(files)) fs.writeFileSync(join(cwd, name), content)
-  return cwd
-}
-const contents = (cwd) =>
-  Object.fromEntries(
-    fs.readdirSync(cwd, { recursive: true }).map((name) => {
-      const path = join(cwd, name)
-      return [name, fs.statSync(path).isFile() ? fs.readFileSync(path, "latin1") : null]
-    }),
-  )
 const editor = (files, responses, settings = {}) =>
   threadWith({ apply_patch: applyPatchTool() }, responses, { cwd: directoryWith(files), ...settings })
 const asking = { approvalPolicy: "untrusted" }
@@ -96,8 +79,31 @@ describe("a patch", () => {
   it("changes nothing when it is interrupted", async () => {
     const cwd = directoryWith({ a: "a\n" })
     const plan = await planPatch(parsePatch(framed(change("a", "a", "x"), "*** Add File: new/file\n+x")), cwd)
-    await expect(writePlan(plan, AbortSignal.abort())).rejects.toThrow(/no file was changed/)
+    await expect(writePlan(plan, { signal: AbortSignal.abort(), recordPatch: async () => {} })).rejects.toThrow(
+      /no file was changed/,
+    )
     expect(contents(cwd)).toEqual({ a: "a\n" })
+  })
+
+  it("does not overwrite a file that is saved while the patch is being written", async () => {
+    const cwd = directoryWith({ a: "a\n", b: "b\n" })
+    const plan = await planPatch(parsePatch(framed(change("a", "a", "x"), change("b", "b", "x"))), cwd)
+    const recordPatch = async () => fs.writeFileSync(join(cwd, "b"), "saved\n")
+    await expect(writePlan(plan, { signal: new AbortController().signal, recordPatch })).rejects.toThrow(/someone else/)
+    expect(contents(cwd)).toEqual({ a: "a\n", b: "saved\n" })
+  })
+
+  it.each(["threads.db", "threads.db-shm", "threads.db-wal"])("leaves %s of an open database alone", async (name) => {
+    const cwd = directory()
+    const store = sqliteStore(join(cwd, "threads.db"))
+    const { run } = await threadWith(
+      { apply_patch: applyPatchTool() },
+      [patch(`*** Delete File: ${name}`)],
+      { cwd },
+      { store },
+    )
+    expect((await run()).outputs[0]).toMatch(/database that is in use/)
+    expect(fs.readdirSync(cwd)).toContain(name)
   })
 
   it("loses nothing to a patch of another thread", async () => {
@@ -117,6 +123,57 @@ describe("while a patch waits for approval", () => {
     const { items } = await run(() => (fs.writeFileSync(join(cwd, "a"), edited), accept()))
     expect(contents(cwd)).toEqual({ a: after })
     expect(items).toMatchObject([{ status }])
+  })
+
+  const move = "*** Update File: a\n*** Move to: b"
+  it.each([
+    ["a file that it adds", "*** Add File: b\n+x", "b", "mine\n"],
+    ["a file that it replaces", "*** Add File: a\n+x", "a", "a\nmine\n"],
+    ["a file that it deletes", "*** Delete File: a", "a", "a\nmine\n"],
+    ["a binary file that it deletes", "*** Delete File: binary", "binary", "\0mine"],
+    ["the target of its move", move, "b", "mine\n"],
+    ["a new line that its change would fit", change("a", "a", "x"), "a", "mine\na\na\n"],
+  ])("work in %s stops it", async (_, part, name, work) => {
+    const files = { a: "a\n", binary: "\0" }
+    const { cwd, run } = await editor(files, [patch(part)], asking)
+    const { items } = await run(() => (fs.writeFileSync(join(cwd, name), work), accept()))
+    expect(contents(cwd)).toEqual({ ...files, [name]: work })
+    expect(items).toMatchObject([{ status: "failed" }])
+  })
+
+  it("a folder that is removed stays removed", async () => {
+    const { cwd, run } = await editor({}, [patch("*** Add File: drafts/new/a\n+x")], asking)
+    fs.mkdirSync(join(cwd, "drafts"))
+    const { outputs } = await run(() => (fs.rmdirSync(join(cwd, "drafts")), accept()))
+    expect(contents(cwd)).toEqual({})
+    expect(outputs[0]).toMatch(/not run: what it would do has changed/)
+  })
+
+  it.each([
+    ["file", "link", (folder) => join(folder, "a")],
+    ["folder", "link/a", (folder) => folder],
+  ])("the file behind a link to a %s is shown, and no other is written", async (_, name, targetIn) => {
+    const [shown, other] = [directoryWith({ a: "a\n" }), directoryWith({ a: "a\n" })]
+    const { cwd, run } = await editor({}, [patch(change(name, "a", "x"))], asking)
+    const link = join(cwd, "link")
+    fs.symlinkSync(targetIn(shown), link)
+    const { waiters } = await run(() => (fs.rmSync(link), fs.symlinkSync(targetIn(other), link), accept()))
+    expect(waiters[0].item.changes).toMatchObject([{ path: join(shown, "a") }])
+    expect([contents(shown), contents(other)]).toEqual([{ a: "a\n" }, { a: "a\n" }])
+  })
+
+  it.each([
+    ["deletion", "*** Delete File: a"],
+    ["move", move],
+    ["replacement", "*** Add File: a\n+other"],
+    ["emptying", "*** Update File: a\n@@\n-x"],
+  ])("accepting an edit for the session does not cover a file's %s", async (_, part) => {
+    const both = patch(change("a", "a", "x"), ...(part === move ? ["*** Add File: b\n+b"] : []))
+    const { cwd, run } = await editor({ a: "a\n" }, [both, "Done", patch(part)], asking)
+    await run(() => ({ decision: "acceptForSession" }))
+    fs.rmSync(join(cwd, "b"), { force: true })
+    expect((await run(decline)).waiters).toHaveLength(1)
+    expect(contents(cwd)).toEqual({ a: "x\n" })
   })
 
   it("an interrupt declines it", async () => {
