@@ -9,7 +9,7 @@ const runtime = await openRuntime({
   store: memoryStore(),
   model: scriptedModel([
     { tool: "apply_patch", input: { input: "*** Begin Patch\n*** Add File: hi.sh\n+echo Hello\n*** End Patch" } },
-    { tool: "exec_command", input: { cmd: "sh hi.sh", login: false } },
+    { tool: "exec_command", input: { cmd: "sh hi.sh" } },
     "It works.",
   ]),
   tools: { apply_patch: applyPatchTool(), exec_command: execCommandTool({ timeoutMs: 60_000 }) },

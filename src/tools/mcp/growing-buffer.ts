@@ -9,11 +9,11 @@ export class GrowingBuffer {
 
   append(chunk: Uint8Array): this {
     const length = this.#length + chunk.length
-    if (length > this.#bytes.length) this.#bytes = {
- const grown = Buffer.allocUnsafe(Math.max(length, 2 * this.#length))
- this.#bytes.copy(grown)
- this.#bytes = grown
-}
+    if (length > this.#bytes.length) {
+      const grown = Buffer.allocUnsafe(Math.max(length, 2 * this.#length))
+      this.#bytes.copy(grown)
+      this.#bytes = grown
+    }
     this.#bytes.set(chunk, this.#length)
     this.#length = length
     return this

@@ -9,10 +9,7 @@ export const limitedFetch: FetchLike = async (url, init) => {
   if (!response.body) return response
   const isEventStream = response.ok && /^\s*text\/event-stream/i.test(response.headers.get("content-type") ?? "")
   const body = isEventStream
-    ? response.body
-        .pipeThrough(new TextDecoderStream())
-        .pipeThrough(limitedEvents(init?.body))
-        .pipeThrough(new TextEncoderStream())
+    ? response.body.pipeThrough(new TextDecoderStream()).pipeThrough(limitedEvents(init?.body))
     : response.body.pipeThrough(limitedBody())
   return new Response(body, response)
 }
@@ -34,13 +31,14 @@ function limitedBody(): TransformStream<Uint8Array, Uint8Array> {
 }
 
 /** An event that outgrows the limit ends its stream, with an error for the request that opened it. */
-function limitedEvents(request: unknown): TransformStream<string, string> {
-  let output: TransformStreamDefaultController<string>
-  const send = (data: string, fields = ""): void =>
-    output.enqueue(`${fields}data: ${data.replaceAll("\n", "\ndata: ")}\n\n`)
+function limitedEvents(request: unknown): TransformStream<string, Uint8Array> {
+  let output: TransformStreamDefaultController<Uint8Array>
+  // On Node 20 a TextEncoderStream takes some 30 bytes of heap for each character.
+  const write = (text: string): void => output.enqueue(Buffer.from(text))
+  const send = (data: string, fields = ""): void => write(`${fields}data: ${data.replaceAll("\n", "\ndata: ")}\n\n`)
   const parser = createParser({
     maxBufferSize: MAX_MESSAGE_BYTES,
-    onRetry: (retryMs) => output.enqueue(`retry: ${retryMs}\n\n`),
+    onRetry: (retryMs) => write(`retry: ${retryMs}\n\n`),
     onEvent: ({ id, event = "message", data }) =>
       send(withinLimits(Buffer.from(data)) ?? "", `${id ? `id: ${id}\n` : ""}event: ${event}\n`),
     onError({ type }) {

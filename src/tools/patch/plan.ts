@@ -11,7 +11,10 @@ import type { FileEdit } from "./parse.ts"
 import { unifiedDiff } from "./unified-diff.ts"
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024
+const MAX_FILE_LINES = 500_000
 const MAX_TOTAL_BYTES = 64 * 1024 * 1024
+/** Of the diffs and contents that an item shows. */
+const MAX_SHOWN_CHARS = 10_000_000
 
 export interface FileState {
   bytes: Buffer
@@ -42,6 +45,8 @@ export async function planPatch(edits: readonly FileEdit[], cwd: string): Promis
     const realPath = await realPathOf(resolve(cwd, name))
     if (!files.has(realPath)) {
       const before = await stateOf(realPath)
+      if (before && lineCountOf(before.bytes) > MAX_FILE_LINES)
+        throw new Error(`it has more than ${MAX_FILE_LINES} lines`)
       totalBytes += before?.bytes.length ?? 0
       if (totalBytes > MAX_TOTAL_BYTES) throw new Error(`the patch's files hold more than ${MAX_TOTAL_BYTES} bytes`)
       const path = realPath.startsWith(realCwd + sep) ? join(cwd, relative(realCwd, realPath)) : realPath
@@ -84,6 +89,14 @@ export async function planPatch(edits: readonly FileEdit[], cwd: string): Promis
   return [...files.values()].filter(({ before, after }) => before ?? after)
 }
 
+function lineCountOf(bytes: Buffer): number {
+  let count = 0
+  for (let at = 0; at < bytes.length; at += 1) {
+    if (bytes[at] === 0x0a || (bytes[at] === 0x0d && bytes[at + 1] !== 0x0a)) count += 1
+  }
+  return count
+}
+
 export const isText = (bytes: Buffer): boolean => isUtf8(bytes) && !bytes.includes(0)
 
 /** The plan as an item shows it. An "add" that would overwrite a file is shown as the update that it is. */
@@ -95,17 +108,27 @@ export function changesOf(files: readonly PlannedFile[]): Record<string, FileCha
     move_path,
   })
   const changes = new Map<string, FileChange>()
-  const arrivals = new Set<string>()
-  for (const { path, before, after, movedTo } of files) {
-    if (!before) changes.set(path, { type: "add", content: text(after!) })
-    else if (after) changes.set(path, update(before, after, null))
-    else if (movedTo?.after && !movedTo.before) {
-      changes.set(path, update(before, movedTo.after, movedTo.path))
-      arrivals.add(movedTo.path)
-    } else changes.set(path, { type: "delete", content: text(before) })
+  const arrivals = new Set(files.map(arrivalOf))
+  let shownChars = 0
+  function show(path: string, change: FileChange): void {
+    shownChars += (change.type === "update" ? change.unified_diff : change.content).length
+    if (shownChars > MAX_SHOWN_CHARS) throw new Error(`the patch changes more than ${MAX_SHOWN_CHARS} characters`)
+    changes.set(path, change)
   }
-  return Object.fromEntries([...changes].filter(([path]) => !arrivals.has(path)))
+  for (const file of files.filter((one) => !arrivals.has(one))) {
+    const { path, before, after } = file
+    const arrival = arrivalOf(file)
+    if (!before) show(path, { type: "add", content: text(after!) })
+    else if (after) show(path, update(before, after, null))
+    else if (arrival) show(path, update(before, arrival.after!, arrival.path))
+    else show(path, { type: "delete", content: text(before) })
+  }
+  return Object.fromEntries(changes)
 }
+
+/** The new file that this one has become, if the patch as a whole moves it. */
+const arrivalOf = ({ before, after, movedTo }: PlannedFile): PlannedFile | undefined =>
+  before && !after && movedTo?.after && !movedTo.before ? movedTo : undefined
 
 export const statsOf = (path: string): Promise<Stats | null> => lstat(path).catch(unlessMissing)
 

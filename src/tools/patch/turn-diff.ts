@@ -6,8 +6,11 @@ import type { ToolInvocation, ToolResult } from "../handler.ts"
 import { isText, type FileState, type PlannedFile } from "./plan.ts"
 import { unifiedDiff } from "./unified-diff.ts"
 
-/** `text` is null for a binary file, and `mode` for one that is not there. */
+/** `text` is null for a file whose lines are not shown, and `mode` for one that is not there. */
 type Version = { text: string | null; hash: string; mode: string | null }
+
+/** The journal keeps the files that a turn has patched. Those past this much are shown as binary files are. */
+const MAX_KEPT_BYTES = 8 * 1024 * 1024
 
 const ABSENT: Version = { text: "", hash: "0".repeat(40), mode: null }
 
@@ -17,13 +20,21 @@ export function turnDiff(
 ): Pick<ToolResult, "diff" | "remember"> {
   const remember: Record<string, Json> = {}
   const diffs = { ...(invocation.recall("diffs") as Record<string, string> | undefined) }
-  for (const { path, realPath, before, after } of files) {
+  let keptBytes = (invocation.recall("keptBytes") as number | undefined) ?? 0
+  function firstVersion({ before, after }: PlannedFile): Version {
+    const bytes = Math.max(before?.bytes.length ?? 0, after?.bytes.length ?? 0)
+    if (keptBytes + bytes > MAX_KEPT_BYTES) return { ...versionOf(before), text: null }
+    keptBytes += bytes
+    return versionOf(before)
+  }
+  for (const file of files) {
+    const { path, realPath, after } = file
     const key = `original ${realPath}`
-    const original = (invocation.recall(key) as Version | undefined) ?? (remember[key] = versionOf(before))
+    const original = (invocation.recall(key) as Version | undefined) ?? (remember[key] = firstVersion(file))
     diffs[realPath] = fileDiff(relative(invocation.context.cwd, path), original, versionOf(after))
   }
   const inOrder = Object.keys(diffs).sort()
-  return { diff: inOrder.map((path) => diffs[path]).join(""), remember: { ...remember, diffs } }
+  return { diff: inOrder.map((path) => diffs[path]).join(""), remember: { ...remember, diffs, keptBytes } }
 }
 
 function versionOf(state: FileState | null): Version {
