@@ -1,9 +1,27 @@
 // The variables that a command gets. A secret can have any name, so only those that are known to hold none are inherited.
 
 const INHERITED = new Set([
-  ...["PATH", "HOME", "USER", "LOGNAME", "SHELL"],
-  ...["LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "TMPDIR", "TMP", "TEMP"],
-  ...["LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"],
+  "PATH",
+  "HOME",
+  "USER",
+  "LOGNAME",
+  "SHELL",
+  "LANG",
+  "LANGUAGE",
+  "TZ",
+  "TERM",
+  "COLORTERM",
+  "NO_COLOR",
+  "TMPDIR",
+  "TMP",
+  "TEMP",
+  "LC_ALL",
+  "LC_COLLATE",
+  "LC_CTYPE",
+  "LC_MESSAGES",
+  "LC_MONETARY",
+  "LC_NUMERIC",
+  "LC_TIME",
 ])
 
 /** `named` is what the host has named. A variable that is undefined there is left out, even an inherited one. */

@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers"
 import { pipeline } from "node:stream/promises"
 
 const nested = (levels) => `${'{"a":'.repeat(levels)}1${"}".repeat(levels)}`
-const many = (count, value) => `[${Array(count).fill(value)}]`
+const many = (count, value) => `[${Array(count).fill(value).join()}]`
 const said = (words) => JSON.stringify({ content: [{ type: "text", text: words }] })
 
 const RESULTS = {
@@ -27,7 +27,8 @@ const QUESTIONS = {
 }
 const tool = (name, more = "") => `{"name":"${name}","inputSchema":{"type":"object"${more}}}`
 const LISTS = {
-  fine: () => `{"tools":[${["endless", ...Object.keys({ ...RESULTS, ...QUESTIONS })].map((name) => tool(name))}]}`,
+  fine: () =>
+    `{"tools":[${["endless", ...Object.keys({ ...RESULTS, ...QUESTIONS })].map((name) => tool(name)).join()}]}`,
   deep: () => `{"tools":[${tool("a", `,"properties":${nested(400)}`)}]}`,
   paged: (id) => `{"nextCursor":"${id}","tools":[${tool("a", `,"title":"${"x".repeat(9_000_000)}"`)}]}`,
   malformed: () => `{"tools":${many(249_000, "0")}}`,
@@ -50,7 +51,7 @@ async function* answer({ id, method, params, error }, list, start, end) {
   } else if (params.name in QUESTIONS) {
     const reply = new Promise((resolve) => replies.set(`q${id}`, resolve))
     const fields = Array.from({ length: params.name === "malformedQuestion" ? 120_000 : 0 }, (_, n) => `"f${n}":{}`)
-    const form = `{"message":${QUESTIONS[params.name]()},"requestedSchema":{"type":"object","properties":{${fields}}}}`
+    const form = `{"message":${QUESTIONS[params.name]()},"requestedSchema":{"type":"object","properties":{${fields.join()}}}}`
     yield `${start}{"jsonrpc":"2.0","id":"q${id}","method":"elicitation/create","params":${form}}${end}`
     yield result(said(await reply))
   } else yield result(RESULTS[params.name]())
@@ -58,7 +59,7 @@ async function* answer({ id, method, params, error }, list, start, end) {
 
 /** The path of a request is `/<json or events>/<list>`. */
 export async function serveHttp() {
-  const server = createServer(async (request, response) => {
+  async function respond(request, response) {
     if (request.method !== "POST") return response.writeHead(405).end()
     const [, form, list] = request.url.split("/")
     const message = JSON.parse(await text(request))
@@ -66,7 +67,8 @@ export async function serveHttp() {
     response.writeHead(message.method && "id" in message ? 200 : 202, { "content-type": type })
     const frame = form === "json" ? ["", ""] : ["data: ", "\r\n\r\n"]
     await pipeline(answer(message, list, ...frame), response).catch(() => {})
-  })
+  }
+  const server = createServer((request, response) => void respond(request, response))
   await once(server.listen(0, "127.0.0.1"), "listening")
   return server
 }
