@@ -11,7 +11,6 @@ import type { Outbox } from "./outbox.ts"
 import type { Setup } from "./setup.ts"
 import { answerOf } from "./waiter-answers.ts"
 import { requestOf } from "./waiter-requests.ts"
-import { toWireJson } from "./wire-json.ts"
 
 /** Where a client joins a thread's events. */
 interface Joining {
@@ -55,7 +54,7 @@ export class Client {
   /** Resolves once the notification has left, which nobody needs to wait for. */
   async notify(threadId: string, { method, params, cursor }: Notification): Promise<void> {
     if (!this.identity || this.identity.optedOutOf.has(method)) return
-    await this.#outbox.post(threadId, toWireJson({ method, params, cursor, emittedAtMs: Date.now() }))
+    await this.#outbox.post(threadId, JSON.stringify({ method, params, cursor, emittedAtMs: Date.now() }))
   }
 
   /** Takes the place of an earlier watch of the thread. */
@@ -126,8 +125,8 @@ export class Client {
         this.#settle(event)
       }
       const sent = notificationsOf(event).map((notification) => this.notify(threadId, notification))
+      if (replaying || this.#outbox.isBehind) await Promise.all(sent)
       if (!replaying) continue
-      await Promise.all(sent)
       replaying = event.cursor !== replayThrough
       if (!replaying) open.forEach(ask)
     }
@@ -138,7 +137,7 @@ export class Client {
     if (!request) return
     const id = this.#requestIdOf(waiter) ?? this.#nextRequestId++
     this.#asked.set(id, waiter)
-    void this.#outbox.post(waiter.threadId, toWireJson({ id, ...request }))
+    void this.#outbox.post(waiter.threadId, JSON.stringify({ id, ...request }))
   }
 
   #settle({ threadId, waiter, cursor }: Extract<ThreadEvent, { type: "waiter.resolved" }>): void {

@@ -43,7 +43,7 @@ export async function serveConnection(
     const call: Call = { ...setup, audience, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
     try {
       const result = await methodFor(method)(params, call)
-      if (!(result instanceof Spool)) return { sent: outbox.send(toWireJson({ id, result })) }
+      if (!(result instanceof Spool)) return { sent: outbox.send(JSON.stringify({ id, result })) }
       return { sent: outbox.send(spooledResponse(id, result)).then(() => result.close().catch(setup.onError)) }
     } catch (error) {
       return { sent: outbox.send(errorResponse(id, toRpcError(error, method))) }
@@ -87,7 +87,7 @@ export async function serveConnection(
 }
 
 const errorResponse = (id: RequestId | null, { code, message, data }: RpcError): string =>
-  toWireJson({ id, error: { code, message: message.slice(0, MAX_ERROR_CHARACTERS), data } })
+  JSON.stringify({ id, error: { code, message: message.slice(0, MAX_ERROR_CHARACTERS), data } })
 
 async function* spooledResponse(id: RequestId, result: Spool): AsyncIterable<string | Uint8Array> {
   yield `{"id":${toWireJson(id)},"result":`

@@ -1,12 +1,16 @@
 // JSON-RPC as Codex speaks it: without the `jsonrpc` field.
 import * as z from "zod"
-import { excessOf, type JsonLimits, MESSAGE_LIMITS, VALUE_LIMITS } from "../protocol/json-limits.ts"
+import { excessOf, excessOfValue, MESSAGE_LIMITS, VALUE_LIMITS } from "../protocol/json-limits.ts"
 import { outlineOf } from "../protocol/json-outline.ts"
 import type { TraceContext } from "../protocol/op.ts"
 import { MAX_MESSAGE_BYTES } from "./transport.ts"
 
 /** What a request holds is checked and copied several times, so it gets fewer values than a record that is only read. */
-export const REQUEST_LIMITS: JsonLimits = { nesting: MESSAGE_LIMITS.nesting, values: VALUE_LIMITS.values }
+const LIMITS = { nesting: MESSAGE_LIMITS.nesting, values: VALUE_LIMITS.values }
+/** Room for the largest image and a text. With one character outside Latin-1, each copy takes twice this in heap. */
+export const MAX_PARSED_BYTES = 36 * 2 ** 20
+/** Of all that is not an image or audio. It is stored and sent in more copies, at up to two bytes a character. */
+export const MAX_TEXT_BYTES = 8 * 2 ** 20
 const MAX_ID_CHARACTERS = 1024
 
 const TraceField = z.string().max(8192).nullish()
@@ -50,12 +54,30 @@ export type Incoming =
 
 export function decodeMessage(bytes: Buffer | "oversized"): Incoming {
   if (bytes === "oversized") return refused(null, `the message is over ${MAX_MESSAGE_BYTES} bytes`)
-  const excess = excessOf(bytes, REQUEST_LIMITS)
-  if (!excess) return messageOf(parse(bytes))
-  const problem = `the message ${excess}`
-  const outline = messageOf(parse(outlineOf(bytes)))
-  if (outline.kind === "response") return { ...outline, problem }
-  return refused(outline.kind === "request" ? outline.id : null, problem)
+  const excess = bytes.length > MAX_PARSED_BYTES ? `is over ${MAX_PARSED_BYTES} bytes` : excessOf(bytes, LIMITS)
+  const fields = parse(excess ? outlineOf(bytes) : bytes)
+  const problem = excess ? `the message ${excess}` : bytes.length > MAX_TEXT_BYTES && excessOfText(fields)
+  const message = messageOf(fields)
+  if (!problem) return message
+  if (message.kind === "response") return { ...message, result: undefined, problem }
+  return refused(message.kind === "request" ? message.id : null, problem)
+}
+
+function excessOfText({ params, result, ...envelope }: Record<string, unknown>): string | undefined {
+  const rest = [envelope, withoutMedia(params, "input"), withoutMedia(result, "contentItems")]
+  const excess = excessOfValue(rest, { ...MESSAGE_LIMITS, bytes: MAX_TEXT_BYTES })
+  return excess && `apart from images and audio, the message ${excess}`
+}
+
+/** A copy in which the parts of this list have no URLs. One with a character that no URL holds counts as text. */
+function withoutMedia(fields: unknown, list: string): unknown {
+  const parts: unknown = Object(fields)[list]
+  if (!Array.isArray(parts)) return fields
+  const isText = ([name, value]: [string, unknown]): boolean =>
+    !/^(url|imageUrl|audioUrl)$/.test(name) || typeof value !== "string" || /[^ -~]/.test(value)
+  const textOf = (part: unknown): unknown =>
+    part && typeof part === "object" ? Object.fromEntries(Object.entries(part).filter(isText)) : part
+  return { ...(fields as object), [list]: parts.map(textOf) }
 }
 
 const refused = (id: RequestId | null, problem: string): Incoming => ({ kind: "refused", id, problem })

@@ -3,7 +3,6 @@ import type { TraceContext } from "../protocol/op.ts"
 import type { Audience } from "./audience.ts"
 import type { Client } from "./client.ts"
 import { malformed } from "./errors.ts"
-import { FIRST_ISSUE } from "./first-issue.ts"
 import type { Setup } from "./setup.ts"
 
 /** What a handler has to work with. */
@@ -18,6 +17,12 @@ export interface Call extends Setup {
    */
   hold(threadId: string): Promise<void>
 }
+
+/**
+ * Makes zod leave an array or an object at its first wrong member. Otherwise it builds an issue for each, at many times
+ * the cost of the member. Zod's types name `abortEarly` only for `z.validate`, which gives no issue at all.
+ */
+const FIRST_ISSUE = { abortEarly: true, reportInput: true }
 
 /** Gives the result as a JSON value, or as a `Spool` of its text. */
 export type Method = (params: unknown, call: Call) => unknown

@@ -1,10 +1,12 @@
 // What is on its way to one client, and in which order.
 import type { Outgoing, Pieces, Transport } from "./transport.ts"
+import { escapedSlices, escapeRawControls } from "./wire-json.ts"
 
 /** A client is disconnected once this much waits for it, responses aside. */
 export const MAX_UNSENT_BYTES = 32 * 1024 * 1024
 /** One message counts for no more, so that a turn's few notifications with the same large image cut off nobody. */
 const MAX_COUNTED_BYTES = MAX_UNSENT_BYTES / 8
+const PACED_BYTES = 1024 * 1024
 /** A batch that has grown to this takes no more. */
 const BATCH_CHARACTERS = 64 * 1024
 
@@ -17,12 +19,14 @@ interface Batch {
   sent: Promise<void>
 }
 
-/** A long message waits as bytes, which lie outside the heap. */
-const held = (message: string): string | Pieces =>
-  message.length < BATCH_CHARACTERS ? message : onePiece(Buffer.from(message))
+/** JSON as it goes on the wire. A long message waits as bytes, which lie outside the heap. */
+const held = (json: string): string | Pieces =>
+  json.length < BATCH_CHARACTERS
+    ? escapeRawControls(json)
+    : piecesOf(Array.from(escapedSlices(json), (slice) => Buffer.from(slice)))
 
-async function* onePiece(bytes: Buffer): Pieces {
-  yield bytes
+async function* piecesOf(slices: Buffer[]): Pieces {
+  yield* slices
 }
 
 export class Outbox {
@@ -38,16 +42,21 @@ export class Outbox {
     this.#transport = transport
   }
 
+  /** Whether a sender of news had better wait for what it has posted. */
+  get isBehind(): boolean {
+    return this.#transport.isPaced === true && this.#unsentBytes > PACED_BYTES
+  }
+
   /** Messages leave whole, in the order of the calls. Resolves once this one has left. */
   send(message: string | Pieces): Promise<void> {
     return this.#add(typeof message === "string" ? held(message) : message, 0)
   }
 
   /** Sends news of a thread, after the responses that are owed to earlier requests about it. */
-  post(threadId: string, text: string): Promise<void> {
+  post(threadId: string, json: string): Promise<void> {
     if (this.#unsentBytes > MAX_UNSENT_BYTES) return Promise.resolve(this.#transport.hangUp())
-    const bytes = Math.min(Buffer.byteLength(text), MAX_COUNTED_BYTES)
-    const message = held(text)
+    const bytes = Math.min(Buffer.byteLength(json), MAX_COUNTED_BYTES)
+    const message = held(json)
     this.#unsentBytes += bytes
     if (!this.#lanes.has(threadId)) return this.#add(message, bytes)
     return this.#inLane(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)

@@ -30,6 +30,7 @@ export function streamTransport(input: Readable, output: Writable): Transport {
 
   return {
     incoming: incoming(),
+    isPaced: true,
     hangUp,
     async send(outgoing) {
       if (Array.isArray(outgoing)) return write(`${outgoing.join("\n")}\n`)

@@ -10,6 +10,8 @@ export type Outgoing = string[] | Pieces
 export interface Transport {
   /** Ends when the client goes. A message past `MAX_MESSAGE_BYTES` is dropped unread and stands here as "oversized". */
   readonly incoming: AsyncIterable<Buffer | "oversized">
+  /** Whether events wait for a slow client. Set where the client, once disconnected, could not come back. */
+  readonly isPaced?: boolean
   /** One call at a time. Resolves once all of it has left, or the client has gone. */
   send(message: Outgoing): Promise<void>
   /** Ends `incoming` and every `send` at once, whether or not the client is listening. */

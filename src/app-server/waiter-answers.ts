@@ -4,8 +4,8 @@ import * as z from "zod"
 import { messageOf } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Answer, Waiter } from "../protocol/waiter.ts"
-import { ANSWERS } from "../runtime/shapes.ts"
-import type { Response } from "./messages.ts"
+import { ANSWERS, bounded } from "../runtime/shapes.ts"
+import { MAX_TEXT_BYTES, type Response } from "./messages.ts"
 import { DECISIONS } from "./waiter-requests.ts"
 
 const MAX_PROBLEM_CHARACTERS = 500
@@ -69,7 +69,7 @@ const contentItem = z.discriminatedUnion("type", [
 ])
 
 const RESULTS = {
-  userInput: z.strictObject({ answers: z.record(z.string(), z.strictObject({ answers: listOf(z.string()) })) }),
+  userInput: bounded(ANSWERS.userInput, { nesting: 8, values: 10_000, bytes: MAX_TEXT_BYTES }),
   permissions: z
     .strictObject({
       permissions: z.strictObject({

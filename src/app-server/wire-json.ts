@@ -1,8 +1,19 @@
 import type { Thread } from "../protocol/thread.ts"
 
+const SLICE_CHARACTERS = 1024 * 1024
+
 /** Escapes what JSON allows raw but others act on: line readers split at U+2028 and U+2029, terminals obey C1 controls. */
 export const escapeRawControls = (json: string): string =>
   json.replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+/** The same in slices of whole characters, since the escaped text may be six times as long. */
+export function* escapedSlices(json: string): Iterable<string> {
+  for (let start = 0, end = 0; start < json.length; start = end) {
+    end = start + SLICE_CHARACTERS
+    if (json.codePointAt(end - 1)! > 0xffff) end += 1
+    yield escapeRawControls(json.slice(start, end))
+  }
+}
 
 export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
@@ -12,7 +23,7 @@ export async function* turnsJson(pages: AsyncIterable<string[]>): AsyncIterable<
   let separator = ""
   for await (const turns of pages) {
     if (turns.length === 0) continue
-    yield separator + escapeRawControls(turns.join())
+    yield* escapedSlices(separator + turns.join())
     separator = ","
   }
   yield "]"

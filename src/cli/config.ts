@@ -2,18 +2,22 @@
 import { join } from "node:path"
 import { parse } from "smol-toml"
 import * as z from "zod"
-import { FIRST_ISSUE } from "../app-server/first-issue.ts"
 import { configSettings } from "../app-server/settings.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import { parse as checked } from "../protocol/parse.ts"
+import { bounded } from "../runtime/shapes.ts"
 import { readSmallFile } from "./small-file.ts"
 
 type Table = Record<string, unknown>
 
 const MAX_KEY_PARTS = 16
+/** Of all providers, and of all MCP servers. */
+const TABLE_LIMITS = { nesting: 64, values: 10_000, bytes: 2 ** 20 }
 /** Each is a process or a connection. */
 const MAX_REQUESTED_SERVERS = 64
 
+/** Measured first, since zod overflows the stack on very many wrong members. */
+const tableOf = <Value>(value: z.ZodType<Value>) => bounded(z.record(z.string(), value), TABLE_LIMITS)
 const strings = z.record(z.string(), z.string()).optional()
 
 const provider = z.object({
@@ -56,8 +60,8 @@ const configSchema = configSettings.extend({
   // Passing over it could send a thread to another provider, or with fewer approvals, than its user chose.
   profile: z.never("profiles are not read; move the profile's keys to the top level").optional(),
   web_search: z.string().optional(),
-  model_providers: z.record(z.string(), provider).default({}),
-  mcp_servers: z.record(z.string(), mcpServer).default({}),
+  model_providers: tableOf(provider).default({}),
+  mcp_servers: tableOf(mcpServer).default({}),
 })
 
 export type Config = z.infer<typeof configSchema>
@@ -69,7 +73,7 @@ export async function readConfig(home: string, overrides: readonly string[] = []
   const file = join(home, "config.toml")
   const table = await readTable(file)
   for (const override of overrides) setOverride(table, override)
-  const { data, error } = configSchema.safeParse(table, FIRST_ISSUE)
+  const { data, error } = configSchema.safeParse(table)
   if (data) return data
   const { path, message } = error.issues[0]!
   throw new Error(`${path.join(".")} in ${file}${overrides.length > 0 ? " or -c" : ""}: ${message}`)
@@ -78,7 +82,9 @@ export async function readConfig(home: string, overrides: readonly string[] = []
 /** The MCP servers in a request's `config`, whose keys are dotted like those of `-c`. */
 export function mcpServersIn(config: object): Record<string, McpConfig> {
   const table: Table = {}
-  for (const [key, value] of Object.entries(config)) if (/^mcp_servers(\.|$)/.test(key)) setValue(table, key, value)
+  const entries = Object.entries(config).filter(([key]) => /^mcp_servers(\.|$)/.test(key))
+  checked(bounded(z.unknown(), TABLE_LIMITS), Object.fromEntries(entries), "config.mcp_servers")
+  for (const [key, value] of entries) setValue(table, key, value)
   if (Object.keys(Object(table.mcp_servers)).length > MAX_REQUESTED_SERVERS) {
     throw new InvalidInput({
       field: "config.mcp_servers",

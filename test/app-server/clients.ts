@@ -132,7 +132,7 @@ export async function commandClient(home, args = [], env = {}) {
   child.stderr.pipe(process.stderr)
   const client = lineClient(child.stdin, child.stdout)
   await client.initialize()
-  return { ...client, close: () => (child.stdin.end(), exited), kill: () => (child.kill("SIGKILL"), exited) }
+  return { ...client, exited, close: () => (child.stdin.end(), exited), kill: () => (child.kill("SIGKILL"), exited) }
 }
 
 /** `threadloom app-server` on a free port. */

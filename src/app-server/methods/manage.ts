@@ -1,9 +1,8 @@
 // Changes to a thread as a whole: its name, its place, its settings and the length of its history.
 import * as z from "zod"
 import { ThreadArchived, ThreadEphemeral } from "../../protocol/errors.ts"
-import type { ThreadHandle } from "../../runtime/api.ts"
 import { refusal } from "../errors.ts"
-import { type Call, threadMethod } from "../method.ts"
+import { threadMethod } from "../method.ts"
 import { changesTo, settingsOfTurn, turnOverrides } from "../settings.ts"
 import { backwardsCursors, loadedThread, threadIdParam, threadParams, wireThread, withTurns } from "./shapes.ts"
 
@@ -64,13 +63,8 @@ export const revert = threadMethod(
 )
 
 export const updateSettings = threadMethod(turnOverrides.extend({ threadId: threadIdParam }), async (params, call) => {
-  await applyOverrides(await loadedThread(params.threadId, call), params, call)
+  const thread = await loadedThread(params.threadId, call)
+  const changes = changesTo((await thread.state()).settings, settingsOfTurn(params), call.model)
+  if (changes) await thread.configure(changes)
   return {}
 })
-
-export async function applyOverrides(thread: ThreadHandle, params: z.infer<typeof turnOverrides>, { model }: Call) {
-  const wanted = settingsOfTurn(params)
-  if (Object.keys(wanted).length === 0) return
-  const changes = changesTo((await thread.state()).settings, wanted, model)
-  if (changes) await thread.configure(changes)
-}
