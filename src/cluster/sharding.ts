@@ -12,12 +12,12 @@ import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { clientConfig } from "../store/postgres/connection.ts"
 import type { Place } from "../store/postgres/place.ts"
 import type { NodeOptions } from "./options.ts"
-import { clientLayer, serverLayer } from "./sockets.ts"
+import { watchSecret, type Secret } from "./secret.ts"
+import { clientLayer, serverLayer, serverSerializationLayer } from "./sockets.ts"
 
 /** All nodes must agree on it. */
 export const SHARDS = 64
@@ -61,17 +61,18 @@ export function shardingLayer(
   place: Place,
   options: NodeOptions,
   onRefresh: (askedAtMs: number) => void,
-): Layer.Layer<Sharding, unknown> {
+): Layer.Layer<Sharding | SqlClient, unknown> {
   const bind = options.bind ?? options.address
   const health = Layer.provide(RunnerHealth.layerPing, Runners.layerRpc)
-  const node = bind ? Layer.provide(SocketRunner.layer, [serverLayer(bind), health]) : SocketRunner.layerClientOnly
-  return node.pipe(
-    Layer.provide([clientLayer(options.failoverMs), runnerStorage(place, onRefresh), MessageStorage.layerNoop]),
-    Layer.provide([
-      configOf(options),
-      PgClient.layer({ ...clientConfig(place), maxConnections: 3 }),
-      // A frame past a limit would break its connection for all who share it, and again each time it was repeated.
-      RpcSerialization.layerSchemaBinary({ maxFrameSize: "unbounded" }),
-    ]),
+  const nodeWith = (secret: Secret) =>
+    Layer.provide(
+      bind
+        ? Layer.provide(SocketRunner.layer, [serverLayer(bind, secret), serverSerializationLayer, health])
+        : SocketRunner.layerClientOnly,
+      [clientLayer(options.failoverMs, secret), runnerStorage(place, onRefresh), MessageStorage.layerNoop],
+    )
+  return Layer.unwrap(Effect.map(watchSecret(place.schema, options.failoverMs / 3), nodeWith)).pipe(
+    Layer.provide(configOf(options)),
+    Layer.provideMerge(PgClient.layer({ ...clientConfig(place), maxConnections: 3 })),
   )
 }
