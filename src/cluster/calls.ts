@@ -4,10 +4,12 @@ import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
 import { InvalidInput, QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
+import type { Op, Receipt } from "../protocol/op.ts"
 import type { Clients } from "./clients.ts"
+import { interruptOnce } from "./repeats.ts"
 import { untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
-import { decodeValue, MAX_CALL_BYTES, type Call, type Method, type OwnerCalls } from "./wire.ts"
+import { decodeValue, MAX_CALL_BYTES, type Method, type OwnerCalls } from "./wire.ts"
 
 /** For one thread. Its owner's inbox takes as many. */
 const MAX_WAITING = 512
@@ -19,11 +21,9 @@ interface Lane {
   waiting: number
   /** Those of the waiting that are calls. The others are subscriptions that have yet to open. */
   calls: number
-  /** While the newest call is an interrupt, what that waits for. */
-  beforeInterrupt?: Promise<unknown>
+  /** While the newest calls are interrupts: the receipt of the first that has one. */
+  interrupts?: { first?: Receipt }
 }
-
-const isInterrupt = ({ method, args }: Call): boolean => method === "submit" && args[1].op.type === "interrupt"
 
 export class Calls {
   readonly #clients: Clients
@@ -39,29 +39,42 @@ export class Calls {
   }
 
   /** A thread's calls go one at a time, since a failover could otherwise change their order. */
-  inOrder<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
-    const [threadId] = args
+  inOrder<A>(timeoutMs: number, threadId: ThreadId, request: Effect.Effect<A, unknown>): Promise<A> {
     const lane = this.#lanes.get(threadId)
     if (lane && lane.calls >= MAX_WAITING) {
       return Promise.reject(new QueueFull({ threadId, queue: "submissions", limit: MAX_WAITING }))
     }
-    // Interrupts in a row go together: sent only once the first was answered, the second would stop the next turn.
-    const interrupts = isInterrupt({ method, args } as Call)
-    const before = (interrupts && lane?.beforeInterrupt) || Promise.all([lane?.last, this.#barrier])
-    const request = Effect.andThen(
-      Effect.promise(() => before),
-      this.#request(method, args),
+    const before = Promise.all([lane?.last, this.#barrier])
+    const answer = this.within(
+      timeoutMs,
+      Effect.andThen(
+        Effect.promise(() => before),
+        request,
+      ),
     )
-    const answer = this.within(timeoutMs, request)
     this.holdBack(threadId, answer)
     const joined = this.#lanes.get(threadId)!
-    joined.beforeInterrupt = interrupts ? before : undefined
+    joined.interrupts = undefined
     joined.calls++
     return answer.finally(() => joined.calls--)
   }
 
+  /** Interrupts in a row are for one turn: made only once the first was answered, the second would stop the next. */
+  interruptInOrder(timeoutMs: number, threadId: ThreadId, expectedTurnId: string | undefined): Promise<Receipt> {
+    const row = this.#lanes.get(threadId)?.interrupts ?? {}
+    const request = Effect.suspend(() => {
+      const isRepeat = row.first && (expectedTurnId === undefined || expectedTurnId === row.first.turnId)
+      if (isRepeat) return Effect.succeed({ turnId: null })
+      const submit = (op: Op): Effect.Effect<Receipt, unknown> => this.request("submit", [threadId, { op }])
+      return Effect.tap(interruptOnce(submit, expectedTurnId), (receipt) => Effect.sync(() => (row.first ??= receipt)))
+    })
+    const answer = this.inOrder(timeoutMs, threadId, request)
+    this.#lanes.get(threadId)!.interrupts = row
+    return answer
+  }
+
   atOnce<M extends Method>(timeoutMs: number, method: M, args: Parameters<OwnerCalls[M]>): Promise<Result<M>> {
-    return this.within(timeoutMs, this.#request(method, args))
+    return this.within(timeoutMs, this.request(method, args))
   }
 
   /** Later calls in order, to one thread or to any, wait until this has settled. */
@@ -103,7 +116,8 @@ export class Calls {
     for (const abandon of this.#underWay) abandon()
   }
 
-  #request<M extends Method>(method: M, args: Parameters<OwnerCalls[M]>): Effect.Effect<Result<M>, unknown> {
+  /** Repeated until an owner has answered, so it may arrive more than once. */
+  request<M extends Method>(method: M, args: Parameters<OwnerCalls[M]>): Effect.Effect<Result<M>, unknown> {
     const json = JSON.stringify({ method, args })
     if (Buffer.byteLength(json) > MAX_CALL_BYTES) {
       const problem = `a call to a runner may have ${MAX_CALL_BYTES / 2 ** 20} MiB as JSON`

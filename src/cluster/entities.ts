@@ -15,6 +15,7 @@ import { rethrow, type Core } from "../runtime/core.ts"
 import { allEvents } from "../runtime/follow.ts"
 import type { Host } from "../runtime/host.ts"
 import { standingHere } from "../runtime/status.ts"
+import { replaceOnce } from "./repeats.ts"
 import type { Residents } from "./residents.ts"
 import type { Roots } from "./roots.ts"
 import { encodeError, encodeValue, Lookout, OPENED, Tree, type Call, type Following, type OwnerCalls } from "./wire.ts"
@@ -47,7 +48,11 @@ const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents
     Effect.sync(() => residents.moveIn(root)),
     (resident) => Effect.promise(() => residents.moveOut(resident)),
   )
-  const owner: OwnerCalls = { ...here, standing: (threadId) => standingHere(core, threadId) }
+  const owner: OwnerCalls = {
+    ...here,
+    standing: (threadId) => standingHere(core, threadId),
+    replace: (...args) => replaceOnce(here, core.stores.main, ...args),
+  }
 
   async function carryOut(call: Call): Promise<string> {
     if (!isSure()) throw new RuntimeClosed()

@@ -20,6 +20,7 @@ import { PATIENCE_MS } from "./retry.ts"
 import { Roots } from "./roots.ts"
 import { orIfUnanswered, routedHost } from "./routed-host.ts"
 import { shardingLayer } from "./sharding.ts"
+import { makeSnapshots } from "./snapshots.ts"
 import { Streams } from "./streams.ts"
 
 export async function joinCluster(core: Core, place: Place, options: NodeOptions): Promise<Placement> {
@@ -71,7 +72,7 @@ const placementIn = Effect.fnUntraced(function* (
   const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
   const residents = new Residents({ core, roots, handoverMs, isSure, keep })
   const calls = new Calls(clients, roots)
-  const streams = new Streams(clients, roots, core.stores.main)
+  const streams = new Streams(clients, roots, core.stores.main, yield* Effect.provide(makeSnapshots, sharding))
   const entities = entitiesLayer({ core, here, roots, residents, isSure, shardOf: clients.shardOf })
   if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
 

@@ -3,20 +3,17 @@
 import * as Effect from "effect/Effect"
 import { sequenceOf } from "../protocol/cursor.ts"
 import { RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
-import { newId, type ThreadId } from "../protocol/ids.ts"
-import type { AnyOp } from "../protocol/op.ts"
+import { type ThreadId } from "../protocol/ids.ts"
 import type { Core } from "../runtime/core.ts"
 import { allEvents, sequenceNow } from "../runtime/follow.ts"
 import type { Host, HostCalls } from "../runtime/host.ts"
 import type { Calls } from "./calls.ts"
 import type { Clients } from "./clients.ts"
+import { deleteOnce, submitOnce } from "./repeats.ts"
 import { PATIENCE_MS, untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
-import type { Streams, Subscription } from "./streams.ts"
+import type { Streams } from "./streams.ts"
 import { decodeValue, type OwnerCalls } from "./wire.ts"
-
-/** A call is repeated if its owner fails, so these get a key where their caller gave none. */
-const UNREPEATABLE: readonly AnyOp["type"][] = ["userInput", "steer", "task", "rollback", "revert"]
 
 interface RoutingParts {
   core: Core
@@ -38,14 +35,18 @@ export function orIfUnanswered<T>(value: T): (error: unknown) => T {
 export function routedHost({ core, here, roots, clients, calls, streams, callTimeoutMs }: RoutingParts): Host {
   const isEphemeral = (threadId: ThreadId): boolean => core.stores.isEphemeral(threadId)
   const inOrder = <M extends keyof HostCalls>(method: M, ...args: Parameters<OwnerCalls[M]>) =>
-    calls.inOrder(callTimeoutMs, method, args)
+    calls.inOrder(callTimeoutMs, args[0], calls.request(method, args))
   const asRoot = (threadId: ThreadId): ThreadId => (roots.remember(threadId, threadId), threadId)
 
-  /** What this node does next must not happen before the subscription is there to see it. */
-  function subscribed(threadId: ThreadId | null, { events, opened }: Subscription): Subscription["events"] {
-    const opening = Effect.promise(() => opened)
-    calls.holdBack(threadId, calls.within(threadId ? callTimeoutMs : PATIENCE_MS, opening))
-    return events
+  /** What this node does next must not happen before a subscription is there to see it. */
+  function holdBack(threadId: ThreadId | null, until: Promise<unknown>, timeoutMs: number): void {
+    calls.holdBack(
+      threadId,
+      calls.within(
+        timeoutMs,
+        Effect.promise(() => until),
+      ),
+    )
   }
 
   return {
@@ -56,12 +57,14 @@ export function routedHost({ core, here, roots, clients, calls, streams, callTim
     resume: (id) => (isEphemeral(id) ? here.resume(id) : inOrder("resume", id)),
     state: (id) => (isEphemeral(id) ? here.state(id) : inOrder("state", id)),
     archive: (id) => (isEphemeral(id) ? here.archive(id) : inOrder("archive", id)),
-    delete: (id) => (isEphemeral(id) ? here.delete(id) : inOrder("delete", id)),
+    delete: (id) =>
+      isEphemeral(id) ? here.delete(id) : calls.inOrder(callTimeoutMs, id, deleteOnce(calls, core.stores.main, id)),
     submit(id, submission) {
       if (isEphemeral(id)) return here.submit(id, submission)
-      const needsKey = !submission.key && UNREPEATABLE.includes(submission.op.type)
-      const key = needsKey ? ({ key: newId(), fingerprint: "", madeUp: true } as const) : submission.key
-      return inOrder("submit", id, { ...submission, key })
+      const { op } = submission
+      return op.type === "interrupt"
+        ? calls.interruptInOrder(callTimeoutMs, id, op.expectedTurnId)
+        : calls.inOrder(callTimeoutMs, id, submitOnce(calls, core.stores.main, id, submission))
     },
     carryOn(id, resolved) {
       if (isEphemeral(id)) return here.carryOn(id, resolved)
@@ -81,16 +84,20 @@ export function routedHost({ core, here, roots, clients, calls, streams, callTim
     threadEvents(id, { after, signal }) {
       if (isEphemeral(id)) return here.threadEvents(id, { after, signal })
       const from = after === "now" ? sequenceNow(core, id) : Promise.resolve(after ? sequenceOf(id, after) : 0)
-      return subscribed(id, streams.thread(id, undefined, from, signal))
+      const { events, opened } = streams.thread(id, undefined, from, signal)
+      holdBack(id, opened, callTimeoutMs)
+      return events
     },
     turnEvents: (id, turnId, signal) =>
       isEphemeral(id)
         ? here.turnEvents(id, turnId, signal)
         : streams.thread(id, turnId, Promise.resolve(0), signal).events,
-    allEvents: (signal) =>
-      subscribed(
-        null,
-        streams.all((stopped) => allEvents(core, stopped, isEphemeral), signal),
-      ),
+    allEvents(signal) {
+      const { events, begun, opened } = streams.all((stopped) => allEvents(core, stopped, isEphemeral), signal)
+      holdBack(null, begun, callTimeoutMs)
+      // Only live events depend on this, so one silent runner must not hold up the calls to all others.
+      holdBack(null, opened, PATIENCE_MS)
+      return events
+    },
   }
 }

@@ -9,10 +9,12 @@ import { RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { ThreadStore } from "../store/contract.ts"
+import { AllEvents } from "./all-events.ts"
 import type { Clients } from "./clients.ts"
 import { Progress } from "./progress.ts"
 import { PATIENCE_MS, untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
+import type { Snapshots } from "./snapshots.ts"
 import { OPENED } from "./wire.ts"
 
 /** Of a subscriber that does not read. Further events wait with the owner. */
@@ -44,9 +46,11 @@ export class Streams {
   readonly #clients: Clients
   readonly #roots: Roots
   readonly #store: ThreadStore
+  readonly #snapshots: Snapshots
   readonly #open = new Set<() => void>()
 
-  constructor(clients: Clients, roots: Roots, store: ThreadStore) {
+  constructor(clients: Clients, roots: Roots, store: ThreadStore, snapshots: Snapshots) {
+    this.#snapshots = snapshots
     this.#clients = clients
     this.#roots = roots
     this.#store = store
@@ -85,19 +89,37 @@ export class Streams {
     )
   }
 
-  /** What happens on every shard, and what `own` gives. */
-  all(own: (signal: AbortSignal) => AsyncIterable<ThreadEvent>, signal?: AbortSignal): Subscription {
-    return this.#subscribe(signal, undefined, (onOpen, offer) => {
-      const unopened = new Set(this.#clients.lookouts)
-      const watches = this.#clients.lookouts.map((lookout) => {
-        const opened = (): unknown => unopened.delete(lookout) && unopened.size === 0 && onOpen()
-        return untilAnswered(() => Effect.andThen(consume(lookout.Watch(), opened, offer), again))
+  /** What happens on every shard, and what `own` gives. Once `begun` has settled, no durable event can be missed. */
+  all(
+    own: (signal: AbortSignal) => AsyncIterable<ThreadEvent>,
+    signal?: AbortSignal,
+  ): Subscription & { begun: Promise<unknown> } {
+    let onBegun!: () => void
+    const begun = new Promise<void>((resolve) => (onBegun = resolve))
+    const subscription = this.#subscribe(signal, undefined, (onOpen, offer, wasBehind) => {
+      const parts = { snapshots: this.#snapshots, store: this.#store, offer, wasBehind }
+      const stored = Effect.flatMap(AllEvents.begin(parts), (all) => {
+        onBegun()
+        return Effect.raceFirst(
+          this.#watchShards(onOpen, (event) => all.told(event)),
+          all.search(),
+        )
       })
       const local = Effect.tryPromise(async (stopped) => {
         for await (const event of own(stopped)) await Effect.runPromise(offer(event), { signal: stopped })
       })
-      return Effect.all([local, ...watches], { concurrency: "unbounded", discard: true })
+      return Effect.all([local, stored], { concurrency: "unbounded", discard: true })
     })
+    return { ...subscription, begun: Promise.race([begun, subscription.opened]) }
+  }
+
+  #watchShards(onOpen: () => void, pass: Pass): Effect.Effect<void, unknown> {
+    const unopened = new Set(this.#clients.lookouts)
+    const watches = this.#clients.lookouts.map((lookout) => {
+      const opened = (): unknown => unopened.delete(lookout) && unopened.size === 0 && onOpen()
+      return untilAnswered(() => Effect.andThen(consume(lookout.Watch(), opened, pass), again))
+    })
+    return Effect.all(watches, { concurrency: "unbounded", discard: true })
   }
 
   /** Subscribers still get what has arrived. */
@@ -109,12 +131,23 @@ export class Streams {
   #subscribe(
     signal: AbortSignal | undefined,
     errorAtClose: Error | undefined,
-    pump: (onOpen: () => void, offer: Pass) => Effect.Effect<void, unknown>,
+    pump: (onOpen: () => void, offer: Pass, wasBehind: () => boolean) => Effect.Effect<void, unknown>,
   ): Subscription {
     const queue = Effect.runSync(Queue.bounded<ThreadEvent, unknown>(BUFFERED))
     let onOpen!: () => void
     const opened = new Promise<void>((resolve) => (onOpen = resolve))
-    const fiber = this.#clients.fork(pump(onOpen, (event) => Queue.offer(queue, event)))
+    let wasFull = false
+    const offer: Pass = (event) =>
+      Effect.suspend(() => {
+        wasFull ||= Queue.isFullUnsafe(queue)
+        return Queue.offer(queue, event)
+      })
+    const wasBehind = (): boolean => {
+      const was = wasFull
+      wasFull = Queue.isFullUnsafe(queue)
+      return was
+    }
+    const fiber = this.#clients.fork(pump(onOpen, offer, wasBehind))
     let hasLeft = false
 
     const end = (error: unknown): void => {

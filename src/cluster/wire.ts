@@ -5,12 +5,15 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as Schema from "effect/Schema"
 import * as errors from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
+import type { Receipt, TurnSubmission } from "../protocol/op.ts"
 import type { HostCalls } from "../runtime/host.ts"
 import type { Standing } from "../runtime/status.ts"
 
 /** What a thread's owner can be asked. */
 export interface OwnerCalls extends HostCalls {
   standing(threadId: ThreadId): Promise<Standing>
+  /** Submits a turn that is to take the place of `turnId`. */
+  replace(threadId: ThreadId, submission: Omit<TurnSubmission, "id">, turnId: TurnId): Promise<Receipt>
 }
 
 export type Method = keyof OwnerCalls

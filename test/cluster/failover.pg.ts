@@ -29,11 +29,16 @@ async function cluster() {
   return { client, runners, start, store, place, books: booksIn(place) }
 }
 
-/** Plays jobs in several lanes, and follows every thread that they make from its start. */
+/** Plays jobs in several lanes, and follows every thread that they make from its start, and all threads at once. */
 function underLoad(client: Runtime, books: ReturnType<typeof booksIn>) {
   const heard = new Map<string, ThreadEvent[]>()
   const news = new EventEmitter()
   const failed = (error: unknown) => news.emit("error", error)
+  const heardOfAll = new Map<string, ThreadEvent[]>()
+  void collect(client.events(), (event) => {
+    if (event.cursor) heardOfAll.set(event.threadId, [...(heardOfAll.get(event.threadId) ?? []), event])
+    return news.emit("event") && false
+  }).catch(failed)
   const followed = (thread: ThreadHandle) => {
     const events: ThreadEvent[] = []
     heard.set(thread.id, events)
@@ -61,6 +66,7 @@ function underLoad(client: Runtime, books: ReturnType<typeof booksIn>) {
   }
   return {
     heard,
+    heardOfAll,
     until,
     /** Every lane has finished the job that it is at. */
     progress() {
@@ -107,6 +113,8 @@ it("under load, runners are killed, frozen, added and drained, and PostgreSQL re
     await load.until("event", () => events.at(-1)?.cursor === cursor)
     const stored = await collect(client.events(threadId), (event) => event.cursor === cursor)
     expect(events).toEqual(stored.filter((event) => event.cursor))
+    await expect.poll(() => load.heardOfAll.get(threadId)?.at(-1)?.cursor, { timeout: 30_000 }).toBe(cursor)
+    expect(load.heardOfAll.get(threadId)).toEqual(events)
   }
   await Promise.all([frozen.ask("drain"), added.ask("drain")])
   await checkStore(store, books)

@@ -1,0 +1,72 @@
+// A call is repeated when its answer is lost. This keeps a call that arrives twice from taking effect twice.
+import * as Effect from "effect/Effect"
+import { ThreadNotFound, WrongTurn } from "../protocol/errors.ts"
+import { newId, type ThreadId, type TurnId } from "../protocol/ids.ts"
+import type { Op, Receipt, Submission, TurnSubmission } from "../protocol/op.ts"
+import type { Host } from "../runtime/host.ts"
+import { run } from "../runtime/stores.ts"
+import type { ThreadStore } from "../store/contract.ts"
+import type { Calls } from "./calls.ts"
+
+/** No turn has this id, so an interrupt that expects it stops nothing, and is told which turn is active. */
+const NO_TURN = ""
+
+/** Asks which turn is active, and then stops only that one. Either request is safe to repeat. */
+export const interruptOnce = Effect.fnUntraced(function* (
+  submit: (op: Op) => Effect.Effect<Receipt, unknown>,
+  expected: string | undefined,
+) {
+  const interrupt = (expectedTurnId: string): Effect.Effect<TurnId | null, unknown> =>
+    submit({ type: "interrupt", expectedTurnId }).pipe(
+      Effect.map(({ turnId }) => turnId),
+      Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error.actual) : Effect.fail(error))),
+    )
+  const turnId = yield* interrupt(NO_TURN)
+  if (turnId === null) return { turnId }
+  if (expected !== undefined && expected !== turnId) return yield* new WrongTurn({ expected, actual: turnId })
+  // Whether this finds the same turn, another or none, the turn's end is stored by then.
+  yield* interrupt(turnId)
+  return { turnId }
+})
+
+/** Gives the submission a key if its caller gave none, and ties a replacement to the turn that it is to replace. */
+export function submitOnce(
+  calls: Calls,
+  store: ThreadStore,
+  threadId: ThreadId,
+  given: Omit<Submission, "id">,
+): Effect.Effect<Receipt, unknown> {
+  const { op, key = { key: newId(), fingerprint: "", madeUp: true } as const } = given
+  const submit = (): Effect.Effect<Receipt, unknown> => calls.request("submit", [threadId, { ...given, key }])
+  if (!("ifBusy" in op) || op.ifBusy !== "interrupt") return submit()
+  return Effect.flatMap(store.activity(threadId), ({ openTurn, queuedTurnIds }) =>
+    openTurn && queuedTurnIds.length > 0
+      ? calls.request("replace", [threadId, { ...given, op, key }, openTurn.id])
+      : submit(),
+  )
+}
+
+/**
+ * On the owner. The end of the old turn and the start of the new one, with its key, are two commits. After a move
+ * between them a queued turn is running, which the replacement must not stop as well.
+ */
+export async function replaceOnce(
+  here: Host,
+  store: ThreadStore,
+  threadId: ThreadId,
+  submission: Omit<TurnSubmission, "id">,
+  turnId: TurnId,
+): Promise<Receipt> {
+  const replaced = await run(store.turn(threadId, turnId, "notLoaded"))
+  const ifBusy = replaced?.status === "interrupted" ? "queue" : "interrupt"
+  return here.submit(threadId, { ...submission, op: { ...submission.op, ifBusy } })
+}
+
+/** A repeat finds no thread, so only the store is believed that there was none. */
+export const deleteOnce = (calls: Calls, store: ThreadStore, threadId: ThreadId): Effect.Effect<void, unknown> =>
+  Effect.andThen(
+    store.activity(threadId),
+    Effect.catch(calls.request("delete", [threadId]), (error) =>
+      error instanceof ThreadNotFound && error.threadId === threadId ? Effect.void : Effect.fail(error),
+    ),
+  )
