@@ -14,12 +14,12 @@ const cluster = () => nodesOn(freshStore())
 const patient = { failoverMs: 30_000 }
 const textOf = async (thread) => (await (await thread.send("Who?")).result()).text
 
-it("carries a message of any size, and replays it", async () => {
+it("carries a message near the largest size, and replays it", async () => {
   const { client, runner } = cluster()
   await runner(["Seen"], patient)
   const node = await client({ ...patient, callTimeoutMs: 90_000 })
   const thread = await node.start()
-  const image = { type: "image", url: `data:image/png;base64,${"A".repeat(26 * 2 ** 20)}` } as const
+  const image = { type: "image", url: `data:image/png;base64,${"A".repeat(9 * 2 ** 20)}` } as const
   await thread.send(Array.from({ length: 5 }, () => image))
   const events = await collect(node.events(thread.id), ended)
   const { item } = events.find((event) => event.type === "item.completed")

@@ -113,8 +113,8 @@ it("a secret that is deleted is replaced while the nodes run, and opens nothing 
   const [session] = await once((await shakeHands(port, old)).resume(), "session")
   await server.query("DELETE FROM cluster_secret", schema)
 
-  await vi.waitFor(() => expect(shakeHands(port, old)).rejects.toThrow(), 20_000)
-  await expect(shakeHands(port, undefined, { session })).rejects.toThrow()
+  await vi.waitFor(() => expect(shakeHands(port, old)).rejects.toThrow("SSL routines"), 20_000)
+  await expect(shakeHands(port, undefined, { session })).rejects.toThrow("SSL routines")
   expect(await secret()).toHaveLength(32)
   expect([await textOf(node), await textOf(await client()), errors]).toEqual(["Hello", "Hello", []])
 })

@@ -24,7 +24,8 @@ async function busyThread() {
       if (!fits(operation)) return undefined
       cluster.faults.onReply.delete(rule)
       cluster.relay.cut()
-      return void lost.open()
+      lost.open()
+      return undefined
     })
     return lost.opened
   }
