@@ -79,7 +79,7 @@ const RESULTS = {
       scope: z.enum(["turn", "session"]).optional(),
       strictAutoReview: z.boolean().nullish(),
     })
-    .transform(({ strictAutoReview: _, ...answer }) => answer),
+    .transform(({ permissions, scope }) => ({ permissions, ...(scope && { scope }) })),
   dynamicTool: z.strictObject({ success: z.boolean(), contentItems: listOf(contentItem) }),
   elicitation: z
     .strictObject({ action: z.string(), content: z.unknown().optional(), _meta: z.unknown().optional() })

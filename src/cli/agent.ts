@@ -32,6 +32,7 @@ interface Agent {
   model: Model
   tools: Record<string, Tool>
   defaults: Partial<ThreadSettings>
+  commandEnv: Record<string, string> | undefined
 }
 
 export function agentOf(config: Config): Agent {
@@ -54,7 +55,12 @@ export function agentOf(config: Config): Agent {
       throw new Error(`mcp_servers.${name}: ${messageOf(error)}`)
     }
   }
-  return { model: modelOf(config), tools, defaults: { instructions: INSTRUCTIONS, ...settingsOfConfig(config) } }
+  return {
+    model: modelOf(config),
+    tools,
+    defaults: { instructions: INSTRUCTIONS, ...settingsOfConfig(config) },
+    commandEnv: config.shell_environment_policy?.set,
+  }
 }
 
 function modelOf(config: Config): Model {

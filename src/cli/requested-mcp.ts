@@ -40,7 +40,7 @@ export function requestedMcpServers(configured: readonly string[]): RequestedMcp
         })
         const earlier = byThread.get(threadId)
         byThread.set(threadId, openers)
-        return () => void (earlier ? byThread.set(threadId, earlier) : byThread.delete(threadId))
+        return () => (earlier ? byThread.set(threadId, earlier) : byThread.delete(threadId))
       }
     },
     forget: (threadId) => void byThread.delete(threadId),

@@ -128,6 +128,16 @@ it("refuses a file, a key and a list of servers that are past their limits", asy
   expect([Object.command, {}.command]).toEqual([undefined, undefined])
 })
 
+it("gives a command the variables that the configuration sets, and no other of the server's", async () => {
+  await using model = await responsesServer([functionCall("exec_command", { cmd: 'echo "[$NAMED|$OTHER]"' }), "Done"])
+  const args = ["-c", "shell_environment_policy.set.NAMED=yes", "-c", "sandbox_mode=danger-full-access"]
+  const client = await commandClient(homeFor(model.url), args, { OTHER: "secret" })
+
+  await client.runTurn(await client.startThread({ approvalPolicy: "never" }), "Go")
+
+  expect(model.requests[1].body.input.at(-1).output).toContain("[yes|]")
+})
+
 it("runs the MCP servers of config.toml and of a request, and passes their questions on", async () => {
   const call = (server, tool, input?) => ({ ...functionCall(tool, input), namespace: `mcp__${server}` })
   await using model = await responsesServer([call("shop", "echo", { text: "hi" }), call("asked", "order"), "Ordered"])

@@ -142,8 +142,10 @@ it("tenants that use the same key see, find, answer and cancel only their own, a
     await acme.call("POST /jobs", "{", key),
     await acme.call("POST /jobs", { prompt: "x".repeat(100_000) }, key),
     await acme.call("GET /jobs?cursor=x"),
+    await acme.call("POST /jobs", `{"prompt":${"[".repeat(49_000)}${"]".repeat(49_000)}}`, key),
+    await globex.call(`POST /approvals/${theirApproval.id}`, { decision: "accept", input: { order: "9" } }),
   ]
-  expect(refused.map(({ code }) => code)).toEqual([401, 409, 400, 400, 400, 413, 400])
+  expect(refused.map(({ code }) => code)).toEqual([401, 409, 400, 400, 400, 413, 400, 400, 400])
 
   expect(await acme.call(`DELETE /jobs/${ours.id}`)).toEqual({ code: 204 })
   expect(await acme.call(`GET /jobs/${ours.id}`)).toMatchObject({ status: "interrupted", agents: [{ active: false }] })

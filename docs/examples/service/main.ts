@@ -20,7 +20,6 @@ const runtime = await openRuntime({
   model,
   tools,
   defaults: { instructions },
-  recovery: "continue",
   onError: (error) => console.error(error),
 })
 const server = createServer(listener(routes(runtime), (token) => tenantsByToken.get(token)))

@@ -27,7 +27,7 @@ export async function serve(options: Options): Promise<void> {
   const { recovery = options.cluster ? "continue" : "interrupt" } = options
   const home = homeOf(options)
   const config = await readConfig(home, options.config)
-  const { model, tools, defaults } = agentOf(config)
+  const { model, tools, defaults, commandEnv } = agentOf(config)
   // They would start in this process, and a cluster's thread may run in any other.
   const requestedMcp = options.cluster ? undefined : requestedMcpServers(Object.keys(config.mcp_servers))
   if (requestedMcp) tools.requested_mcp_servers = sealed(requestedMcp)
@@ -40,6 +40,7 @@ export async function serve(options: Options): Promise<void> {
     model,
     tools,
     defaults,
+    commandEnv,
     recovery,
     onError,
     inspect: inspection?.inspector,
