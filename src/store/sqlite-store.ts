@@ -1,4 +1,3 @@
-import { access } from "node:fs/promises"
 import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
@@ -7,6 +6,8 @@ import { storeOf } from "./rules/backend.ts"
 import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
 import { openFile } from "./sqlite/connection.ts"
+import { openReadOnly } from "./sqlite/read-only.ts"
+import { withScratchProjections } from "./sqlite/scratch-projections.ts"
 
 export interface SqliteStoreOptions extends StoreOptions {
   /** With `"full"`, the default, a commit outlives a power cut. With `"normal"` it outlives only the process. */
@@ -24,9 +25,9 @@ export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Sto
     location: path,
     readOnly,
     async open() {
-      if (readOnly) await access(path)
-      const connection = await openFile(path, STORE_SCHEMA, synchronous)
-      return sqliteBackend(connection, leaseMs, () => connection.handle.close())
+      const connection = await (readOnly ? openReadOnly(path, STORE_SCHEMA) : openFile(path, STORE_SCHEMA, synchronous))
+      const backend = sqliteBackend(connection, leaseMs, () => connection.handle.close())
+      return readOnly ? withScratchProjections(backend) : backend
     },
   })
 }

@@ -90,6 +90,23 @@ it("records that no thread reaches any more are removed", async () => {
   expect(count()).toBe(0)
 })
 
+it.each([
+  ["deleted", (store, id) => store.delete(id)],
+  ["pruned", (store) => store.prune({ untilMs: Number.MAX_SAFE_INTEGER, dryRun: false, metadata: { is: "old" } })],
+])("the text of a thread that was %s leaves the files, also while others have them open", async (_, remove) => {
+  const folder = scratch()
+  const [store, other] = [await open(onDisk.SQLite(folder)), await open(onDisk.SQLite(folder))]
+  const holds = (text) => readdirSync(folder).some((name) => readFileSync(join(folder, name)).includes(text))
+  const [kept, gone] = [await newThread(store), await newThread(store, undefined, ["t1"], { is: "old" })]
+  await gone.append(turnRecords(gone.meta, "t2", { question: "密码是", answer: "a secret ".repeat(2000) }))
+  expect([await foundIds(store, "密码是"), holds("a secret")]).toEqual([[gone.id], true])
+
+  await remove(store, gone.id)
+  expect(holds("a secret")).toBe(false)
+  await store.close()
+  expect([holds("密码是"), await foundIds(other, "answer t1")]).toEqual([false, [kept.id]])
+})
+
 describe("migrations", () => {
   const schema = (...migrations) => ({ applicationId: 7, migrations })
   const [first, second] = ["CREATE TABLE a (x); INSERT INTO a VALUES (1)", "UPDATE a SET x = x + 1"]

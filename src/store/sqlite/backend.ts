@@ -16,6 +16,7 @@ import { saveSnapshot, snapshotOf } from "./backup.ts"
 import type { Connection, Schema } from "./connection.ts"
 import { Database } from "./database.ts"
 import { childrenOf, isDormant, rowsAfter } from "./dormancy.ts"
+import { Eraser } from "./eraser.ts"
 import { Histories } from "./histories.ts"
 import { JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
@@ -37,6 +38,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
   const owner = new Owner(db, leaseMs)
   const journal = new Journal(db, owner)
   const histories = new Histories(db, journal)
+  const eraser = connection.handle.memory ? undefined : new Eraser(db)
 
   function withLog(threadId: ThreadId): JournalRow {
     const row = journal.find(threadId)
@@ -220,7 +222,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
         if (!row?.archived) throw new ThreadNotArchived({ threadId })
         setArchived(row, false)
       }),
-    delete: (threadId) => db.write(() => remove(journal.require(threadId))),
+    delete: (threadId) => db.write(() => remove(journal.require(threadId))).then(() => eraser?.erase()),
     import: importInto,
 
     records,
@@ -246,9 +248,14 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
     revision: () => db.revision(),
 
     backup: (destination) => writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection), file)),
-    prune: (query) => pruneStep(prunable(query.untilMs), query),
+    async prune(query) {
+      const page = await pruneStep(prunable(query.untilMs), query)
+      if (!query.dryRun && page.data.length > 0) eraser?.erase()
+      return page
+    },
 
     async close() {
+      await eraser?.close()
       await owner.retire()
       disconnect?.()
     },

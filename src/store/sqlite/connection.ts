@@ -97,6 +97,7 @@ export async function openFile(file: string, schema: Schema, synchronous: Synchr
     // When two processes make the switch together, SQLite fails one of them without waiting.
     await whenUnlocked(() => handle.pragma("journal_mode = WAL"))
     handle.pragma(`synchronous = ${synchronous === "normal" ? "NORMAL" : "FULL"}`)
+    handle.pragma("secure_delete = ON")
     handle.pragma("temp_store = MEMORY")
     // Most commits change the same few pages, so a checkpoint after more of them has little more to write.
     handle.pragma("wal_autocheckpoint = 4000")

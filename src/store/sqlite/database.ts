@@ -81,6 +81,16 @@ export class Database {
     }) as Promise<A>
   }
 
+  /** SQLite's own wait for a lock would block the event loop, so it is switched off here. */
+  withoutWaiting(sql: string): void {
+    const { handle } = this.#connection
+    try {
+      handle.exec(`PRAGMA busy_timeout = 0; ${sql}`)
+    } finally {
+      handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
+    }
+  }
+
   /** Changes whenever another writer commits. */
   revision(): number {
     const { data_version } = this.read(() => this.get<{ data_version: number }>("PRAGMA data_version"))!
@@ -96,7 +106,7 @@ export class Database {
 
   readonly #flush = (): void => {
     try {
-      this.#lock()
+      this.withoutWaiting("BEGIN IMMEDIATE")
       this.#checkVersion()
     } catch (error) {
       this.#rollBack()
@@ -108,16 +118,6 @@ export class Database {
     }
     this.#commitGroup()
     if (this.#queue.length > 0) setImmediate(this.#flush)
-  }
-
-  /** SQLite's own wait for the lock would block the event loop, so it is switched off here. */
-  #lock(): void {
-    const { handle } = this.#connection
-    try {
-      handle.exec("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
-    } finally {
-      handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
-    }
   }
 
   /** A migration takes the write lock too, so none can come between this check and the commit. */

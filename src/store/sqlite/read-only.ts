@@ -3,7 +3,7 @@ import { accessSync, chmodSync, constants, copyFileSync, existsSync, mkdtempSync
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import type Sqlite from "better-sqlite3"
-import { stampOf, stampText } from "../rollout/stamp.ts"
+import { stampOf } from "../rollout/stamp.ts"
 import { BUSY_TIMEOUT_MS, Connection, migrate, versionOf, type Schema } from "./connection.ts"
 
 type Driver = typeof Sqlite
@@ -52,7 +52,9 @@ class ReadOnlyConnection extends Connection {
   }
 }
 
-const stampOfDatabase = (file: string): string => stampText(stampOf(file)) + stampText(stampOf(`${file}-wal`))
+/** Without the time of change, which SQLite sets each time that root opens the -wal. */
+const stampOfDatabase = (file: string): string =>
+  JSON.stringify([file, `${file}-wal`].map(stampOf), ["inode", "size", "modifiedAtMs"])
 
 /** Even to read a database, SQLite needs a -wal and a -shm file beside it. */
 export function openUnchanged(Driver: Driver, path: string): Sqlite.Database {
