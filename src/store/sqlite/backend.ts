@@ -93,7 +93,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
 
   function commit(threadId: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
     const { revertFrom, records } = batch
-    return db.write(() => {
+    const committed = db.write(() => {
       const row = journal.held(threadId, epoch)
       if (revertFrom !== undefined) {
         if (!row.materialized) throw new TurnNotFound({ threadId, turnId: revertFrom })
@@ -103,6 +103,10 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
       else if (records.length > 0) histories.begin(row, records)
       return journal.apply(row, batch.journal)
     })
+    // The listing shows the reverted turns until the projection is whole again.
+    return revertFrom === undefined
+      ? committed
+      : committed.then((events) => finishProjection(threadId).then(() => events))
   }
 
   const setName = ({ thread }: JournalRow, name: string | null): void =>
