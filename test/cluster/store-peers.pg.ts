@@ -93,7 +93,9 @@ it("the command needs none of its PostgreSQL or cluster code for SQLite and roll
     if (/@effect\/sql-pg\/Pg|effect\/cluster|INSERT INTO receipts/.test(code)) rmSync(join(chunks, name))
   }
   const [file, home] = [join(scratch(), "threads.db"), scratch()]
-  const { id } = await newThread(await open(onDisk.rollout(home)))
+  const source = await open(onDisk.rollout(home))
+  const { id } = await newThread(source)
+  await source.close()
   expect(await command("import", home, "--db", file)).toContain("Imported 1 thread")
   expect(await command("list", "--db", file)).toContain(id)
   expect(await command("doctor", "--home", home)).toContain("Read 1 thread")
