@@ -4,6 +4,7 @@ import { join } from "node:path"
 import Sqlite from "better-sqlite3"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { importThreads } from "../../src/cli/commands/import.ts"
+import * as runtimes from "../support/runtime.ts"
 import { fill, shown } from "../store/moved.ts"
 import { answeredBy, header, importOf, keyUse, listedIds, logOf, newDraft, newThread, note } from "../store/support.ts"
 import { onDisk, open, opened, rolloutStore, scratch, take, turnIds, turnRecords, waiterOf } from "../store/support.ts"
@@ -43,6 +44,20 @@ it.each([
   expect(await shown(await open(onDisk[toKind](to)), ids)).toEqual(await shown(await open(onDisk[fromKind](from)), ids))
 })
 
+it("a thread that had full access in its source has the new host's default", async () => {
+  const [from, to] = [scratch(), scratch()]
+  const full = { sandbox: "danger-full-access" }
+  const before = await runtimes.openThread(["Hello"], { store: onDisk.rollout(from) }, full)
+  await (await before.thread.send("Hi")).result()
+  await before.runtime.close()
+  await imported(from, "SQLite", to)
+
+  const { runtime, thread: fresh } = await runtimes.openThread([], { store: onDisk.SQLite(to) })
+  const { sandbox } = (await fresh.state()).settings
+  const { settings } = await (await runtime.resume(before.thread.id)).state()
+  expect(settings).toMatchObject({ sandbox })
+})
+
 describe("a home", () => {
   function places() {
     const [home, folder] = [scratch(), scratch()]
@@ -54,16 +69,16 @@ describe("a home", () => {
     }
   }
 
-  it("gives the journal with a single file too, but nothing that its host or users allowed", async () => {
+  it("gives the journal with a single file too, but nothing that its users allowed", async () => {
     const { inSource, inTarget, move } = places()
     const { id, path } = await inSource(async (store) => {
       const thread = await newThread(store, header(), ["t1"], { tenant: "acme" })
-      await thread.change({ entries: { access: {}, "approved/a": true, "grant/b": {}, "agent/c": { path: "/c" } } })
+      await thread.change({ entries: { "approved/a": true, "grant/b": {}, "agent/c": { path: "/c" } } })
       return store.thread(thread.id)
     })
     await move(path)
     const { metadata, entries } = await inTarget((store) => store.journal(id))
-    expect([metadata, entries]).toEqual([{ tenant: "acme" }, { "agent/c": { path: "/c" } }])
+    expect([metadata, entries]).toEqual([{ tenant: "acme" }, { access: {}, "agent/c": { path: "/c" } }])
   })
 
   it("adds the journal to a thread that has come as a log alone", async () => {

@@ -4,6 +4,7 @@ import { OPEN_TURN, opened, turnRecords, waiterOf } from "./support.ts"
 
 export async function whole(store, id) {
   const journal = await store.journal(id)
+  delete journal.entries.access
   const { holder: _, ...activity } = await store.activity(id)
   const events = await store.events(id, { after: 0, limit: 10_000 })
   const waiters = await Promise.all(events.flatMap(({ waiter }) => (waiter ? [store.waiter(waiter.id)] : [])))

@@ -11,6 +11,7 @@ import { STATE_SCHEMA } from "../../store/rollout/state.ts"
 import type { Destination, WholeThread } from "../../store/rules/whole-thread.ts"
 import { STORE_SCHEMA } from "../../store/sqlite/backend.ts"
 import { openDestination } from "../../store/sqlite/move.ts"
+import { grantedAccess } from "../../tasks/settings-entries.ts"
 import { withProgress } from "../progress.ts"
 import { stopOnSignal } from "../signals.ts"
 import { chosenStore, pathOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
@@ -20,8 +21,8 @@ import { cannotOpen, ImportSources, type Incoming } from "./import-sources.ts"
 
 const SKIPPED_LINES_KEPT = 100
 const STEP_RECORDS = 64
-/** The journal's entries that record what the source's host or its users allowed. They give no rights in another store. */
-const PERMISSIONS = /^(access$|approved\/|grant\/|turn\/grant\/)/
+/** The journal's entries that record what the source's users allowed. They give no rights in another store. */
+const PERMISSIONS = /^(approved\/|grant\/|turn\/grant\/)/
 
 interface Target extends Destination {
   store: ThreadStore
@@ -89,10 +90,11 @@ async function bring({ rollout, whole }: Incoming, target: Target, skipped: Skip
   return (await Effect.runPromise(target.store.import(log))) || undefined
 }
 
-const withoutPermissions = (thread: WholeThread): WholeThread => ({
-  ...thread,
-  entries: Object.fromEntries(Object.entries(thread.entries).filter(([name]) => !PERMISSIONS.test(name))),
-})
+/** The grant of access is emptied, not removed: a thread without one counts as having been given what its log says. */
+function withoutPermissions(thread: WholeThread): WholeThread {
+  const kept = Object.entries(thread.entries).filter(([name]) => !PERMISSIONS.test(name))
+  return { ...thread, entries: { ...Object.fromEntries(kept), ...grantedAccess.set({}).entries } }
+}
 
 function noteSkipped(chain: readonly Segment[], skipped: SkippedLines): void {
   for (const segment of chain) {

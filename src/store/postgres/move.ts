@@ -125,7 +125,9 @@ const overtaken = (): Error => new Error("another process is storing it at the s
 /** Stored, so it must not change. Whatever else a thread gains comes with a record or an event. */
 function fingerprintOf(thread: WholeThread): string {
   const { name, archived, length, lastSequence, openTurn, queuedTurnIds, entries } = thread
-  const sorted = Object.entries(entries).sort(([a], [b]) => (a < b ? -1 : 1))
+  // An import sets this entry itself, so it tells nothing of the source.
+  const { access: _, ...ownEntries } = entries
+  const sorted = Object.entries(ownEntries).sort(([a], [b]) => (a < b ? -1 : 1))
   const facts = [name, archived, length, lastSequence, openTurn, queuedTurnIds, sorted]
   return createHash("sha256").update(encode(facts)).digest("hex")
 }
