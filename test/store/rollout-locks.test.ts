@@ -80,8 +80,8 @@ it("past the limit of locks, a writer loses a thread only if Codex has used it",
   openAsCodex(home, stillOpen.id)
 
   await unused.append(turnRecords(unused.meta, "t2"))
-  for (const { append, meta } of [grown, stillOpen]) {
-    await expect(append(turnRecords(meta, "t2"))).rejects.toMatchObject({ _tag: "Fenced" })
+  for (const thread of [grown, stillOpen]) {
+    await expect(thread.append(turnRecords(thread.meta, "t2"))).rejects.toMatchObject({ _tag: "Fenced" })
   }
   await (await take(store, grown.meta)).append(turnRecords(grown.meta, "t2"))
   expect(await turnIds(store, grown.id)).toEqual(["t1", "theirs", "t2"])

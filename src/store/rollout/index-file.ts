@@ -63,7 +63,6 @@ function removeDatabase(path: string): void {
 
 export async function connectToIndex(path: string): Promise<Connection> {
   const connection = await openFile(path, INDEX_SCHEMA, "normal")
-  connection.handle.pragma("secure_delete = ON")
   connection.handle.pragma(`cache_size = -${CACHE_KB}`)
   connection.handle.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`)
   return connection

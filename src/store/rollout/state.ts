@@ -50,7 +50,6 @@ export class State {
     try {
       if (readOnly) return new State(home, await observe(file), leaseMs)
       const connection = await openFile(file, STATE_SCHEMA, "full")
-      connection.handle.pragma("secure_delete = ON")
       return new State(home, { connection }, leaseMs)
     } catch (cause) {
       throw new StoreFailed({ operation: `open ${file}`, cause })
