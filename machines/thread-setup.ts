@@ -57,6 +57,7 @@ export type ThreadMachineEvent =
 
 export interface SettingsChange {
   threadId: ThreadId
+  submission: Submission<ConfigureOp>
   log: ThreadContext["log"]
   /** Null if they stay as they are. */
   settings: ThreadSettings | null
@@ -85,7 +86,7 @@ export const threadSetup = setup({
     storeQueued: port<void, OfThread & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
     storeRewind: port<void, OfThread & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
-    release: port<void, OfThread & { closed: boolean }>("release"),
+    release: port<void, OfThread & { closedBy: Submission | null }>("release"),
   },
   delays: { idle: 60_000, retry: 1000 },
   guards: {

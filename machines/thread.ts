@@ -196,12 +196,13 @@ const loop = threadSetup.createStateConfig({
       invoke: {
         src: "storeSettings",
         input: ({ context }) => {
-          const { op } = head<Submission<ConfigureOp>>(context)
+          const submission = head<Submission<ConfigureOp>>(context)
+          const { op } = submission
           const { revokeApprovals = false } = op
           const onlyRevokes = revokeApprovals && Object.keys(op.settings).length === 0
           const settings = onlyRevokes ? null : { ...settingsOf(context), ...op.settings }
           const { threadId, log } = context
-          return { threadId, log, settings, step: stepChanges(op, context), revokeApprovals }
+          return { threadId, submission, log, settings, step: stepChanges(op, context), revokeApprovals }
         },
         onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
@@ -329,7 +330,10 @@ export const threadMachine = threadSetup.createMachine({
       entry: "markShutDown",
       invoke: {
         src: "release",
-        input: ({ context }) => ({ threadId: context.threadId, closed: context.exit.type === "closed" }),
+        input: ({ context }) => ({
+          threadId: context.threadId,
+          closedBy: context.exit.type === "closed" ? head(context) : null,
+        }),
         onDone: "closed",
       },
     },

@@ -1,6 +1,6 @@
 // All connected clients, and the news that goes to every one of them whether it watches the thread or not.
 import { isDeepStrictEqual } from "node:util"
-import { eventCursor, sequenceOf } from "../protocol/cursor.ts"
+import { positionCursor, sequenceOf } from "../protocol/cursor.ts"
 import { RuntimeClosed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
@@ -85,7 +85,7 @@ export class Audience {
     if (event.type === "thread.started") void this.#introduce(threadId, null)
     // A sub-agent may be older than a client's watch of its parent.
     if (event.type === "turn.started") {
-      void this.#introduce(threadId, eventCursor(threadId, sequenceOf(threadId, event.cursor) - 1))
+      void this.#introduce(threadId, positionCursor(threadId, sequenceOf(threadId, event.cursor) - 1))
     }
     // By then its watchers have its last events.
     if (event.type === "thread.closed") setImmediate(() => this.dismiss(threadId))

@@ -11,8 +11,6 @@ import { DECISIONS } from "./waiter-requests.ts"
 const MAX_PROBLEM_CHARACTERS = 500
 
 /** The length is checked first, so that a long list of wrong elements is one issue. */
-const listOf = <Element extends z.ZodType>(element: Element) => z.array(z.unknown()).max(1024).pipe(z.array(element))
-
 const patchApproval = z.strictObject({ decision: z.enum(DECISIONS) })
 
 /** We keep no rules for later commands, so an amendment decides this one alone. */

@@ -1,5 +1,5 @@
 // How far a subscriber has come in a thread's events, so that nothing reaches it twice when its stream starts anew.
-import { eventCursor, sequenceOf } from "../protocol/cursor.ts"
+import { positionCursor, sequenceOf } from "../protocol/cursor.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { Following } from "./wire.ts"
@@ -24,7 +24,7 @@ export class Progress {
   restart(): Following {
     const { threadId, turnId, seen } = this
     if (this.#deltas === "passed") this.#deltas = "muted"
-    return { threadId, turnId, after: eventCursor(threadId, seen) }
+    return { threadId, turnId, after: positionCursor(threadId, seen) }
   }
 
   /** Whether the event is news, which then counts as passed on. */

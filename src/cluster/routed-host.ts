@@ -1,11 +1,10 @@
 // A host that passes each call on to the runner which owns the thread. An ephemeral thread is stored nowhere, so it
 // stays on the node that started it.
 import * as Effect from "effect/Effect"
-import { sequenceOf } from "../protocol/cursor.ts"
 import { RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import { type ThreadId } from "../protocol/ids.ts"
 import type { Core } from "../runtime/core.ts"
-import { allEvents, sequenceNow } from "../runtime/follow.ts"
+import { allEvents, startOf } from "../runtime/follow.ts"
 import type { Host, HostCalls } from "../runtime/host.ts"
 import type { Calls } from "./calls.ts"
 import type { Clients } from "./clients.ts"
@@ -83,7 +82,7 @@ export function routedHost({ core, here, roots, clients, calls, streams, callTim
     },
     threadEvents(id, { after, signal }) {
       if (isEphemeral(id)) return here.threadEvents(id, { after, signal })
-      const from = after === "now" ? sequenceNow(core, id) : Promise.resolve(after ? sequenceOf(id, after) : 0)
+      const from = startOf(core, id, after)
       const { events, opened } = streams.thread(id, undefined, from, signal)
       holdBack(id, opened, callTimeoutMs)
       return events

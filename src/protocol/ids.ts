@@ -17,6 +17,9 @@ export type WaiterId = Id<"waiter">
 /** For items, whose ids need no order. */
 export const newId = (): string => crypto.randomUUID()
 
+/** Tells a thread's commits apart, also from those that a restored backup has forgotten. */
+export const newCommitId = (): string => newId().slice(-12)
+
 // These are UUIDv7: ids made later sort later.
 export const newThreadId = (): ThreadId => v7() as ThreadId
 export const newSubmissionId = (): SubmissionId => v7() as SubmissionId

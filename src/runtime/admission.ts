@@ -10,7 +10,7 @@ import type { MessageOptions, RequestHeaders } from "./api.ts"
 import { readAttachments } from "./attachments.ts"
 import type { Config } from "./config.ts"
 import { headerOf } from "./headers.ts"
-import { AnOp, bounded, Label, Path, Settings } from "./shapes.ts"
+import { AnOp, Label, MessageWithFiles, Path, Settings } from "./shapes.ts"
 
 /** The settings that decide what a thread can reach. */
 const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
@@ -36,7 +36,7 @@ export function admit(config: Config, given: Op, options: MessageOptions): Omit<
     const { attachmentRoots, settings } = parse(MessageFields, options, "")
     const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])
     // The log holds the message with its files in it.
-    if (attached.files) parse(bounded(z.unknown()), [op, attached.files], "input")
+    if (attached.files) parse(MessageWithFiles, [op, attached.files], "input")
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
     const changes = settings && Object.keys(settings).length > 0 ? { settings } : {}
     return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...attached, ...changes }

@@ -41,7 +41,7 @@ export interface RuntimeOptions {
   defaults?: Partial<ThreadSettings>
   /**
    * Variables for every command, the model's and `thread.shell()`'s. Of the host's own environment, commands get only a
-   * short allow-list. Default: none.
+   * short allow-list. `execCommandTool({ env })` replaces both. Default: none.
    */
   commandEnv?: Record<string, string | undefined>
   /** Folders, besides a thread's own, from which a message may attach local files. Default: none. */

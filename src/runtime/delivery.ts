@@ -1,12 +1,12 @@
 // Takes a caller's submission to its thread, in a world where other runtimes share the store.
 import { settingsOf } from "../../machines/thread-context.ts"
-import { eventCursor } from "../protocol/cursor.ts"
 import { KeyConflict, NoActiveTurn, ThreadLeased, ThreadNotFound } from "../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import type { Receipt, Submission } from "../protocol/op.ts"
 import { entriesOf, subAgents } from "../tasks/journal.ts"
 import type { ThreadState } from "./api.ts"
 import type { Core } from "./core.ts"
+import { cursorAt } from "./cursors.ts"
 import { run } from "./stores.ts"
 
 export async function deliver(core: Core, threadId: ThreadId, submission: Omit<Submission, "id">): Promise<Receipt> {
@@ -38,7 +38,7 @@ export async function stateOf(core: Core, threadId: ThreadId): Promise<ThreadSta
     agentStatus: thread.agentStatus,
     usage: session.usage,
     usageTurnId: session.usageTurnId,
-    cursor: eventCursor(threadId, core.hub.sequence(threadId) ?? 0),
+    cursor: await run(cursorAt(session.store, threadId, core.hub.sequence(threadId) ?? 0)),
   }
 }
 

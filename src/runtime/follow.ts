@@ -4,6 +4,7 @@ import { RuntimeClosed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { DurableEvent, ThreadEvent } from "../protocol/thread-event.ts"
 import { rethrow, type Core } from "./core.ts"
+import { checkedSequence } from "./cursors.ts"
 import type { Mailbox, Wanted } from "./mailbox.ts"
 import { run } from "./stores.ts"
 
@@ -152,18 +153,25 @@ function unlessDeleted(error: unknown): DurableEvent[] {
   throw error
 }
 
-/** Where a stream that replays nothing begins. */
-export const sequenceNow = async ({ hub, stores }: Core, threadId: ThreadId): Promise<number> =>
-  hub.sequence(threadId) ?? (await run(stores.of(threadId).activity(threadId))).lastSequence
+/** The sequence after which a stream begins. It is looked up at once, and awaited only if the stream is read. */
+export function startOf({ hub, stores }: Core, threadId: ThreadId, after: string | null | undefined): Promise<number> {
+  const store = stores.of(threadId)
+  const known = after === "now" ? hub.sequence(threadId) : after ? undefined : 0
+  if (known !== undefined) return Promise.resolve(known)
+  const start =
+    after === "now"
+      ? run(store.activity(threadId)).then(({ lastSequence }) => lastSequence)
+      : run(checkedSequence(store, threadId, after!))
+  start.catch(() => {})
+  return start
+}
 
 export function threadEvents(
   core: Core,
   threadId: ThreadId,
   { after, signal }: { after?: string | null; signal?: AbortSignal },
 ): AsyncIterableIterator<ThreadEvent> {
-  const start = after === "now" ? sequenceNow(core, threadId) : Promise.resolve(after ? sequenceOf(threadId, after) : 0)
-  // It is awaited only if the stream is read.
-  start.catch(() => {})
+  const start = startOf(core, threadId, after)
   return subscription(core, threadId, signal, async function* (mailbox) {
     for await (const event of followThread(core, threadId, mailbox, await start))
       if (event.type !== "caughtUp") yield event

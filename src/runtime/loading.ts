@@ -7,6 +7,7 @@ import { withinAccess } from "../history/access.ts"
 import { StoreFailed, ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { UnfinishedTurn } from "../protocol/open-turn.ts"
+import type { Submission } from "../protocol/op.ts"
 import type { Waiter } from "../protocol/waiter.ts"
 import type { StoredJournal, StoredWaiter } from "../store/contract.ts"
 import * as journal from "../tasks/journal.ts"
@@ -16,6 +17,7 @@ import { modelInferred } from "./models.ts"
 import { accessGranted, nothingRestored, readTail, type Restored } from "./restored.ts"
 import { Session } from "./session.ts"
 import { run } from "./stores.ts"
+import { keyUse } from "./thread-writes.ts"
 import { cancelled, resolve } from "./waiters.ts"
 
 export async function load(core: Core, { threadId }: { threadId: ThreadId }): Promise<LoadedThread> {
@@ -117,13 +119,16 @@ async function danglingTurn({ store, threadId }: Session): Promise<TurnId | null
 
 export async function release(
   core: Core,
-  { threadId, closed }: { threadId: ThreadId; closed: boolean },
+  { threadId, closedBy }: { threadId: ThreadId; closedBy: Submission | null },
 ): Promise<void> {
   const { sessions, stores, hub, config } = core
   const session = sessions.get(threadId)
   const report = (error: unknown): void => config.report(error, threadId)
+  const closed = closedBy !== null
   if (closed) core.handles.delete(threadId)
   if (closed && session) await closeSubAgents(core, session).catch(report)
+  // With its key stored, a close that is repeated does not stop a later turn.
+  if (closedBy?.key) await session?.commit([], { key: keyUse(closedBy, null) }).catch(report)
   sessions.delete(threadId)
   if (session) {
     await session.close().catch(report)

@@ -10,8 +10,8 @@ import type { Answers, WaiterKind } from "../protocol/waiter.ts"
 
 const MAX_TEXT = 2 ** 20
 export const MAX_MEDIA = 32 * 2 ** 20
-/** Of one op, answer or set of settings, as JSON. It has room for `MAX_MEDIA` bytes in base64, and a text. */
-export const MAX_INPUT_BYTES = 48 * 2 ** 20
+/** Of one op, answer or set of settings, as JSON. More, with the copies that storing it takes, overflows a 256 MB heap. */
+const MAX_INPUT_BYTES = 36 * 2 ** 20
 const MAX_PARTS = 256
 /** A value in it has its own limits, and lies a few levels down. */
 const INPUT_LIMITS = { nesting: VALUE_LIMITS.nesting + 8, values: VALUE_LIMITS.values + 10_000, bytes: MAX_INPUT_BYTES }
@@ -30,7 +30,7 @@ export const bounded = <Value>(schema: z.ZodType<Value>, limits: ValueLimits = I
     .pipe(schema)
 
 /** The length is checked before any member is. */
-const listOf = <Item>(item: z.ZodType<Item>, max: number): z.ZodType<Item[]> =>
+export const listOf = <Item>(item: z.ZodType<Item>, max = 1024): z.ZodType<Item[]> =>
   z.array(z.unknown()).max(max).pipe(z.array(item))
 
 function isJson(value: unknown): boolean {
@@ -78,6 +78,9 @@ const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("mention"), name: Label, path: Path }),
 ])
 
+/** A message with its local files in base64. Those are stored once, and not again in its item and events. */
+export const MessageWithFiles = bounded(z.unknown(), { ...INPUT_LIMITS, bytes: 44 * 2 ** 20 })
+
 export const Parts: z.ZodType<UserInput[]> = bounded(listOf(Part, MAX_PARTS))
 const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
 
@@ -102,7 +105,6 @@ export const settingFields = {
       deferLoading: z.boolean().optional(),
       timeoutMs: z.int().nonnegative().optional(),
     }),
-    1024,
   ),
 }
 

@@ -1,9 +1,9 @@
 // A thread's events as Server-Sent Events.
-import { sequenceOf } from "../protocol/cursor.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { SseRequest } from "./api.ts"
 import type { Core } from "./core.ts"
+import { checkedSequence } from "./cursors.ts"
 import { headerOf } from "./headers.ts"
 import { run } from "./stores.ts"
 
@@ -17,7 +17,9 @@ const frameOf = (event: ThreadEvent): string =>
 export async function sse(core: Core, threadId: ThreadId, request: SseRequest): Promise<Response> {
   const after = headerOf(request.headers ?? {}, "last-event-id")
   // An unknown thread or cursor is the caller's to answer, with a status, before any byte is sent.
-  await run(core.stores.of(threadId).events(threadId, { after: after ? sequenceOf(threadId, after) : 0, limit: 1 }))
+  const store = core.stores.of(threadId)
+  await run(store.activity(threadId))
+  if (after) await run(checkedSequence(store, threadId, after))
   const events = core.placement.host.threadEvents(threadId, { after, signal: request.signal })
   let heartbeat: NodeJS.Timeout | undefined
   const frames = new ReadableStream<string>({

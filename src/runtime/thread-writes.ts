@@ -81,15 +81,16 @@ export async function storeQueued(
 }
 
 export async function storeSettings(core: Core, change: SettingsChange): Promise<void> {
-  const { threadId, log, settings, step, revokeApprovals } = change
+  const { threadId, submission, log, settings, step, revokeApprovals } = change
   const session = await sessionOf(core, threadId).refresh()
   const { entries } = session
   if (!settings && ![...entries.keys()].some(isSessionApproval)) return
-  await session.commit([
+  const writes = [
     ...(settings ? settingsChanged(core, session, settings, log === "materialized") : []),
     Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
     revokeApprovals ? approvalsRevoked(entries) : {},
-  ])
+  ]
+  await session.commit(writes, { key: keyUse(submission, null) })
 }
 
 export async function storeRewind(

@@ -1,6 +1,6 @@
 // A handle on one turn. It reads the journal and loads no thread, so it works whichever process runs the turn.
 import { liveTurnId } from "../history/status.ts"
-import { eventCursor, sequenceOf } from "../protocol/cursor.ts"
+import { sequenceOf } from "../protocol/cursor.ts"
 import { InvalidOutput, messageOf, RuntimeClosed, ThreadNotFound, TurnNotFound } from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
@@ -11,6 +11,7 @@ import { endedTurn } from "../tasks/turn-records.ts"
 import type { Shape } from "../tools/schema.ts"
 import type { TurnHandle, TurnResult, WaitOptions } from "./api.ts"
 import { sessionOf, type Core } from "./core.ts"
+import { cursorAt } from "./cursors.ts"
 import { followThread, subscription, type CaughtUp } from "./follow.ts"
 import { itemsOfTurn } from "./history-pages.ts"
 import type { Mailbox } from "./mailbox.ts"
@@ -115,8 +116,9 @@ function endWatcher(
   // Another process can die without a trace in the store. Anything else that ends a turn is news.
   let isHeldElsewhere = false
   return async ({ sequence, hadNews }) => {
-    const completed = (turn: Turn, usage = NO_USAGE): Completed => {
-      return { type: "turn.completed", threadId, turnId, turn, usage, cursor: eventCursor(threadId, sequence) }
+    const completed = async (turn: Turn, usage = NO_USAGE): Promise<Completed> => {
+      const cursor = await run(cursorAt(core.stores.of(threadId), threadId, sequence))
+      return { type: "turn.completed", threadId, turnId, turn, usage, cursor }
     }
     const loaded = core.supervisor.context(threadId)
     if (loaded?.turn?.plan.context.turnId === turnId || !(hadNews || isHeldElsewhere)) return undefined

@@ -4,8 +4,17 @@ import { turnContextItem } from "../history/settings-records.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Message } from "../protocol/op.ts"
 import type { TurnEnd } from "../protocol/open-turn.ts"
+import { recoverCall } from "../tasks/call-end.ts"
 import { messageLogged } from "../tasks/input.ts"
-import { openTurn, queuedTurns, steeringInput, stepSettings, tallyOf, unloggedSettings } from "../tasks/journal.ts"
+import {
+  callsOf,
+  openTurn,
+  queuedTurns,
+  steeringInput,
+  stepSettings,
+  tallyOf,
+  unloggedSettings,
+} from "../tasks/journal.ts"
 import { turnBegun, turnEnded } from "../tasks/turn-records.ts"
 import { TurnSpan } from "../telemetry/spans.ts"
 import { wakeParent } from "./agents.ts"
@@ -93,6 +102,8 @@ export async function recordEnd(
   const session = sessionOf(core, threadId)
   const { entries, agentPath, lostWork } = await session.refresh().catch(failSpan(session))
   if (lostWork && end.status === "completed") failSpan(session)(lostWork.error)
+  for (const call of callsOf(entries))
+    await recoverCall(call).catch((error: unknown) => core.config.report(error, threadId))
   const { usage } = tallyOf(entries)
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath }, end)
   const cancelWaiters = { status: "cancelled", cause: "turnEnded", atMs: Date.now() } as const

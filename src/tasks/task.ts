@@ -4,7 +4,7 @@ import { message } from "../history/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
-import { hostCall, storable } from "../tools/host-calls.ts"
+import { hostCall, storable, storableRequest } from "../tools/host-calls.ts"
 import type { ToolContext } from "../tools/tool.ts"
 import { lastMessage, tally, tallyOf } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
@@ -54,7 +54,8 @@ function contextOf(turn: RunningTurn): TaskContext {
     signal: turn.signal,
     conversation: () => turn.conversation(),
     emit: (item) => hostCall(() => turn.commit(...itemShown(turn, storable(item)))),
-    ask: ((request, timeoutMs) => hostCall(() => turn.ask(request, { callId: null, timeoutMs }))) as TaskContext["ask"],
+    ask: ((request, timeoutMs) =>
+      hostCall(() => turn.ask(storableRequest(request), { callId: null, timeoutMs }))) as TaskContext["ask"],
     say: (text) => hostCall(() => say(turn, parse(Text, text, "text"))),
     prompt(text) {
       const answer = hostCall(() => lastPrompt.then(() => prompt(turn, parse(Text, text, "text"))))

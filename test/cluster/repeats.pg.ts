@@ -2,7 +2,7 @@
 import { describe, expect, it } from "vitest"
 import { ThreadNotFound, WrongTurn } from "../../src/index.ts"
 import { commitOf, type Fits } from "../../src/testing/faulty-store.ts"
-import { forever, gate, lines, pause } from "../support/runtime.ts"
+import { forever, gate, lines, pause, until } from "../support/runtime.ts"
 import { breakableCluster, nodesOn } from "./nodes.ts"
 import { usePostgres } from "./store-support.ts"
 
@@ -106,4 +106,28 @@ it("archiving succeeds", async () => {
   void loseAnswerAfter(({ name }) => name === "archive").then(relay.mend)
   await client.archive(thread.id)
   expect((await client.list({ archived: true })).data).toMatchObject([{ id: thread.id }])
+})
+
+it("a change of settings does not undo a later one", async () => {
+  const { thread, atOwner, relay, loseAnswerAfter } = await busyThread()
+  const lost = loseAnswerAfter(commitOf("settings.updated"))
+  const configured = thread.configure({ effort: "high" })
+  await lost
+  await atOwner.configure({ effort: "low" })
+  relay.mend()
+  await configured
+  expect((await thread.state()).settings.effort).toBe("low")
+})
+
+it("closing does not stop a turn that began after it", async () => {
+  const { owner, thread, relay, next, loseAnswerAfter } = await busyThread()
+  const closedOnce = until(owner.events(thread.id), "thread.closed")
+  void loseAnswerAfter(commitOf("turn.completed"))
+  const closed = thread.close()
+  await closedOnce
+  const later = await (await owner.resume(thread.id)).send("Second")
+  relay.mend()
+  await closed
+  next.release()
+  expect((await later.result()).status).toBe("completed")
 })

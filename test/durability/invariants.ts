@@ -6,6 +6,7 @@ import { replay } from "../../src/history/replay.ts"
 import { openRuntime, type Runtime, type Store, type ThreadId } from "../../src/index.ts"
 import type { DurableEvent } from "../../src/protocol/thread-event.ts"
 import { faultyStore, WRITES } from "../../src/testing/faulty-store.ts"
+import { sequenceOf } from "../../src/protocol/cursor.ts"
 import { lines } from "../support/runtime.ts"
 import type { Books, Receipt } from "./scenario.ts"
 
@@ -46,7 +47,7 @@ export async function settle(runtime: Runtime) {
 }
 
 function checkEvents(threadId: string, events: DurableEvent[]) {
-  expect(events.map(({ cursor }) => cursor)).toEqual(events.map((_, n) => `${threadId}:${n + 1}`))
+  expect(events.map(({ cursor }) => sequenceOf(threadId, cursor))).toEqual(events.map((_, n) => n + 1))
   const edges = events.filter(({ type }) => type.startsWith("turn."))
   const started = edges.filter(({ type }) => type === "turn.started").map(({ turnId }) => turnId)
   expect(new Set(started).size).toBe(started.length)

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { subAgentTools } from "../../src/index.ts"
+import { sequenceOf } from "../../src/protocol/cursor.ts"
 import { delegate, taskOf } from "../support/agents.ts"
 import {
   collect,
@@ -125,7 +126,7 @@ describe.each(Object.entries(DURABLE_STORES))("event cursors in the %s store", (
     const all = (await live).filter(({ cursor }) => cursor)
     const { runtime } = await open([], { store: first.store })
 
-    expect(all.map(({ cursor }) => cursor)).toEqual(all.map((_, n) => `${id}:${n + 1}`))
+    expect(all.map(({ cursor }) => sequenceOf(id, cursor!))).toEqual(all.map((_, n) => n + 1))
     for (const [n, { cursor }] of all.slice(0, -1).entries()) {
       expect(
         await collect(runtime.events(id, { after: cursor }), (event) => event.cursor === all.at(-1)!.cursor),
@@ -163,15 +164,15 @@ describe.each(Object.entries(DURABLE_STORES))("event cursors in the %s store", (
 
   it("are the ids of Server-Sent Events, which go on from Last-Event-ID", async () => {
     const { runtime, thread } = await openThread(["Line\n\nid: forged"], { store: store() })
-    await (await thread.send("Go")).result()
+    const cursors = (await collect((await thread.send("Go")).events())).flatMap(({ cursor }) => cursor ?? [])
     const request = (id: string) => new Request("http://localhost/events", { headers: { "Last-Event-ID": id } })
-    const response = await runtime.sse(thread.id, request(`${thread.id}:4`))
+    const response = await runtime.sse(thread.id, request(cursors[3]!))
 
     let text = ""
     for await (const chunk of response.body!.pipeThrough(new TextDecoderStream()))
       if ((text += chunk).includes("turn.completed")) break
     expect(response.headers.get("content-type")).toBe("text/event-stream")
-    expect(text.match(/^id: .*/gm)).toEqual([`id: ${thread.id}:5`, `id: ${thread.id}:6`])
+    expect(text.match(/^id: .*/gm)).toEqual([`id: ${cursors[4]}`, `id: ${cursors[5]}`])
     expect(JSON.parse(/^data: (.*)/m.exec(text)![1]!)).toMatchObject({
       type: "item.completed",
       item: { text: "Line\n\nid: forged" },

@@ -83,15 +83,20 @@ describe("a patch", () => {
   const patch = (parts) => ({ tool: "apply_patch", input: { input: framed(...parts) } })
   const filesOf = (count, content) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`f${n}`, content]))
 
-  it.each(["continue"])("that a kill cuts off is absent once the thread goes on under %s", async (recovery) => {
-    const files = filesOf(30, "before\n")
-    const folder = folderWith(files)
-    const edit = patch(Object.keys(files).map((name) => change(name, "before", "after")))
-    await expect(play([edit], { folder, recovery, dieWhenChanged: true })).rejects.toMatchObject({ signal: "SIGKILL" })
-    expect(contents(join(folder, "work"))).not.toEqual(files)
-    await play([], { folder, recovery })
-    expect(contents(join(folder, "work"))).toEqual(files)
-  })
+  it.each(["continue", "interrupt"])(
+    "that a kill cuts off is absent once the thread goes on under %s",
+    async (recovery) => {
+      const files = filesOf(30, "before\n")
+      const folder = folderWith(files)
+      const edit = patch(Object.keys(files).map((name) => change(name, "before", "after")))
+      await expect(play([edit], { folder, recovery, dieWhenChanged: true })).rejects.toMatchObject({
+        signal: "SIGKILL",
+      })
+      expect(contents(join(folder, "work"))).not.toEqual(files)
+      await play([], { folder, recovery })
+      expect(contents(join(folder, "work"))).toEqual(files)
+    },
+  )
 
   const largest = `${"x".repeat(1023)}\n`.repeat(2 ** 13 - 1) + "before\n"
   const deletion = (name) => `*** Delete File: ${name}`

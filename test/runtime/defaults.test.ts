@@ -341,7 +341,7 @@ it("input whose parts are each within their limit, but not in all, is refused be
   const { runtime, thread } = await openThread([{ tool: "scan" }, "Done"], {}, { dynamicTools })
   const turn = await thread.send("Scan")
   const waiter = await waiterOf(turn)
-  const [url, escaped] = ["A".repeat(25 * 2 ** 20), "\u0001".repeat(2 ** 20)]
+  const [url, escaped] = ["A".repeat(19 * 2 ** 20), "\u0001".repeat(2 ** 20)]
   const calls = [
     thread.steer(Array(2).fill({ type: "image", url })),
     thread.steer(Array(9).fill({ type: "text", text: escaped })),
@@ -349,7 +349,7 @@ it("input whose parts are each within their limit, but not in all, is refused be
     runtime.answer(waiter.id, { success: true, contentItems: Array(2).fill({ type: "inputImage", imageUrl: url }) }),
   ]
   for (const error of await Promise.all(calls.map(failureOf))) {
-    expect(error).toMatchObject({ _tag: "InvalidInput", problem: "it is larger than 50331648 bytes" })
+    expect(error).toMatchObject({ _tag: "InvalidInput", problem: "it is larger than 37748736 bytes" })
   }
   await runtime.answer(waiter.id, { success: true, contentItems: [] })
   expect((await turn.result()).status).toBe("completed")

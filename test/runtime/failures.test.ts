@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { memoryStore, openRuntime, tool, type Runtime, type ThreadHandle, type ToolContext } from "../../src/index.ts"
+import { sequenceOf } from "../../src/protocol/cursor.ts"
 import { commitOf, WRITES } from "../../src/testing/faulty-store.ts"
 import {
   collect,
@@ -287,7 +288,9 @@ describe("every queue is bounded", () => {
     for (const events of [ofThread, ofAll]) {
       const seen = await collect(events, ended)
       const cursors = seen.flatMap(({ cursor }) => cursor ?? [])
-      expect(cursors).toEqual(Array.from({ length: 1406 }, (_, n) => `${thread.id}:${n + 1}`))
+      expect(cursors.map((cursor) => sequenceOf(thread.id, cursor))).toEqual(
+        Array.from({ length: 1406 }, (_, n) => n + 1),
+      )
       expect(seen.length).toBeLessThan(2500)
     }
   })

@@ -154,7 +154,11 @@ describe("tool calls", () => {
   it.each([
     ["arguments that are not JSON", { tool: "add", input: "{oops" }, /not usable JSON/],
     ["arguments that do not fit", { tool: "add", input: { n: "x" } }, /do not fit.*n: /],
-    ["arguments that nest too deep", { tool: "add", input: "[".repeat(5000) + "]".repeat(5000) }, /more than 64 levels/],
+    [
+      "arguments that nest too deep",
+      { tool: "add", input: "[".repeat(5000) + "]".repeat(5000) },
+      /more than 64 levels/,
+    ],
     ["a tool that does not exist", { tool: "constructor" }, /no tool named "constructor"/],
     ["a tool that throws", { tool: "add", input: { n: 1 } }, /Error: overflow/],
   ])("give the model an error for %s", async (_, call, problem) => {

@@ -74,7 +74,7 @@ export const resumeThread = threadMethod(
     let state: ThreadState
     try {
       const handle = await runtime.resume(threadId)
-      if (params.cursor != null) await checkCursor(handle, params.cursor)
+      if (params.cursor != null) await checkCursor(handle, params.cursor, runtime)
       // Whoever joins other watchers takes the thread as it is.
       if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
       state = await handle.state()
@@ -174,9 +174,14 @@ export async function introduce(handle: ThreadHandle, call: Call) {
   return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
 }
 
-async function checkCursor(thread: ThreadHandle, cursor: string): Promise<void> {
+/** The runtime checks a cursor when its stream is first read. Behind any but the latest there is an event to read. */
+async function checkCursor(thread: ThreadHandle, cursor: string, runtime: Runtime): Promise<void> {
   const { cursor: latest } = await thread.state()
-  if (sequenceOf(thread.id, cursor) > sequenceOf(thread.id, latest)) throw new InvalidCursor({ cursor })
+  if (cursor === latest) return
+  if (sequenceOf(thread.id, cursor) >= sequenceOf(thread.id, latest)) throw new InvalidCursor({ cursor })
+  const events = runtime.events(thread.id, { after: cursor })
+  await events.next()
+  await events.return?.()
 }
 
 function requestedSettings(params: Overrides, { model }: Call): Partial<ThreadSettings> {
@@ -186,13 +191,13 @@ function requestedSettings(params: Overrides, { model }: Call): Partial<ThreadSe
   return parse(Settings, settingsOfThread(params), "")
 }
 
-/** Full access does not carry over to a fork or a later session: a client or the configuration must grant it anew. */
+/** Neither full access nor what was accepted for the session carries over to a fork or a later session. */
 async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSettings>, wasLoaded: boolean, call: Call) {
   const { settings } = await handle.state()
   const inherited = settings.sandbox === "danger-full-access" ? "workspace-write" : settings.sandbox
   const sandbox = wasLoaded ? settings.sandbox : (call.defaults.sandbox ?? inherited)
   const changes = changesTo(settings, { sandbox, ...requested }, call.model)
-  if (changes) await handle.configure(changes)
+  if (changes || !wasLoaded) await handle.configure(changes ?? {}, { revokeApprovals: !wasLoaded })
 }
 
 /** Gives the function that hands the servers to a thread. That gives the function that takes them back. */

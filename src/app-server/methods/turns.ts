@@ -7,7 +7,7 @@ import type { Runtime, TurnHandle } from "../../runtime/api.ts"
 import { Parts } from "../../runtime/shapes.ts"
 import { reviewHint } from "../../tasks/review.ts"
 import { refusal, unknownMethod } from "../errors.ts"
-import { threadMethod } from "../method.ts"
+import { threadMethod, type Call } from "../method.ts"
 import { changesTo, jsonObject, settingsOfTurn, turnOverrides } from "../settings.ts"
 import { introduce } from "./open.ts"
 import { loadedThread, threadParams, turnsBackwards } from "./shapes.ts"
@@ -84,12 +84,22 @@ export const startReview = threadMethod(
       thread = await call.runtime.fork(threadId)
       await introduce(thread, call)
     }
-    const turn = await thread.review(target, { trace: call.trace })
+    const turn = await thread.review(target, { trace: call.trace }).catch(async (error: unknown) => {
+      if (delivery === "detached") await discard(thread.id, call)
+      throw error
+    })
     const content = [{ type: "text", text: reviewHint(target), text_elements: [] }]
     const items = [{ type: "userMessage", id: turn.id, clientId: null, content }]
     return { turn: { ...startedTurn(turn.id, null), items }, reviewThreadId: thread.id }
   },
 )
+
+/** A refused review leaves no fork behind. */
+async function discard(threadId: string, { runtime, audience }: Call): Promise<void> {
+  await runtime.delete(threadId)
+  audience.dismiss(threadId)
+  audience.announce(threadId, "thread/deleted")
+}
 
 /** A message that is sent again may belong to a turn that is over, for whose end the client must not wait. */
 async function endedTurn({ threadId, id }: TurnHandle, runtime: Runtime): Promise<Turn | undefined> {

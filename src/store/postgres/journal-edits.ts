@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { Draft, JournalChanges, KeyUse, Resolved } from "../contract.ts"
-import { continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
+import { continuesUnheld, leasedBy, ofCommit, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
 import { parentOf } from "../rules/prune.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/whole-thread.ts"
@@ -53,7 +53,7 @@ export function take(edit: Edit, ownerId: string): number {
   if (head.owner === ownerId) return head.epoch
   head.owner = ownerId
   const cancelled = settle(edit, [], { inTurn: false, resolution: withdrawal() })
-  addEvents(edit, cancelled)
+  addEvents(edit, ofCommit(cancelled))
   markUnfinished(head)
   return ++head.epoch
 }
@@ -75,7 +75,7 @@ export function applyChanges(edit: Edit, changes: JournalChanges): DurableEvent[
   )
   addWaiters(edit, opened)
   markUnfinished(head)
-  return addEvents(edit, bodies)
+  return addEvents(edit, ofCommit(bodies))
 }
 
 /** Undefined unless the waiter is open. */
@@ -90,7 +90,7 @@ export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution):
   updateWaiters(edit, "resolved", [resolved])
   markUnfinished(head)
   const waiter = decode<Waiter>(open.body)
-  const [event] = addEvents(edit, [resolvedEvent(waiter, resolution)])
+  const [event] = addEvents(edit, ofCommit([resolvedEvent(waiter, resolution)]))
   return { waiter, resolution, event }
 }
 

@@ -1,7 +1,7 @@
 // What a journal decides, wherever it is kept.
 import { eventCursor } from "../../protocol/cursor.ts"
 import { InvalidCursor, ThreadLeased } from "../../protocol/errors.ts"
-import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import { newCommitId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { OpenTurn } from "../contract.ts"
@@ -14,10 +14,16 @@ export const resolvedEvent = (waiter: Waiter, resolution: Resolution): DurableEv
   resolution,
 })
 
-export const toEvent = (threadId: ThreadId, sequence: number, body: DurableEventBody): DurableEvent => ({
+/** An event as a store keeps it. Those of release 0.1.0 name no commit. */
+export type StoredEvent = DurableEventBody & { commitId?: string }
+
+export const ofCommit = (bodies: readonly DurableEventBody[], commitId: string = newCommitId()): StoredEvent[] =>
+  bodies.map((body) => ({ ...body, commitId }))
+
+export const toEvent = (threadId: ThreadId, sequence: number, { commitId, ...body }: StoredEvent): DurableEvent => ({
   ...body,
   threadId,
-  cursor: eventCursor(threadId, sequence),
+  cursor: eventCursor(threadId, sequence, commitId),
 })
 
 /** For the waiters outside a turn. The code that raised them ran under the last epoch, and cannot act on an answer. */

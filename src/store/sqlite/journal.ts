@@ -8,7 +8,15 @@ import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
-import { checkSequence, continuesUnheld, leasedBy, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
+import {
+  checkSequence,
+  continuesUnheld,
+  leasedBy,
+  ofCommit,
+  resolvedEvent,
+  toEvent,
+  withdrawal,
+} from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import { parentOf } from "../rules/prune.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
@@ -154,7 +162,7 @@ export class Journal {
     const cancelled = cancelWaiters
       ? this.#waiters.cancel(thread, true, cancelWaiters).map((waiter) => resolvedEvent(waiter, cancelWaiters))
       : []
-    const events = [...cancelled, ...(changes.events ?? [])].map((body, index) => {
+    const events = ofCommit([...cancelled, ...(changes.events ?? [])]).map((body, index) => {
       const sequence = row.last_sequence + index + 1
       if (body.type === "waiter.opened") this.#waiters.open(thread, body.waiter)
       this.#addEvent(thread, sequence, body)

@@ -1,6 +1,6 @@
 // Entries, keys, events, waiters, and the threads that are due.
 import assert from "node:assert/strict"
-import { eventCursor } from "../../protocol/cursor.ts"
+import { commitIdOf, eventCursor } from "../../protocol/cursor.ts"
 import { newWaiterId } from "../../protocol/ids.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
 import type { DueQuery, JournalChanges, WaitersQuery } from "../../store/contract.ts"
@@ -79,9 +79,10 @@ export const journalCases: Cases = {
     const expected = bodies.map((body, at) => ({
       ...body,
       threadId: thread.id,
-      cursor: eventCursor(thread.id, at + 1),
+      cursor: eventCursor(thread.id, at + 1, commitIdOf(made[at]!.cursor)),
     }))
     assert.deepEqual(made, expected)
+    assert.notEqual(commitIdOf(made[1]!.cursor), commitIdOf(made[2]!.cursor), "two commits have one id")
     assert.deepEqual(await store.events(thread.id, { after: 1, limit: 1 }), [made[1]])
     assert.deepEqual(await store.events(thread.id, { after: 0, limit: 9, turnId: turnId("t1") }), [made[0], made[2]])
     assert.deepEqual(await store.events(thread.id, { after: 3, limit: 9 }), [])
