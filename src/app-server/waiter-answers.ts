@@ -4,7 +4,7 @@ import * as z from "zod"
 import { messageOf } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Answer, Waiter } from "../protocol/waiter.ts"
-import { ANSWERS, bounded } from "../runtime/shapes.ts"
+import { ANSWERS, bounded, listOf } from "../runtime/shapes.ts"
 import { MAX_TEXT_BYTES, type Response } from "./messages.ts"
 import { DECISIONS } from "./waiter-requests.ts"
 

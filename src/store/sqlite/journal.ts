@@ -253,9 +253,10 @@ export class Journal {
     if (!row) return []
     const source = turnId === undefined ? "events WHERE" : "events INDEXED BY events_by_turn WHERE turn = :turn AND"
     const sql = `SELECT sequence, body FROM ${source} thread = :thread AND sequence > :after ORDER BY sequence LIMIT :limit`
-    return this.#db
-      .all<{ sequence: number; body: string }>(sql, { thread: row.thread, turn: encodeOrNull(turnId), after, limit })
-      .map(({ sequence, body }) => toEvent(threadId, sequence, decode(body)))
+    const values = { thread: row.thread, turn: encodeOrNull(turnId), after, limit }
+    // One row at a time, since each may hold megabytes of images.
+    const rows = this.#db.each<{ sequence: number; body: string }>(sql, values)
+    return Array.from(rows, ({ sequence, body }) => toEvent(threadId, sequence, decode(body)))
   }
 
   due({ nowMs, cutOffTurns, afterId, limit }: Contract.DueQuery): ThreadId[] {
