@@ -1,9 +1,9 @@
-import { assign, sendParent, sendTo, setup } from "xstate"
+import { assign, sendParent, sendTo, setup, type AnyActorRef } from "xstate"
 import { turnErrorOf } from "../src/history/turn-error.ts"
-import type { ThreadId, TurnId } from "../src/protocol/ids.ts"
+import type { TurnId } from "../src/protocol/ids.ts"
 import type { TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd, TurnPlan, TurnProgress } from "../src/protocol/open-turn.ts"
-import { port } from "./port.ts"
+import { port, type OfSession, type SessionHandle } from "./port.ts"
 import { runningTaskMachine, type TaskOutcome, type TaskRun } from "./running-task.ts"
 import {
   saysCancel,
@@ -20,7 +20,7 @@ export type TurnOpening =
   { type: "new"; submission: TurnSubmission; queue?: TurnId[] } | { type: "continued"; attempts: number }
 
 export interface TurnStart {
-  threadId: ThreadId
+  session: SessionHandle
   plan: TurnPlan
   opening: TurnOpening
   progress: TurnProgress
@@ -32,7 +32,7 @@ export interface TurnStart {
 
 /** `halted` is the runtime closing: a turn that can go on elsewhere is left open. */
 export type TurnAbort = { type: "turn.abort"; reason: "interrupted" | "replaced" | "halted" }
-export type TurnNews = { type: "turn.started" } | { type: "turn.parked" } | { type: "turn.unparked" } | SteerSettled
+export type TurnNotice = { type: "turn.started" } | { type: "turn.parked" } | { type: "turn.unparked" } | SteerSettled
 
 export type TurnExit =
   | { type: "ended"; end: TurnEnd; lastMessage: string | null }
@@ -45,16 +45,18 @@ export interface ActiveTurnContext {
   turnState: TurnStateActor
   outcome: TaskOutcome | null
   abortReason: TurnAbort["reason"] | null
+  /** The store refused something that the task wrote. Such a turn neither completes nor runs its task again. */
+  refusedWrite: { error: unknown } | null
   storeError: unknown
   lastMessage: string | null
 }
 
-function endOf({ start, outcome, abortReason }: ActiveTurnContext): TurnEnd {
+function endOf({ start, outcome, abortReason, refusedWrite }: ActiveTurnContext): TurnEnd {
   const { turnId } = start.plan.context
   if (abortReason)
     return { turnId, status: "interrupted", reason: abortReason === "replaced" ? "replaced" : "interrupted" }
-  if (outcome?.type === "failed") return { turnId, status: "failed", error: turnErrorOf(outcome.error) }
-  return { turnId, status: "completed" }
+  const failure = outcome?.type === "failed" ? outcome : refusedWrite
+  return failure ? { turnId, status: "failed", error: turnErrorOf(failure.error) } : { turnId, status: "completed" }
 }
 
 /** A turn whose end cannot be stored has failed, for that reason unless it already had one. */
@@ -65,17 +67,22 @@ function unrecordedEndOf(context: ActiveTurnContext): TurnEnd {
     : { turnId: end.turnId, status: "failed", error: turnErrorOf(context.storeError) }
 }
 
-const runOf = ({ context: { start, turnState } }: { context: ActiveTurnContext }): TaskRun => ({
-  threadId: start.threadId,
+type WriteRefused = { type: "write.refused"; error: unknown }
+
+const runOf = ({ context: { start, turnState }, self }: { context: ActiveTurnContext; self: AnyActorRef }): TaskRun => ({
+  session: start.session,
   plan: start.plan,
   turnState,
+  onWriteRefused(error) {
+    if (self.getSnapshot().status === "active") self.send({ type: "write.refused", error } satisfies WriteRefused)
+  },
 })
 
 export const activeTurnMachine = setup({
   types: {} as {
     input: TurnStart
     context: ActiveTurnContext
-    events: TurnAbort | Steer | SteerSettled | TurnReport | WaiterResolved
+    events: TurnAbort | Steer | SteerSettled | TurnReport | WaiterResolved | WriteRefused
     output: TurnExit
   },
   actors: {
@@ -84,27 +91,28 @@ export const activeTurnMachine = setup({
     recordStart: port<void, TurnStart>("recordStart"),
     runAbortHook: port<void, TaskRun>("runAbortHook"),
     /** Gives the turn's last agent message. */
-    recordEnd: port<string | null, { threadId: ThreadId; end: TurnEnd }>("recordEnd"),
-    recordSuspension: port<void, { threadId: ThreadId }>("recordSuspension"),
+    recordEnd: port<string | null, OfSession & { end: TurnEnd }>("recordEnd"),
+    recordSuspension: port<void, OfSession>("recordSuspension"),
   },
   delays: { grace: 1000 },
   guards: {
     wasCancelled: ({ event }) => event.type === "turn.report" && event.wasCancelled,
     hasAnswers: ({ event }) => event.type === "turn.report" && event.hasAnswers,
-    hasWorkLeft: ({ context: { outcome }, event }) =>
+    hasWorkLeft: ({ context: { outcome, refusedWrite }, event }) =>
       event.type === "turn.report" &&
+      !refusedWrite &&
       ((outcome?.type === "done" && event.hasInput) || (outcome?.type === "parked" && event.hasAnswers)),
     neverRuns: ({ context }) => context.start.isCancelled === true,
     wasCancelledMeanwhile: ({ context }) => waitersOf(context.turnState.getSnapshot().context.waiters).some(saysCancel),
     isAborting: ({ context }) => context.abortReason !== null,
-    onlyWaits: ({ context }) => context.outcome?.type === "parked",
+    onlyWaits: ({ context }) => context.outcome?.type === "parked" && !context.refusedWrite,
     goesOnElsewhere: ({ context: { abortReason, start, turnState } }) =>
       abortReason === "halted" &&
       (start.continues || waitersOf(turnState.getSnapshot().context.waiters).some(({ waiter }) => waiter.durable)),
   },
   actions: {
-    tell: sendParent((_, news: TurnNews) => news),
-    tellStarted: sendParent((): TurnNews => ({ type: "turn.started" })),
+    tell: sendParent((_, news: TurnNotice) => news),
+    tellStarted: sendParent((): TurnNotice => ({ type: "turn.started" })),
     passToThread: sendParent(({ event }) => event),
     passToTurnState: sendTo("turnState", ({ event }) => event),
     askForReport: sendTo("turnState", { type: "report.wanted" }),
@@ -121,16 +129,18 @@ export const activeTurnMachine = setup({
     start: input,
     turnState: spawn("turnState", {
       id: "turnState",
-      input: { threadId: input.threadId, turnId: input.plan.context.turnId, progress: input.progress },
+      input: { session: input.session, turnId: input.plan.context.turnId, progress: input.progress },
     }),
     outcome: null,
     abortReason: null,
+    refusedWrite: null,
     storeError: null,
     lastMessage: null,
   }),
   output: ({ event }) => (event as unknown as { output: TurnExit }).output,
   on: {
     "waiter.resolved": { actions: "passToTurnState" },
+    "write.refused": { actions: assign({ refusedWrite: ({ event }) => ({ error: event.error }) }) },
     "steer.*": { actions: "passToThread" },
   },
   initial: "starting",
@@ -209,7 +219,7 @@ export const activeTurnMachine = setup({
       description: "The outcome is settled: nothing can abandon this write.",
       invoke: {
         src: "recordEnd",
-        input: ({ context }) => ({ threadId: context.start.threadId, end: endOf(context) }),
+        input: ({ context }) => ({ session: context.start.session, end: endOf(context) }),
         onDone: { target: "ended", actions: assign({ lastMessage: ({ event }) => event.output }) },
         onError: { target: "unrecorded", actions: assign({ storeError: ({ event }) => event.error }) },
       },
@@ -218,7 +228,7 @@ export const activeTurnMachine = setup({
       description: "The runtime is closing, and the turn stays open for the next one.",
       invoke: {
         src: "recordSuspension",
-        input: ({ context }) => ({ threadId: context.start.threadId }),
+        input: ({ context }) => ({ session: context.start.session }),
         onDone: "suspended",
         onError: "suspended",
       },
@@ -230,7 +240,7 @@ export const activeTurnMachine = setup({
     },
     unrecorded: {
       type: "final",
-      description: "The store refused the end. The thread takes over the debt.",
+      description: "The store refused the end. The thread offers it to the store again.",
       output: ({ context }): TurnExit => ({ type: "unrecorded", end: unrecordedEndOf(context) }),
     },
     unstarted: {

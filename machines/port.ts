@@ -1,5 +1,13 @@
 import { enqueueActions, fromPromise } from "xstate"
 import type { ActionFunction, EventObject, MachineContext, ParameterizedObject, PromiseActorLogic } from "xstate"
+import type { ThreadId } from "../src/protocol/ids.ts"
+
+/** What a loaded thread holds: its lease, model context and journal copy. The machines only pass it to their ports. */
+export interface SessionHandle {
+  readonly threadId: ThreadId
+}
+
+export type OfSession = { session: SessionHandle }
 
 /** Names a piece of I/O. It rejects until the real one is supplied through `machine.provide()`. */
 export const port = <Output, Input>(name: string): PromiseActorLogic<Output, Input> =>

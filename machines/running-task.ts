@@ -1,13 +1,14 @@
 import { assign, setup } from "xstate"
-import type { ThreadId } from "../src/protocol/ids.ts"
 import type { TurnPlan } from "../src/protocol/open-turn.ts"
-import { outlet, port } from "./port.ts"
+import { port, type SessionHandle } from "./port.ts"
 import type { TurnStateActor } from "./turn-state.ts"
 
 export interface TaskRun {
-  threadId: ThreadId
+  session: SessionHandle
   plan: TurnPlan
   turnState: TurnStateActor
+  /** Called at once when the store refuses something that the task wrote. */
+  onWriteRefused: (error: unknown) => void
 }
 
 /** A task returns `parked` when all that is left for it is to wait. */
@@ -17,20 +18,20 @@ export type TaskOutcome = { type: TaskReturn | "cancelled" } | { type: "failed";
 export const runningTaskMachine = setup({
   types: {} as {
     input: TaskRun
-    context: { run: TaskRun; outcome: TaskOutcome }
+    context: { run: TaskRun; outcome: TaskOutcome; cancellation: AbortController }
     events: { type: "task.cancel" }
     output: TaskOutcome
   },
-  actors: { runTask: port<TaskReturn, TaskRun>("runTask") },
+  actors: { runTask: port<TaskReturn, TaskRun & { cancellation: AbortController }>("runTask") },
   delays: { grace: 1000 },
   actions: {
-    signalCancellation: outlet<{ threadId: ThreadId }>(),
+    signalCancellation: ({ context }) => context.cancellation.abort(),
     keepOutcome: assign((_, outcome: TaskOutcome) => ({ outcome })),
   },
 }).createMachine({
   id: "runningTask",
   description: "One run of a task, and how it is made to stop.",
-  context: ({ input }) => ({ run: input, outcome: { type: "cancelled" } }),
+  context: ({ input }) => ({ run: input, outcome: { type: "cancelled" }, cancellation: new AbortController() }),
   output: ({ context }) => context.outcome,
   initial: "working",
   states: {
@@ -39,7 +40,7 @@ export const runningTaskMachine = setup({
       invoke: {
         id: "task",
         src: "runTask",
-        input: ({ context }) => context.run,
+        input: ({ context }) => ({ ...context.run, cancellation: context.cancellation }),
         onDone: {
           target: "returned",
           actions: { type: "keepOutcome", params: ({ event }) => ({ type: event.output }) },
@@ -57,7 +58,7 @@ export const runningTaskMachine = setup({
         },
         cancelling: {
           description: "The task's signal has aborted. It may still store what it finishes.",
-          entry: { type: "signalCancellation", params: ({ context }) => ({ threadId: context.run.threadId }) },
+          entry: "signalCancellation",
           after: { grace: "#runningTask.forced" },
         },
       },

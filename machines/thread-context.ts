@@ -1,10 +1,12 @@
 // What the thread machine knows, and the pure steps from one such state to the next.
+import type * as Scope from "effect/Scope"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { STEP_SETTINGS, type ConfigureOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
-import type { TaskTraits, TurnEnd, TurnProgress, UnfinishedTurn } from "../src/protocol/open-turn.ts"
+import type { TaskTraits, TurnEnd, UnfinishedTurn } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
 import type { AgentStatus, HistoryMode } from "../src/protocol/thread.ts"
 import type { TurnStart } from "./active-turn.ts"
+import type { SessionHandle } from "./port.ts"
 import type { WaiterActors } from "./waiter.ts"
 
 /** The same for all threads of a runtime. */
@@ -18,6 +20,7 @@ export interface ThreadPolicy {
 }
 
 export interface LoadedThread {
+  session: SessionHandle
   /** A draft has no log yet: its first turn materializes it. An ephemeral thread never has one. */
   log: "draft" | "materialized" | "ephemeral"
   historyMode: HistoryMode
@@ -32,7 +35,12 @@ export interface LoadedThread {
 export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" | "queue"> {
   threadId: ThreadId
   policy: ThreadPolicy
-  /** Null until the thread is loaded. */
+  /** Owns all that the thread acquires. `unloading` closes it. */
+  scope: Scope.Closeable
+  /** Of a thread that is to be made by loading it. */
+  creation: Submission["creation"]
+  /** These two are null until the thread is loaded. */
+  session: SessionHandle | null
   settings: ThreadSettings | null
   agentStatus: AgentStatus
   /** Submissions that have had no reply. The first is the one being handled. */
@@ -43,6 +51,8 @@ export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" 
   turn: TurnStart | null
   /** The end of a turn that is over, which the store does not have yet. */
   owedEnd: TurnEnd | null
+  /** Why the store refused that end when it was offered again. */
+  endError: unknown
   /** Waiters that belong to no turn. */
   waiters: WaiterActors
   leaving: "draining" | "halting" | null
@@ -51,13 +61,18 @@ export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" 
 
 export interface ThreadExit {
   threadId: ThreadId
-  reason: { type: "unloaded" | "fenced" | "closed" } | { type: "failed"; error: unknown }
+  reason: { type: "unloaded" | "fenced" | "closed" | "broken" } | { type: "failed"; error: unknown }
   unanswered: Submission[]
 }
 
 export function head<S extends Submission = Submission>({ inbox }: ThreadContext): S {
   if (!inbox[0]) throw new Error("the inbox is empty")
   return inbox[0] as S
+}
+
+export function ofSession({ context: { session } }: { context: ThreadContext }): { session: SessionHandle } {
+  if (!session) throw new Error("the thread is not loaded")
+  return { session }
 }
 
 export function settingsOf({ settings }: ThreadContext): ThreadSettings {
@@ -67,13 +82,6 @@ export function settingsOf({ settings }: ThreadContext): ThreadSettings {
 
 /** A task that this runtime does not know still gets its turn, in which it fails. */
 const UNKNOWN_TASK: TaskTraits = { kind: "regular", steerable: false, reentrant: false, needsModel: true }
-
-const noProgress = (): TurnProgress => ({
-  pendingInput: [],
-  permissions: [],
-  counters: { steps: 0, toolCalls: 0 },
-  waiters: [],
-})
 
 const taskNameOf = ({ op }: TurnSubmission): string => (op.type === "task" ? op.name : "regular")
 
@@ -88,16 +96,16 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue
   // The settings that came with a queued turn were applied when it was queued.
   const brought = queue ? undefined : submission.settings
   return {
-    threadId: thread.threadId,
+    ...ofSession({ context: thread }),
     plan: { context: { ...settingsOf(thread), ...brought, turnId: turnIdOf(submission.id), outputSchema }, task },
     opening: { type: "new", submission, queue },
-    progress: noProgress(),
+    progress: { pendingInput: [], waiters: [] },
     continues: task.reentrant && thread.policy.recovery === "continue" && thread.policy.maxRecoveries > 0,
   }
 }
 
 /** How the last writer's open turn goes on here, or null if it is lost. Only a crash costs it an attempt. */
-export function continuedTurn({ threadId, policy }: ThreadContext, turn: UnfinishedTurn | null): TurnStart | null {
+export function continuedTurn(policy: ThreadPolicy, { session, unfinished: turn }: LoadedThread): TurnStart | null {
   if (!turn?.task.reentrant) return null
   const wasParked = turn.progress.waiters.some(({ waiter }) => waiter.durable)
   // A turn that was not to continue already reads as interrupted, so this runtime's `recovery` cannot revive it.
@@ -105,7 +113,7 @@ export function continuedTurn({ threadId, policy }: ThreadContext, turn: Unfinis
   const recovers = turn.continues || policy.recovery === "continue"
   const attempts = turn.attempts + (wasParked || turn.wasSuspended ? 0 : 1)
   return {
-    threadId,
+    session,
     plan: { context: turn.context, task: turn.task },
     opening: { type: "continued", attempts },
     progress: turn.progress,

@@ -1,10 +1,10 @@
-import { assign, createActor, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
+import { createActor, raise, setup, type ActorRefFrom, type AnyActorRef } from "xstate"
 import { Overloaded, RuntimeClosed, ThreadClosed, ThreadLeased } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId } from "../src/protocol/ids.ts"
 import type { Receipt, Submission } from "../src/protocol/op.ts"
 import { outlet, steps } from "./port.ts"
 import type { ThreadContext, ThreadExit, ThreadPolicy } from "./thread-context.ts"
-import type { ThreadMachineEvent } from "./thread-setup.ts"
+import type { ThreadInput, ThreadMachineEvent } from "./thread-setup.ts"
 import { threadMachine, type ThreadActor } from "./thread.ts"
 import type { WaiterResolved } from "./waiter.ts"
 
@@ -16,26 +16,29 @@ interface ManagerContext {
    */
   threads: Map<ThreadId, ThreadActor>
   /** Submissions that have lost their thread to another process once. */
-  outbid: WeakSet<Submission>
-  drainMs: number
+  fencedOnce: WeakSet<Submission>
 }
 
 type Submit = { type: "submit"; threadId: ThreadId; submission: Submission }
 
+type Read = { type: "read"; requestId: number; threadIds: readonly ThreadId[] }
+
 type ManagerEvent =
   | Submit
-  | { type: "read"; requestId: number; threadId: ThreadId }
+  | Read
   | { type: "resolved"; threadId: ThreadId; event: WaiterResolved }
   | { type: "handOver"; threadId: ThreadId; withinMs: number }
   | { type: "close"; drainMs: number }
+  | { type: "drain.over" }
   | { type: "xstate.done.actor.thread"; output: ThreadExit }
   | { type: "xstate.error.actor.thread"; error: unknown }
 
-/** The thread is in the map before it starts, since loading looks it up. */
-function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, threadId: ThreadId): ThreadActor {
+const DRAIN = { type: "handOver", withinMs: Infinity } as const
+
+function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, input: Omit<ThreadInput, "policy">): ThreadActor {
   const logic: typeof threadMachine = self.getSnapshot().machine.implementations.actors.thread
-  const thread = createActor(logic, { id: "thread", parent: self, input: { threadId, policy } })
-  threads.set(threadId, thread)
+  const thread = createActor(logic, { id: "thread", parent: self, input: { ...input, policy } })
+  threads.set(input.threadId, thread)
   return thread.start()
 }
 
@@ -58,18 +61,18 @@ function orphansOf(broken: AnyActorRef): AnyActorRef[] {
 export const threadManagerMachine = setup({
   types: {} as { input: { policy: ThreadPolicy }; context: ManagerContext; events: ManagerEvent },
   actors: { thread: threadMachine },
-  delays: { drain: ({ context }) => context.drainMs },
   guards: { allAreGone: ({ context }) => context.threads.size === 0 },
   actions: {
     reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),
     refuse: outlet<{ id: SubmissionId; error: unknown }>(),
-    /** Tells a read whether there is a loaded thread to lay over what is stored. */
-    route: outlet<{ requestId: number; thread: ThreadContext | null }>(),
-    /** Releases whatever a thread held when its machine broke. */
-    abandon: outlet<{ threadId: ThreadId; error: unknown }>(),
+    /** For each thread of a read, the loaded thread to lay over what is stored, if there is one. */
+    answerRead: outlet<{ requestId: number; threads: (ThreadContext | null)[] }>(),
+    /** Refuses what was submitted to a thread whose machine broke. */
+    reportBroken: outlet<{ threadId: ThreadId; error: unknown }>(),
 
-    deliver: steps(({ context, self, enqueue }, { threadId, submission }: Submit) => {
+    deliver: steps(({ context, self, enqueue }, { threadId, submission: submitted }: Submit) => {
       const { threads, policy } = context
+      const { creation, ...submission } = submitted
       const needsRoom = !threads.has(threadId) && threads.size >= policy.maxLoaded
       const resting = needsRoom ? leastUsedAtRest(threads) : undefined
       if (resting) enqueue.sendTo(resting, { type: "slot.rested" })
@@ -79,50 +82,51 @@ export const threadManagerMachine = setup({
           params: { id: submission.id, error: new Overloaded({ limit: policy.maxLoaded }) },
         })
       }
-      const thread = threads.get(threadId) ?? startThread(self, context, threadId)
+      const thread = threads.get(threadId) ?? startThread(self, context, { threadId, creation })
       // So the map runs from the least recently used.
       threads.delete(threadId)
       threads.set(threadId, thread)
-      enqueue.sendTo(thread, { type: "submit", submission })
+      enqueue.sendTo(thread, { type: "submit", submission: creation ? submission : submitted })
     }),
-    routeRead: steps(({ context, enqueue }, { requestId, threadId }: { requestId: number; threadId: ThreadId }) => {
-      const snapshot = context.threads.get(threadId)?.getSnapshot()
-      enqueue({ type: "route", params: { requestId, thread: snapshot?.matches("open") ? snapshot.context : null } })
+    routeRead: steps(({ context, enqueue }, { requestId, threadIds }: Read) => {
+      const snapshots = threadIds.map((threadId) => context.threads.get(threadId)?.getSnapshot())
+      const threads = snapshots.map((snapshot) => (snapshot?.matches("open") ? snapshot.context : null))
+      enqueue({ type: "answerRead", params: { requestId, threads } })
     }),
     pass: steps(({ context, enqueue }, { threadId, event }: { threadId: ThreadId; event: ThreadMachineEvent }) => {
       const thread = context.threads.get(threadId)
       if (thread) enqueue.sendTo(thread, event)
     }),
-    askToLeave: steps(
-      ({ context, enqueue }, { how, threadId }: { how: "draining" | "halting"; threadId?: ThreadId }) => {
-        const threads = threadId ? [context.threads.get(threadId)] : context.threads.values()
-        for (const thread of threads) if (thread) enqueue.sendTo(thread, { type: "leave", how })
-      },
-    ),
+    tellAll: steps(({ context, enqueue }, event: ThreadMachineEvent) => {
+      for (const thread of context.threads.values()) enqueue.sendTo(thread, event)
+    }),
+    /** Each close has a timer of its own, so the shortest drain counts. */
+    limitDrain: raise({ type: "drain.over" }, { delay: ({ event }) => (event.type === "close" ? event.drainMs : 0) }),
     /** What was sent to a thread on its way out goes to its successor, unless it was closed or could not load. */
-    bury: steps(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
+    removeThread: steps(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
       context.threads.delete(threadId)
       for (const submission of unanswered) {
         const { id, op } = submission
         if (reason.type === "failed") enqueue({ type: "refuse", params: { id, error: reason.error } })
-        else if (reason.type === "fenced" && context.outbid.has(submission)) {
+        else if (reason.type === "fenced" && context.fencedOnce.has(submission)) {
           // Two processes that each took the thread back at once would never get as far as a commit.
           enqueue({ type: "refuse", params: { id, error: new ThreadLeased({ threadId, holder: "another process" }) } })
         } else if (reason.type !== "closed" || op.type === "load") {
-          if (reason.type === "fenced") context.outbid.add(submission)
+          if (reason.type === "fenced") context.fencedOnce.add(submission)
           enqueue.raise({ type: "submit", threadId, submission })
         } else if (op.type === "shutdown" || op.type === "interrupt") {
           enqueue({ type: "reply", params: { id, receipt: { turnId: null } } })
         } else enqueue({ type: "refuse", params: { id, error: new ThreadClosed({ threadId }) } })
       }
     }),
-    buryBroken: steps(({ context, enqueue }, { error }: { error: unknown }) => {
+    /** An actor that broke cannot unload, so a new one takes its scope and does that. */
+    replaceBroken: steps(({ context, self, enqueue }, { error }: { error: unknown }) => {
       for (const [threadId, thread] of context.threads) {
         const snapshot = thread.getSnapshot()
         if (snapshot.status !== "error") continue
-        context.threads.delete(threadId)
         for (const orphan of orphansOf(thread)) enqueue.sendTo(orphan, { type: "xstate.stop" })
-        enqueue({ type: "abandon", params: { threadId, error } })
+        enqueue({ type: "reportBroken", params: { threadId, error } })
+        enqueue(() => void startThread(self, context, { threadId, leftOver: snapshot.context.scope }))
       }
     }),
   },
@@ -130,13 +134,13 @@ export const threadManagerMachine = setup({
   id: "threadManager",
   description:
     "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
-  context: ({ input }) => ({ policy: input.policy, threads: new Map(), outbid: new WeakSet(), drainMs: 0 }),
+  context: ({ input }) => ({ policy: input.policy, threads: new Map(), fencedOnce: new WeakSet() }),
   on: {
     read: { actions: { type: "routeRead", params: ({ event }) => event } },
     resolved: { actions: { type: "pass", params: ({ event }) => event } },
     handOver: { actions: { type: "pass", params: ({ event }) => ({ threadId: event.threadId, event }) } },
-    "xstate.done.actor.thread": { actions: { type: "bury", params: ({ event }) => event.output } },
-    "xstate.error.actor.thread": { actions: { type: "buryBroken", params: ({ event }) => ({ error: event.error }) } },
+    "xstate.done.actor.thread": { actions: { type: "removeThread", params: ({ event }) => event.output } },
+    "xstate.error.actor.thread": { actions: { type: "replaceBroken", params: ({ event }) => ({ error: event.error }) } },
   },
   initial: "running",
   states: {
@@ -144,29 +148,27 @@ export const threadManagerMachine = setup({
       description: "Loads a thread when a submission comes for it.",
       on: {
         submit: { actions: { type: "deliver", params: ({ event }) => event } },
-        close: {
-          target: "draining",
-          actions: assign({ drainMs: ({ event }) => event.drainMs }),
-        },
+        close: { target: "draining", actions: "limitDrain" },
       },
     },
     draining: {
       description: "Running turns may end or park. They can still reach other threads, such as their sub-agents.",
-      entry: { type: "askToLeave", params: { how: "draining" } },
+      entry: { type: "tellAll", params: DRAIN },
       on: {
         submit: {
           actions: [
             { type: "deliver", params: ({ event }) => event },
-            { type: "askToLeave", params: ({ event }) => ({ how: "draining", threadId: event.threadId }) },
+            { type: "pass", params: ({ event }) => ({ threadId: event.threadId, event: DRAIN }) },
           ],
         },
+        close: { actions: "limitDrain" },
+        "drain.over": "halting",
       },
       always: { guard: "allAreGone", target: "closed" },
-      after: { drain: "halting" },
     },
     halting: {
       description: "The turns that still run are stopped, and submissions are refused.",
-      entry: { type: "askToLeave", params: { how: "halting" } },
+      entry: { type: "tellAll", params: { type: "halt" } },
       on: {
         submit: {
           actions: { type: "refuse", params: ({ event }) => ({ id: event.submission.id, error: new RuntimeClosed() }) },

@@ -1,13 +1,14 @@
 // The thread machine's vocabulary: its ports, questions and verbs.
-import { assign, raise, sendTo, setup } from "xstate"
+import type * as Scope from "effect/Scope"
+import { assign, raise, sendTo, setup, type AnyActorRef } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { opensTurn } from "../src/protocol/op.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
-import { activeTurnMachine, type TurnAbort, type TurnExit, type TurnNews } from "./active-turn.ts"
-import { outlet, port, steps } from "./port.ts"
+import { activeTurnMachine, type TurnAbort, type TurnExit, type TurnNotice } from "./active-turn.ts"
+import { outlet, port, steps, type OfSession } from "./port.ts"
 import { rule, type Ruling } from "./submission-rules.ts"
 import {
   agentStatusAfter,
@@ -16,6 +17,7 @@ import {
   head,
   needsModelNow,
   newTurn,
+  ofSession,
   settingsOf,
   type LoadedThread,
   type ThreadContext,
@@ -34,20 +36,27 @@ import {
 
 const MAX_INBOX = 512
 
-export type ThreadInput = { threadId: ThreadId; policy: ThreadPolicy }
+export interface ThreadInput {
+  threadId: ThreadId
+  policy: ThreadPolicy
+  creation?: Submission["creation"]
+  /** The scope of an actor that broke. This one only closes it. */
+  leftOver?: Scope.Closeable
+}
 
 export type ThreadMachineEvent =
   | { type: "submit"; submission: Submission }
-  /** The runtime is closing: leave once there is nothing to run, or at once. */
-  | { type: "leave"; how: "draining" | "halting" }
-  /** Another runner is to have the thread: leave once there is nothing to run, or when this time is up. */
+  /** Another runtime is to have the thread: unload once no turn is running, and halt one that outlasts `withinMs`. */
   | { type: "handOver"; withinMs: number }
+  | { type: "halt" }
+  /** A commit has failed in a way that does not say whether it was stored. */
+  | { type: "commit.unknown" }
   /** The store says that another runtime has the thread. */
   | { type: "fenced" }
   | WaiterOpened
   | WaiterResolved
   | WaiterEnded
-  | TurnNews
+  | TurnNotice
   | { type: "turn.unstarted"; error: unknown; fromInbox: boolean }
   | { type: "slot.filled" }
   | { type: "slot.cleared"; turnId: TurnId | null }
@@ -55,10 +64,7 @@ export type ThreadMachineEvent =
   | { type: "end.retry" }
   | { type: "end.recorded" }
 
-export interface SettingsChange {
-  threadId: ThreadId
-  submission: Submission<ConfigureOp>
-  log: ThreadContext["log"]
+export interface SettingsChange extends OfSession {
   /** Null if they stay as they are. */
   settings: ThreadSettings | null
   step: Partial<ThreadSettings>
@@ -67,6 +73,13 @@ export interface SettingsChange {
 
 /** The first use of a key. */
 export type KeyUse = { fingerprint: string; result: string }
+
+export interface Loading extends Pick<ThreadContext, "threadId" | "scope" | "creation"> {
+  /** Is told of lost leases, unknown commits and new waiters. */
+  thread: AnyActorRef
+}
+
+export type Unloading = Pick<ThreadContext, "threadId" | "scope" | "exit">
 
 type OfThread = { threadId: ThreadId }
 
@@ -79,17 +92,20 @@ export const threadSetup = setup({
   actors: {
     activeTurn: activeTurnMachine,
     waiter: waiterMachine,
-    load: port<LoadedThread, OfThread>("load"),
-    checkSubmission: port<KeyUse | undefined, OfThread & { submission: Submission; cwd: string }>("checkSubmission"),
-    endSession: port<void, OfThread>("endSession"),
-    recordEnd: port<string | null, OfThread & { end: TurnEnd }>("recordEnd"),
-    storeQueued: port<void, OfThread & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
+    load: port<LoadedThread, Loading>("load"),
+    checkSubmission: port<KeyUse | undefined, OfSession & { submission: Submission; cwd: string }>("checkSubmission"),
+    recordEnd: port<string | null, OfSession & { end: TurnEnd }>("recordEnd"),
+    storeQueued: port<void, OfSession & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
-    storeRewind: port<void, OfThread & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
-    release: port<void, OfThread & { closedBy: Submission | null }>("release"),
+    storeRewind: port<void, OfSession & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
+    reloadContext: port<void, OfSession>("reloadContext"),
+    reconcile: port<void, OfSession>("reconcile"),
+    closeSession: port<void, OfSession>("closeSession"),
+    unload: port<void, Unloading>("unload"),
   },
   delays: { idle: 60_000, retry: 1000 },
   guards: {
+    isLeftOver: ({ context }) => context.exit.type === "broken",
     hasTurn: ({ context }) => context.turn !== null,
     slotIsEmpty: ({ context }) => context.turn === null,
     owesEnd: ({ context }) => context.owedEnd !== null,
@@ -133,9 +149,13 @@ export const threadSetup = setup({
   actions: {
     reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),
     refuse: outlet<{ id: SubmissionId; error: unknown }>(),
-    showActive: outlet<OfThread>(),
+    showActive: outlet<OfSession>(),
     /** The slot is clear. `end` is how its turn ended, if it had one. */
-    showRest: outlet<OfThread & { end: TurnEnd | null }>(),
+    showRest: outlet<OfSession & { end: TurnEnd | null }>(),
+    showSlot: outlet<OfThread & { hasTurn: boolean | null }>(),
+    showEndRefused: outlet<OfThread>(),
+    showGivenUp: outlet<OfThread & { turnId: TurnId; crashes: number }>(),
+    showClosed: outlet<OfThread>(),
 
     admit: assign(({ context }, submission: Submission) => ({ inbox: [...context.inbox, submission] })),
     turnAway: steps(({ context: { threadId }, enqueue }, { id }: Submission) => {
@@ -163,10 +183,15 @@ export const threadSetup = setup({
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
 
-    keepLoaded: assign(({ context }, { unfinished, openTurnId, ...loaded }: LoadedThread) => {
-      const turn = continuedTurn(context, unfinished)
+    keepLoaded: steps(({ context: { threadId, policy }, enqueue }, loaded: LoadedThread) => {
+      const { unfinished, openTurnId, ...kept } = loaded
+      const turn = continuedTurn(policy, loaded)
       const lost = !turn && openTurnId
-      return { ...loaded, turn, owedEnd: lost ? { turnId: lost, status: "interrupted", reason: "lost" } : null }
+      const owedEnd: TurnEnd | null = lost ? { turnId: lost, status: "interrupted", reason: "lost" } : null
+      enqueue.assign({ ...kept, creation: undefined, turn, owedEnd })
+      if (lost && unfinished?.continues) {
+        enqueue({ type: "showGivenUp", params: { threadId, turnId: lost, crashes: unfinished.attempts + 1 } })
+      }
     }),
     takeFromInbox: assign(({ context }) => ({ turn: newTurn(context, head<TurnSubmission>(context)) })),
     takeFromQueue: assign(({ context }) => {
@@ -177,9 +202,9 @@ export const threadSetup = setup({
     }),
     fillSlot: raise({ type: "slot.filled" }),
     markRunning: assign({ agentStatus: { type: "running" } }),
-    beginTurn: steps(({ context: { threadId, log }, enqueue }) => {
-      if (log === "draft") enqueue.assign({ log: "materialized" })
-      enqueue({ type: "showActive", params: { threadId } })
+    beginTurn: steps(({ context, enqueue }) => {
+      if (context.log === "draft") enqueue.assign({ log: "materialized" })
+      enqueue({ type: "showActive", params: ofSession({ context }) })
     }),
     /** The slot is cleared first, and only then is anyone told. */
     endTurn: steps(({ context, enqueue }, exit: TurnExit) => {
@@ -192,13 +217,18 @@ export const threadSetup = setup({
         const { end } = exit
         const agentStatus = agentStatusAfter(end, exit.type === "ended" ? exit.lastMessage : null)
         enqueue.assign({ agentStatus, owedEnd: exit.type === "unrecorded" ? end : null })
-        enqueue({ type: "showRest", params: { threadId: context.threadId, end } })
+        enqueue({ type: "showRest", params: { ...ofSession({ context }), end } })
       }
       enqueue.raise({ type: "slot.cleared", turnId: context.turn?.plan.context.turnId ?? null })
     }),
-    settleOwedEnd: steps(({ context: { threadId, owedEnd: end }, enqueue }) => {
-      if (end) enqueue.assign({ owedEnd: null, agentStatus: agentStatusAfter(end, null) })
-      enqueue({ type: "showRest", params: { threadId, end } })
+    settleOwedEnd: steps(({ context, enqueue }) => {
+      const end = context.owedEnd
+      if (end) enqueue.assign({ owedEnd: null, endError: undefined, agentStatus: agentStatusAfter(end, null) })
+      enqueue({ type: "showRest", params: { ...ofSession({ context }), end } })
+    }),
+    keepEndError: steps(({ context: { threadId }, enqueue }, endError: unknown) => {
+      enqueue.assign({ endError })
+      enqueue({ type: "showEndRefused", params: { threadId } })
     }),
     enqueueHead: assign(({ context }) => ({ queue: [...context.queue, head<TurnSubmission>(context)] })),
     applySettings: assign(({ context }) => ({
@@ -206,12 +236,11 @@ export const threadSetup = setup({
     })),
     steerTurn: sendTo("activeTurn", ({ context }): Steer => ({ type: "steer", message: head<Message>(context) })),
     abortTurn: sendTo("activeTurn", (_, reason: TurnAbort["reason"]): TurnAbort => ({ type: "turn.abort", reason })),
-    beginLeaving: assign(({ context }, how: "draining" | "halting") => ({
-      leaving: context.leaving === "halting" ? "halting" : how,
-    })),
-    haltAfter: steps(({ enqueue }, delay: number) =>
-      enqueue.raise({ type: "leave", how: "halting" }, { delay, id: "halt" }),
-    ),
+    beginHandOver: steps(({ context, enqueue }, withinMs: number) => {
+      enqueue.assign({ leaving: context.leaving ?? "draining" })
+      if (withinMs < Infinity) enqueue.raise({ type: "halt" }, { delay: withinMs })
+    }),
+    markHalting: assign({ leaving: "halting" }),
     keepExit: assign((_, exit: ThreadExit["reason"]) => ({ exit })),
     markShutDown: assign({ turn: null, agentStatus: { type: "shutdown" } }),
 

@@ -1,9 +1,10 @@
+import * as Scope from "effect/Scope"
 import { and, or, raise, stateIn, type ActorRefFrom } from "xstate"
-import { ModelMissing } from "../src/protocol/errors.ts"
+import { Fenced, ModelMissing } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
 import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
 import { rule } from "./submission-rules.ts"
-import { head, settingsOf, stepChanges, type ThreadContext } from "./thread-context.ts"
+import { head, ofSession, settingsOf, stepChanges, type ThreadContext, type ThreadExit } from "./thread-context.ts"
 import { threadSetup } from "./thread-setup.ts"
 
 type Has = { context: ThreadContext }
@@ -11,16 +12,19 @@ type Has = { context: ThreadContext }
 const ofThread = ({ context }: Has) => ({ threadId: context.threadId })
 const activeTurnId = ({ context }: Has) => context.turn?.plan.context.turnId ?? null
 const errorOf = ({ event }: { event: { error: unknown } }) => event.error
-const failure = ({ event }: { event: { error: unknown } }) => ({ type: "failed" as const, error: event.error })
+const failure = ({ event: { error } }: { event: { error: unknown } }): ThreadExit["reason"] =>
+  error instanceof Fenced ? { type: "fenced" } : { type: "failed", error }
+const showSlot = (hasTurn: boolean | null) =>
+  ({ type: "showSlot", params: ({ context: { threadId } }: Has) => ({ threadId, hasTurn }) }) as const
 
 function refusal({ context }: Has): Error | undefined {
   const ruling = rule(head(context).op, context)
   return ruling.action === "refuse" ? ruling.error : undefined
 }
 
-function owedEnd({ context: { threadId, owedEnd: end } }: Has) {
-  if (!end) throw new Error("no end is owed")
-  return { threadId, end }
+function owedEnd({ context }: Has) {
+  if (!context.owedEnd) throw new Error("no end is owed")
+  return { ...ofSession({ context }), end: context.owedEnd }
 }
 
 const slot = threadSetup.createStateConfig({
@@ -29,12 +33,13 @@ const slot = threadSetup.createStateConfig({
   states: {
     idle: {
       description: "No turn. A thread that stays so is unloaded.",
+      entry: showSlot(false),
       on: { "slot.filled": "active" },
       after: { idle: { target: "idle", reenter: true, actions: raise({ type: "slot.rested" }) } },
     },
     active: {
       description: "A turn has the slot, from before its start is stored until after its end is.",
-      entry: "markRunning",
+      entry: ["markRunning", showSlot(true)],
       invoke: {
         id: "activeTurn",
         src: "activeTurn",
@@ -94,16 +99,16 @@ const loop = threadSetup.createStateConfig({
         { guard: { type: "headMust", params: "stop" }, target: "stopping" },
         { guard: { type: "headMust", params: "configure" }, target: "configuring" },
         { guard: { type: "headMust", params: "rewind" }, target: "rewinding" },
-        { guard: { type: "headMust", params: "close" }, target: "endingSession" },
+        { guard: { type: "headMust", params: "close" }, target: "closing" },
         { guard: and(["isLeaving", "owesEnd"]), target: "repairing" },
         {
           guard: and(["isLeaving", or(["slotIsEmpty", stateIn({ open: { slot: { active: "parked" } } })])]),
-          target: "#thread.closing",
+          target: "#thread.unloading",
         },
-        { guard: "mustHalt", target: "halting" },
+        { guard: "mustHalt", target: "handingOver" },
       ],
       on: {
-        "slot.rested": { guard: "mayUnload", target: "#thread.closing" },
+        "slot.rested": { guard: "mayUnload", target: "#thread.unloading" },
         "end.retry": "repairing",
       },
     },
@@ -113,7 +118,7 @@ const loop = threadSetup.createStateConfig({
         src: "checkSubmission",
         input: ({ context }) => {
           const submission = head(context)
-          return { threadId: context.threadId, submission, cwd: submission.settings?.cwd ?? settingsOf(context).cwd }
+          return { ...ofSession({ context }), submission, cwd: submission.settings?.cwd ?? settingsOf(context).cwd }
         },
         onDone: { target: "ready", actions: { type: "applyKey", params: ({ event }) => event.output } },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
@@ -134,8 +139,8 @@ const loop = threadSetup.createStateConfig({
         "turn.unstarted": [
           { guard: "callerIsWaiting", target: "ready", actions: { type: "refuseHead", params: errorOf } },
           {
-            description: "The turn is still in the store, and is due again once the thread has been let go.",
-            target: "#thread.closing",
+            description: "The turn is still in the store, and is due again once the thread is unloaded.",
+            target: "#thread.unloading",
             actions: { type: "keepExit", params: failure },
           },
         ],
@@ -170,8 +175,8 @@ const loop = threadSetup.createStateConfig({
         ],
       },
     },
-    halting: {
-      description: "The runtime is closing, and the turn's time to end by itself is over.",
+    handingOver: {
+      description: "The turn has outlasted the time for a handover. It is stopped, and left open if it can continue.",
       entry: { type: "abortTurn", params: "halted" },
       on: { "slot.cleared": "ready" },
     },
@@ -182,7 +187,7 @@ const loop = threadSetup.createStateConfig({
         input: ({ context }) => {
           const submission = head<TurnSubmission>(context)
           const queue = [...context.queue, submission].map(({ id }) => turnIdOf(id))
-          return { threadId: context.threadId, submission, queue }
+          return { ...ofSession({ context }), submission, queue }
         },
         onDone: {
           target: "ready",
@@ -196,13 +201,11 @@ const loop = threadSetup.createStateConfig({
       invoke: {
         src: "storeSettings",
         input: ({ context }) => {
-          const submission = head<Submission<ConfigureOp>>(context)
-          const { op } = submission
+          const { op } = head<Submission<ConfigureOp>>(context)
           const { revokeApprovals = false } = op
           const onlyRevokes = revokeApprovals && Object.keys(op.settings).length === 0
           const settings = onlyRevokes ? null : { ...settingsOf(context), ...op.settings }
-          const { threadId, log } = context
-          return { threadId, submission, log, settings, step: stepChanges(op, context), revokeApprovals }
+          return { ...ofSession({ context }), settings, step: stepChanges(op, context), revokeApprovals }
         },
         onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
@@ -213,20 +216,25 @@ const loop = threadSetup.createStateConfig({
       invoke: {
         src: "storeRewind",
         input: ({ context }) => ({
-          threadId: context.threadId,
+          ...ofSession({ context }),
           submission: head<Submission<RewindOp>>(context),
           settings: settingsOf(context),
         }),
-        onDone: { target: "ready", actions: { type: "replyToHead", params: null } },
+        onDone: "reloading",
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
-    endingSession: {
-      description: "The thread is being closed, which ends what was accepted for the session.",
+    reloading: {
+      description: "Reads the model's context from the rewound log. If it cannot, the next load of the thread does.",
+      exit: { type: "replyToHead", params: null },
+      invoke: { src: "reloadContext", input: ofSession, onDone: "ready", onError: "#thread.unloading" },
+    },
+    closing: {
+      description: "Closes the sub-agents, and ends what was accepted for the session. If that fails, so does the close.",
       invoke: {
-        src: "endSession",
-        input: ofThread,
-        onDone: { target: "#thread.closing", actions: { type: "keepExit", params: { type: "closed" } } },
+        src: "closeSession",
+        input: ofSession,
+        onDone: { target: "#thread.unloading", actions: [{ type: "keepExit", params: { type: "closed" } }, { type: "showClosed", params: ofThread }] },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
@@ -237,10 +245,32 @@ const loop = threadSetup.createStateConfig({
         input: owedEnd,
         onDone: { target: "ready", actions: ["settleOwedEnd", raise({ type: "end.recorded" })] },
         onError: [
-          { guard: "headAwaitsOwedEnd", target: "ready", actions: { type: "refuseHead", params: errorOf } },
-          { guard: "isLeaving", target: "#thread.closing" },
-          "ready",
+          {
+            guard: "headAwaitsOwedEnd",
+            target: "ready",
+            actions: [{ type: "refuseHead", params: errorOf }, { type: "keepEndError", params: errorOf }],
+          },
+          { guard: "isLeaving", target: "#thread.unloading" },
+          { target: "ready", actions: { type: "keepEndError", params: errorOf } },
         ],
+      },
+    },
+  },
+})
+
+const commits = threadSetup.createStateConfig({
+  description: "Whether the thread knows what the store holds.",
+  initial: "inSync",
+  on: { "commit.unknown": ".reconciling" },
+  states: {
+    inSync: { description: "Each commit so far is stored, refused or on its way." },
+    reconciling: {
+      description: "A commit's reply was lost. Further commits wait until the store has said whether it landed.",
+      invoke: {
+        src: "reconcile",
+        input: ofSession,
+        onDone: "inSync",
+        onError: { target: "#thread.unloading", actions: { type: "keepExit", params: failure } },
       },
     },
   },
@@ -249,8 +279,12 @@ const loop = threadSetup.createStateConfig({
 export const threadMachine = threadSetup.createMachine({
   id: "thread",
   description: "A loaded thread, which Codex calls a Session.",
-  context: ({ input }) => ({
-    ...input,
+  context: ({ input: { threadId, policy, creation, leftOver } }) => ({
+    threadId,
+    policy,
+    scope: leftOver ?? Scope.makeUnsafe(),
+    creation,
+    session: null,
     log: "draft",
     historyMode: "paginated",
     settings: null,
@@ -260,9 +294,10 @@ export const threadMachine = threadSetup.createMachine({
     queue: [],
     turn: null,
     owedEnd: null,
+    endError: undefined,
     waiters: {},
     leaving: null,
-    exit: { type: "unloaded" },
+    exit: { type: leftOver ? "broken" : "unloaded" },
   }),
   output: ({ context }) => ({ threadId: context.threadId, reason: context.exit, unanswered: context.inbox }),
   on: {
@@ -270,23 +305,19 @@ export const threadMachine = threadSetup.createMachine({
       { guard: "inboxIsFull", actions: { type: "turnAway", params: ({ event }) => event.submission } },
       { actions: { type: "admit", params: ({ event }) => event.submission } },
     ],
-    leave: { actions: { type: "beginLeaving", params: ({ event }) => event.how } },
-    handOver: {
-      actions: [
-        { type: "beginLeaving", params: "draining" },
-        { type: "haltAfter", params: ({ event }) => event.withinMs },
-      ],
-    },
+    handOver: { actions: { type: "beginHandOver", params: ({ event }) => event.withinMs } },
+    halt: { actions: "markHalting" },
   },
   initial: "loading",
   states: {
     loading: {
       description: "Takes the lease, and reads the journal and the end of the log.",
+      always: { guard: "isLeftOver", target: "unloading" },
       invoke: {
         src: "load",
-        input: ofThread,
+        input: ({ context: { threadId, scope, creation }, self }) => ({ threadId, scope, creation, thread: self }),
         onDone: { target: "loaded", actions: { type: "keepLoaded", params: ({ event }) => event.output } },
-        onError: { target: "closing", actions: { type: "keepExit", params: failure } },
+        onError: { target: "unloading", actions: { type: "keepExit", params: failure } },
       },
     },
     loaded: {
@@ -294,14 +325,14 @@ export const threadMachine = threadSetup.createMachine({
       always: [
         {
           guard: "lacksModel",
-          target: "closing",
+          target: "unloading",
           actions: { type: "keepExit", params: () => ({ type: "failed", error: new ModelMissing() }) },
         },
         { guard: "hasTurn", target: "open.loop.starting" },
         { guard: "owesEnd", target: "recovering" },
         {
           target: "open",
-          actions: { type: "showRest", params: ({ context }) => ({ threadId: context.threadId, end: null }) },
+          actions: { type: "showRest", params: ({ context }) => ({ ...ofSession({ context }), end: null }) },
         },
       ],
     },
@@ -311,33 +342,31 @@ export const threadMachine = threadSetup.createMachine({
         src: "recordEnd",
         input: owedEnd,
         onDone: { target: "open", actions: "settleOwedEnd" },
-        onError: { target: "closing", actions: { type: "keepExit", params: failure } },
+        onError: { target: "unloading", actions: { type: "keepExit", params: failure } },
       },
     },
     open: {
       description: "Takes submissions and runs turns.",
       type: "parallel",
-      states: { slot, loop },
+      states: { slot, loop, commits },
+      exit: showSlot(null),
       on: {
-        fenced: { target: "closing", actions: { type: "keepExit", params: { type: "fenced" } } },
+        fenced: { target: "unloading", actions: { type: "keepExit", params: { type: "fenced" } } },
         "waiter.opened": { actions: { type: "spawnWaiter", params: ({ event }) => event } },
         "waiter.resolved": { actions: { type: "passResolution", params: ({ event }) => event } },
         "waiter.ended": { actions: { type: "dropWaiter", params: ({ event }) => event } },
       },
     },
-    closing: {
-      description: "Lets go of all that the thread holds. Unloading stops here too, but ends no turn.",
+    unloading: {
+      description: "The one way out: closes the scope, and with it all that the thread holds. It ends no turn.",
       entry: "markShutDown",
       invoke: {
-        src: "release",
-        input: ({ context }) => ({
-          threadId: context.threadId,
-          closedBy: context.exit.type === "closed" ? head(context) : null,
-        }),
-        onDone: "closed",
+        src: "unload",
+        input: ({ context: { threadId, scope, exit } }) => ({ threadId, scope, exit }),
+        onDone: "unloaded",
       },
     },
-    closed: {
+    unloaded: {
       description: "The manager passes on, or refuses, what is left in the inbox.",
       type: "final",
     },

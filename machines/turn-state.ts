@@ -2,11 +2,10 @@ import { assertEvent, assign, sendParent, setup, type ActorRefFrom } from "xstat
 import { activeFlags } from "../src/history/status.ts"
 import { QueueFull } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId, TurnId, WaiterId } from "../src/protocol/ids.ts"
-import type { JsonObject } from "../src/protocol/json.ts"
 import type { Message } from "../src/protocol/op.ts"
-import type { TurnCounters, TurnProgress } from "../src/protocol/open-turn.ts"
+import type { TurnProgress } from "../src/protocol/open-turn.ts"
 import type { ActiveFlag } from "../src/protocol/thread.ts"
-import { outlet, port, steps } from "./port.ts"
+import { outlet, port, steps, type OfSession, type SessionHandle } from "./port.ts"
 import {
   freeWaiterId,
   waiterMachine,
@@ -22,7 +21,7 @@ import {
 const MAX_PENDING_INPUT = 256
 
 export interface TurnStateContext extends Omit<TurnProgress, "waiters"> {
-  threadId: ThreadId
+  session: SessionHandle
   turnId: TurnId
   /** Until the task has settled them, resolved ones too. */
   waiters: WaiterActors
@@ -44,8 +43,6 @@ export type TurnAdvanced = {
   type: "turn.advanced"
   tookInput: readonly SubmissionId[]
   settled: readonly WaiterId[]
-  permissions: JsonObject[]
-  counters: TurnCounters
 }
 
 type TurnStateEvent = Steer | TurnAdvanced | WaiterOpened | WaiterResolved | WaiterEnded | { type: "report.wanted" }
@@ -58,13 +55,13 @@ export const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
 
 export const turnStateMachine = setup({
   types: {} as {
-    input: { threadId: ThreadId; turnId: TurnId; progress: TurnProgress }
+    input: { session: SessionHandle; turnId: TurnId; progress: TurnProgress }
     context: TurnStateContext
     events: TurnStateEvent
   },
   actors: {
     waiter: waiterMachine,
-    storeInput: port<Message, { threadId: ThreadId; turnId: TurnId; message: Message }>("storeInput"),
+    storeInput: port<Message, OfSession & { turnId: TurnId; message: Message }>("storeInput"),
   },
   guards: { inputIsFull: ({ context }) => context.pendingInput.length >= MAX_PENDING_INPUT },
   actions: {
@@ -72,7 +69,7 @@ export const turnStateMachine = setup({
     noteWaiters: steps(({ context, enqueue }) => {
       const open = waitersOf(context.waiters).filter(({ resolution }) => !resolution)
       const flags = activeFlags(open.map(({ waiter }) => waiter.kind))
-      enqueue({ type: "showFlags", params: { threadId: context.threadId, flags } })
+      enqueue({ type: "showFlags", params: { threadId: context.session.threadId, flags } })
     }),
     spawnWaiter: assign(({ context: { waiters }, spawn }, input: WaiterContext) => ({
       waiters: { ...waiters, [input.waiter.id]: spawn("waiter", { id: freeWaiterId(waiters), input }) },
@@ -81,13 +78,11 @@ export const turnStateMachine = setup({
       const waiter = context.waiters[event.waiterId]
       if (waiter?.getSnapshot().status === "active") enqueue.sendTo(waiter, event)
     }),
-    advance: steps(({ context, enqueue }, { tookInput, settled, permissions, counters }: TurnAdvanced) => {
+    advance: steps(({ context, enqueue }, { tookInput, settled }: TurnAdvanced) => {
       for (const id of settled) if (context.waiters[id]) enqueue.stopChild(context.waiters[id])
       enqueue.assign({
         pendingInput: context.pendingInput.filter(({ id }) => !tookInput.includes(id)),
         waiters: withoutWaiters(context.waiters, settled),
-        permissions,
-        counters,
       })
     }),
     keepInput: assign(({ context }, message: Message) => ({ pendingInput: [...context.pendingInput, message] })),
@@ -104,10 +99,10 @@ export const turnStateMachine = setup({
   },
 }).createMachine({
   id: "turnState",
-  description: "What a turn has pending: input, waiters, granted permissions and counters.",
-  context: ({ input: { threadId, turnId, progress }, spawn }) => ({
+  description: "What a turn has pending: steering input and waiters.",
+  context: ({ input: { session, turnId, progress }, spawn }) => ({
     ...progress,
-    threadId,
+    session,
     turnId,
     waiters: Object.fromEntries(
       progress.waiters.map((input, number) => [input.waiter.id, spawn("waiter", { id: `waiter-${number}`, input })]),
@@ -137,7 +132,7 @@ export const turnStateMachine = setup({
             guard: "inputIsFull",
             actions: {
               type: "tell",
-              params: ({ context: { threadId } }) => ({
+              params: ({ context: { session: { threadId } } }) => ({
                 type: "steer.refused",
                 error: new QueueFull({ threadId, queue: "steering messages", limit: MAX_PENDING_INPUT }),
               }),
@@ -151,9 +146,9 @@ export const turnStateMachine = setup({
       description: "No report leaves this state, so the turn cannot end while input is on its way to the store.",
       invoke: {
         src: "storeInput",
-        input: ({ context: { threadId, turnId }, event }) => {
+        input: ({ context: { session, turnId }, event }) => {
           assertEvent(event, "steer")
-          return { threadId, turnId, message: event.message }
+          return { session, turnId, message: event.message }
         },
         // The report goes first: the slot must have moved on before the thread sends it the next submission.
         onDone: {

@@ -23,7 +23,8 @@ export const waiterMachine = setup({
     expire: port<void, { waiter: Waiter }>("expire"),
   },
   delays: {
-    untilDeadline: ({ context }) => timeLeftMs(context.waiter, Date.now()),
+    /** The runtime provides what is left of it by its clock. */
+    untilDeadline: ({ context }) => timeLeftMs(context.waiter, context.waiter.createdAtMs),
     retry: 1000,
   },
   guards: {
@@ -49,9 +50,9 @@ export const waiterMachine = setup({
         { guard: "wasCancelled", target: "cancelled" },
       ],
       on: { "waiter.resolved": { actions: { type: "keepResolution", params: ({ event }) => event.resolution } } },
-      initial: "patient",
+      initial: "untimed",
       states: {
-        patient: { description: "Waits for as long as it takes.", always: { guard: "hasDeadline", target: "timed" } },
+        untimed: { description: "Waits for as long as it takes.", always: { guard: "hasDeadline", target: "timed" } },
         timed: {
           description: "Waits until its deadline.",
           after: { untilDeadline: "expiring" },

@@ -88,6 +88,7 @@ export {
   StoreFailed,
   StoreReadOnly,
   StoreUnsupported,
+  SubscriberTooSlow,
   ThreadArchived,
   ThreadBusy,
   ThreadClosed,

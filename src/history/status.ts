@@ -1,7 +1,7 @@
-// What a read says a thread is doing. Three sources may disagree for a moment: the watch, the loaded thread's
-// AgentStatus, and the journal, which alone knows of other processes.
+// What a read says a thread is doing. There are two sources: the watch, for a thread that is loaded here, and the
+// journal, which alone knows of other processes.
 import type { TurnId } from "../protocol/ids.ts"
-import type { ActiveFlag, AgentStatus, ThreadStatus } from "../protocol/thread.ts"
+import type { ActiveFlag, ThreadStatus } from "../protocol/thread.ts"
 import type { WaiterKind } from "../protocol/waiter.ts"
 
 const FLAGS: Record<WaiterKind, ActiveFlag | null> = {
@@ -18,34 +18,37 @@ export const activeFlags = (openWaiters: readonly WaiterKind[]): ActiveFlag[] =>
     openWaiters.some((kind) => FLAGS[kind] === flag),
   )
 
-export interface StatusFacts {
-  /** What the journal says. */
-  holder: "self" | "other" | "nobody"
+/** What the journal says. */
+export interface StoredFacts {
+  holder: "self" | "other" | "lapsed" | "nobody"
   openTurn: { id: TurnId; continues: boolean } | null
   waiters: readonly { kind: WaiterKind; durable: boolean; open: boolean }[]
-  /** Of the thread that is loaded here, if one is. */
-  agentStatus: AgentStatus | null
-  watched: ThreadStatus
 }
 
-/** The open turn, if it is leased, parked or due to continue. Any other open turn reads as interrupted. */
-export function liveTurnId(facts: StatusFacts): TurnId | null {
-  const { holder, openTurn, waiters, agentStatus } = facts
-  if (!openTurn) return null
-  // Our own thread knows better than the journal: its turn may be over, with an end that the store refused.
-  if (holder === "self" && agentStatus) return agentStatus.type === "running" ? openTurn.id : null
-  const isDue = openTurn.continues || waiters.some(({ durable }) => durable)
-  return holder !== "nobody" || isDue ? openTurn.id : null
+export interface WatchedFacts {
+  /** What subscribers were last told. */
+  status: ThreadStatus
+  /** Whether the thread has a turn whose end is not stored. Null while the thread loads or unloads. */
+  hasTurn: boolean | null
 }
 
-export function threadStatus(facts: StatusFacts): ThreadStatus {
-  const { holder, waiters, watched, agentStatus } = facts
-  if (holder === "self" && agentStatus) {
-    // The watch hears of a turn only once its start is stored. It keeps its flags, and a system error.
-    const lagsBehind = agentStatus.type === "running" && (watched.type === "idle" || watched.type === "notLoaded")
-    return lagsBehind ? { type: "active", activeFlags: [] } : watched
+export interface ResolvedStatus {
+  status: ThreadStatus
+  /** The open turn, if it is leased, parked or due to continue. Any other open turn reads as interrupted. */
+  liveTurnId: TurnId | null
+}
+
+export const NOT_WATCHED: WatchedFacts = { status: { type: "notLoaded" }, hasTurn: null }
+
+export function resolveStatus({ holder, openTurn, waiters }: StoredFacts, { status, hasTurn }: WatchedFacts): ResolvedStatus {
+  if (holder === "self" && hasTurn !== null) {
+    // Subscribers hear of a turn only once its start is stored. Flags and a system error stay as they are.
+    const isStarting = hasTurn && (status.type === "idle" || status.type === "notLoaded")
+    return { status: isStarting ? { type: "active", activeFlags: [] } : status, liveTurnId: openTurn?.id ?? null }
   }
-  if (!liveTurnId(facts)) return watched.type === "active" ? { type: "notLoaded" } : watched
-  const open = waiters.filter(({ open, durable }) => open && (durable || holder !== "nobody"))
-  return { type: "active", activeFlags: activeFlags(open.map(({ kind }) => kind)) }
+  // A holder whose lease has lapsed may still wake and go on, until another process takes the thread.
+  const isLive = openTurn && (holder !== "nobody" || openTurn.continues || waiters.some(({ durable }) => durable))
+  if (!isLive) return { status: status.type === "active" ? { type: "notLoaded" } : status, liveTurnId: null }
+  const open = waiters.filter(({ open, durable }) => open && (durable || holder === "self" || holder === "other"))
+  return { status: { type: "active", activeFlags: activeFlags(open.map(({ kind }) => kind)) }, liveTurnId: openTurn.id }
 }

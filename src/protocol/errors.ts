@@ -127,6 +127,13 @@ export class Overloaded extends Data.TaggedError("Overloaded")<{ limit: number }
   }
 }
 
+/** A stream of all threads was left unread, and has ended. Follow each thread by its cursor to miss nothing. */
+export class SubscriberTooSlow extends Data.TaggedError("SubscriberTooSlow")<{ limit: number }> {
+  override get message(): string {
+    return `this stream of events was ended, since it held unread events of more than ${this.limit} threads`
+  }
+}
+
 /** No runner of the cluster took the call in time. It may still have been carried out: repeat it with its key. */
 export class RunnerUnavailable extends Data.TaggedError("RunnerUnavailable")<{ waitedMs: number }> {
   override get message(): string {

@@ -1,6 +1,7 @@
 // What a thread can be asked to do. All of it is JSON, so any process can carry it out.
-import type { SubmissionId, TurnId } from "./ids.ts"
+import type { SubmissionId, ThreadId, TurnId } from "./ids.ts"
 import type { Json, JsonObject } from "./json.ts"
+import type { SessionMeta } from "./rollout.ts"
 import type { StepSettings, ThreadSettings } from "./settings.ts"
 import type { UserInput } from "./thread-item.ts"
 
@@ -57,6 +58,15 @@ export interface TraceContext {
   tracestate?: string | null
 }
 
+export interface Creation {
+  header: SessionMeta
+  metadata: Readonly<Record<string, string>>
+  entries: Record<string, Json>
+  /** Of the whole store. */
+  key?: { key: string; fingerprint: string; result: string }
+  forkOf?: { sourceId: ThreadId; lastTurnId?: TurnId }
+}
+
 export interface FileCheck {
   path: string
   /** The file with its links resolved, if it may be attached only from the thread's folder. */
@@ -76,6 +86,10 @@ export interface Submission<O extends AnyOp = AnyOp> {
   fileChecks?: FileCheck[]
   /** A change of the thread's settings, which is stored with the input or not at all. */
   settings?: Partial<ThreadSettings>
+  /** With a `load`: the thread does not exist yet, and is made once there is room to load it. */
+  creation?: Creation
+  /** Counts a turn's steering messages, since their ids follow a clock that may step. */
+  order?: number
   /** The path of the agent that sent it, such as `/root`, when no person did. */
   from?: string
   trace?: TraceContext

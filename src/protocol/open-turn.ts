@@ -1,6 +1,6 @@
 // A turn that has not ended, as the machines pass it around and the journal keeps it.
 import type { TurnId } from "./ids.ts"
-import type { Json, JsonObject } from "./json.ts"
+import type { Json } from "./json.ts"
 import type { Message } from "./op.ts"
 import type { TurnContext } from "./settings.ts"
 import type { TurnError } from "./thread.ts"
@@ -25,17 +25,9 @@ export interface TurnPlan {
   task: TaskTraits & { name: string; input: Json }
 }
 
-export interface TurnCounters {
-  /** Model responses so far. */
-  steps: number
-  toolCalls: number
-}
-
 /** How far a turn had come when it was last stored. */
 export interface TurnProgress {
   pendingInput: Message[]
-  permissions: JsonObject[]
-  counters: TurnCounters
   waiters: { waiter: Waiter; resolution: Resolution | null }[]
 }
 
@@ -43,7 +35,7 @@ export interface UnfinishedTurn extends TurnPlan {
   progress: TurnProgress
   /** Whether it was begun under `recovery: "continue"`. */
   continues: boolean
-  /** How often it has been continued after a crash. */
+  /** How many crashes in a row have cut it off without a call being finished in between. */
   attempts: number
   /** Whether its runtime closed in good order and left it for the next. */
   wasSuspended?: boolean

@@ -1,4 +1,5 @@
 // What callers may give, and the limits on it.
+import { createHash } from "node:crypto"
 import { resolve } from "node:path"
 import * as z from "zod"
 import { excessOfValue, VALUE_LIMITS, type ValueLimits } from "../protocol/json-limits.ts"
@@ -184,3 +185,12 @@ export const pageFields = {
 }
 
 export const Direction = z.enum(["asc", "desc"]).nullish()
+
+/** Equal for inputs that differ only in the order of their fields. */
+export function fingerprintOf(input: unknown): string {
+  const sorted = (_: string, value: unknown): unknown =>
+    value && typeof value === "object" && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value
+  return createHash("sha256").update(JSON.stringify(input, sorted)).digest("base64url")
+}

@@ -1,32 +1,39 @@
 // The open stores of a runtime. An ephemeral thread has a journal too, in a store in memory that ends with the runtime.
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
+import type { ThreadloomError } from "../protocol/any-error.ts"
+import { InvalidInput, type StoreFailed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
-import type { Store, ThreadStore } from "../store/contract.ts"
+import { OPERATIONS, type Store, type ThreadStore } from "../store/contract.ts"
+import { withClock, type Clock } from "../time/clock.ts"
 
-/** Rejects with the effect's own error. */
-export const run = <A, E>(effect: Effect.Effect<A, E>): Promise<A> => Effect.runPromise(effect)
+/** Work that can fail in one of the ways that a caller can branch on. */
+export type Work<A = void> = Effect.Effect<A, ThreadloomError>
+
+/** For a promise that rejects with one of Threadloom's errors. */
+export const attempt = <A>(start: () => Promise<A>): Work<A> =>
+  Effect.tryPromise({ try: () => start(), catch: (error) => error as ThreadloomError })
 
 export class Stores {
   readonly main: ThreadStore
-  readonly #scope: Scope.Closeable
-  readonly #scratchStore: Store
+  readonly #openScratch: Effect.Effect<ThreadStore, StoreFailed>
   readonly #ephemeralIds = new Set<ThreadId>()
-  #opening: Promise<ThreadStore> | undefined
   #scratch: ThreadStore | undefined
 
-  private constructor(main: ThreadStore, scratch: Store, scope: Scope.Closeable) {
+  private constructor(main: ThreadStore, openScratch: Effect.Effect<ThreadStore, StoreFailed>) {
     this.main = main
-    this.#scratchStore = scratch
-    this.#scope = scope
+    this.#openScratch = openScratch
   }
 
-  static async open(store: Store, scratch: Store): Promise<Stores> {
-    const scope = Scope.makeUnsafe()
-    const opening = Scope.provide(store.open, scope).pipe(Effect.onError(() => Scope.close(scope, Exit.void)))
-    return new Stores(await run(opening), scratch, scope)
-  }
+  static readonly open = Effect.fnUntraced(function* (store: Store, scratch: Store, clock: Clock) {
+    // A scope of their own, so that a store which opens late still closes after all that was opened since.
+    const scope = yield* Scope.fork(yield* Effect.scope)
+    const open = (which: Store) => withClock(Scope.provide(which.open, scope), clock)
+    const main = yield* open(store)
+    const lacking = Object.keys(OPERATIONS).filter((name) => name !== "backup" && !(name in main))
+    if (lacking.length > 0) return yield* new InvalidInput({ field: "store", problem: `it lacks ${lacking.join(", ")}` })
+    return new Stores(main, yield* Effect.cached(open(scratch)))
+  })
 
   /** The main store first. */
   get all(): ThreadStore[] {
@@ -41,25 +48,14 @@ export class Stores {
     return this.#ephemeralIds.has(threadId)
   }
 
-  async addEphemeral(threadId: ThreadId): Promise<ThreadStore> {
-    this.#scratch = await (this.#opening ??= run(Scope.provide(this.#scratchStore.open, this.#scope)))
-    this.#ephemeralIds.add(threadId)
-    return this.#scratch
-  }
-
-  /** Undefined if the main store does not count them. */
-  async countParked(): Promise<number | undefined> {
-    if (!this.main.countParked) return undefined
-    return (
-      (await run(this.main.countParked())) + (this.#scratch?.countParked ? await run(this.#scratch.countParked()) : 0)
-    )
+  addEphemeral(threadId: ThreadId): Effect.Effect<void, StoreFailed> {
+    return Effect.map(this.#openScratch, (scratch) => {
+      this.#scratch = scratch
+      this.#ephemeralIds.add(threadId)
+    })
   }
 
   forgetEphemeral(threadId: ThreadId): void {
     this.#ephemeralIds.delete(threadId)
-  }
-
-  close(): Promise<void> {
-    return run(Scope.close(this.#scope, Exit.void))
   }
 }

@@ -16,11 +16,11 @@ export class LiveThread {
   }
 
   /** The records to store: what the history mode keeps of these items. The first records of a log come after its header. */
-  append(items: readonly RolloutItem[]): RolloutRecord[] {
+  append(items: readonly RolloutItem[], nowMs: number): RolloutRecord[] {
     const kept = items.flatMap((item) => recordsFor(item, this.#header.history_mode ?? "legacy"))
     if (kept.length > 0 && !this.#materialized) kept.unshift({ type: "session_meta", payload: this.#header })
     this.#materialized ||= kept.length > 0
-    const timestamp = new Date().toISOString()
+    const timestamp = new Date(nowMs).toISOString()
     return kept.map((item) => ({ timestamp, ...item }))
   }
 }

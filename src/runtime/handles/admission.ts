@@ -1,0 +1,59 @@
+// Checks what a caller submits, before it reaches a thread.
+import * as z from "zod"
+import { InvalidInput } from "../../protocol/errors.ts"
+import type { AnyOp, Op, Submission, TraceContext } from "../../protocol/op.ts"
+import { parse } from "../../protocol/parse.ts"
+import { traced } from "../../telemetry/trace-context.ts"
+import type { MessageOptions, RequestHeaders } from "../api.ts"
+import { readAttachments } from "../session/attachments.ts"
+import type { Config } from "../config.ts"
+import { headerOf } from "./headers.ts"
+import { AnOp, bounded, fingerprintOf, Label, Path, Settings } from "../shapes.ts"
+
+/** The settings that decide what a thread can reach. */
+const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
+
+const MessageFields = z.object({ attachmentRoots: z.array(Path).default([]), settings: Settings.optional() })
+
+/** It does not wait for anything, so submissions keep the order in which they were made. */
+export function admit(config: Pick<Config, "attachmentRoots">, given: Op, options: MessageOptions): Omit<Submission, "id"> {
+  const { key, trace } = options
+  const op = parse(AnOp, given, "")
+  const carried = traced(traceIn(trace ?? {}))
+  if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
+  if (op.type === "userInput" || op.type === "steer") {
+    const { attachmentRoots, settings } = parse(MessageFields, options, "")
+    const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])
+    // The log holds the message with its files in it.
+    if (attached.files) parse(bounded(z.unknown()), [op, attached.files], "input")
+    const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
+    const changes = settings && Object.keys(settings).length > 0 ? { settings } : {}
+    return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...attached, ...changes }
+  }
+  if (key !== undefined) throw new InvalidInput({ field: "key", problem: `${op.type} takes no key` })
+  return { op }
+}
+
+/** An op is JSON, and may have come with a request. Unless the host trusts such ops, none reaches past the thread. */
+export function refusePrivileged({ trustedOps }: Pick<Config, "trustedOps">, op: AnyOp): void {
+  if (trustedOps) return
+  const advice = (method: string): string => `call thread.${method}(), or open the runtime with trustedOps`
+  if (op.type === "task" && op.name === "shell") {
+    throw new InvalidInput({ field: "name", problem: `submit runs no shell command: ${advice("shell")}` })
+  }
+  const setting = op.type === "configure" && ACCESS_SETTINGS.find((name) => name in op.settings)
+  if (setting) {
+    const problem = `submit does not change a thread's access: ${advice("configure")}`
+    throw new InvalidInput({ field: `settings.${setting}`, problem })
+  }
+}
+
+function traceIn(given: TraceContext | RequestHeaders): TraceContext {
+  if (typeof given !== "object")
+    throw new InvalidInput({ field: "trace", problem: "expected { traceparent }, or headers" })
+  const headers = given as RequestHeaders
+  return { traceparent: headerOf(headers, "traceparent"), tracestate: headerOf(headers, "tracestate") }
+}
+
+const keyed = (key: string | undefined, input: unknown): Pick<Submission, "key"> =>
+  key === undefined ? {} : { key: { key: parse(Label, key, "key"), fingerprint: fingerprintOf(input) } }

@@ -1,0 +1,22 @@
+// The handle that each thread has until it is closed. One that nobody holds is forgotten.
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { ThreadHandle } from "../api.ts"
+
+export class OpenHandles {
+  readonly #handles = new Map<ThreadId, WeakRef<ThreadHandle>>()
+  readonly #collected = new FinalizationRegistry<ThreadId>((threadId) => this.get(threadId) ?? this.end(threadId))
+
+  get(threadId: ThreadId): ThreadHandle | undefined {
+    return this.#handles.get(threadId)?.deref()
+  }
+
+  add(handle: ThreadHandle): ThreadHandle {
+    this.#handles.set(handle.id, new WeakRef(handle))
+    this.#collected.register(handle, handle.id)
+    return handle
+  }
+
+  end(threadId: ThreadId): void {
+    this.#handles.delete(threadId)
+  }
+}

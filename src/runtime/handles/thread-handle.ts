@@ -1,0 +1,103 @@
+// A handle on one thread. Every method is a submission, and loads the thread if it has to.
+import { ThreadClosed } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { Json } from "../../protocol/json.ts"
+import type { Op, Receipt, TaskOp } from "../../protocol/op.ts"
+import { parse } from "../../protocol/parse.ts"
+import type { UserInput } from "../../protocol/thread-item.ts"
+import { shapeOf, type Shape } from "../../tools/schema.ts"
+import { admit, refusePrivileged } from "./admission.ts"
+import type { Input, MessageOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "../api.ts"
+import { TaskName, type Config } from "../config.ts"
+import type { ThreadHost } from "../manager/thread-host.ts"
+import type { RuntimePhase } from "../phase.ts"
+import type { OpenHandles } from "./open-handles.ts"
+import { turnHandle } from "./turn-handle.ts"
+
+export interface HandleServices {
+  config: Pick<Config, "attachmentRoots" | "trustedOps">
+  host: ThreadHost
+  phase: RuntimePhase
+  handles: OpenHandles
+}
+
+export const handleOf = (services: HandleServices, threadId: ThreadId): ThreadHandle =>
+  services.handles.get(threadId) ?? services.handles.add(newHandle(services, threadId))
+
+const partsOf = (input: Input): UserInput[] =>
+  typeof input === "string" ? [{ type: "text", text: input }] : (input as UserInput[])
+
+function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
+  const { config, host, phase, handles } = services
+  const isCurrent = (): boolean => handles.get(id) === handle
+  let closing: Promise<void> | undefined
+
+  function assertUsable(): void {
+    phase.assertOpen()
+    if (closing || !isCurrent()) throw new ThreadClosed({ threadId: id })
+  }
+
+  async function submit(op: Op, options: MessageOptions = {}, check?: typeof refusePrivileged): Promise<Receipt> {
+    const stops = op?.type === "interrupt" || op?.type === "shutdown"
+    if (stops && !isCurrent()) return { turnId: null }
+    if (stops) phase.assertReadable()
+    else assertUsable()
+    const submission = admit(config, op, options)
+    check?.(config, submission.op)
+    return host.submit(id, submission).catch(phase.rethrow)
+  }
+  const done = (op: Op): Promise<void> => submit(op).then(() => {})
+  const opened = async <Output>(op: Op, options: MessageOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
+    turnHandle(services, id, (await submit(op, options)).turnId!, shape)
+  const task = <Output>(
+    name: string,
+    input: Json,
+    ifBusy: TaskOp["ifBusy"],
+    { key, trace, ...rest }: TaskOptions = {},
+  ) => opened<Output>({ ...rest, type: "task", name, input, ifBusy: rest.ifBusy ?? ifBusy }, { key, trace })
+
+  // Options go into the op whole, so that admission names one that is misspelt.
+  const handle: ThreadHandle = {
+    id,
+    submit: (op, { key, trace } = {}) => submit(op, { key, trace }, refusePrivileged),
+    async send(
+      input,
+      { output, ifBusy = output ? "queue" : "steer", key, trace, settings, attachmentRoots, ...rest } = {},
+    ) {
+      const shape = output && shapeOf(output, "output")
+      const op: Op = { ...rest, type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema }
+      return opened(op, { key, trace, settings, attachmentRoots }, shape)
+    },
+    steer: (input, { key, trace, settings, attachmentRoots, ...rest } = {}) =>
+      opened({ ...rest, type: "steer", input: partsOf(input) }, { key, trace, settings, attachmentRoots }),
+    compact: (options) => task("compact", null, "interrupt", options),
+    review: (target, options) => task("review", target, "interrupt", options),
+    shell: (command, options) => task("shell", command, "queue", options),
+    // A name that came with a request must not reach the shell.
+    run: async (name, input = null, options) => task(parse(TaskName, name, "task"), input, "queue", options),
+    interrupt: async (options) => (await submit({ ...options, type: "interrupt" })).turnId !== null,
+    rollback: (numTurns) => done({ type: "rollback", numTurns }),
+    revert: (turnId) => done({ type: "revert", turnId }),
+    configure: (settings, options) => done({ ...options, type: "configure", settings }),
+    async state() {
+      let state: ThreadState | undefined
+      while (!state) {
+        assertUsable()
+        state = await host.state(id).catch(phase.rethrow)
+      }
+      return state
+    },
+    close: () =>
+      (closing ??= done({ type: "shutdown" }).then(
+        // A handle that was given out while the thread was already closing is still its current one.
+        () => {
+          if (isCurrent()) handles.end(id)
+        },
+        (error: unknown) => {
+          closing = undefined
+          throw error
+        },
+      )),
+  }
+  return handle
+}

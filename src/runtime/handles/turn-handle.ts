@@ -1,0 +1,56 @@
+// A handle on one turn. It reads the journal and loads no thread, so it works whichever process runs the turn.
+import { InvalidOutput, messageOf, RuntimeClosed } from "../../protocol/errors.ts"
+import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
+import type { ThreadItem } from "../../protocol/thread-item.ts"
+import type { Turn } from "../../protocol/thread.ts"
+import type { Shape } from "../../tools/schema.ts"
+import type { TurnHandle, TurnResult, WaitOptions } from "../api.ts"
+import type { ThreadHost } from "../manager/thread-host.ts"
+import type { RuntimePhase } from "../phase.ts"
+
+type Completed = Extract<ThreadEvent, { type: "turn.completed" }>
+
+export function turnHandle<Output>(
+  { host, phase }: { host: ThreadHost; phase: RuntimePhase },
+  threadId: ThreadId,
+  id: TurnId,
+  shape?: Shape<Output>,
+): TurnHandle<Output> {
+  const events = ({ signal }: WaitOptions = {}): AsyncIterableIterator<ThreadEvent> => {
+    phase.assertReadable()
+    return host.turnEvents(threadId, id, signal)
+  }
+  return {
+    id,
+    threadId,
+    events,
+    async result(options) {
+      const items = new Map<string, ThreadItem>()
+      let end: Completed | undefined
+      for await (const event of events(options)) {
+        if (event.type === "item.completed") items.set(event.item.id, event.item)
+        else if (event.type === "turn.completed") end = event
+      }
+      if (!end) throw new RuntimeClosed()
+      const turn: Turn =
+        end.turn.itemsView === "full" ? end.turn : { ...end.turn, items: [...items.values()], itemsView: "full" }
+      const text = turn.items.findLast((item) => item.type === "agentMessage")?.text ?? null
+      const result: TurnResult<Output> = { ...turn, text, usage: end.usage }
+      if (end.output !== undefined) return { ...result, output: end.output as Output }
+      return shape && turn.status === "completed" ? { ...result, output: await outputOf(shape, text ?? "") } : result
+    },
+  }
+}
+
+async function outputOf<Output>(shape: Shape<Output>, text: string): Promise<Output> {
+  let value: unknown
+  try {
+    value = JSON.parse(text)
+  } catch (cause) {
+    throw new InvalidOutput({ text, problem: messageOf(cause) })
+  }
+  const checked = await shape.check(value)
+  if ("problem" in checked) throw new InvalidOutput({ text, problem: checked.problem })
+  return checked.value
+}

@@ -1,0 +1,56 @@
+// A parent's wait for its sub-agents. The commit that opens the wait, and the one that ends a sub-agent's turn, each ask
+// for a follow-up. The store keeps that thread due until the follow-up is done, so no crash loses it.
+import * as Effect from "effect/Effect"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { AgentStatus } from "../../protocol/thread.ts"
+import type { Config } from "../config.ts"
+import type { Session } from "../session/session.ts"
+import { attempt, type Work } from "../stores.ts"
+import { resolveWaiter } from "./resolutions.ts"
+import type { Threads } from "./threads.ts"
+
+/** Of any thread, loaded or not. */
+export const agentStatusOf = Effect.fnUntraced(
+  function* ({ stores, supervisor }: Threads, threadId: ThreadId): Effect.fn.Return<AgentStatus, Effect.Error<Work>> {
+    const store = stores.of(threadId)
+    const activity = yield* store.activity(threadId)
+    const [overlay] = yield* supervisor.route([{ threadId, activity }])
+    if (overlay!.liveTurnId || activity.queuedTurnIds.length > 0) return { type: "running" }
+    const known = activity.holder === "self" ? supervisor.context(threadId)?.agentStatus : undefined
+    if (known && known.type !== "pendingInit") return known
+    const newest = store.turns(threadId, { limit: 1, direction: "desc", itemsView: "summary" })
+    const [turn] = (yield* Effect.catchTag(newest, "ThreadNotFound", () => Effect.undefined))?.data ?? []
+    if (turn?.status === "failed") return { type: "errored", message: turn.error?.message ?? "" }
+    if (turn?.status !== "completed") return { type: "interrupted" }
+    return { type: "completed", message: turn.items.findLast((item) => item.type === "agentMessage")?.text ?? null }
+  },
+  Effect.catchTag("ThreadNotFound", () => Effect.succeed<AgentStatus>({ type: "shutdown" })),
+)
+
+/** Answers each of the thread's waits for which a sub-agent is at rest. */
+const answerWaits = Effect.fnUntraced(function* (threads: Threads, { clock }: Session, threadId: ThreadId) {
+  const { data } = yield* threads.stores.of(threadId).waiters({ threadId, kind: "agents", limit: 100 })
+  for (const waiter of data) {
+    for (const agentId of waiter.kind === "agents" ? waiter.agentIds : []) {
+      if ((yield* agentStatusOf(threads, agentId)).type === "running") continue
+      yield* resolveWaiter(threads, waiter, { status: "answered", answer: { agentId }, by: null, reason: null, atMs: clock.now() })
+      break
+    }
+  }
+})
+
+export const finishFollowUp = Effect.fnUntraced(function* (threads: Threads, session: Session) {
+  const asked = session.followUps
+  const parentId = session.header.parent_thread_id
+  yield* answerWaits(threads, session, session.threadId)
+  if (parentId) yield* answerWaits(threads, session, parentId)
+  if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
+})
+
+/** If it fails, the poller finds the thread due and tries again. */
+export function followUp(threads: Threads & { config: Pick<Config, "report"> }, session: Session): void {
+  const work = Effect.catchTag(finishFollowUp(threads, session), "Fenced", () => Effect.void)
+  // Not within the machine's own transition.
+  const done = Promise.resolve().then(() => Effect.runPromise(work))
+  session.inBackground(done.catch((error: unknown) => threads.config.report(error, session.threadId)))
+}

@@ -1,0 +1,67 @@
+// Archiving and deleting threads. Both close the thread first.
+import * as Effect from "effect/Effect"
+import { ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import { entriesOf, needsClosing, NO_ENTRIES, subAgents, type Entries } from "../../tasks/journal.ts"
+import type { Work } from "../stores.ts"
+import { deliver, refuseIfRunningElsewhere } from "./delivery.ts"
+import type { Threads } from "./threads.ts"
+
+/** A thread whose log cannot be read can still be archived or deleted. */
+const entriesIfReadable = ({ stores }: Threads, threadId: ThreadId): Work<Entries> =>
+  Effect.map(stores.of(threadId).journal(threadId), entriesOf).pipe(
+    Effect.catchTag(["RolloutCorrupt", "ThreadNotFound"], () => Effect.succeed(NO_ENTRIES)),
+  )
+
+/** Ends the thread's turns, waiters, sub-agents and approvals. One with none of them need not be loaded for that. */
+const closeFirst = Effect.fnUntraced(function* (threads: Threads, threadId: ThreadId) {
+  if (!needsClosing(yield* entriesIfReadable(threads, threadId)) && !threads.supervisor.isLoaded(threadId)) return
+  yield* Effect.catchTag(deliver(threads, threadId, { op: { type: "shutdown" } }), "ThreadArchived", () => Effect.void)
+})
+
+export const archive = Effect.fnUntraced(function* (threads: Threads, threadId: ThreadId) {
+  const { stores, supervisor } = threads
+  if (stores.isEphemeral(threadId)) return yield* new ThreadEphemeral({ threadId })
+  if (supervisor.context(threadId)?.log === "draft") return yield* new ThreadNotMaterialized({ threadId })
+  yield* closeFirst(threads, threadId)
+  yield* stores.main.archive(threadId)
+})
+
+/** All sub-agents below the thread, closed and archived ones too. Parents come first. */
+const descendantsOf = Effect.fnUntraced(function* (threads: Threads, rootId: ThreadId) {
+  const tree = new Set([rootId])
+  for (const parentThreadId of tree) {
+    // A sub-agent that has had no turn is not listed.
+    for (const { id } of subAgents.all(yield* entriesIfReadable(threads, parentThreadId))) tree.add(id as ThreadId)
+    for (const archived of [false, true]) {
+      const query = { parentThreadId, archived, sortKey: "createdAt", direction: "asc", limit: 100 } as const
+      let cursor: string | undefined
+      do {
+        const page = yield* threads.stores.main.list({ ...query, cursor })
+        for (const { id } of page.data) tree.add(id)
+        cursor = page.nextCursor ?? undefined
+      } while (cursor)
+    }
+  }
+  return [...tree].slice(1)
+})
+
+const unlessGone = (work: Work): Work => Effect.catchTag(work, "ThreadNotFound", () => Effect.void)
+
+/** Gives the ids of all that were deleted. The root goes last, so a deletion that was cut off can be repeated. */
+export const deleteTree = Effect.fnUntraced(function* (threads: Threads, rootId: ThreadId) {
+  const { stores, bus } = threads
+  if (stores.isEphemeral(rootId)) return yield* Effect.as(closeFirst(threads, rootId), [rootId])
+  const before = yield* descendantsOf(threads, rootId)
+  for (const threadId of before) yield* unlessGone(refuseIfRunningElsewhere(threads, threadId))
+  yield* closeFirst(threads, rootId)
+  // Until it was closed, the tree could grow.
+  const below = [...new Set([...before, ...(yield* descendantsOf(threads, rootId))])].reverse()
+  for (const threadId of below) {
+    yield* unlessGone(Effect.andThen(closeFirst(threads, threadId), () => stores.main.delete(threadId)))
+    bus.recheck(threadId)
+  }
+  yield* stores.main.delete(rootId)
+  bus.recheck(rootId)
+  return [...below, rootId]
+})

@@ -1,0 +1,134 @@
+// Sub-agents: threads that another thread has spawned, and may message, wait for and close.
+import { createHash } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { v7 } from "uuid"
+import { accessOf } from "../../history/access.ts"
+import { ThreadLeased } from "../../protocol/errors.ts"
+import { sessionIdOfRoot, type ThreadId } from "../../protocol/ids.ts"
+import type { TraceContext } from "../../protocol/op.ts"
+import type { SessionMeta } from "../../protocol/rollout.ts"
+import { approvalsRevoked, memory, parentTurn, spawnCount, subAgents } from "../../tasks/journal.ts"
+import type { Write } from "../../tasks/writes.ts"
+import { traced } from "../../telemetry/trace-context.ts"
+import type { AgentControl, ToolInvocation } from "../../tools/handler.ts"
+import type { Session } from "../session/session.ts"
+import { attempt, type Work } from "../stores.ts"
+import { agentStatusOf } from "./agent-waits.ts"
+import { createThread, firstEntries, newHeader, type Creating } from "./new-thread.ts"
+import type { Threads } from "./threads.ts"
+
+type Traced = { trace?: TraceContext }
+
+const depthOf = ({ agentPath }: Session): number => agentPath.split("/").length - 2
+const childrenOf = ({ entries }: Session): ThreadId[] => subAgents.all(entries).map(({ id }) => id as ThreadId)
+
+/** A UUIDv7 of the spawning turn's time, whose random part follows from the call. */
+function childIdOf({ turnId, idempotencyKey }: ToolInvocation): ThreadId {
+  const msecs = Number.parseInt(turnId.replaceAll("-", "").slice(0, 12), 16)
+  return v7({ msecs, random: createHash("sha256").update(idempotencyKey).digest().subarray(0, 16) }) as ThreadId
+}
+
+/** The error goes to the model, which must not learn of the host's processes. */
+const forModel = <A>(work: Work<A>): Promise<A> =>
+  Effect.runPromise(
+    Effect.mapError(work, (error) =>
+      error instanceof ThreadLeased ? new Error(`agent ${error.threadId} is busy elsewhere; try again later`) : error,
+    ),
+  )
+
+export function agentControl(services: Creating, session: Session): AgentControl {
+  return {
+    depth: depthOf(session),
+    parentId: session.header.parent_thread_id ?? null,
+    children: () => childrenOf(session),
+    idFor: childIdOf,
+    status: (id) => forModel(agentStatusOf(services, id)),
+    send: (invocation, to, text) => forModel(send(services, session, invocation, to, { text, ...traced() })),
+    spawn: (invocation, text) => forModel(spawn(services, session, invocation, { text, ...traced() })),
+    close(id, remembered) {
+      const notes = Object.entries(remembered).map(([name, value]) => memory(name).set(value))
+      return forModel(closeChild(services, session, id, notes))
+    },
+  }
+}
+
+const send = Effect.fnUntraced(function* (
+  { supervisor }: Threads,
+  { agentPath }: Session,
+  { idempotencyKey, signal }: ToolInvocation,
+  to: ThreadId,
+  { text, ...carried }: Traced & { text: string },
+) {
+  // A parent that was closed meanwhile must not set a child to work.
+  signal.throwIfAborted()
+  const op = { type: "userInput" as const, input: [{ type: "text" as const, text }], ifBusy: "steer" as const }
+  yield* supervisor.submit(to, { op, key: { key: idempotencyKey, fingerprint: "" }, from: agentPath, ...carried })
+})
+
+const spawn = Effect.fnUntraced(function* (
+  services: Creating,
+  parent: Session,
+  invocation: ToolInvocation,
+  message: Traced & { text: string },
+) {
+  const id = childIdOf(invocation)
+  // The parent knows of the child before the child exists, so no crash leaves one that nobody would close.
+  if (!subAgents(id).get(parent.entries)) {
+    const number = (spawnCount.get(parent.entries) ?? 0) + 1
+    const entry = subAgents(id).set({ id, path: `${parent.agentPath}/agent_${number}` })
+    yield* attempt(() => parent.commit([spawnCount.set(number), entry]))
+  }
+  const start = Effect.gen(function* () {
+    if (!(yield* exists(services, id))) yield* createChild(services, parent, id, invocation)
+    yield* send(services, parent, invocation, id, message)
+  })
+  // The model hears that the spawn failed, so no child may stay. A turn that is being stopped may yet repeat the call.
+  yield* Effect.tapError(start, () => (invocation.signal.aborted ? Effect.void : discardChild(services, parent, id)))
+  return id
+})
+
+const exists = ({ stores }: Threads, threadId: ThreadId): Work<boolean> =>
+  Effect.as(stores.of(threadId).activity(threadId), true).pipe(
+    Effect.catchTag("ThreadNotFound", () => Effect.succeed(false)),
+  )
+
+function createChild(services: Creating, parent: Session, id: ThreadId, { context }: ToolInvocation): Work<unknown> {
+  const { turnId, outputSchema: _, ...inherited } = context
+  // A dynamic tool needs a client, and none is attached to the child.
+  const settings = { ...inherited, dynamicTools: [], mode: "default", modeInstructions: null } as const
+  const agent_path = subAgents(id).get(parent.entries)!.path
+  const thread_spawn = { parent_thread_id: parent.threadId, depth: depthOf(parent) + 1, agent_path }
+  const header: SessionMeta = {
+    ...newHeader(services, id, settings, parent.header.history_mode ?? "legacy"),
+    session_id: parent.header.session_id ?? sessionIdOfRoot(parent.threadId),
+    parent_thread_id: parent.threadId,
+    source: { subagent: { thread_spawn } },
+    thread_source: "subagent",
+    agent_path,
+  }
+  const entries = { ...firstEntries(services, settings, accessOf(settings), parent.entries), ...parentTurn.set(turnId).entries }
+  return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })
+}
+
+const discardChild = (threads: Threads, parent: Session, id: ThreadId): Work =>
+  Effect.andThen(closeChild(threads, parent, id), () =>
+    Effect.catchTag(threads.stores.main.delete(id), "ThreadNotFound", () => Effect.void),
+  )
+
+const closeChild = Effect.fnUntraced(function* (threads: Threads, parent: Session, id: ThreadId, also: Write[] = []) {
+  if (yield* exists(threads, id)) {
+    const closing = threads.supervisor.submit(id, { op: { type: "shutdown" } })
+    yield* Effect.catchTag(closing, ["ThreadArchived", "ThreadNotFound"], () => Effect.void)
+  }
+  yield* attempt(() => parent.commit([subAgents(id).set(null), ...also]))
+})
+
+/** Fails if a sub-agent stays open, after the others have been closed. */
+export const closeSession = Effect.fnUntraced(function* (threads: Threads, session: Session) {
+  const closing = childrenOf(session).map((id) => Effect.result(closeChild(threads, session, id)))
+  const failure = (yield* Effect.all(closing, { concurrency: "unbounded" })).find(Result.isFailure)
+  if (failure) return yield* Effect.fail(failure.failure)
+  const revoked = approvalsRevoked(session.entries)
+  if (revoked) yield* attempt(() => session.commit([revoked]))
+})

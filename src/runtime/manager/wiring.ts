@@ -1,0 +1,163 @@
+// Gives the machines their I/O.
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { fromPromise, type PromiseActorLogic } from "xstate"
+import { activeTurnMachine } from "../../../machines/active-turn.ts"
+import type { OfSession } from "../../../machines/port.ts"
+import { runningTaskMachine } from "../../../machines/running-task.ts"
+import { settingsOf } from "../../../machines/thread-context.ts"
+import { threadManagerMachine } from "../../../machines/thread-manager.ts"
+import { threadMachine } from "../../../machines/thread.ts"
+import { turnStateMachine } from "../../../machines/turn-state.ts"
+import { timeLeftMs, waiterMachine } from "../../../machines/waiter.ts"
+import type { SubmissionId, ThreadId } from "../../protocol/ids.ts"
+import type { Receipt } from "../../protocol/op.ts"
+import type { TurnEnd } from "../../protocol/open-turn.ts"
+import type { Config } from "../config.ts"
+import type { AskServices } from "../session/ask.ts"
+import type { Session } from "../session/session.ts"
+import { runAbortHook, runTask, type TaskServices } from "../session/task-run.ts"
+import { threadTools, type ThreadTools } from "../session/thread-tools.ts"
+import { checkSubmission, storeQueued, storeRewind, storeSettings } from "../session/thread-writes.ts"
+import { recordEnd, recordStart, recordSuspension, storeInput } from "../session/turn-writes.ts"
+import { followUp } from "./agent-waits.ts"
+import { loadThread, unloadThread, type LoadServices } from "./load-thread.ts"
+import { resolveWaiter } from "./resolutions.ts"
+import { agentControl, closeSession } from "./sub-agents.ts"
+
+export interface Wiring extends Omit<LoadServices, "followUp">, Pick<TaskServices, "opening"> {
+  config: Config
+  /** A thread has begun to unload because it was closed. */
+  onClosed(threadId: ThreadId): void
+}
+
+/** The machines know a session only as a handle. */
+type Opened<Input> = Input & { session: Session }
+
+const port = <Input, Output>(
+  work: (input: Opened<Input>, stopped: AbortSignal) => Promise<Output>,
+): PromiseActorLogic<Output, Input> => fromPromise(async ({ input, signal }) => work(input as Opened<Input>, signal))
+
+/** The effect is interrupted if the machine leaves the state that invoked it. */
+const effectPort = <Input, Output>(
+  work: (input: Opened<Input>) => Effect.Effect<Output, unknown>,
+): PromiseActorLogic<Output, Input> => port((input, signal) => Effect.runPromise(work(input), { signal }))
+
+function sessionServices(wiring: Wiring): TaskServices & { config: Config } {
+  const { config, supervisor } = wiring
+  const asking: AskServices = {
+    resolveWaiter: (waiter, resolution) => resolveWaiter(wiring, waiter, resolution),
+    report: config.report,
+    waiterActor: ({ threadId }, waiterId) => supervisor.context(threadId)?.waiters[waiterId],
+  }
+  const toolServices = { ...asking, tools: config.tools, agentsOf: (session: Session) => agentControl(wiring, session) }
+  const tools = new WeakMap<Session, ThreadTools>()
+  return {
+    ...asking,
+    config,
+    runningSlots: Semaphore.makeUnsafe(config.maxRunning),
+    opening: wiring.opening,
+    settingsOf: ({ threadId }) => settingsOf(supervisor.context(threadId)!),
+    toolsOf(session) {
+      if (!tools.has(session)) tools.set(session, threadTools(toolServices, session))
+      return tools.get(session)!
+    },
+  }
+}
+
+export function wire(wiring: Wiring): typeof threadManagerMachine {
+  const { config, clock, supervisor, bus } = wiring
+  const { watch } = supervisor
+  const services = sessionServices(wiring)
+  const loading = { ...wiring, followUp: (session: Session) => followUp(wiring, session) }
+  const delays = { grace: config.graceMs }
+  const replies = {
+    reply: (_: unknown, { id, receipt }: { id: SubmissionId; receipt: Receipt }) => supervisor.reply(id, receipt),
+    refuse: (_: unknown, { id, error }: { id: SubmissionId; error: unknown }) => supervisor.refuse(id, error),
+  }
+
+  function showActive({ threadId, feed }: Session): void {
+    watch.change(threadId, { phase: "running" })
+    feed.releaseHeld()
+  }
+
+  function showRest(session: Session, end: TurnEnd | null): void {
+    const { threadId, feed } = session
+    const wasFailed = watch.facts(threadId).status.type === "systemError"
+    watch.change(threadId, { phase: end?.status === "failed" ? "failed" : "resting", flags: [] })
+    if (end?.status === "failed" && !wasFailed) {
+      feed.show({ type: "error", turnId: end.turnId, error: end.error, willRetry: false })
+    }
+    feed.releaseHeld()
+    if (end && session.header.parent_thread_id) followUp(wiring, session)
+  }
+
+  const waiter = waiterMachine.provide({
+    actors: {
+      expire: port(({ waiter }) =>
+        Effect.runPromise(services.resolveWaiter(waiter, { status: "cancelled", cause: "expired", atMs: clock.now() })),
+      ),
+    },
+    delays: { untilDeadline: ({ context }) => timeLeftMs(context.waiter, clock.now()) },
+  })
+  const turnState = turnStateMachine.provide({
+    actors: { waiter, storeInput: port((input) => storeInput(services, input)) },
+    actions: { showFlags: (_, { threadId, flags }) => watch.change(threadId, { flags }) },
+  })
+  const runningTask = runningTaskMachine.provide({
+    actors: { runTask: port((run, stopped) => runTask(services, run, stopped)) },
+    delays,
+  })
+  const activeTurn = activeTurnMachine.provide({
+    actors: {
+      turnState,
+      runningTask,
+      recordStart: port((start) => recordStart(services, start)),
+      runAbortHook: port((run, stopped) => runAbortHook(services, run, stopped)),
+      recordEnd: port(recordEnd),
+      recordSuspension: port<OfSession, void>(recordSuspension),
+    },
+    delays,
+  })
+  const thread = threadMachine.provide({
+    actors: {
+      activeTurn,
+      waiter,
+      load: effectPort((input) => loadThread(loading, input)),
+      checkSubmission: port(checkSubmission),
+      recordEnd: port(recordEnd),
+      storeQueued: port((input) => storeQueued(services, input)),
+      storeSettings: port((input) => storeSettings(services, input)),
+      storeRewind: port((input) => storeRewind(services, input)),
+      reloadContext: effectPort(({ session }) => session.reloadContext()),
+      reconcile: effectPort(({ session }) => session.reconcile()),
+      closeSession: effectPort(({ session }) => closeSession(wiring, session)),
+      unload: effectPort((input) => unloadThread(input, config.report)),
+    },
+    actions: {
+      ...replies,
+      showActive: (_, { session }) => showActive(session as Session),
+      showRest: (_, { session, end }) => showRest(session as Session, end),
+      showSlot: (_, { threadId, hasTurn }) => watch.change(threadId, { hasTurn }),
+      showEndRefused: (_, { threadId }) => bus.recheck(threadId),
+      showClosed: (_, { threadId }) => wiring.onClosed(threadId),
+      showGivenUp(_, { threadId, turnId, crashes }) {
+        const message = `this turn is given up: ${crashes} crashes in a row have cut it off, and maxRecoveries is ${config.maxRecoveries}`
+        bus.show(threadId, { type: "warning", turnId, message })
+      },
+    },
+    // A runtime that cannot run a turn soon gives the lease back, so that one which can is not held up.
+    delays: { idle: config.model ? config.idleMs : Math.min(config.idleMs, 10) },
+  })
+  return threadManagerMachine.provide({
+    actors: { thread },
+    actions: {
+      ...replies,
+      answerRead: (_, { requestId, threads }) => supervisor.answerRead(requestId, threads),
+      reportBroken(_, { threadId, error }) {
+        config.report(error, threadId)
+        supervisor.refuseAll(threadId, error)
+      },
+    },
+  })
+}

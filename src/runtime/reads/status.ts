@@ -1,0 +1,57 @@
+// How a thread stands. The store has the facts, and the supervisor resolves them against its watch.
+import * as Effect from "effect/Effect"
+import type { ResolvedStatus } from "../../history/status.ts"
+import type { SessionId, ThreadId } from "../../protocol/ids.ts"
+import type { Activity } from "../../store/contract.ts"
+import type { Stores, Work } from "../stores.ts"
+
+/** What a read lays over a thread's stored summary. */
+export interface ThreadOverlay extends ResolvedStatus {
+  /** What only the loaded thread knows. */
+  loaded: { path: string | null; sessionId: SessionId | undefined } | null
+}
+
+export interface StatusQuery {
+  threadId: ThreadId
+  activity: Activity
+}
+
+export interface StatusSources {
+  stores: Stores
+  /** The supervisor's answer for each thread. It loads none. */
+  route(queries: readonly StatusQuery[]): Effect.Effect<ThreadOverlay[]>
+  /** The answer of the other process that holds the thread, if that process can be asked. */
+  askHolder(threadId: ThreadId): Work<ThreadOverlay | undefined>
+}
+
+export interface StatusReader {
+  /** As this process sees it. */
+  here(threadId: ThreadId): Work<ThreadOverlay & { activity: Activity }>
+  /** The process that holds a thread knows best. When it cannot be asked, the journal has to do. */
+  resolve(queries: readonly StatusQuery[]): Work<ThreadOverlay[]>
+  of(threadId: ThreadId): Work<ThreadOverlay>
+}
+
+export function statusReader({ stores, route, askHolder }: StatusSources): StatusReader {
+  const resolve = Effect.fnUntraced(function* (queries: readonly StatusQuery[]) {
+    const overlays = yield* route(queries)
+    const heldElsewhere = [...queries.entries()].filter(([, { activity }]) => activity.holder === "other")
+    const ask = ([at, { threadId }]: [number, StatusQuery]): Work<unknown> =>
+      Effect.map(askHolder(threadId), (overlay) => overlay && (overlays[at] = overlay))
+    yield* Effect.forEach(heldElsewhere, ask, { concurrency: "unbounded", discard: true })
+    return overlays
+  })
+
+  return {
+    resolve,
+    here: Effect.fnUntraced(function* (threadId) {
+      const activity = yield* stores.of(threadId).activity(threadId)
+      const [overlay] = yield* route([{ threadId, activity }])
+      return { ...overlay!, activity }
+    }),
+    of: Effect.fnUntraced(function* (threadId) {
+      const [overlay] = yield* resolve([{ threadId, activity: yield* stores.of(threadId).activity(threadId) }])
+      return overlay!
+    }),
+  }
+}

@@ -1,0 +1,228 @@
+// What a loaded thread holds: its lease, a copy of its journal and its model context. The copies follow each write at
+// once, so that a task need not wait for the disk between its steps. They are read again when a commit is refused.
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { SessionHandle } from "../../../machines/port.ts"
+import { durableEventOf } from "../../history/thread-events.ts"
+import { commitIdOf, sequenceOf } from "../../protocol/cursor.ts"
+import { Fenced } from "../../protocol/errors.ts"
+import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { SessionMeta } from "../../protocol/rollout.ts"
+import type { DurableEvent, DurableEventBody, LiveEventBody } from "../../protocol/thread-event.ts"
+import type { Metadata, ThreadUsage } from "../../protocol/thread.ts"
+import type { Waiter } from "../../protocol/waiter.ts"
+import type { Lease, StoredJournal, ThreadStore } from "../../store/contract.ts"
+import { LiveThread } from "../../store/live-thread.ts"
+import { JournalCopy, openTurn, type Entries } from "../../tasks/journal.ts"
+import type { Write } from "../../tasks/writes.ts"
+import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
+import type { Clock } from "../../time/clock.ts"
+import type { ThreadFeed } from "../events/thread-feed.ts"
+import type { Work } from "../stores.ts"
+import { CommitQueue, type Change, type Part } from "./commit-queue.ts"
+import { Conversation } from "./conversation.ts"
+import { readTail, type Restored } from "./restored.ts"
+
+const EVENTS_PER_PAGE = 200
+
+/** What the session tells its thread's machine. */
+export interface SessionOwner {
+  /** The store has refused a commit under our epoch. */
+  fenced(): void
+  /** False if the thread is loading or unloading, and so will not call `reconcile`. */
+  commitUnknown(): boolean
+  /** Called before subscribers are told, since they may answer as soon as they hear. */
+  waiterOpened(session: Session, waiter: Waiter): void
+}
+
+export interface SessionParts {
+  store: ThreadStore
+  clock: Clock
+  scope: Scope.Scope
+  feed: ThreadFeed
+  lease: Lease
+  journal: StoredJournal
+  lastCommitId: string | null
+  restored: Restored
+  ephemeral: boolean
+  owner: SessionOwner
+}
+
+export class Session implements SessionHandle {
+  readonly threadId: ThreadId
+  readonly header: SessionMeta
+  readonly metadata: Metadata
+  readonly store: ThreadStore
+  readonly clock: Clock
+  readonly lease: Lease
+  readonly feed: ThreadFeed
+  /** The thread's scope, which also owns its connections to MCP servers. */
+  readonly scope: Scope.Scope
+  readonly commits: CommitQueue
+  readonly #entries = new JournalCopy()
+  readonly #background = new Set<Promise<unknown>>()
+
+  /** Undefined for an ephemeral thread, which has no log. */
+  liveThread: LiveThread | undefined
+  conversation!: Conversation
+  usage: ThreadUsage | null = null
+  usageTurnId: TurnId | null = null
+  /** From before the open turn's start is stored until after its end is. */
+  turnSpan: TurnSpan | undefined
+  /** How many commits have asked for a follow-up. */
+  followUps = 0
+
+  constructor({ store, clock, scope, feed, lease, journal, lastCommitId, restored, ephemeral, owner }: SessionParts) {
+    this.threadId = journal.header.id
+    this.header = journal.header
+    this.metadata = Object.freeze(journal.metadata)
+    this.store = store
+    this.clock = clock
+    this.scope = scope
+    this.feed = feed
+    this.lease = lease
+    this.commits = new CommitQueue(
+      {
+        store: (batch) =>
+          commitSpan({ threadId: this.threadId, records: batch.records.length, turn: this.turnSpan }, () =>
+            Effect.runPromise(Effect.suspend(() => store.commit(this.threadId, lease.epoch, batch))),
+          ),
+        publish: (events) => {
+          for (const event of events) if (event.type === "waiter.opened") owner.waiterOpened(this, event.waiter)
+          feed.publish(events)
+        },
+        failed: () => {
+          const isFenced = this.commits.unknown?.error instanceof Fenced
+          if (isFenced) owner.fenced()
+          if (isFenced || !owner.commitUnknown()) this.commits.abandon()
+        },
+      },
+      lastCommitId,
+    )
+    this.#copyJournal(journal, ephemeral)
+    this.#copyContext(restored)
+  }
+
+  get entries(): Entries {
+    return this.#entries
+  }
+
+  get agentPath(): string {
+    return this.header.agent_path ?? "/root"
+  }
+
+  /** Resolves once the writes are stored. */
+  commit(writes: readonly Write[], change: Change = {}, onRefused?: Part["onRefused"]): Promise<void> {
+    const items = writes.flatMap((write) => write.items ?? [])
+    const events = writes.flatMap((write) => this.#eventsOf(write))
+    const needsFollowUp = events.some((event) => this.#needsFollowUp(event))
+    if (needsFollowUp) this.followUps++
+    const part: Part = {
+      events,
+      records: this.liveThread?.append(items, this.clock.now()) ?? [],
+      entries: Object.assign({}, ...writes.map((write) => write.entries)),
+      settleWaiters: writes.flatMap((write) => write.settled ?? []),
+      change: needsFollowUp ? { ...change, followUp: true } : change,
+      onRefused,
+    }
+    for (const item of items) this.conversation.add(item)
+    this.#follow(part)
+    return this.commits.add(part)
+  }
+
+  show(event: LiveEventBody): void {
+    this.commits.show(event)
+  }
+
+  /** Asks the store whether the unknown commit landed, and goes on from what the store holds. */
+  reconcile(): Work {
+    return Effect.gen({ self: this }, function* () {
+      const { threadId, store, commits } = this
+      const { id } = commits.unknown!
+      const { holder, lastCommitId, lastSequence } = yield* store.activity(threadId)
+      if (holder !== "self") return yield* new Fenced({ threadId })
+      if (lastCommitId === id) return commits.stored(yield* this.#eventsOfCommit(id, lastSequence))
+      const journal = yield* store.journal(threadId)
+      // An ephemeral thread's conversation is nowhere else.
+      if (this.liveThread) this.#copyContext(yield* readTail(store, { ...journal, header: this.header }))
+      this.#copyJournal(journal, !this.liveThread)
+      commits.refused()
+    })
+  }
+
+  /** After a rollback or a revert, which the copy cannot follow. */
+  reloadContext(): Work {
+    const tail = readTail(this.store, { header: this.header, materialized: true })
+    return Effect.map(tail, (restored) => this.#copyContext(restored))
+  }
+
+  /** For whoever ends the span. */
+  takeTurnSpan(): TurnSpan | undefined {
+    const span = this.turnSpan
+    this.turnSpan = undefined
+    return span
+  }
+
+  /** For a write that nobody else waits for: unloading does. It must not reject. */
+  inBackground(write: Promise<unknown>): void {
+    this.#background.add(write)
+    void write.then(() => this.#background.delete(write))
+  }
+
+  /** Waits for every write that has begun. */
+  async drain(): Promise<void> {
+    this.commits.abandon()
+    do await Promise.all([this.commits.flushed(), ...this.#background])
+    while (this.#background.size > 0)
+    this.takeTurnSpan()?.leave()
+  }
+
+  /** An inspector sees the session in the machines' contexts. */
+  toJSON(): SessionHandle {
+    return { threadId: this.threadId }
+  }
+
+  #eventsOfCommit(commitId: string, lastSequence: number): Work<DurableEvent[]> {
+    return Effect.gen({ self: this }, function* () {
+      const found: DurableEvent[] = []
+      for (let after = this.feed.sequence ?? 0; after < lastSequence; ) {
+        const page = yield* this.store.events(this.threadId, { after, limit: EVENTS_PER_PAGE })
+        found.push(...page.filter(({ cursor }) => commitIdOf(cursor) === commitId))
+        after = sequenceOf(this.threadId, page.at(-1)!.cursor)
+      }
+      return found
+    })
+  }
+
+  /** A parent that waits for a sub-agent must be told when it rests, even if the process dies first. */
+  #needsFollowUp(event: DurableEventBody): boolean {
+    if (event.type === "waiter.opened") return event.waiter.kind === "agents"
+    return event.type === "turn.completed" && !!this.header.parent_thread_id
+  }
+
+  #copyJournal({ entries, materialized }: StoredJournal, ephemeral: boolean): void {
+    this.liveThread = ephemeral ? undefined : new LiveThread(this.header, materialized)
+    this.#entries.replace(entries)
+  }
+
+  #copyContext({ context, usage, usageTurnId }: Restored): void {
+    this.conversation = new Conversation(context)
+    this.usage = usage
+    this.usageTurnId = usageTurnId
+  }
+
+  #eventsOf({ items = [], events = [] }: Write): DurableEventBody[] {
+    const turnId = openTurn.get(this.#entries)?.context.turnId
+    const logged = items.flatMap((item) => (item.type === "event_msg" && durableEventOf(item.payload, turnId)) || [])
+    return [...logged, ...events]
+  }
+
+  #follow({ entries, events }: Part): void {
+    this.#entries.apply(entries)
+    for (const event of events) {
+      if (event.type !== "usage.updated") continue
+      this.usage = event.usage
+      this.usageTurnId = event.turnId
+    }
+  }
+}

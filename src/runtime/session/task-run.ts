@@ -1,0 +1,194 @@
+// One run of a task: what it sees of its turn, and the point after which it can store nothing more.
+import { setMaxListeners } from "node:events"
+import type * as Semaphore from "effect/Semaphore"
+import type { TaskRun } from "../../../machines/running-task.ts"
+import type { TurnStateActor } from "../../../machines/turn-state.ts"
+import { InvalidInput, ModelMissing, ModelNotFound } from "../../protocol/errors.ts"
+import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
+import { steeringInput, stepSettings } from "../../tasks/journal.ts"
+import type { RunningTurn, TaskReturn } from "../../tasks/running-turn.ts"
+import type { Write } from "../../tasks/writes.ts"
+import type { Config } from "../config.ts"
+import { askInTurn, type AskServices } from "./ask.ts"
+import { modelFor } from "./models.ts"
+import { RunningSlot } from "./running-slot.ts"
+import type { Session } from "./session.ts"
+import type { ThreadTools } from "./thread-tools.ts"
+
+/** Events that a task may be ahead of the store by. */
+const MAX_BACKLOG = 1000
+const RUN_IS_OVER = new Error("this turn is over")
+
+export interface TaskServices extends AskServices {
+  config: Pick<Config, "tasks" | "model" | "models" | "maxSteps" | "commandEnv">
+  /** Has `maxRunning` permits. */
+  runningSlots: Semaphore.Semaphore
+  /** Until `openRuntime` has resolved: a tool may use the variable that its result is assigned to. */
+  opening(): Promise<void> | undefined
+  toolsOf(session: Session): ThreadTools
+  settingsOf(session: Session): ThreadSettings
+}
+
+type Run = TaskRun & { session: Session; cancellation?: AbortController }
+
+export function runTask(services: TaskServices, run: Run, stopped: AbortSignal): Promise<TaskReturn> {
+  const { name } = run.plan.task
+  return withTurn(services, run, stopped, async (turn, slot) => {
+    const task = services.config.tasks.get(name)
+    if (!task) {
+      throw new InvalidInput({ field: "task", problem: `this runtime has no task named ${JSON.stringify(name)}` })
+    }
+    await services.opening()
+    const outcome = await slot.during(() => task.run(turn))
+    // What a task that is done wrote last is stored with its turn's end.
+    if (outcome === "parked") await turn.stored()
+    return outcome
+  })
+}
+
+export async function runAbortHook(services: TaskServices, run: Run, stopped: AbortSignal): Promise<void> {
+  const task = services.config.tasks.get(run.plan.task.name)
+  if (!task?.abort) return
+  await withTurn(services, run, stopped, (turn) => task.abort!(turn)).catch((error: unknown) => {
+    services.report(error, run.session.threadId)
+    throw error
+  })
+}
+
+/** `stopped` aborts when the machines abandon the work. */
+async function withTurn<T>(
+  services: TaskServices,
+  run: Run,
+  stopped: AbortSignal,
+  work: (turn: RunningTurn, slot: RunningSlot) => Promise<T>,
+): Promise<T> {
+  stopped.throwIfAborted()
+  const { cancellation = new AbortController() } = run
+  const { signal } = cancellation
+  setMaxListeners(0, signal)
+  const changes = changesOf(run.turnState, signal)
+  const slot = new RunningSlot(services.runningSlots, signal)
+  let isOver = false
+  const end = (): void => {
+    isOver = true
+    changes.stop()
+  }
+  const abandon = (): void => {
+    if (isOver) return
+    end()
+    cancellation.abort(RUN_IS_OVER)
+  }
+  stopped.addEventListener("abort", abandon, { once: true })
+
+  return new Promise<T>((resolve, reject) => {
+    const onRefused = (error: unknown): void => {
+      run.onWriteRefused(error)
+      abandon()
+      reject(error)
+    }
+    const turn = turnOf(services, run, { signal, changed: changes.next, slot, isOver: () => isOver, onRefused })
+    // Not within the machine's own transition.
+    Promise.resolve()
+      .then(() => turn.span.activate(() => work(turn, slot)))
+      .then(resolve, reject)
+  }).then(
+    (result) => {
+      end()
+      return result
+    },
+    (error: unknown) => {
+      abandon()
+      throw error
+    },
+  )
+}
+
+function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () => Promise<void>; stop: () => void } {
+  let waiting: { changed: Promise<void>; wake: () => void } | undefined
+  const wake = (): void => {
+    waiting?.wake()
+    waiting = undefined
+  }
+  const subscription = turnState.subscribe({ next: wake, error: wake })
+  signal.addEventListener("abort", wake, { once: true })
+  function next(): Promise<void> {
+    if (waiting) return waiting.changed
+    let resolve!: () => void
+    const changed = new Promise<void>((given) => (resolve = given))
+    waiting = { changed, wake: resolve }
+    return changed
+  }
+  return { next, stop: () => subscription.unsubscribe() }
+}
+
+interface RunState extends Pick<RunningTurn, "signal" | "changed"> {
+  slot: RunningSlot
+  isOver: () => boolean
+  onRefused: (error: unknown) => void
+}
+
+function turnOf(services: TaskServices, { session, plan, turnState }: Run, state: RunState): RunningTurn {
+  const { config } = services
+  const { turnId } = plan.context
+  const context = (): TurnContext => ({ ...plan.context, ...stepSettings.get(session.entries) })
+  let landing: Promise<void> = Promise.resolve()
+
+  const turn: RunningTurn = {
+    threadId: session.threadId,
+    turnId,
+    task: plan.task,
+    metadata: session.metadata,
+    agentPath: session.agentPath,
+    entries: session.entries,
+    maxSteps: config.maxSteps,
+    commandEnv: config.commandEnv,
+    signal: state.signal,
+    span: session.turnSpan!,
+    clock: session.clock,
+    changed: state.changed,
+    idle: () => state.slot.without(state.changed()),
+    context,
+    threadSettings: () => services.settingsOf(session),
+    conversation: () => session.conversation.logged(),
+    prompt: () => session.conversation.prompt(),
+    recent: () => session.conversation.recent,
+    usage: () => session.usage,
+    model() {
+      const { model } = context()
+      const served = modelFor(config, model, session.entries)
+      if (served) return served
+      throw config.model && model !== null ? new ModelNotFound({ model }) : new ModelMissing()
+    },
+    tools: () => services.toolsOf(session).router(plan.context),
+    pendingInput: () => turnState.getSnapshot().context.pendingInput,
+    resolution: (waiterId) =>
+      turnState.getSnapshot().context.waiters[waiterId]?.getSnapshot().context.resolution ?? null,
+    ask: (request, asking) => askInTurn(services, session, turn, request, asking),
+    show(event) {
+      if (!state.isOver()) session.show(event)
+    },
+    write(...writes) {
+      if (state.isOver()) throw RUN_IS_OVER
+      const before = landing
+      landing = session.commit(writes, {}, state.onRefused)
+      // `onRefused` hears of the failure.
+      if (landing !== before) landing.catch(() => {})
+      advance(turnState, session, writes)
+    },
+    stored: () => session.commits.flushed().then(() => landing),
+    isAhead: () => session.commits.backlog > MAX_BACKLOG,
+    async commit(...writes) {
+      turn.write(...writes)
+      await landing
+    },
+  }
+  return turn
+}
+
+/** Tells the turn's state which of its input and waiters a write has dealt with. */
+function advance(turnState: TurnStateActor, { entries }: Session, writes: Write[]): void {
+  const { pendingInput } = turnState.getSnapshot().context
+  const tookInput = pendingInput.flatMap(({ id }) => (steeringInput(id).get(entries) ? [] : [id]))
+  const settled = writes.flatMap((write) => write.settled ?? [])
+  if (tookInput.length + settled.length > 0) turnState.send({ type: "turn.advanced", tookInput, settled })
+}

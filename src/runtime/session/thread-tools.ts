@@ -1,0 +1,88 @@
+// The tools of a loaded thread. Sources are opened when first needed, and closed with the thread's scope.
+import { setMaxListeners } from "node:events"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import { messageOf } from "../../protocol/errors.ts"
+import type { TurnId } from "../../protocol/ids.ts"
+import type { TurnContext } from "../../protocol/settings.ts"
+import { withClock } from "../../time/clock.ts"
+import { dynamicTool } from "../../tools/dynamic.ts"
+import type { AgentControl, Ask, OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../../tools/handler.ts"
+import { ToolRouter, type Route } from "../../tools/router.ts"
+import type { Config } from "../config.ts"
+import { askOutsideTurn, type AskServices } from "./ask.ts"
+import type { Session } from "./session.ts"
+
+const CLOSE_MS = 5000
+
+export interface ThreadTools {
+  router(context: TurnContext): Promise<ToolRouter>
+}
+
+export interface ToolServices extends AskServices {
+  tools: Config["tools"]
+  agentsOf(session: Session): AgentControl
+}
+
+export function threadTools(services: ToolServices, session: Session): ThreadTools {
+  const { threadId, scope, clock } = session
+  const sources = new Map<string, Promise<OpenTools | { failedIn: TurnId }>>()
+
+  async function open(
+    name: string,
+    source: ToolSource,
+    { cwd, turnId }: TurnContext,
+  ): Promise<OpenTools | { failedIn: TurnId }> {
+    const closing = new AbortController()
+    const { signal } = closing
+    setMaxListeners(0, signal)
+    const host: ToolSourceHost = {
+      name,
+      threadId,
+      cwd,
+      signal,
+      agents: services.agentsOf(session),
+      ask: ((request, timeoutMs) => askOutsideTurn(services, session, request, { timeoutMs, signal })) as Ask,
+    }
+    const opening = (async () => source.open(host))()
+    const close = async (): Promise<void> => {
+      closing.abort()
+      const opened = await opening.catch(() => undefined)
+      await opened?.close().catch((error: unknown) => services.report(error, threadId))
+    }
+    const giveUp = Effect.sync(() => services.report(new Error(`${name} did not close in ${CLOSE_MS} ms`), threadId))
+    const finalizer = Effect.interruptible(
+      Effect.timeoutOrElse(Effect.promise(close), { duration: CLOSE_MS, orElse: () => giveUp }),
+    )
+    await Promise.all([Effect.runPromise(Scope.addFinalizer(scope, withClock(finalizer, clock))), opening.catch(() => {})])
+    return opening.catch((error: unknown) => {
+      session.feed.show({ type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
+      return { failedIn: turnId }
+    })
+  }
+
+  /** A source that failed to open is tried again in the next turn. */
+  async function handlersOf(name: string, source: ToolSource, context: TurnContext): Promise<readonly ToolHandler[]> {
+    const attempt = sources.get(name) ?? open(name, source, context)
+    sources.set(name, attempt)
+    const opened = await attempt
+    if (!("failedIn" in opened)) return opened.handlers()
+    if (opened.failedIn === context.turnId) return []
+    if (sources.get(name) === attempt) sources.delete(name)
+    return handlersOf(name, source, context)
+  }
+
+  return {
+    async router(context) {
+      const chosen = [...services.tools].filter(([name]) => context.tools?.includes(name) ?? true)
+      const routes = await Promise.all(
+        chosen.map(async ([entry, tool]): Promise<Route[]> => {
+          const handlers = "open" in tool ? await handlersOf(entry, tool, context) : [tool]
+          return handlers.map((handler) => ({ handler, entry }))
+        }),
+      )
+      const dynamic = context.dynamicTools.map((tool) => ({ handler: dynamicTool(tool), entry: null }))
+      return new ToolRouter([...routes.flat(), ...dynamic])
+    },
+  }
+}

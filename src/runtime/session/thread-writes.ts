@@ -1,0 +1,101 @@
+// What a thread stores outside its turns.
+import { isDeepStrictEqual } from "node:util"
+import * as Effect from "effect/Effect"
+import type { KeyUse, SettingsChange } from "../../../machines/thread-setup.ts"
+import { accessOf } from "../../history/access.ts"
+import { settingsAppliedEvent, worldStateItem } from "../../history/settings-records.ts"
+import { turnIdOf, type TurnId } from "../../protocol/ids.ts"
+import type { RewindOp, Submission, TurnSubmission } from "../../protocol/op.ts"
+import type { ThreadSettings } from "../../protocol/settings.ts"
+import type * as Contract from "../../store/contract.ts"
+import { approvalsRevoked, grantedAccess, queuedTurns, stepSettings, unloggedSettings } from "../../tasks/journal.ts"
+import { reported, type Write } from "../../tasks/writes.ts"
+import type { Config } from "../config.ts"
+import { checkAttachments } from "./attachments.ts"
+import { modelFor, modelNoted } from "./models.ts"
+import type { Session } from "./session.ts"
+
+export interface WriteServices {
+  config: Pick<Config, "model" | "models" | "fallbackProvider" | "log">
+  settingsOf(session: Session): ThreadSettings
+}
+
+type With<Input> = Input & { session: Session }
+
+export const keyUse = ({ key }: Submission, turnId: TurnId | null): Contract.KeyUse | undefined =>
+  key && { key: key.key, fingerprint: key.fingerprint, result: turnId ?? "" }
+
+export const settingsLogged = (settings: ThreadSettings): Write[] => [
+  { items: [worldStateItem(settings)] },
+  unloggedSettings.set(null),
+]
+
+/** Notes that the host has given these settings, which a log alone cannot prove. */
+export function settingsTrusted({ config }: WriteServices, { entries }: Session, settings: ThreadSettings): Write[] {
+  const access = accessOf(settings)
+  return [
+    isDeepStrictEqual(grantedAccess.get(entries), access) ? {} : grantedAccess.set(access),
+    modelNoted(config, settings.model, entries),
+  ]
+}
+
+export function settingsChanged(services: WriteServices, session: Session, settings: ThreadSettings): Write[] {
+  const served = modelFor(services.config, settings.model, session.entries)
+  const provider = served?.model.provider ?? services.config.fallbackProvider
+  const applied = settingsAppliedEvent(settings, served?.name ?? "", provider)
+  const hasLog = session.liveThread?.materialized
+  return [
+    ...(hasLog ? [{ items: [applied] }, ...settingsLogged(settings)] : [unloggedSettings.set(settings)]),
+    ...settingsTrusted(services, session, settings),
+    { events: [{ type: "settings.updated", turnId: null, settings }] },
+  ]
+}
+
+/** For a message that steers a turn or is queued. */
+export const settingsBrought = (services: WriteServices, session: Session, { settings }: Submission): Write[] =>
+  settings ? settingsChanged(services, session, { ...services.settingsOf(session), ...settings }) : []
+
+/** Gives the first use of the submission's key. Without one, it throws if the submission's files may not be attached. */
+export async function checkSubmission({ session, submission, cwd }: With<{ submission: Submission; cwd: string }>): Promise<KeyUse | undefined> {
+  const earlier = submission.key && (await Effect.runPromise(session.store.key(session.threadId, submission.key.key)))
+  if (!earlier) checkAttachments(submission, cwd)
+  return earlier
+}
+
+export function storeQueued(
+  services: WriteServices,
+  { session, submission, queue }: With<{ submission: TurnSubmission; queue: TurnId[] }>,
+): Promise<void> {
+  const writes = [...settingsBrought(services, session, submission), queuedTurns(submission.id).set(submission)]
+  return session.commit(writes, { key: keyUse(submission, turnIdOf(submission.id)), queuedTurnIds: queue })
+}
+
+export async function storeSettings(
+  services: WriteServices,
+  { session, settings, step, revokeApprovals }: With<SettingsChange>,
+): Promise<void> {
+  const { entries } = session
+  const revoked = revokeApprovals ? approvalsRevoked(entries) : undefined
+  if (!settings && !revoked) return
+  await session.commit([
+    ...(settings ? settingsChanged(services, session, settings) : []),
+    Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
+    revoked ?? {},
+  ])
+}
+
+export function storeRewind(
+  services: WriteServices,
+  { session, submission, settings }: With<{ submission: Submission<RewindOp>; settings: ThreadSettings }>,
+): Promise<void> {
+  const { op } = submission
+  const key = keyUse(submission, null)
+  const rewound: Write[] = [
+    ...settingsLogged(settings),
+    ...settingsTrusted(services, session, settings),
+    { events: [{ type: "history.rewound", turnId: null }] },
+  ]
+  return op.type === "revert"
+    ? session.commit(rewound, { key, revertFrom: op.turnId as TurnId })
+    : session.commit([reported({ type: "thread_rolled_back", num_turns: op.numTurns }), ...rewound], { key })
+}
