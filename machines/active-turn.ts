@@ -69,7 +69,13 @@ function unrecordedEndOf(context: ActiveTurnContext): TurnEnd {
 
 type WriteRefused = { type: "write.refused"; error: unknown }
 
-const runOf = ({ context: { start, turnState }, self }: { context: ActiveTurnContext; self: AnyActorRef }): TaskRun => ({
+const runOf = ({
+  context: { start, turnState },
+  self,
+}: {
+  context: ActiveTurnContext
+  self: AnyActorRef
+}): TaskRun => ({
   session: start.session,
   plan: start.plan,
   turnState,

@@ -35,7 +35,11 @@ type ManagerEvent =
 
 const DRAIN = { type: "handOver", withinMs: Infinity } as const
 
-function startThread(self: AnyActorRef, { policy, threads }: ManagerContext, input: Omit<ThreadInput, "policy">): ThreadActor {
+function startThread(
+  self: AnyActorRef,
+  { policy, threads }: ManagerContext,
+  input: Omit<ThreadInput, "policy">,
+): ThreadActor {
   const logic: typeof threadMachine = self.getSnapshot().machine.implementations.actors.thread
   const thread = createActor(logic, { id: "thread", parent: self, input: { ...input, policy } })
   threads.set(input.threadId, thread)
@@ -140,7 +144,9 @@ export const threadManagerMachine = setup({
     resolved: { actions: { type: "pass", params: ({ event }) => event } },
     handOver: { actions: { type: "pass", params: ({ event }) => ({ threadId: event.threadId, event }) } },
     "xstate.done.actor.thread": { actions: { type: "removeThread", params: ({ event }) => event.output } },
-    "xstate.error.actor.thread": { actions: { type: "replaceBroken", params: ({ event }) => ({ error: event.error }) } },
+    "xstate.error.actor.thread": {
+      actions: { type: "replaceBroken", params: ({ event }) => ({ error: event.error }) },
+    },
   },
   initial: "running",
   states: {

@@ -65,6 +65,7 @@ export type ThreadMachineEvent =
   | { type: "end.recorded" }
 
 export interface SettingsChange extends OfSession {
+  submission: Submission<ConfigureOp>
   /** Null if they stay as they are. */
   settings: ThreadSettings | null
   step: Partial<ThreadSettings>
@@ -100,7 +101,7 @@ export const threadSetup = setup({
     storeRewind: port<void, OfSession & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
     reloadContext: port<void, OfSession>("reloadContext"),
     reconcile: port<void, OfSession>("reconcile"),
-    closeSession: port<void, OfSession>("closeSession"),
+    closeSession: port<void, OfSession & { submission: Submission }>("closeSession"),
     unload: port<void, Unloading>("unload"),
   },
   delays: { idle: 60_000, retry: 1000 },

@@ -201,11 +201,12 @@ const loop = threadSetup.createStateConfig({
       invoke: {
         src: "storeSettings",
         input: ({ context }) => {
-          const { op } = head<Submission<ConfigureOp>>(context)
+          const submission = head<Submission<ConfigureOp>>(context)
+          const { op } = submission
           const { revokeApprovals = false } = op
           const onlyRevokes = revokeApprovals && Object.keys(op.settings).length === 0
           const settings = onlyRevokes ? null : { ...settingsOf(context), ...op.settings }
-          return { ...ofSession({ context }), settings, step: stepChanges(op, context), revokeApprovals }
+          return { ...ofSession({ context }), submission, settings, step: stepChanges(op, context), revokeApprovals }
         },
         onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
@@ -230,11 +231,18 @@ const loop = threadSetup.createStateConfig({
       invoke: { src: "reloadContext", input: ofSession, onDone: "ready", onError: "#thread.unloading" },
     },
     closing: {
-      description: "Closes the sub-agents, and ends what was accepted for the session. If that fails, so does the close.",
+      description:
+        "Closes the sub-agents, and ends what was accepted for the session. If that fails, so does the close.",
       invoke: {
         src: "closeSession",
-        input: ofSession,
-        onDone: { target: "#thread.unloading", actions: [{ type: "keepExit", params: { type: "closed" } }, { type: "showClosed", params: ofThread }] },
+        input: ({ context }) => ({ ...ofSession({ context }), submission: head(context) }),
+        onDone: {
+          target: "#thread.unloading",
+          actions: [
+            { type: "keepExit", params: { type: "closed" } },
+            { type: "showClosed", params: ofThread },
+          ],
+        },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
@@ -248,7 +256,10 @@ const loop = threadSetup.createStateConfig({
           {
             guard: "headAwaitsOwedEnd",
             target: "ready",
-            actions: [{ type: "refuseHead", params: errorOf }, { type: "keepEndError", params: errorOf }],
+            actions: [
+              { type: "refuseHead", params: errorOf },
+              { type: "keepEndError", params: errorOf },
+            ],
           },
           { guard: "isLeaving", target: "#thread.unloading" },
           { target: "ready", actions: { type: "keepEndError", params: errorOf } },

@@ -132,7 +132,11 @@ export const turnStateMachine = setup({
             guard: "inputIsFull",
             actions: {
               type: "tell",
-              params: ({ context: { session: { threadId } } }) => ({
+              params: ({
+                context: {
+                  session: { threadId },
+                },
+              }) => ({
                 type: "steer.refused",
                 error: new QueueFull({ threadId, queue: "steering messages", limit: MAX_PENDING_INPUT }),
               }),

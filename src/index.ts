@@ -12,6 +12,8 @@ export type {
   ListOptions,
   MessageOptions,
   PageOptions,
+  PruneOptions,
+  PruneResult,
   ReadOptions,
   RequestHeaders,
   Runtime,
@@ -29,7 +31,6 @@ export type {
   WaitersOptions,
   WaitOptions,
 } from "./runtime/api.ts"
-export type { PruneOptions, PruneResult } from "./runtime/upkeep.ts"
 export { openRuntime } from "./runtime/open-runtime.ts"
 
 export type { Store, TurnItemEntry } from "./store/contract.ts"

@@ -40,7 +40,10 @@ export interface ResolvedStatus {
 
 export const NOT_WATCHED: WatchedFacts = { status: { type: "notLoaded" }, hasTurn: null }
 
-export function resolveStatus({ holder, openTurn, waiters }: StoredFacts, { status, hasTurn }: WatchedFacts): ResolvedStatus {
+export function resolveStatus(
+  { holder, openTurn, waiters }: StoredFacts,
+  { status, hasTurn }: WatchedFacts,
+): ResolvedStatus {
   if (holder === "self" && hasTurn !== null) {
     // Subscribers hear of a turn only once its start is stored. Flags and a system error stay as they are.
     const isStarting = hasTurn && (status.type === "idle" || status.type === "notLoaded")

@@ -27,7 +27,6 @@ import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
 import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
-import type { Upkeep } from "./upkeep.ts"
 
 export interface RuntimeOptions {
   store: Store
@@ -75,7 +74,7 @@ export interface RuntimeOptions {
   onError?: (error: unknown, threadId: ThreadId | null) => void
 }
 
-export interface Runtime extends Upkeep, AsyncDisposable {
+export interface Runtime extends AsyncDisposable {
   start(options?: StartOptions): Promise<ThreadHandle>
   /** Gives the same handle until the thread is closed. */
   resume(threadId: string): Promise<ThreadHandle>
@@ -115,7 +114,40 @@ export interface Runtime extends Upkeep, AsyncDisposable {
   /** Deletes the thread and all its sub-agents. */
   delete(threadId: string): Promise<void>
 
+  /**
+   * Copies the store as it is at one moment, while turns go on. `destination` must not exist. It becomes a file for
+   * `sqliteStore`, or from a rollout store a home. A PostgreSQL store fails with `StoreUnsupported`: use `pg_dump`.
+   */
+  backup(destination: string): Promise<void>
+  /**
+   * Deletes the threads, drafts too, that nothing has changed for a while. One with an open or queued turn or an open
+   * waiter stays. A thread and its sub-agents go only if all of them may.
+   */
+  prune(options: PruneOptions): Promise<PruneResult>
+
+  /** A further call can shorten the time that running turns have. */
   close(options?: CloseOptions): Promise<void>
+}
+
+export interface PruneOptions {
+  /** How long a thread must have been unchanged. */
+  olderThanMs: number
+  /** Only threads that have all of this. Sub-agents follow their parent, here and with `archived`. */
+  metadata?: Metadata
+  /** Only the archived threads, or with false only the others. Default: both. */
+  archived?: boolean
+  /** Deletes nothing, and tells what would go. */
+  dryRun?: boolean
+  /** In a home, also deletes the threads that only Codex has written. Default: false. */
+  includeCodex?: boolean
+  /** Stops the pruning, which then rejects. What has been deleted stays so, and `onDeleted` has been told of it. */
+  signal?: AbortSignal
+  /** Called for each thread once it is deleted, also if the pruning later stops or fails. Not called in a dry run. */
+  onDeleted?: (threadId: ThreadId) => void
+}
+
+export interface PruneResult {
+  threadIds: ThreadId[]
 }
 
 export interface CloseOptions {

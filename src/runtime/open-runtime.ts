@@ -130,8 +130,11 @@ const assemble = Effect.fnUntraced(function* (
 
 function countThreads({ supervisor, stores }: Threads, { report }: Config): Effect.Effect<ThreadCounts> {
   const here = { loaded: supervisor.countLoaded(), running: supervisor.countRunning() }
-  return Effect.match(Effect.forEach(stores.all, (store) => store.countParked()), {
-    onSuccess: (counts) => ({ ...here, parked: counts.reduce((sum, count) => sum + count) }),
-    onFailure: (error) => (report(error, null), here),
-  })
+  return Effect.match(
+    Effect.forEach(stores.all, (store) => store.countParked()),
+    {
+      onSuccess: (counts) => ({ ...here, parked: counts.reduce((sum, count) => sum + count) }),
+      onFailure: (error) => (report(error, null), here),
+    },
+  )
 }

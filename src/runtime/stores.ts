@@ -31,7 +31,8 @@ export class Stores {
     const open = (which: Store) => withClock(Scope.provide(which.open, scope), clock)
     const main = yield* open(store)
     const lacking = Object.keys(OPERATIONS).filter((name) => name !== "backup" && !(name in main))
-    if (lacking.length > 0) return yield* new InvalidInput({ field: "store", problem: `it lacks ${lacking.join(", ")}` })
+    if (lacking.length > 0)
+      return yield* new InvalidInput({ field: "store", problem: `it lacks ${lacking.join(", ")}` })
     return new Stores(main, yield* Effect.cached(open(scratch)))
   })
 

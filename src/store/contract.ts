@@ -12,6 +12,7 @@ import type {
   StoreReadOnly,
   StoreUnsupported,
   ThreadArchived,
+  ThreadBusy,
   ThreadLeased,
   ThreadNotArchived,
   ThreadNotFound,
@@ -34,7 +35,8 @@ import type {
 } from "../protocol/thread.ts"
 import type { Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 
-/** Where threads are kept. Each `open` is one writer identity, whose leases last until its scope closes. */
+/** Where threads are kept. Each `open` is one writer identity, whose leases last until its scope closes. It
+ * takes its time from `CurrentClock`. */
 export interface Store {
   readonly open: Effect.Effect<ThreadStore, StoreFailed, Scope.Scope>
 }
@@ -43,7 +45,39 @@ type Failure = StoreFailed | RolloutCorrupt
 type Read<A, E = never> = Effect.Effect<A, E | Failure>
 type Write<A, E = never> = Effect.Effect<A, E | Failure | StoreReadOnly>
 
-/** Later releases add only optional members, so a store that is written against this one goes on working. */
+/** Every member of a `ThreadStore`, and whether it changes the store. Only `backup` may be left out. */
+export const OPERATIONS = {
+  create: "write",
+  fork: "write",
+  acquire: "write",
+  release: "write",
+  commit: "write",
+  resolveWaiter: "write",
+  rename: "write",
+  archive: "write",
+  unarchive: "write",
+  delete: "write",
+  import: "write",
+  prune: "write",
+  records: "read",
+  thread: "read",
+  turn: "read",
+  turns: "read",
+  items: "read",
+  list: "read",
+  search: "read",
+  journal: "read",
+  activity: "read",
+  key: "read",
+  waiter: "read",
+  waiters: "read",
+  events: "read",
+  due: "read",
+  revision: "read",
+  countParked: "read",
+  backup: "read",
+} as const satisfies Record<keyof ThreadStore, "read" | "write">
+
 export interface ThreadStore {
   // Writing
 
@@ -70,7 +104,8 @@ export interface ThreadStore {
   release(threadId: ThreadId, epoch: number): Write<void>
   /**
    * The whole batch lands or none of it does, and success means that it is on disk. A thread's commits land in the
-   * order in which they were started. Gives the durable events that the batch made, in order.
+   * order in which they were started. Gives the durable events that the batch made, in order. After any failure but
+   * `Fenced`, the batch may have landed: `lastCommitId` then says whether it did.
    */
   commit(threadId: ThreadId, epoch: number, batch: Batch): Write<DurableEvent[], Fenced | TurnNotFound>
   /** A compare-and-set that needs no lease. Only the first resolution counts, and only it makes an event. */
@@ -78,9 +113,12 @@ export interface ThreadStore {
 
   /** Null removes the name. A draft can be named too. */
   rename(threadId: ThreadId, name: string | null): Write<void, ThreadNotFound>
-  /** Fences the holder. Like `acquire`, it is refused while another live holder has a turn open. */
-  archive(threadId: ThreadId): Write<void, ThreadNotFound | ThreadLeased>
-  unarchive(threadId: ThreadId): Write<void, ThreadNotArchived>
+  /**
+   * Fences the holder. Like `acquire`, it is refused while another live holder has a turn open. Any other open or queued
+   * turn makes it fail with `ThreadBusy`, unless the log cannot be read and the turn can therefore never be ended.
+   */
+  archive(threadId: ThreadId): Write<void, ThreadNotFound | ThreadLeased | ThreadBusy>
+  unarchive(threadId: ThreadId): Write<void, ThreadNotArchived | ThreadLeased>
   /** Removes log, journal and projection, of a draft too, and the key that made the thread. Refused like `archive`. */
   delete(threadId: ThreadId): Write<void, ThreadNotFound | ThreadLeased>
   /**
@@ -102,11 +140,11 @@ export interface ThreadStore {
    * last, where ordinals are not to be relied on. What is committed after the stream has started is left out.
    */
   records(threadId: ThreadId, direction: SortDirection): Stream.Stream<RolloutRecord, ThreadNotFound | Failure>
-  thread(threadId: ThreadId): Read<StoredThread, ThreadNotFound>
+  thread(threadId: ThreadId): Read<ListedThread, ThreadNotFound>
   turn(threadId: ThreadId, turnId: TurnId, itemsView: StoredItemsView): Read<Turn | undefined, ThreadNotFound>
   turns(threadId: ThreadId, query: TurnsQuery): Read<TurnsPage, ThreadNotFound | InvalidCursor>
   items(threadId: ThreadId, query: ItemsQuery): Read<TwoWayPage<TurnItemEntry>, ThreadNotFound | InvalidCursor>
-  list(query: ListQuery): Read<TwoWayPage<StoredThread>, InvalidCursor>
+  list(query: ListQuery): Read<TwoWayPage<ListedThread>, InvalidCursor>
   /** Threads whose name or messages hold `text`, ignoring case. The text is never read as query syntax. */
   search(text: string, query: ListQuery): Read<TwoWayPage<SearchHit>, InvalidCursor>
 
@@ -128,17 +166,15 @@ export interface ThreadStore {
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
   readonly revision: Read<number>
 
-  // What a store need not offer
-
   /** How many threads have a durable waiter open. */
-  countParked?(): Read<number>
+  countParked(): Read<number>
   /**
    * Writes the store as it is at one moment, while writes go on, to an absolute path. Nobody holds a lease in the copy.
    * It appears whole or not at all, and a path that is taken is refused.
    */
   backup?(destination: string): Read<void, InvalidInput | StoreUnsupported>
   /** Looks at a bounded number of threads, and gives those that it has deleted. A page may be empty and not the last. */
-  prune?(query: PruneQuery): Write<Page<ThreadId>>
+  prune(query: PruneQuery): Write<Page<ThreadId>>
 }
 
 export interface Draft {
@@ -165,6 +201,10 @@ export interface KeyUse {
 }
 
 export interface Batch {
+  /** Becomes the thread's `lastCommitId`, and is in the cursor of each event of the batch. Default: a new one. */
+  id?: string
+  /** If given, the batch is `Fenced` unless this is the thread's `lastCommitId`. So one that arrives late cannot land. */
+  follows?: string | null
   /** First removes this turn and all later ones from the history, as `thread/revert` does. Paginated logs only. Journal and event sequence stay. */
   revertFrom?: TurnId
   /** A draft's first record is its header. The store numbers the records of a paginated log. */
@@ -183,6 +223,8 @@ export interface JournalChanges {
   queuedTurnIds?: readonly TurnId[]
   /** Cancels and settles the waiters that have a turn id. Each that was open makes a `waiter.resolved`, before `events`. */
   cancelWaiters?: Resolution
+  /** While true, the thread is due: its writer has something to pass on to another thread. */
+  followUp?: boolean
   /** Resolved waiters whose outcome the writer has now taken into account. */
   settleWaiters?: readonly WaiterId[]
   /** A `waiter.opened` event also stores its waiter. */
@@ -208,8 +250,14 @@ export interface StoredJournal {
 }
 
 export interface Activity {
-  /** Who holds the lease. A holder that has died, or whose lease has run out, is nobody. */
-  holder: "self" | "other" | "nobody"
+  /**
+   * Who holds the lease. It is `nobody` only if no writer can commit under the present epoch: the holder has released
+   * the thread, or is known to have died. One whose lease has run out, and who may yet wake, has `lapsed`.
+   */
+  holder: "self" | "other" | "lapsed" | "nobody"
+  /** Of the last batch that `commit` stored. Nothing else changes it. */
+  lastCommitId: string | null
+  followUp: boolean
   openTurn: OpenTurn | null
   queuedTurnIds: TurnId[]
   /** The waiters that are not settled. */
@@ -237,6 +285,11 @@ export interface StoredThread extends ThreadSummary {
   skipped?: SkippedLines
 }
 
+/** With what its status depends on, so that a page of threads takes one call. */
+export interface ListedThread extends StoredThread {
+  activity: Activity
+}
+
 export interface Import {
   records: Stream.Stream<RolloutRecord, Failure>
   name: string | null
@@ -256,7 +309,7 @@ export type StoredItemsView = Exclude<ItemsView, "full">
 
 export interface TurnsQuery extends PageQuery {
   itemsView: StoredItemsView
-  /** Asks for `itemsJson`. A store that gives it may end the page before `limit`, to bound its size. */
+  /** Asks for `itemsJson`. The store may then end the page before `limit`, to bound its size. */
   withItemsJson?: boolean
 }
 
@@ -264,7 +317,7 @@ export interface TurnsPage extends TwoWayPage<Turn> {
   /** One for each turn of `data`. A legacy log may start one id twice, and then only the key tells the turns apart. */
   turnKeys: number[]
   /**
-   * A short cut for full reads, which a store need not offer: for each turn of `data`, all its items as a JSON array.
+   * Given with `withItemsJson`: for each turn of `data`, all its items as a JSON array.
    * Null for a turn that is too large, and must be paged through `items`.
    */
   itemsJson?: (string | null)[]
@@ -298,7 +351,7 @@ export interface ListQuery extends PageQuery {
 }
 
 export interface SearchHit {
-  thread: StoredThread
+  thread: ListedThread
   snippet: string
 }
 
@@ -318,16 +371,17 @@ export interface EventsQuery {
 }
 
 /**
- * A thread is due to this writer if it is not archived, and either this writer holds it and it has a resolved waiter
- * that is not settled, or nobody holds it and it has
+ * A thread is due to this writer if it is not archived, and either this writer holds it and it has `followUp` set or a
+ * resolved waiter that is not settled, or its holder is `nobody` or has `lapsed`, and it has
+ * - `followUp` set,
  * - a durable waiter that is resolved and not settled, or open and past its deadline,
- * - an open turn and no open durable waiter, where the turn `continues` or `cutOffTurns` is set, or
- * - queued turns and no open durable waiter.
+ * - queued turns and no open durable waiter, or
+ * - an open turn and no open durable waiter, where the turn `continues`, or the thread is a sub-agent, whose parent must
+ *   hear of its end, or the holder has `lapsed`, since only a new epoch makes that end certain.
  * They come in order of id.
  */
 export interface DueQuery {
   nowMs: number
-  cutOffTurns: boolean
   afterId?: ThreadId
   limit: number
 }
@@ -346,9 +400,9 @@ export interface PruneQuery {
   dryRun: boolean
   /** In a store that Codex writes too: also the threads that only Codex has written. */
   includeCodex?: boolean
-  /** Ends the step early, between one tree of threads and the next. Safe to ignore. */
+  /** Ends the step early, between one tree of threads and the next. */
   signal?: AbortSignal
-  /** Told of each deletion at once, so that a step which fails later leaves none untold. Safe to ignore. */
+  /** Told of each deletion at once, so that a step which fails later leaves none untold. */
   onDeleted?: (threadId: ThreadId) => void
   cursor?: string
 }

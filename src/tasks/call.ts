@@ -8,14 +8,17 @@ import { digestOf } from "../tools/digest.ts"
 import type { Action, Inquiry, Prepared, ToolInvocation, ToolResult } from "../tools/handler.ts"
 import { callFinished, callRefused, OUTCOME_UNKNOWN, recoverCall } from "./call-end.ts"
 import { invocationOf } from "./invocation.ts"
-import { openItems, pendingCalls, standingApprovals, type PendingCall } from "./journal.ts"
+import { openItems, openTurn, pendingCalls, standingApprovals, type PendingCall } from "./journal.ts"
 import { openItem } from "./open-items.ts"
 import type { RunningTurn } from "./running-turn.ts"
-import { newWaiter, waiterOpened } from "./writes.ts"
+import { newWaiter, waiterOpened, type Write } from "./writes.ts"
 
 const CALL_IS_OVER = new Error("the call is over")
 const NOT_AS_APPROVED =
   "This call was not run: what it would do has changed since its approval was asked for. Look again before you repeat it."
+
+/** `why` is what the model is told in place of a result. */
+type Attempt<T> = { type: "done"; value: T } | { type: "failed"; why: string }
 
 export const decisionOf = (resolution: Resolution | null): string | undefined =>
   resolution?.status === "answered" && "decision" in resolution.answer ? resolution.answer.decision : undefined
@@ -23,8 +26,9 @@ export const decisionOf = (resolution: Resolution | null): string | undefined =>
 export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<void> {
   const resolution = pending.waiterId ? turn.resolution(pending.waiterId) : null
   if (pending.stage === "started" && !pending.repeatable) {
-    const problem = await attempt(turn, () => recoverCall(pending))
-    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + (problem ? `\n${problem}` : ""), "failed"))
+    const recovery = await attempt(turn, () => recoverCall(pending))
+    const problem = recovery.type === "failed" ? `\n${recovery.why}` : ""
+    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + problem, "failed"))
   }
   if (pending.stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) {
     return turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
@@ -32,9 +36,9 @@ export async function advanceCall(turn: RunningTurn, pending: PendingCall): Prom
 
   const over = new AbortController()
   try {
-    const result = await resultOf(turn, pending, invocationOf(turn, pending, over.signal), resolution)
-    if (typeof result === "string") turn.write(...callRefused(turn, pending, result, "failed"))
-    else if (result) turn.write(...callFinished(turn, pending, result))
+    const outcome = await outcomeOf(turn, pending, invocationOf(turn, pending, over.signal), resolution)
+    if (outcome.type === "failed") turn.write(...callRefused(turn, pending, outcome.why, "failed"))
+    if (outcome.type === "done") turn.write(...callFinished(turn, pending, outcome.value), progressMade(turn))
   } finally {
     over.abort(CALL_IS_OVER)
   }
@@ -46,37 +50,59 @@ function refusalOf(resolution: Resolution | null): string {
   return `The user declined this call, so it was not run.${reason}`
 }
 
-/** The call's result, or what the tool threw in its place, or nothing if the call now waits. */
-async function resultOf(
+/** `maxRecoveries` counts only the crashes in a row that no finished call lies between. */
+function progressMade({ entries }: RunningTurn): Write {
+  const open = openTurn.get(entries)!
+  return open.attempts > 0 ? openTurn.set({ ...open, attempts: 0 }) : {}
+}
+
+async function outcomeOf(
   turn: RunningTurn,
   pending: PendingCall,
   invocation: ToolInvocation,
   resolution: Resolution | null,
-): Promise<ToolResult | string | undefined> {
+): Promise<Attempt<ToolResult> | { type: "waiting" }> {
   const route = (await turn.tools()).find(pending.call)
-  if (!route) return `Error: there is no tool named ${JSON.stringify(pending.call.name)}`
-  const prepared = await attempt<Prepared>(turn, () => route.handler.prepare(invocation))
+  if (!route) {
+    const name = JSON.stringify(pending.call.name)
+    // The tool was there when the model called it, so a deploy has removed it since.
+    if (pending.tool !== null)
+      turn.show({
+        type: "warning",
+        turnId: turn.turnId,
+        message: `a call failed, since this runtime lacks the tool ${name}`,
+      })
+    return { type: "failed", why: `Error: there is no tool named ${name}` }
+  }
+  const preparing = await attempt<Prepared>(turn, () => route.handler.prepare(invocation))
   turn.signal.throwIfAborted()
-  if (typeof prepared === "string") return prepared
+  if (preparing.type === "failed") return preparing
+  const prepared = preparing.value
 
   if ("run" in prepared) {
-    if (!isAsApproved(turn, pending, prepared)) return pending.stage === "started" ? OUTCOME_UNKNOWN : NOT_AS_APPROVED
-    const isCleared = await clear(turn, pending, prepared, resolution)
+    if (!isAsApproved(turn, pending, prepared)) {
+      return { type: "failed", why: pending.stage === "started" ? OUTCOME_UNKNOWN : NOT_AS_APPROVED }
+    }
+    const hasStarted = await startOrAsk(turn, pending, prepared, resolution)
     turn.signal.throwIfAborted()
-    return isCleared ? attempt(turn, () => turn.span.tool(pending.call, turn.signal, () => prepared.run())) : undefined
+    if (!hasStarted) return { type: "waiting" }
+    return attempt(turn, () => turn.span.tool(pending.call, turn.signal, () => prepared.run()))
   }
-  if (!("conclude" in prepared)) return prepared
-  if (pending.stage !== "asking") return wait(turn, pending, prepared, prepared.request, prepared.timeoutMs)
-  return attempt(turn, () => prepared.conclude(resolution?.status === "answered" ? resolution.answer : null))
+  if (!("conclude" in prepared)) return { type: "done", value: prepared }
+  if (pending.stage === "asking") {
+    return attempt(turn, () => prepared.conclude(resolution?.status === "answered" ? resolution.answer : null))
+  }
+  await wait(turn, pending, prepared, prepared.request, prepared.timeoutMs)
+  return { type: "waiting" }
 }
 
-async function attempt<T>(turn: RunningTurn, work: () => T | Promise<T>): Promise<T | string> {
+async function attempt<T>(turn: RunningTurn, work: () => T | Promise<T>): Promise<Attempt<T>> {
   try {
-    return await work()
+    return { type: "done", value: await work() }
   } catch (error) {
     // The turn's end says that the call was cut off, which is truer than what the tool threw on its way out.
     turn.signal.throwIfAborted()
-    return `Error: ${messageOf(error)}`
+    return { type: "failed", why: `Error: ${messageOf(error)}` }
   }
 }
 
@@ -91,7 +117,7 @@ function isAsApproved(turn: RunningTurn, { call, stage, effect }: PendingCall, a
 }
 
 /** Asks for approval, or else stores that the call has started: under the epoch, so that it runs at most once. */
-async function clear(
+async function startOrAsk(
   turn: RunningTurn,
   pending: PendingCall,
   action: Action,
@@ -124,14 +150,14 @@ async function wait(
   { item }: Action | Inquiry,
   request: WaiterRequest,
   timeoutMs: number | undefined,
-): Promise<undefined> {
+): Promise<void> {
   const { threadId, turnId, task } = turn
   const waiter = newWaiter(request, {
     threadId,
     turnId,
     callId: pending.call.callId,
     durable: task.reentrant,
-    createdAtMs: turn.now(),
+    createdAtMs: turn.clock.now(),
     timeoutMs,
   })
   const stage = request.kind === "approval" ? "approving" : "asking"

@@ -1,6 +1,6 @@
 // Runs the calls of one response side by side, until each has an output or only waits.
 import { advanceCall, decisionOf } from "./call.ts"
-import { callsOf, type PendingCall } from "./journal.ts"
+import { callsOf, pendingCalls, type PendingCall } from "./journal.ts"
 import type { RunningTurn, TaskReturn } from "./running-turn.ts"
 
 /** A call that was answered with `cancel` stays as it is: the machines are ending its turn. */
@@ -10,31 +10,54 @@ function waits(turn: RunningTurn, { waiterId }: PendingCall): boolean {
   return !resolution || decisionOf(resolution) === "cancel"
 }
 
-/** An exclusive call runs once all before it are over, and holds back all after it. */
-function unblocked(calls: PendingCall[]): PendingCall[] {
-  const barrier = calls.findIndex(({ exclusive }) => exclusive)
-  return barrier === -1 ? calls : calls.slice(0, Math.max(barrier, 1))
+/** An exclusive call is a group by itself: it runs once all before it are over, and holds back all after it. */
+function groupsOf(calls: PendingCall[]): number[][] {
+  const groups: number[][] = []
+  for (const [at, { exclusive, order }] of calls.entries()) {
+    if (exclusive || (calls[at - 1]?.exclusive ?? true)) groups.push([])
+    groups.at(-1)!.push(order)
+  }
+  return groups
 }
 
 export async function runCalls(turn: RunningTurn): Promise<TaskReturn> {
-  const running = new Map<number, Promise<void>>()
+  turn.signal.throwIfAborted()
+  for (const group of groupsOf(callsOf(turn.entries))) if ((await runGroup(turn, group)) === "parked") return "parked"
+  return "done"
+}
+
+/** A call that ends wakes the loop only if it is the last, so a call costs the same however many run beside it. */
+async function runGroup(turn: RunningTurn, orders: number[]): Promise<TaskReturn> {
+  const running = new Set<Promise<void>>()
   const failures: unknown[] = []
+  let waiting = orders
+  let wake = (): void => {}
+
+  function advance(order: number): void {
+    const call = pendingCalls(order).get(turn.entries)
+    if (!call) return
+    if (turn.signal.aborted || failures.length > 0 || waits(turn, call)) return void waiting.push(order)
+    const work: Promise<void> = advanceCall(turn, call)
+      .catch((error: unknown) => void failures.push(error))
+      .then(() => {
+        running.delete(work)
+        advance(order)
+        if (running.size === 0 || failures.length > 0) wake()
+      })
+    running.add(work)
+  }
+
   while (!turn.signal.aborted && failures.length === 0) {
-    const calls = callsOf(turn.entries)
-    for (const call of unblocked(calls)) {
-      if (running.has(call.order) || waits(turn, call)) continue
-      const work = advanceCall(turn, call).catch((error: unknown) => void failures.push(error))
-      running.set(
-        call.order,
-        work.finally(() => running.delete(call.order)),
-      )
-    }
-    if (running.size === 0 && calls.length === 0) return "done"
-    if (running.size === 0 && turn.task.reentrant) return "parked"
-    await Promise.race([...running.values(), turn.changed()])
+    const due = waiting
+    waiting = []
+    for (const order of due) advance(order)
+    if (running.size > 0) await Promise.race([new Promise<void>((resolve) => (wake = resolve)), turn.changed()])
+    else if (waiting.length === 0) return "done"
+    else if (turn.task.reentrant) return "parked"
+    else await turn.idle()
   }
   if (!turn.signal.aborted) throw failures[0]
   // Calls that heed the signal may still store what they have.
-  await Promise.all(running.values())
+  await Promise.all(running)
   throw turn.signal.reason
 }

@@ -51,7 +51,7 @@ export function isNearLimit(turn: RunningTurn): boolean {
 
 export async function compact(turn: RunningTurn): Promise<void> {
   const item = { type: "ContextCompaction", id: newId() } as const
-  const startedAtMs = Date.now()
+  const startedAtMs = turn.clock.now()
   await turn.commit(itemStarted(turn, item, startedAtMs))
 
   const prompt = turn.prompt()

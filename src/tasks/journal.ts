@@ -1,8 +1,9 @@
 // The entries that the runtime keeps in a thread's journal. Those under `turn/` go when the turn ends.
+import type { Access } from "../history/access.ts"
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
-import type { TurnCounters, TurnPlan } from "../protocol/open-turn.ts"
+import type { TurnPlan } from "../protocol/open-turn.ts"
 import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
@@ -10,9 +11,56 @@ import type { ToolCall } from "../tools/handler.ts"
 import type { PatchRecord } from "../tools/patch/recover.ts"
 import type { Write } from "./writes.ts"
 
-export type Entries = ReadonlyMap<string, Json>
+export interface Entries {
+  get(name: string): Json | undefined
+  /** The names of one family, such as `turn/call/`. */
+  namesIn(prefix: string): Iterable<string>
+  names(): Iterable<string>
+}
 
-export const entriesOf = (stored: { entries: Record<string, Json> }): Entries => new Map(Object.entries(stored.entries))
+const familyOf = (name: string): string | undefined => /^(?:turn\/)?(?!turn\/)[a-z]+\//.exec(name)?.[0]
+
+/** Keeps each family's names apart, so that listing one costs the same however large the others are. */
+export class JournalCopy implements Entries {
+  readonly #values = new Map<string, Json>()
+  readonly #families = new Map<string, Set<string>>()
+
+  get(name: string): Json | undefined {
+    return this.#values.get(name)
+  }
+
+  namesIn(prefix: string): Iterable<string> {
+    return this.#families.get(prefix) ?? []
+  }
+
+  names(): Iterable<string> {
+    return this.#values.keys()
+  }
+
+  /** Null removes an entry. */
+  apply(changes: Record<string, Json>): this {
+    for (const [name, value] of Object.entries(changes)) {
+      if (value === null) this.#values.delete(name)
+      else this.#values.set(name, value)
+      const prefix = familyOf(name)
+      if (prefix === undefined) continue
+      const names = this.#families.get(prefix) ?? new Set<string>()
+      if (value !== null) this.#families.set(prefix, names.add(name))
+      else if (names.delete(name) && names.size === 0) this.#families.delete(prefix)
+    }
+    return this
+  }
+
+  replace(entries: Record<string, Json>): void {
+    this.#values.clear()
+    this.#families.clear()
+    this.apply(entries)
+  }
+}
+
+export const NO_ENTRIES: Entries = new JournalCopy()
+
+export const entriesOf = (stored: { entries: Record<string, Json> }): Entries => new JournalCopy().apply(stored.entries)
 
 interface Entry<Value> {
   get(entries: Entries): Value | undefined
@@ -22,6 +70,7 @@ interface Entry<Value> {
 
 interface EntryFamily<Value> {
   (id: string | number): Entry<Value>
+  prefix: string
   all(entries: Entries): Value[]
 }
 
@@ -31,15 +80,18 @@ const entry = <Value>(name: string): Entry<Value> => ({
 })
 
 function family<Value>(prefix: string): EntryFamily<Value> {
-  const all = (entries: Entries): Value[] =>
-    [...entries].flatMap(([name, value]) => (name.startsWith(prefix) ? [value as Value] : []))
-  return Object.assign((id: string | number) => entry<Value>(`${prefix}${id}`), { all })
+  const all = (entries: Entries): Value[] => Array.from(entries.namesIn(prefix), (name) => entries.get(name) as Value)
+  return Object.assign((id: string | number) => entry<Value>(`${prefix}${id}`), { prefix, all })
 }
 
 // Of the thread
 
 /** Settings that the log does not hold yet: those of a draft, and what a fork changes. */
 export const unloggedSettings = entry<Partial<ThreadSettings>>("settings")
+/** What the host has given the thread. For the rest, the runtime's defaults are the most that it gets. */
+export const grantedAccess = entry<Partial<Access>>("access")
+/** For each `model` setting that the thread has had, whether it named one of the runtime's `models`. */
+export const namedModels = entry<Record<string, boolean>>("namedModels")
 export const parentTurn = entry<TurnId>("parentTurn")
 export const queuedTurns = family<TurnSubmission>("queued/")
 export const subAgents = family<{ id: string; path: string }>("agent/")
@@ -59,7 +111,10 @@ export interface OpenTurnEntry extends TurnPlan {
   trace?: TraceContext
 }
 
-interface Tally extends TurnCounters {
+interface Tally {
+  /** Model responses so far. */
+  steps: number
+  toolCalls: number
   usage: TokenUsage
   /** Whether the model's last response called no tool, and no input has come since. */
   answered: boolean
@@ -99,6 +154,9 @@ export const turnGrants = family<JsonObject>("turn/grant/")
 /** What tools and tasks note for themselves. */
 export const memory = family<Json>("turn/memory/")
 
+/** The result of a task that has one. */
+export const taskOutput = memory("output")
+
 export const NO_USAGE: TokenUsage = {
   totalTokens: 0,
   inputTokens: 0,
@@ -113,15 +171,22 @@ export const tallyOf = (entries: Entries): Tally =>
 
 export const callsOf = (entries: Entries): PendingCall[] => pendingCalls.all(entries).sort((a, b) => a.order - b.order)
 
-/** Submission ids sort by time. */
-export const inOrder = <S extends { id: string }>(submissions: S[]): S[] =>
-  submissions.sort((a, b) => (a.id < b.id ? -1 : 1))
+/** In the order in which it was accepted. Release 0.1.0 stored no order, and its ids sort by time. */
+export const unreadInput = (entries: Entries): Message[] =>
+  steeringInput.all(entries).sort((a, b) => (a.order ?? 0) - (b.order ?? 0) || (a.id < b.id ? -1 : 1))
 
-export const withoutTurnEntries = (entries: Entries): Write => ({
-  entries: Object.fromEntries(
-    [...entries.keys()].filter((name) => name.startsWith("turn/")).map((name) => [name, null]),
-  ),
-})
+const removed = (names: string[]): Write => ({ entries: Object.fromEntries(names.map((name) => [name, null])) })
 
-export const hasUnfinishedWork = (entries: Entries): boolean =>
-  openTurn.get(entries) !== undefined || queuedTurns.all(entries).length > 0 || subAgents.all(entries).length > 0
+export const withoutTurnEntries = (entries: Entries): Write =>
+  removed([...entries.names()].filter((name) => name.startsWith("turn/")))
+
+/** Ends what was accepted or granted for the session. Undefined if there is nothing to end. */
+export function approvalsRevoked(entries: Entries): Write | undefined {
+  const names = [standingApprovals, threadGrants].flatMap(({ prefix }) => [...entries.namesIn(prefix)])
+  return names.length > 0 ? removed(names) : undefined
+}
+
+/** Whether closing the thread would change anything. */
+export const needsClosing = (entries: Entries): boolean =>
+  openTurn.get(entries) !== undefined ||
+  [queuedTurns, subAgents, standingApprovals, threadGrants].some((each) => each.all(entries).length > 0)

@@ -12,14 +12,14 @@ export type Abandoned = "declined" | "failed"
 /** An item that is open already does not start again. */
 export function openItem(turn: Turn, item: TurnItem): Write[] {
   if (openItems(item.id).get(turn.entries)) return []
-  const startedAtMs = Date.now()
+  const startedAtMs = turn.clock.now()
   return [itemStarted(turn, item, startedAtMs), openItems(item.id).set({ item, startedAtMs })]
 }
 
 export function closeItem(turn: Turn, item: TurnItem): Write[] {
   const open = openItems(item.id).get(turn.entries)
-  const startedAtMs = open?.startedAtMs ?? Date.now()
-  const completed = itemCompleted(turn, withDuration(item, Date.now() - startedAtMs), startedAtMs)
+  const startedAtMs = open?.startedAtMs ?? turn.clock.now()
+  const completed = itemCompleted(turn, withDuration(item, turn.clock.now() - startedAtMs), startedAtMs)
   return open ? [completed, openItems(item.id).set(null)] : [itemStarted(turn, item, startedAtMs), completed]
 }
 

@@ -4,7 +4,7 @@ import { runCalls } from "./calls.ts"
 import { compact, isContextFull, isNearLimit, unansweredFrom } from "./compact.ts"
 import { messageLogged } from "./input.ts"
 import { steeringInput, tally, tallyOf } from "./journal.ts"
-import { respond, type Manner } from "./respond.ts"
+import { respond, type SamplingOptions } from "./respond.ts"
 import type { RunningTurn, SessionTask, TaskReturn } from "./running-turn.ts"
 
 export const regularTask: SessionTask = {
@@ -15,7 +15,7 @@ export const regularTask: SessionTask = {
   run: (turn) => converse(turn, {}),
 }
 
-export async function converse(turn: RunningTurn, manner: Manner): Promise<TaskReturn> {
+export async function converse(turn: RunningTurn, options: SamplingOptions): Promise<TaskReturn> {
   for (;;) {
     if ((await runCalls(turn)) === "parked") return "parked"
     takeInput(turn)
@@ -23,7 +23,7 @@ export async function converse(turn: RunningTurn, manner: Manner): Promise<TaskR
     if (answered) return "done"
     if (steps >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
     // Compacting the whole conversation does nothing for a task that sees only a part of it.
-    await (manner.input ? respond(turn, manner) : respondWithinLimit(turn, manner))
+    await (options.input ? respond(turn, options) : respondWithinLimit(turn, options))
   }
 }
 
@@ -36,15 +36,15 @@ function takeInput(turn: RunningTurn): void {
   )
 }
 
-async function respondWithinLimit(turn: RunningTurn, manner: Manner): Promise<void> {
+async function respondWithinLimit(turn: RunningTurn, options: SamplingOptions): Promise<void> {
   if (!isNearLimit(turn)) {
     try {
-      return await respond(turn, manner)
+      return await respond(turn, options)
     } catch (error) {
       // With nothing before the new input, there is nothing that a summary could shorten.
       if (!isContextFull(error) || unansweredFrom(turn, turn.prompt()) === 0) throw error
     }
   }
   await compact(turn)
-  await respond(turn, manner)
+  await respond(turn, options)
 }

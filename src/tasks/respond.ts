@@ -15,7 +15,7 @@ import { sample } from "./sampling.ts"
 import { addUsage, told, usageCounted, type Write } from "./writes.ts"
 
 /** How a task that is not the regular one talks to the model. */
-export interface Manner {
+export interface SamplingOptions {
   /** Narrows the conversation that the model sees. */
   input?(prompt: ResponseItem[]): ResponseItem[]
   outputSchema?: JsonObject
@@ -30,26 +30,26 @@ function guidance({ developerInstructions, mode, modeInstructions }: TurnContext
 function requestOf(
   turn: RunningTurn,
   router: ToolRouter,
-  manner: Manner,
+  options: SamplingOptions,
 ): Pick<ModelRequest, "input" | "tools" | "outputSchema"> {
   const context = turn.context()
-  const prompt = manner.input?.(turn.prompt()) ?? turn.prompt()
+  const prompt = options.input?.(turn.prompt()) ?? turn.prompt()
   const preface = guidance(context)
   return {
     input: preface.length > 0 ? preface.concat(prompt) : prompt,
     tools: router.specs,
-    outputSchema: manner.outputSchema ?? context.outputSchema,
+    outputSchema: options.outputSchema ?? context.outputSchema,
   }
 }
 
-export async function respond(turn: RunningTurn, manner: Manner): Promise<void> {
+export async function respond(turn: RunningTurn, options: SamplingOptions): Promise<void> {
   const router = await turn.tools()
   await sample(turn, () => {
-    const view = new ResponseView(turn, manner.hidesMessages ?? false)
+    const view = new ResponseView(turn, options.hidesMessages ?? false)
     // Calls count only once their response is complete, and reasoning only with what it led to.
     let held: ResponseItem[] = []
     return {
-      request: requestOf(turn, router, manner),
+      request: requestOf(turn, router, options),
       take(event) {
         if (event.type === "itemAdded") return view.added(event.item)
         if (event.type === "delta") return view.grew(event)

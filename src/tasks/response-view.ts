@@ -64,7 +64,7 @@ export class ResponseView {
   #begin({ id: modelId }: ResponseItem): Streaming {
     const id = modelId && !this.#usedIds.has(modelId) ? modelId : newId()
     this.#usedIds.add(id)
-    return { modelId, id, startedAtMs: Date.now() }
+    return { modelId, id, startedAtMs: this.#turn.clock.now() }
   }
 
   #shown(item: ResponseItem, id: string): TurnItem | undefined {
@@ -82,7 +82,7 @@ export class ResponseView {
   #showSplit(messageId: string, splitter: PlanSplitter, text: string): void {
     for (const { kind, delta } of splitter.push(text)) {
       if (kind === "plan" && this.#planStartedAtMs === undefined) {
-        this.#planStartedAtMs = Date.now()
+        this.#planStartedAtMs = this.#turn.clock.now()
         this.#turn.write(itemStarted(this.#turn, this.#plan(""), this.#planStartedAtMs))
       }
       this.#show(kind === "plan" ? this.#plan("").id : messageId, kind, 0, delta)
@@ -94,7 +94,7 @@ export class ResponseView {
     this.#splitter.end()
     const { text, plan } = splitPlan(message.content.map((part) => part.text).join(""))
     if (!plan) return [message, []]
-    const startedAtMs = this.#planStartedAtMs ?? Date.now()
+    const startedAtMs = this.#planStartedAtMs ?? this.#turn.clock.now()
     const start = this.#planStartedAtMs === undefined ? [itemStarted(this.#turn, this.#plan(""), startedAtMs)] : []
     this.#planStartedAtMs = undefined
     return [

@@ -5,11 +5,10 @@ import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
-import { lastMessage, memory } from "./journal.ts"
+import { lastMessage, memory, taskOutput } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
 import { converse } from "./regular.ts"
 import type { RunningTurn, SessionTask } from "./running-turn.ts"
-import { taskOutput } from "./turn-records.ts"
 import { itemShown, told, type Write } from "./writes.ts"
 
 const Name = z.string().trim().min(1)

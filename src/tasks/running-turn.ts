@@ -47,13 +47,14 @@ export interface RunningTurn extends TurnRef {
   usage(): ThreadUsage | null
   model(): { model: Model; name: string }
   tools(): Promise<ToolRouter>
-  /** The time that deadlines count from. */
-  now(): number
 
   pendingInput(): readonly Message[]
   resolution(waiterId: WaiterId): Resolution | null
   /** Resolves at the next change to the turn's waiters or input, or when the signal aborts. */
   changed(): Promise<void>
+  /** The same for a task that has nothing else to do. Meanwhile it does not count against `maxRunning`. */
+  idle(): Promise<void>
+  /** Null if the waiter expired or was withdrawn. It throws if the turn is stopped first. */
   ask(request: WaiterRequest, asking: Asking): Promise<Answer | null>
 
   /**

@@ -4,6 +4,7 @@ import { turnErrorOf } from "../history/turn-error.ts"
 import type { Model, ModelEvent, ModelRequest } from "../models/model.ts"
 import { ModelFailed, ModelStalled } from "../protocol/errors.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { withClock } from "../time/clock.ts"
 import type { RunningTurn } from "./running-turn.ts"
 
 const MAX_RETRY_DELAY_MS = 60_000
@@ -40,7 +41,8 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
 
   const { signal, span } = turn
   signal.throwIfAborted()
-  const request = (): Promise<Sampled<Result>> => Effect.runPromise(tryFrom(1), { signal })
+  const request = (): Promise<Sampled<Result>> =>
+    Effect.runPromise(withClock(tryFrom(1), turn.clock, { holdsProcess: true }), { signal })
   const { attempt, usage } = await span.chat({ provider: model.provider, model: name }, signal, request)
   return attempt.finish(usage)
 }
@@ -72,7 +74,9 @@ function stream(
   const { stallMs = 300_000 } = model
   const connection = new AbortController()
   let awaitsModel = true
-  let watchdog: NodeJS.Timeout
+  const { clock } = turn
+  let heardAtMs = clock.monotonicMs()
+  let watchdog: unknown
 
   async function read(): Promise<Completed> {
     for await (const event of model.stream(request, connection.signal)) {
@@ -82,7 +86,7 @@ function stream(
       awaitsModel = !turn.isAhead()
       if (!awaitsModel) await turn.stored()
       awaitsModel = true
-      watchdog.refresh()
+      heardAtMs = clock.monotonicMs()
     }
     const info = { responseStreamDisconnected: { httpStatusCode: null } }
     throw new ModelFailed({
@@ -97,8 +101,13 @@ function stream(
       connection.abort(reason)
       reject(reason)
     }
-    watchdog = setTimeout(() => awaitsModel && stop(new ModelStalled({ stallMs })), stallMs)
+    const watch = (): void => {
+      const leftMs = awaitsModel ? heardAtMs + stallMs - clock.monotonicMs() : stallMs
+      if (leftMs > 0) watchdog = clock.setTimeout(watch, leftMs, true)
+      else stop(new ModelStalled({ stallMs }))
+    }
+    watch()
     outer.addEventListener("abort", () => stop(outer.reason), { once: true })
     read().then(resolve, reject)
-  }).finally(() => clearTimeout(watchdog))
+  }).finally(() => clock.clearTimeout(watchdog))
 }

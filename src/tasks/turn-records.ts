@@ -12,8 +12,6 @@ import { reported, told, type TurnRef, type Write } from "./writes.ts"
 
 type Ending = TurnRef & { entries: journal.Entries; agentPath: string }
 
-export const taskOutput = journal.memory("output")
-
 const NOT_RUN = "This call has no result: its turn ended while it was waiting."
 const ABORTED =
   "<turn_aborted>\nThe last turn was stopped before it was over. Work that it had begun may be half done.\n</turn_aborted>"
@@ -40,11 +38,11 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   const calls = journal.callsOf(entries)
   const callIds = new Set<string>(calls.map(({ call }) => call.callId))
   const otherItems = journal.openItems.all(entries).filter(({ item }) => !callIds.has(item.id))
-  const ended = endedTurn(entries, end)
+  const ended = endedTurn(turn, end)
   const [last] = ended.items
   const lastMessage = last?.type === "agentMessage" ? last.text : null
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
-  const output = end.status === "completed" ? taskOutput.get(entries) : undefined
+  const output = end.status === "completed" ? journal.taskOutput.get(entries) : undefined
   const result = output === undefined ? {} : { output }
 
   const writes: Write[] = [
@@ -54,7 +52,7 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
         : callRefused(turn, call, NOT_RUN, "declined"),
     ),
     ...otherItems.flatMap(({ item }) => abandonItem(turn, item.id, "The turn ended first.", "failed")),
-    ...journal.inOrder(journal.steeringInput.all(entries)).flatMap((input) => messageLogged(turn, input)),
+    ...journal.unreadInput(entries).flatMap((input) => messageLogged(turn, input)),
     ...(end.status === "interrupted"
       ? [
           told(turn, message("user", ABORTED)),
@@ -83,9 +81,9 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   return { writes, lastMessage }
 }
 
-export function endedTurn(entries: journal.Entries, end: TurnEnd): Turn {
+function endedTurn({ entries, clock }: Ending, end: TurnEnd): Turn {
   const startedAtMs = journal.openTurn.get(entries)?.startedAtMs
-  const endedAtMs = end.status === "interrupted" && end.reason === "lost" ? undefined : Date.now()
+  const endedAtMs = end.status === "interrupted" && end.reason === "lost" ? undefined : clock.now()
   const last = end.status === "completed" ? journal.lastMessage.get(entries) : undefined
   return {
     id: end.turnId,

@@ -10,10 +10,12 @@ import type { DurableEventBody } from "../protocol/thread-event.ts"
 import type { ThreadUsage, TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Waiter, WaiterRequest } from "../protocol/waiter.ts"
+import type { Clock } from "../time/clock.ts"
 
 export interface TurnRef {
   readonly threadId: ThreadId
   readonly turnId: TurnId
+  readonly clock: Clock
 }
 
 export interface Write {
@@ -33,22 +35,22 @@ export const told = ({ turnId }: TurnRef, ...items: ResponseItem[]): Write => ({
   items: items.map((item) => ({ type: "response_item", payload: stamp(item, turnId, newId) })),
 })
 
-export const itemStarted = ({ threadId, turnId }: TurnRef, item: TurnItem, atMs: number = Date.now()): Write =>
+export const itemStarted = ({ threadId, turnId }: TurnRef, item: TurnItem, atMs: number): Write =>
   reported({ type: "item_started", thread_id: threadId, turn_id: turnId, item, started_at_ms: atMs })
 
-export const itemCompleted = ({ threadId, turnId }: TurnRef, item: TurnItem, startedAtMs: number): Write =>
+export const itemCompleted = ({ threadId, turnId, clock }: TurnRef, item: TurnItem, startedAtMs: number): Write =>
   reported({
     type: "item_completed",
     thread_id: threadId,
     turn_id: turnId,
     item,
     started_at_ms: startedAtMs,
-    completed_at_ms: Date.now(),
+    completed_at_ms: clock.now(),
   })
 
 /** An item that takes no time. */
 export function itemShown(turn: TurnRef, item: TurnItem): Write[] {
-  const atMs = Date.now()
+  const atMs = turn.clock.now()
   return [itemStarted(turn, item, atMs), itemCompleted(turn, item, atMs)]
 }
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { StoreFailed } from "../protocol/errors.ts"
-import type { Batch, Store, ThreadStore } from "../store/contract.ts"
+import { OPERATIONS, type Batch, type Store, type ThreadStore } from "../store/contract.ts"
 
 export interface Operation {
   name: keyof ThreadStore
@@ -14,19 +14,9 @@ export type Fits = (operation: Operation) => boolean
 /** The operation waits for the promise, if there is one, and fails if that rejects. */
 export type Rule = (operation: Operation) => Promise<void> | undefined
 
-export const WRITES: readonly string[] = [
-  "create",
-  "fork",
-  "acquire",
-  "release",
-  "commit",
-  "resolveWaiter",
-  "rename",
-  "archive",
-  "delete",
-  "import",
-  "prune",
-]
+export const WRITES: readonly string[] = Object.entries(OPERATIONS).flatMap(([name, kind]) =>
+  kind === "write" ? [name] : [],
+)
 
 export const batchOf = ({ name, args }: Operation): Batch | undefined =>
   name === "commit" ? (args[2] as Batch) : undefined

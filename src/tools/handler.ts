@@ -145,7 +145,8 @@ export interface AgentControl {
   spawn(invocation: ToolInvocation, message: string): Promise<ThreadId>
   send(invocation: ToolInvocation, to: ThreadId, message: string): Promise<void>
   status(id: ThreadId): Promise<AgentStatus>
-  close(id: ThreadId): Promise<void>
+  /** What is `remembered` is stored in the commit that closes the agent, for a call that is repeated to `recall`. */
+  close(id: ThreadId, remembered: Record<string, Json>): Promise<void>
 }
 
 export interface OpenTools {

@@ -2,6 +2,7 @@
 import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
+import type { Json } from "../protocol/json.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { CollabAgentToolCallItem, CoreAgentStatus } from "../protocol/turn-item.ts"
 import { argumentsOf, checked } from "./call-item.ts"
@@ -92,6 +93,10 @@ const wait = (agents: AgentControl): ToolHandler =>
 
 const close = (agents: AgentControl): ToolHandler =>
   handler("close_agent", "Stops an agent and its own sub-agents for good.", Close, (input, call) => {
+    // A crash may have fallen between the closing and the call's result.
+    const note = `closed/${call.idempotencyKey}`
+    const done = call.recall(note) as ToolResult | undefined
+    if (done) return done
     const id = childOf(agents, input.id)
     const item = collabItem(call, "close_agent", [id], null)
     return {
@@ -99,7 +104,7 @@ const close = (agents: AgentControl): ToolHandler =>
       repeatable: true,
       async run() {
         const before = await report(agents, item, [id], (status) => ({ previous_status: status[id] }))
-        await agents.close(id)
+        await agents.close(id, { [note]: before as Json })
         return before
       },
     }

@@ -82,7 +82,13 @@ export async function hasMore({ keepAlive }: EventSources, mailbox: Mailbox): Pr
   return false
 }
 
-function stored({ stores }: EventSources, mailbox: Mailbox, threadId: ThreadId, after: number, limit: number): Work<DurableEvent[]> {
+function stored(
+  { stores }: EventSources,
+  mailbox: Mailbox,
+  threadId: ThreadId,
+  after: number,
+  limit: number,
+): Work<DurableEvent[]> {
   if (mailbox.end?.error instanceof RuntimeClosed) return Effect.fail(mailbox.end.error)
   return stores.of(threadId).events(threadId, { after, limit })
 }
@@ -157,7 +163,11 @@ async function* followAll(sources: EventSources, mailbox: Mailbox): AsyncGenerat
 }
 
 /** The sequence after which a stream begins. It is looked up at once, and awaited only if the stream is read. */
-export function startOf({ bus, stores }: EventSources, threadId: ThreadId, after: EventsOptions["after"]): Promise<number> {
+export function startOf(
+  { bus, stores }: EventSources,
+  threadId: ThreadId,
+  after: EventsOptions["after"],
+): Promise<number> {
   const store = stores.of(threadId)
   const known = after === "now" ? bus.feed(threadId)?.sequence : after ? undefined : 0
   if (known !== undefined) return Promise.resolve(known)

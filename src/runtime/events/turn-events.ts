@@ -104,7 +104,11 @@ function endWatcher(
 }
 
 const storedTurn = Effect.fnUntraced(function* (store: ThreadStore, threadId: ThreadId, turnId: TurnId) {
-  const turn = yield* Effect.catchTag(store.turn(threadId, turnId, "notLoaded"), "ThreadNotFound", () => Effect.undefined)
+  const turn = yield* Effect.catchTag(
+    store.turn(threadId, turnId, "notLoaded"),
+    "ThreadNotFound",
+    () => Effect.undefined,
+  )
   if (!turn) return yield* new TurnNotFound({ threadId, turnId })
   const status = turn.status === "inProgress" ? "interrupted" : turn.status
   return { ...turn, status, items: yield* itemsOfTurn(store, threadId, turnId), itemsView: "full" } satisfies Turn

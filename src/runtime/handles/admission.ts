@@ -8,7 +8,7 @@ import type { MessageOptions, RequestHeaders } from "../api.ts"
 import { readAttachments } from "../session/attachments.ts"
 import type { Config } from "../config.ts"
 import { headerOf } from "./headers.ts"
-import { AnOp, bounded, fingerprintOf, Label, Path, Settings } from "../shapes.ts"
+import { AnOp, fingerprintOf, Label, MessageWithFiles, Path, Settings } from "../shapes.ts"
 
 /** The settings that decide what a thread can reach. */
 const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
@@ -16,7 +16,11 @@ const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
 const MessageFields = z.object({ attachmentRoots: z.array(Path).default([]), settings: Settings.optional() })
 
 /** It does not wait for anything, so submissions keep the order in which they were made. */
-export function admit(config: Pick<Config, "attachmentRoots">, given: Op, options: MessageOptions): Omit<Submission, "id"> {
+export function admit(
+  config: Pick<Config, "attachmentRoots">,
+  given: Op,
+  options: MessageOptions,
+): Omit<Submission, "id"> {
   const { key, trace } = options
   const op = parse(AnOp, given, "")
   const carried = traced(traceIn(trace ?? {}))
@@ -25,7 +29,7 @@ export function admit(config: Pick<Config, "attachmentRoots">, given: Op, option
     const { attachmentRoots, settings } = parse(MessageFields, options, "")
     const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])
     // The log holds the message with its files in it.
-    if (attached.files) parse(bounded(z.unknown()), [op, attached.files], "input")
+    if (attached.files) parse(MessageWithFiles, [op, attached.files], "input")
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
     const changes = settings && Object.keys(settings).length > 0 ? { settings } : {}
     return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...attached, ...changes }

@@ -50,7 +50,9 @@ export const answer = Effect.fnUntraced(function* (
   const checked = parse(bounded<Answer>(ANSWERS[waiter.kind]), given, "answer")
   const atMs = clock.now()
   const cause = yield* whyTooLate(stores, waiter, atMs)
-  const offered: Resolution = cause ? { status: "cancelled", cause, atMs } : { status: "answered", answer: checked, by, reason, atMs }
+  const offered: Resolution = cause
+    ? { status: "cancelled", cause, atMs }
+    : { status: "answered", answer: checked, by, reason, atMs }
   const resolved = yield* storeResolution(stores, waiter, offered)
   yield* attempt(() => host.deliverResolution(waiter.threadId, resolved))
   const { resolution, event } = resolved
@@ -69,7 +71,11 @@ const findWaiter = Effect.fnUntraced(function* (stores: Stores, waiterId: Waiter
 })
 
 /** The deadline has passed, or the code that asked has gone with its process. */
-const whyTooLate = Effect.fnUntraced(function* (stores: Stores, { threadId, durable, deadlineAtMs }: Waiter, nowMs: number) {
+const whyTooLate = Effect.fnUntraced(function* (
+  stores: Stores,
+  { threadId, durable, deadlineAtMs }: Waiter,
+  nowMs: number,
+) {
   if (deadlineAtMs !== null && deadlineAtMs <= nowMs) return "expired" as const
   if (durable) return undefined
   const { holder } = yield* stores.of(threadId).activity(threadId)

@@ -22,7 +22,10 @@ const Name = z.string().trim().min(1, "must not be empty").max(1024).nullable()
 
 type Operations = Omit<Runtime, "close" | typeof Symbol.asyncDispose>
 
-export function operations(services: HandleServices & UpkeepServices & { clock: Clock }, sources: reads.ReadSources): Operations {
+export function operations(
+  services: HandleServices & UpkeepServices & { clock: Clock },
+  sources: reads.ReadSources,
+): Operations {
   const { host, phase, handles, stores } = services
   const guarded =
     (check: () => void) =>

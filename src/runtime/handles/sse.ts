@@ -16,11 +16,17 @@ const HEARTBEAT_MS = 15_000
 const frameOf = (event: ThreadEvent): string =>
   `${event.cursor ? `id: ${event.cursor}\n` : ""}data: ${JSON.stringify(event)}\n\n`
 
-export async function sse({ stores, host, clock }: { stores: Stores; host: ThreadHost; clock: Clock }, threadId: ThreadId, request: SseRequest): Promise<Response> {
+export async function sse(
+  { stores, host, clock }: { stores: Stores; host: ThreadHost; clock: Clock },
+  threadId: ThreadId,
+  request: SseRequest,
+): Promise<Response> {
   const after = headerOf(request.headers ?? {}, "last-event-id")
   // An unknown thread or cursor is the caller's to answer, with a status, before any byte is sent.
   const store = stores.of(threadId)
-  await Effect.runPromise(Effect.andThen(store.activity(threadId), after ? checkedSequence(store, threadId, after) : Effect.void))
+  await Effect.runPromise(
+    Effect.andThen(store.activity(threadId), after ? checkedSequence(store, threadId, after) : Effect.void),
+  )
   const events = host.threadEvents(threadId, { after, signal: request.signal })
   let heartbeat: unknown
   const beatLater = (stream: ReadableStreamDefaultController<string>): void => {

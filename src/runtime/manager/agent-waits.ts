@@ -33,7 +33,13 @@ const answerWaits = Effect.fnUntraced(function* (threads: Threads, { clock }: Se
   for (const waiter of data) {
     for (const agentId of waiter.kind === "agents" ? waiter.agentIds : []) {
       if ((yield* agentStatusOf(threads, agentId)).type === "running") continue
-      yield* resolveWaiter(threads, waiter, { status: "answered", answer: { agentId }, by: null, reason: null, atMs: clock.now() })
+      yield* resolveWaiter(threads, waiter, {
+        status: "answered",
+        answer: { agentId },
+        by: null,
+        reason: null,
+        atMs: clock.now(),
+      })
       break
     }
   }

@@ -13,7 +13,10 @@ import type { Work } from "../stores.ts"
 import type { Threads } from "./threads.ts"
 
 /** Throws unless the runtime that hosts the thread has the model, task or tools that the op needs. */
-export function checkRunnable(config: Pick<Config, "tools" | "tasks" | "model">, { op, settings = {} }: Omit<Submission, "id">): void {
+export function checkRunnable(
+  config: Pick<Config, "tools" | "tasks" | "model">,
+  { op, settings = {} }: Omit<Submission, "id">,
+): void {
   checkToolNames(config, op.type === "configure" ? op.settings : settings)
   if (op.type === "task") {
     const task = op.name === "regular" ? undefined : config.tasks.get(op.name)

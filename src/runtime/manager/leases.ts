@@ -51,7 +51,9 @@ export const makeLeases = Effect.fnUntraced(function* (clock: Clock, report: Con
   const hold: Leases["hold"] = Effect.fnUntraced(function* (store, threadId, { force, creation }) {
     // The holder gets its own epoch again, which a retry must not then release.
     yield* FiberMap.remove(retries, threadId)
-    const taking: Effect.Effect<Lease, ThreadloomError | KeyTaken> = creation ? create(store, creation) : store.acquire(threadId, force)
+    const taking: Effect.Effect<Lease, ThreadloomError | KeyTaken> = creation
+      ? create(store, creation)
+      : store.acquire(threadId, force)
     return yield* Effect.acquireRelease(taking, (lease) => release(store, threadId, lease))
   })
   return { hold } satisfies Leases

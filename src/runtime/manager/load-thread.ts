@@ -73,7 +73,10 @@ const announceUnloaded = Effect.fnUntraced(function* (
   wasClosed: boolean,
 ) {
   const isGone = wasClosed && stores.isEphemeral(threadId)
-  if (isGone) yield* Effect.catch(stores.of(threadId).delete(threadId), (error) => Effect.sync(() => config.report(error, threadId)))
+  if (isGone)
+    yield* Effect.catch(stores.of(threadId).delete(threadId), (error) =>
+      Effect.sync(() => config.report(error, threadId)),
+    )
   feed.releaseHeld()
   supervisor.watch.remove(threadId)
   if (wasClosed) feed.show({ type: "thread.closed", turnId: null })

@@ -13,7 +13,14 @@ import type { ThreadSettings } from "../../protocol/settings.ts"
 import type { HistoryMode } from "../../protocol/thread.ts"
 import type { KeyUse } from "../../store/contract.ts"
 import { parentOf } from "../../store/rules/prune.ts"
-import { entriesOf, grantedAccess, namedModels, NO_ENTRIES, unloggedSettings, type Entries } from "../../tasks/journal.ts"
+import {
+  entriesOf,
+  grantedAccess,
+  namedModels,
+  NO_ENTRIES,
+  unloggedSettings,
+  type Entries,
+} from "../../tasks/journal.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { ForkOptions, StartOptions } from "../api.ts"
 import type { Config } from "../config.ts"
@@ -50,7 +57,12 @@ export const parseFork = (sourceId: ThreadId, options: ForkOptions): Fork => ({
   sourceId,
 })
 
-export function newHeader({ config, clock }: Creating, id: ThreadId, settings: ThreadSettings, historyMode: HistoryMode): SessionMeta {
+export function newHeader(
+  { config, clock }: Creating,
+  id: ThreadId,
+  settings: ThreadSettings,
+  historyMode: HistoryMode,
+): SessionMeta {
   return {
     id,
     session_id: sessionIdOfRoot(id),
@@ -92,7 +104,9 @@ export const createThread = Effect.fnUntraced(
     return id
   },
   (creating, _, { key }) =>
-    Effect.catch(creating, (error) => (error instanceof KeyTaken ? firstResult(error.earlier, key) : Effect.fail(error))),
+    Effect.catch(creating, (error) =>
+      error instanceof KeyTaken ? firstResult(error.earlier, key) : Effect.fail(error),
+    ),
 )
 
 const keyUseOf = (key: string | undefined, input: unknown, result: ThreadId): KeyUse | undefined =>
@@ -113,12 +127,19 @@ export const startThread = Effect.fnUntraced(function* (services: Creating, id: 
 
   checkToolNames(services.config, chosen)
   const settings = { ...services.config.defaults, ...chosen }
-  const header = { ...newHeader(services, id, settings, historyMode), ...definedOf({ source, thread_source: threadSource }) }
+  const header = {
+    ...newHeader(services, id, settings, historyMode),
+    ...definedOf({ source, thread_source: threadSource }),
+  }
   const entries = firstEntries(services, settings, accessOf(settings))
   return yield* createThread(services, { header, metadata, entries, key: use }, { ephemeral })
 })
 
-export const forkThread = Effect.fnUntraced(function* (services: Creating, id: ThreadId, { key, sourceId, ...given }: Fork) {
+export const forkThread = Effect.fnUntraced(function* (
+  services: Creating,
+  id: ThreadId,
+  { key, sourceId, ...given }: Fork,
+) {
   const { config, stores, supervisor } = services
   const { metadata, lastTurnId, threadSource, ...chosen } = given
   const use = keyUseOf(key, ["fork", sourceId, given], id)

@@ -77,7 +77,11 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
     let due: ThreadId[] = []
     do {
       due = yield* stores.main.due({ ...query, afterId: due.at(-1) })
-      yield* Effect.forEach(due.filter((threadId) => !backingOff.has(threadId)), visit, { concurrency: "unbounded" })
+      yield* Effect.forEach(
+        due.filter((threadId) => !backingOff.has(threadId)),
+        visit,
+        { concurrency: "unbounded" },
+      )
     } while (due.length === PAGE)
   })
 

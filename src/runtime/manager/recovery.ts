@@ -76,7 +76,9 @@ export function makeRecovery(services: RecoveryServices): Recovery {
       const { threadId } = resolved.waiter
       publishResolution(services, resolved)
       if (!resolved.event || supervisor.isLoaded(threadId) || !config.model) return
-      yield* Effect.catch(recover(threadId), (error) => Effect.sync(() => phase.isClosing || config.report(error, threadId)))
+      yield* Effect.catch(recover(threadId), (error) =>
+        Effect.sync(() => phase.isClosing || config.report(error, threadId)),
+      )
     }),
   }
 }

@@ -6,13 +6,14 @@ import { v7 } from "uuid"
 import { accessOf } from "../../history/access.ts"
 import { ThreadLeased } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId } from "../../protocol/ids.ts"
-import type { TraceContext } from "../../protocol/op.ts"
+import type { Submission, TraceContext } from "../../protocol/op.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
 import { approvalsRevoked, memory, parentTurn, spawnCount, subAgents } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { traced } from "../../telemetry/trace-context.ts"
 import type { AgentControl, ToolInvocation } from "../../tools/handler.ts"
 import type { Session } from "../session/session.ts"
+import { keyUse } from "../session/thread-writes.ts"
 import { attempt, type Work } from "../stores.ts"
 import { agentStatusOf } from "./agent-waits.ts"
 import { createThread, firstEntries, newHeader, type Creating } from "./new-thread.ts"
@@ -107,7 +108,10 @@ function createChild(services: Creating, parent: Session, id: ThreadId, { contex
     thread_source: "subagent",
     agent_path,
   }
-  const entries = { ...firstEntries(services, settings, accessOf(settings), parent.entries), ...parentTurn.set(turnId).entries }
+  const entries = {
+    ...firstEntries(services, settings, accessOf(settings), parent.entries),
+    ...parentTurn.set(turnId).entries,
+  }
   return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })
 }
 
@@ -125,10 +129,12 @@ const closeChild = Effect.fnUntraced(function* (threads: Threads, parent: Sessio
 })
 
 /** Fails if a sub-agent stays open, after the others have been closed. */
-export const closeSession = Effect.fnUntraced(function* (threads: Threads, session: Session) {
+export const closeSession = Effect.fnUntraced(function* (threads: Threads, session: Session, submission: Submission) {
   const closing = childrenOf(session).map((id) => Effect.result(closeChild(threads, session, id)))
   const failure = (yield* Effect.all(closing, { concurrency: "unbounded" })).find(Result.isFailure)
   if (failure) return yield* Effect.fail(failure.failure)
   const revoked = approvalsRevoked(session.entries)
-  if (revoked) yield* attempt(() => session.commit([revoked]))
+  // With its key stored, a close that is repeated does not stop a later turn.
+  const key = keyUse(submission, null)
+  if (revoked ?? key) yield* attempt(() => session.commit([revoked ?? {}], { key }))
 })

@@ -20,7 +20,11 @@ export interface HistorySource {
 }
 
 /** The page after `cursor`. A page that does not advance is an error. */
-const pageAfter = <T>(threadId: ThreadId, cursor: string | undefined, fetch: (query: PageQuery) => Work<Page<T>>): Work<Page<T>> =>
+const pageAfter = <T>(
+  threadId: ThreadId,
+  cursor: string | undefined,
+  fetch: (query: PageQuery) => Work<Page<T>>,
+): Work<Page<T>> =>
   Effect.filterOrFail(
     fetch({ cursor, limit: LIMIT, direction: "asc" }),
     ({ nextCursor }) => nextCursor !== cursor,

@@ -77,7 +77,8 @@ async function* fullHistory<T>(
 ): AsyncGenerator<T[]> {
   const source = await Effect.runPromise(historyOf(sources, threadId))
   try {
-    const needsReplay = recoverToolCalls && (await Effect.runPromise(source.store.thread(threadId))).historyMode === "legacy"
+    const needsReplay =
+      recoverToolCalls && (await Effect.runPromise(source.store.thread(threadId))).historyMode === "legacy"
     yield* (needsReplay ? recoveredTurns : allTurns)(source, format)
   } catch (error) {
     if (!isMissing(threadId)(error)) throw error
@@ -85,7 +86,11 @@ async function* fullHistory<T>(
   }
 }
 
-export function history(sources: ReadSources, threadId: ThreadId, given: HistoryOptions): AsyncGenerator<(Turn | string)[]> {
+export function history(
+  sources: ReadSources,
+  threadId: ThreadId,
+  given: HistoryOptions,
+): AsyncGenerator<(Turn | string)[]> {
   const options = parse(History, given, "")
   return fullHistory<Turn | string>(sources, threadId, options, options.format === "json" ? asJson : asObject)
 }
@@ -95,7 +100,9 @@ export const read = Effect.fnUntraced(function* (sources: ReadSources, threadId:
   const options = parse(Read, given, "")
   const turns = options.includeTurns ? yield* Effect.promise(() => collect(sources, threadId, options)) : []
   const store = sources.stores.of(threadId)
-  const stored = yield* Effect.catchIf(store.thread(threadId), isMissing(threadId), () => draftSummary(sources, threadId))
+  const stored = yield* Effect.catchIf(store.thread(threadId), isMissing(threadId), () =>
+    draftSummary(sources, threadId),
+  )
   // A file's name may disagree with its header. The status is that of the id that was asked for.
   const [overlay] = yield* sources.statuses.resolve([{ threadId, activity: stored.activity }])
   const thread: Thread = { ...viewOf(sources, stored, overlay!), turns }
@@ -129,7 +136,11 @@ export function turns(sources: ReadSources, threadId: ThreadId, options: TurnsOp
   return onePage(sources, threadId, (source) => turnsPage(source, query, itemsView ?? "summary"))
 }
 
-export function items(sources: ReadSources, threadId: ThreadId, options: ItemsOptions): Work<TwoWayPage<TurnItemEntry>> {
+export function items(
+  sources: ReadSources,
+  threadId: ThreadId,
+  options: ItemsOptions,
+): Work<TwoWayPage<TurnItemEntry>> {
   const { sortDirection, turnId, ...page } = parse(Items, options, "")
   const query = { ...page, direction: sortDirection ?? "asc", turnId: (turnId ?? undefined) as TurnId | undefined }
   return onePage(sources, threadId, ({ store }) => store.items(threadId, query))
@@ -142,6 +153,9 @@ export const list = Effect.fnUntraced(function* (sources: ReadSources, options: 
 
 export const search = Effect.fnUntraced(function* (sources: ReadSources, text: string, options: ListOptions) {
   const page = yield* sources.stores.main.search(parse(SearchText, text, "text"), listQuery(options))
-  const threads = yield* viewsOf(sources, page.data.map(({ thread }) => thread))
+  const threads = yield* viewsOf(
+    sources,
+    page.data.map(({ thread }) => thread),
+  )
   return { ...page, data: page.data.map(({ snippet }, at) => ({ thread: threads[at]!, snippet })) }
 })

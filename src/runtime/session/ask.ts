@@ -82,7 +82,14 @@ export async function askOutsideTurn(
 ): Promise<Answer | null> {
   const { threadId, clock, store } = session
   if (signal.aborted) return null
-  const waiter = newWaiter(request, { threadId, turnId: null, callId: null, durable: false, createdAtMs: clock.now(), timeoutMs })
+  const waiter = newWaiter(request, {
+    threadId,
+    turnId: null,
+    callId: null,
+    durable: false,
+    createdAtMs: clock.now(),
+    timeoutMs,
+  })
   // If the thread unloads meanwhile, it waits for the question to be stored and then withdrawn.
   const opening = session.commit([waiterOpened(waiter)]).then(() => withdrawOn(services, session, waiter, signal))
   session.inBackground(opening.catch(() => {}))

@@ -50,7 +50,10 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
   for (const waiter of orphans) yield* resolveWaiter(waiter, withdrawal(clock))
   if (orphans.length > 0) yield* attempt(() => session.commit([{ settled: orphans.map(({ id }) => id) }]))
 
-  const open = unfinishedTurn(entries, stored.waiters.filter(({ waiter }) => waiter.durable))
+  const open = unfinishedTurn(
+    entries,
+    stored.waiters.filter(({ waiter }) => waiter.durable),
+  )
   return {
     session,
     log: !session.liveThread ? "ephemeral" : stored.materialized ? "materialized" : "draft",

@@ -14,8 +14,12 @@ export interface Restored extends RestoredLog {
 }
 
 /** A draft has no log, so nothing is read for it. */
-export function readTail(store: ThreadStore, { header, materialized }: Pick<StoredJournal, "header" | "materialized">): Work<Restored> {
-  if (!materialized) return Effect.succeed({ context: [], settings: {}, ownSettings: {}, usage: null, usageTurnId: null })
+export function readTail(
+  store: ThreadStore,
+  { header, materialized }: Pick<StoredJournal, "header" | "materialized">,
+): Work<Restored> {
+  if (!materialized)
+    return Effect.succeed({ context: [], settings: {}, ownSettings: {}, usage: null, usageTurnId: null })
   const tail = tailCollector(header)
   const usageTurn = usageTurnFinder()
   const reading = Stream.runForEachWhile(store.records(header.id, "desc"), (record) =>
@@ -31,7 +35,11 @@ export function readTail(store: ThreadStore, { header, materialized }: Pick<Stor
  * The access that the host has given a thread. Release 0.1.0 kept no entry for it: there, it is what Threadloom
  * itself logged, provided that the thread was started or run in this store.
  */
-export const accessGranted = Effect.fnUntraced(function* (store: ThreadStore, stored: StoredJournal, restored?: Restored) {
+export const accessGranted = Effect.fnUntraced(function* (
+  store: ThreadStore,
+  stored: StoredJournal,
+  restored?: Restored,
+) {
   const entries = entriesOf(stored)
   const granted = grantedAccess.get(entries)
   if (granted) return granted

@@ -185,7 +185,7 @@ export class Session implements SessionHandle {
   #eventsOfCommit(commitId: string, lastSequence: number): Work<DurableEvent[]> {
     return Effect.gen({ self: this }, function* () {
       const found: DurableEvent[] = []
-      for (let after = this.feed.sequence ?? 0; after < lastSequence; ) {
+      for (let after = this.feed.sequence ?? 0; after < lastSequence;) {
         const page = yield* this.store.events(this.threadId, { after, limit: EVENTS_PER_PAGE })
         found.push(...page.filter(({ cursor }) => commitIdOf(cursor) === commitId))
         after = sequenceOf(this.threadId, page.at(-1)!.cursor)

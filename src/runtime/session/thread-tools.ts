@@ -54,7 +54,10 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
     const finalizer = Effect.interruptible(
       Effect.timeoutOrElse(Effect.promise(close), { duration: CLOSE_MS, orElse: () => giveUp }),
     )
-    await Promise.all([Effect.runPromise(Scope.addFinalizer(scope, withClock(finalizer, clock))), opening.catch(() => {})])
+    await Promise.all([
+      Effect.runPromise(Scope.addFinalizer(scope, withClock(finalizer, clock))),
+      opening.catch(() => {}),
+    ])
     return opening.catch((error: unknown) => {
       session.feed.show({ type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
       return { failedIn: turnId }

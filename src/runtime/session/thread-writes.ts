@@ -16,7 +16,7 @@ import { modelFor, modelNoted } from "./models.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
-  config: Pick<Config, "model" | "models" | "fallbackProvider" | "log">
+  config: Pick<Config, "model" | "models" | "fallbackProvider" | "log" | "report">
   settingsOf(session: Session): ThreadSettings
 }
 
@@ -56,7 +56,11 @@ export const settingsBrought = (services: WriteServices, session: Session, { set
   settings ? settingsChanged(services, session, { ...services.settingsOf(session), ...settings }) : []
 
 /** Gives the first use of the submission's key. Without one, it throws if the submission's files may not be attached. */
-export async function checkSubmission({ session, submission, cwd }: With<{ submission: Submission; cwd: string }>): Promise<KeyUse | undefined> {
+export async function checkSubmission({
+  session,
+  submission,
+  cwd,
+}: With<{ submission: Submission; cwd: string }>): Promise<KeyUse | undefined> {
   const earlier = submission.key && (await Effect.runPromise(session.store.key(session.threadId, submission.key.key)))
   if (!earlier) checkAttachments(submission, cwd)
   return earlier
@@ -72,16 +76,19 @@ export function storeQueued(
 
 export async function storeSettings(
   services: WriteServices,
-  { session, settings, step, revokeApprovals }: With<SettingsChange>,
+  { session, submission, settings, step, revokeApprovals }: With<SettingsChange>,
 ): Promise<void> {
   const { entries } = session
   const revoked = revokeApprovals ? approvalsRevoked(entries) : undefined
   if (!settings && !revoked) return
-  await session.commit([
-    ...(settings ? settingsChanged(services, session, settings) : []),
-    Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
-    revoked ?? {},
-  ])
+  await session.commit(
+    [
+      ...(settings ? settingsChanged(services, session, settings) : []),
+      Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
+      revoked ?? {},
+    ],
+    { key: keyUse(submission, null) },
+  )
 }
 
 export function storeRewind(

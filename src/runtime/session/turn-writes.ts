@@ -4,13 +4,30 @@ import { turnContextItem } from "../../history/settings-records.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { Message } from "../../protocol/op.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"
+import { recoverCall } from "../../tasks/call-end.ts"
 import { messageLogged } from "../../tasks/input.ts"
-import { openTurn, queuedTurns, steeringInput, stepSettings, tallyOf, unloggedSettings, unreadInput } from "../../tasks/journal.ts"
+import {
+  callsOf,
+  openTurn,
+  queuedTurns,
+  steeringInput,
+  stepSettings,
+  tallyOf,
+  unloggedSettings,
+  unreadInput,
+} from "../../tasks/journal.ts"
 import { turnBegun, turnEnded } from "../../tasks/turn-records.ts"
 import { TurnSpan } from "../../telemetry/spans.ts"
 import { modelFor, type ServedModel } from "./models.ts"
 import type { Session } from "./session.ts"
-import { keyUse, settingsBrought, settingsChanged, settingsLogged, settingsTrusted, type WriteServices } from "./thread-writes.ts"
+import {
+  keyUse,
+  settingsBrought,
+  settingsChanged,
+  settingsLogged,
+  settingsTrusted,
+  type WriteServices,
+} from "./thread-writes.ts"
 
 type With<Input> = Input & { session: Session }
 
@@ -78,8 +95,14 @@ export async function storeInput(
   return message
 }
 
-export async function recordEnd({ session, end }: With<{ end: TurnEnd }>): Promise<string | null> {
+export async function recordEnd(
+  { config }: WriteServices,
+  { session, end }: With<{ end: TurnEnd }>,
+): Promise<string | null> {
   const { threadId, entries, agentPath, clock } = session
+  for (const call of callsOf(entries).filter(({ patch }) => patch)) {
+    await recoverCall(call).catch((error: unknown) => config.report(error, threadId))
+  }
   const { usage } = tallyOf(entries)
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end)
   const cancelWaiters = { status: "cancelled", cause: "turnEnded", atMs: clock.now() } as const
