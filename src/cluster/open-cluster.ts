@@ -1,6 +1,6 @@
 import { InvalidInput } from "../protocol/errors.ts"
 import type { Runtime } from "../runtime/api.ts"
-import { systemClock } from "../runtime/clock.ts"
+import { systemClock } from "../time/clock.ts"
 import { openRuntimeIn, type Surroundings } from "../runtime/open-runtime.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"

@@ -104,7 +104,7 @@ const close = (agents: AgentControl): ToolHandler =>
       repeatable: true,
       async run() {
         const before = await report(agents, item, [id], (status) => ({ previous_status: status[id] }))
-        await agents.close(id, { [note]: before as Json })
+        await agents.close(id, { [note]: before as unknown as Json })
         return before
       },
     }

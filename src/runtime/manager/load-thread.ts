@@ -32,7 +32,7 @@ export interface LoadServices extends Threads {
   followUp(session: Session): void
 }
 
-const CLOSED = Exit.succeed("closed")
+const CLOSED: Exit.Exit<unknown> = Exit.succeed("closed")
 
 export const loadThread = Effect.fnUntraced(
   function* (services: LoadServices, { threadId, creation, thread }: Loading) {

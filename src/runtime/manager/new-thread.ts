@@ -95,7 +95,7 @@ export function firstEntries(
 
 /** The thread is made by loading it, so a runtime that has no room for it stores nothing. Gives its id. */
 export const createThread = Effect.fnUntraced(
-  function* ({ stores, supervisor, bus }: Threads, creation: Creation, { ephemeral = false } = {}) {
+  function* ({ stores, supervisor, bus }: Threads, creation: Creation, { ephemeral }: { ephemeral?: boolean }) {
     const { id } = creation.header
     if (ephemeral) yield* stores.addEphemeral(id)
     const loading = supervisor.submit(id, { op: { type: "load" }, creation })
@@ -103,7 +103,7 @@ export const createThread = Effect.fnUntraced(
     bus.show(id, { type: "thread.started", turnId: null })
     return id
   },
-  (creating, _, { key }) =>
+  (creating, ...[, { key }]) =>
     Effect.catch(creating, (error) =>
       error instanceof KeyTaken ? firstResult(error.earlier, key) : Effect.fail(error),
     ),
@@ -171,5 +171,5 @@ export const forkThread = Effect.fnUntraced(function* (
     entries: firstEntries(services, { ...unloggedSettings.get(inherited), ...chosen }, access, inherited),
     key: use,
     forkOf: { sourceId, lastTurnId: lastTurnId as TurnId | undefined },
-  })
+  }, {})
 })

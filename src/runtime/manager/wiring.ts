@@ -5,8 +5,9 @@ import { fromPromise, type PromiseActorLogic } from "xstate"
 import { activeTurnMachine } from "../../../machines/active-turn.ts"
 import type { OfSession } from "../../../machines/port.ts"
 import { runningTaskMachine } from "../../../machines/running-task.ts"
-import { settingsOf } from "../../../machines/thread-context.ts"
+import { settingsOf, type LoadedThread } from "../../../machines/thread-context.ts"
 import { threadManagerMachine } from "../../../machines/thread-manager.ts"
+import type { Loading } from "../../../machines/thread-setup.ts"
 import { threadMachine } from "../../../machines/thread.ts"
 import { turnStateMachine } from "../../../machines/turn-state.ts"
 import { timeLeftMs, waiterMachine } from "../../../machines/waiter.ts"
@@ -123,15 +124,15 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
     actors: {
       activeTurn,
       waiter,
-      load: effectPort((input) => loadThread(loading, input)),
-      checkSubmission: port(checkSubmission),
+      load: effectPort<Loading, LoadedThread>((input) => loadThread(loading, input)),
+      checkSubmission: port((input) => checkSubmission(input)),
       recordEnd: port((input) => recordEnd(services, input)),
       storeQueued: port((input) => storeQueued(services, input)),
       storeSettings: port((input) => storeSettings(services, input)),
       storeRewind: port((input) => storeRewind(services, input)),
       reloadContext: effectPort(({ session }) => session.reloadContext()),
       reconcile: effectPort(({ session }) => session.reconcile()),
-      closeSession: effectPort(({ session, submission }) => closeSession(wiring, session, submission)),
+      closeSession: effectPort(({ session, submission }) => Effect.asVoid(closeSession(wiring, session, submission))),
       unload: effectPort((input) => unloadThread(input, config.report)),
     },
     actions: {

@@ -5,6 +5,7 @@ import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Runtime, RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
 import { openRuntimeIn } from "../../runtime/open-runtime.ts"
 import type { Batch, Store } from "../../store/contract.ts"
+import { systemClock, withClock, type Clock } from "../../time/clock.ts"
 import { batchOf, Faults } from "../faulty-store.ts"
 import { Traffic } from "./traffic.ts"
 
@@ -18,8 +19,16 @@ export interface HostOptions extends RuntimeOptions {
   open?: typeof openRuntimeIn
 }
 
+function simulatedClock(): SimulatedClock & Clock {
+  const clock = new SimulatedClock()
+  return Object.assign(clock, { monotonicMs: () => clock.now() })
+}
+
+/** The moves advance time in jumps, in which no heartbeat could renew a lease. So leases go by real time. */
+const inRealTime = ({ open }: Store): Store => ({ open: withClock(open, systemClock) })
+
 export class Host {
-  readonly clock = new SimulatedClock()
+  readonly clock = simulatedClock()
   readonly faults = new Faults()
   readonly traffic = new Traffic(this.faults)
   /** What `runtime.events()` has given, and what `runtime.events(threadId)` has. */
@@ -45,8 +54,8 @@ export class Host {
     clock.set(nowMs)
     faults.onReply.add((operation) => void landed.push(...[batchOf(operation) ?? []].flat()))
     host.runtime = await open(
-      { clock, scratch: faults.around(scratch) },
-      { ...options, store: faults.around(options.store), onError },
+      { clock, scratch: faults.around(inRealTime(scratch)) },
+      { ...options, store: faults.around(inRealTime(options.store)), onError },
     )
     void host.#record(host.runtime.events(), host.all).then(() => (host.isOver = true))
     return host
