@@ -54,7 +54,7 @@ command(
   "import ~/.codex --db threads.db",
   "import threads.db --db postgres://app@localhost/agents",
 )
-  .argument("<source...>", "a rollout, a Codex home, any folder of rollouts, or a SQLite store")
+  .argument("<source...>", "a rollout, a home, any folder of rollouts, or a SQLite store")
   .option("--json", "print the report as JSON")
   .action(async (sources, options) => (await import("./commands/import.ts")).importThreads(sources, options))
 
@@ -82,7 +82,7 @@ command(
   .option("--metadata <name=value>", "only threads that have this; may be repeated", collectMetadata)
   .option("--archived", "only archived threads")
   .option("--dry-run", "delete nothing, and print the ids of the threads that would go")
-  .option("--include-codex", "go ahead in a home with threads that Threadloom did not start, and delete those too")
+  .option("--include-codex", "also delete the threads that only Codex has written")
   .option("--json", "print the result as JSON")
   .action(async (options) => (await import("./commands/prune.ts")).prune(options))
 
