@@ -2,14 +2,14 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
-import { InvalidInput, QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
+import { QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Op, Receipt } from "../protocol/op.ts"
 import type { Clients } from "./clients.ts"
 import { interruptOnce } from "./repeats.ts"
 import { untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
-import { decodeValue, MAX_CALL_BYTES, type Method, type OwnerCalls } from "./wire.ts"
+import { decodeValue, type Method, type OwnerCalls } from "./wire.ts"
 
 /** For one thread. Its owner's inbox takes as many. */
 const MAX_WAITING = 512
@@ -119,10 +119,6 @@ export class Calls {
   /** Repeated until an owner has answered, so it may arrive more than once. */
   request<M extends Method>(method: M, args: Parameters<OwnerCalls[M]>): Effect.Effect<Result<M>, unknown> {
     const json = JSON.stringify({ method, args })
-    if (Buffer.byteLength(json) > MAX_CALL_BYTES) {
-      const problem = `a call to a runner may have ${MAX_CALL_BYTES / 2 ** 20} MiB as JSON`
-      return Effect.fail(new InvalidInput({ field: "input", problem }))
-    }
     return Effect.tryPromise({ try: () => this.#roots.of(args[0]), catch: (error) => error }).pipe(
       Effect.flatMap((root) => untilAnswered(() => this.#clients.tree(root).Call({ json }))),
       Effect.map(decodeValue<Result<M>>),

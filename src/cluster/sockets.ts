@@ -15,8 +15,8 @@ import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import type { Scope } from "effect/Scope"
 import { Socket, SocketError, SocketOpenError } from "effect/socket/Socket"
 import { SocketServer, type SocketServerError } from "effect/socket/SocketServer"
+import { MAX_INPUT_BYTES } from "../runtime/shapes.ts"
 import type { Secret } from "./secret.ts"
-import { MAX_CALL_BYTES } from "./wire.ts"
 
 interface Address {
   host: string
@@ -27,8 +27,8 @@ interface Address {
 const TLS = { minVersion: "TLSv1.3", ciphers: "TLS_AES_128_GCM_SHA256" } as const
 /** A runner that closes also waits this long for a peer that stalls. */
 const HANDSHAKE_MS = 3000
-/** Leaves room for a call's envelope. */
-const MAX_FRAME_BYTES = MAX_CALL_BYTES + 2 ** 20
+/** A larger frame closes its connection for all who share it. A call holds a few inputs, so none comes near this. */
+const MAX_FRAME_BYTES = 5 * MAX_INPUT_BYTES
 
 /**
  * Effect 4.2.1 has each write that returns false listen for "drain" or "close". Many may do so at once, and after the

@@ -26,9 +26,6 @@ export interface Following {
   after?: string
 }
 
-/** A runner drops a connection that brings more, and all calls that share it, so the caller checks first. */
-export const MAX_CALL_BYTES = 256 * 2 ** 20
-
 /** The first element of every stream. A second one shows that the cluster has started the stream again. */
 export const OPENED = ""
 
