@@ -47,5 +47,5 @@ export function splitOptions(given: ClusterOptions): { node: NodeOptions; runtim
   if (node.bind && !node.address)
     throw new InvalidInput({ field: "bind", problem: "only a runner listens: give `address` too" })
   if (node.address && !given.model) throw new InvalidInput({ field: "model", problem: "a runner needs one" })
-  return { node, runtime: { ...runtime, store: given.store, recovery: given.recovery ?? "continue" } }
+  return { node, runtime: { ...runtime, store: given.store } }
 }
