@@ -15,7 +15,6 @@ import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import type { Scope } from "effect/Scope"
 import { Socket, SocketError, SocketOpenError } from "effect/socket/Socket"
 import { SocketServer, type SocketServerError } from "effect/socket/SocketServer"
-import { MAX_INPUT_BYTES } from "../runtime/shapes.ts"
 import type { Secret } from "./secret.ts"
 
 interface Address {
@@ -27,8 +26,8 @@ interface Address {
 const TLS = { minVersion: "TLSv1.3", ciphers: "TLS_AES_128_GCM_SHA256" } as const
 /** A runner that closes also waits this long for a peer that stalls. */
 const HANDSHAKE_MS = 3000
-/** A larger frame closes its connection for all who share it. A call holds a few inputs, so none comes near this. */
-const MAX_FRAME_BYTES = 5 * MAX_INPUT_BYTES
+/** A larger frame closes its connection for all who share it. A call holds a few inputs of at most 48 MiB each. */
+const MAX_FRAME_BYTES = 240 * 2 ** 20
 
 /**
  * Effect 4.2.1 has each write that returns false listen for "drain" or "close". Many may do so at once, and after the
