@@ -26,7 +26,7 @@ interface Address {
 const TLS = { minVersion: "TLSv1.3", ciphers: "TLS_AES_128_GCM_SHA256" } as const
 /** A runner that closes also waits this long for a peer that stalls. */
 const HANDSHAKE_MS = 3000
-/** A larger frame closes its connection for all who share it. A call holds a few inputs of at most 48 MiB each. */
+/** A larger frame closes its connection for all who share it. The limits on input keep a call far below it. */
 const MAX_FRAME_BYTES = 240 * 2 ** 20
 
 /**

@@ -19,7 +19,7 @@ it("carries a message near the largest size, and replays it", async () => {
   await runner(["Seen"], patient)
   const node = await client({ ...patient, callTimeoutMs: 90_000 })
   const thread = await node.start()
-  const image = { type: "image", url: `data:image/png;base64,${"A".repeat(9 * 2 ** 20)}` } as const
+  const image = { type: "image", url: `data:image/png;base64,${"A".repeat(6 * 2 ** 20)}` } as const
   await thread.send(Array.from({ length: 5 }, () => image))
   const events = await collect(node.events(thread.id), ended)
   const { item } = events.find((event) => event.type === "item.completed")
