@@ -16,7 +16,6 @@ import type { Scope } from "effect/Scope"
 import { Socket, SocketError, SocketOpenError } from "effect/socket/Socket"
 import { SocketServer, type SocketServerError } from "effect/socket/SocketServer"
 import type { Secret } from "./secret.ts"
-import { MAX_CALL_BYTES } from "./wire.ts"
 
 interface Address {
   host: string
@@ -27,8 +26,8 @@ interface Address {
 const TLS = { minVersion: "TLSv1.3", ciphers: "TLS_AES_128_GCM_SHA256" } as const
 /** A runner that closes also waits this long for a peer that stalls. */
 const HANDSHAKE_MS = 3000
-/** Leaves room for a call's envelope. */
-const MAX_FRAME_BYTES = MAX_CALL_BYTES + 2 ** 20
+/** A larger frame closes its connection for all who share it. The limits on input keep a call far below it. */
+const MAX_FRAME_BYTES = 240 * 2 ** 20
 
 /**
  * Effect 4.2.1 has each write that returns false listen for "drain" or "close". Many may do so at once, and after the
