@@ -11,28 +11,33 @@ import * as Stream from "effect/Stream"
 import { RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
-import { rethrow, type Core } from "../runtime/core.ts"
-import { allEvents } from "../runtime/follow.ts"
-import type { Host } from "../runtime/host.ts"
-import { standingHere } from "../runtime/status.ts"
+import { allEvents } from "../runtime/events/follow.ts"
+import type { LocalRuntime } from "../runtime/manager/placement.ts"
+import { untilEmpty, type HostedTrees } from "./hosted-trees.ts"
 import { replaceOnce } from "./repeats.ts"
-import type { Residents } from "./residents.ts"
 import type { Roots } from "./roots.ts"
-import { encodeError, encodeValue, Lookout, OPENED, Tree, type Call, type Following, type OwnerCalls } from "./wire.ts"
+import {
+  encodeError,
+  encodeValue,
+  ShardEvents,
+  OPENED,
+  Tree,
+  type Call,
+  type Following,
+  type OwnerCalls,
+} from "./wire.ts"
 
 /** Events that go in one message. Further ones wait in the subscriber's mailbox, which has its own bound. */
 const BATCH = 256
 /** A message ends once it is this long, since pings wait behind it, and a connection without them counts as dead. */
 const BATCH_CHARACTERS = 2 ** 20
 /** Their thread exists, or they make it. */
-const IMPLY_A_THREAD: readonly Call["method"][] = ["start", "fork", "carryOn"]
+const IMPLY_A_THREAD: readonly Call["method"][] = ["start", "fork", "deliverResolution"]
 
 interface RunnerParts {
-  core: Core
-  /** This runtime as the host of its own threads. */
-  here: Host
+  local: LocalRuntime
   roots: Roots
-  residents: Residents
+  trees: HostedTrees
   isSure: () => boolean
   shardOf: (entityId: string) => ShardId
 }
@@ -40,39 +45,41 @@ interface RunnerParts {
 const options = { concurrency: "unbounded", disableFatalDefects: true } as const
 
 export const entitiesLayer = (parts: RunnerParts): Layer.Layer<never, never, Sharding> =>
-  Layer.merge(Tree.toLayer(treeHandlers(parts), options), Lookout.toLayer(lookoutHandlers(parts), options))
+  Layer.merge(Tree.toLayer(treeHandlers(parts), options), ShardEvents.toLayer(shardEventHandlers(parts), options))
 
-const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents, isSure }: RunnerParts) {
+const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, isSure }: RunnerParts) {
+  const { host: here, phase, statuses } = local
+  const { stores } = local.events
   const root: string = (yield* Entity.CurrentAddress).entityId
   const tree = yield* Effect.acquireRelease(
-    Effect.sync(() => residents.moveIn(root)),
-    (resident) => Effect.promise(() => residents.moveOut(resident)),
+    Effect.sync(() => trees.add(root)),
+    (hosted) => trees.handOver(root, hosted),
   )
   const owner: OwnerCalls = {
     ...here,
-    standing: (threadId) => standingHere(core, threadId),
-    replace: (...args) => replaceOnce(here, core.stores.main, ...args),
+    overlay: (threadId) => Effect.runPromise(statuses.here(threadId)),
+    replace: (...args) => replaceOnce(here, stores.main, ...args),
   }
 
   async function carryOut(call: Call): Promise<string> {
     if (!isSure()) throw new RuntimeClosed()
-    if (isWelcomeWhileClosing(call)) core.assertReadable()
-    else core.assertOpen()
+    if (isWelcomeWhileClosing(call)) phase.assertReadable()
+    else phase.assertOpen()
     // A caller also gives a thread that does not exist as its own root, and that one may yet be born into another tree.
     if (call.args[0] !== root || IMPLY_A_THREAD.includes(call.method)) roots.remember(call.args[0], root)
     const method = owner[call.method].bind(owner) as (...args: Call["args"]) => Promise<unknown>
-    return method(...call.args).then(encodeValue, (error: unknown) => rethrow(core, error))
+    return method(...call.args).then(encodeValue, phase.rethrow)
   }
 
   function follow({ threadId, turnId, after }: Following, signal: AbortSignal): AsyncIterable<ThreadEvent> {
-    core.assertReadable()
+    phase.assertReadable()
     return turnId ? here.turnEvents(threadId, turnId, signal) : here.threadEvents(threadId, { after, signal })
   }
 
   return Tree.of({
     Call: ({ payload }) => Effect.tryPromise({ try: () => carryOut(JSON.parse(payload.json)), catch: encodeError }),
     Follow: ({ payload }) => streamOf((signal) => follow(JSON.parse(payload.json), signal)),
-    Stay: () => Effect.promise(() => tree.emptied()),
+    Stay: () => untilEmpty(tree),
   })
 })
 
@@ -80,20 +87,21 @@ const treeHandlers = Effect.fnUntraced(function* ({ core, here, roots, residents
 const isWelcomeWhileClosing = (call: Call): boolean =>
   call.method === "submit"
     ? ["interrupt", "shutdown"].includes(call.args[1].op.type)
-    : ["standing", "carryOn", "resume"].includes(call.method)
+    : ["overlay", "deliverResolution", "resume"].includes(call.method)
 
-const lookoutHandlers = Effect.fnUntraced(function* ({ core, residents, shardOf }: RunnerParts) {
+const shardEventHandlers = Effect.fnUntraced(function* ({ local, trees, shardOf }: RunnerParts) {
+  const { supervisor, phase, events } = local
   const { shardId } = yield* Entity.CurrentAddress
-  const isInSight = (threadId: ThreadId): boolean => {
-    const root = residents.rootOf(threadId)
+  const isOnShard = (threadId: ThreadId): boolean => {
+    const root = trees.rootOf(threadId)
     return root !== undefined && shardOf(root).id === shardId.id
   }
-  return Lookout.of({
-    Loaded: () => Effect.sync(() => encodeValue([...core.sessions.keys()].filter(isInSight))),
+  return ShardEvents.of({
+    Loaded: () => Effect.sync(() => encodeValue(supervisor.loadedIds().filter(isOnShard))),
     Watch: () =>
       streamOf((signal) => {
-        core.assertReadable()
-        return allEvents(core, signal, isInSight)
+        phase.assertReadable()
+        return allEvents(events, signal, isOnShard)
       }),
   })
 })

@@ -7,15 +7,14 @@ import * as Logger from "effect/Logger"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import { messageOf } from "../protocol/errors.ts"
-import type { Core } from "../runtime/core.ts"
-import { standalone, type Placement } from "../runtime/host.ts"
-import { run } from "../runtime/stores.ts"
+import type { LocalRuntime, Placement } from "../runtime/manager/placement.ts"
+import { attempt } from "../runtime/stores.ts"
 import type { Place } from "../store/postgres/place.ts"
 import { Calls } from "./calls.ts"
 import { makeClients } from "./clients.ts"
 import { entitiesLayer } from "./entities.ts"
+import { HostedTrees } from "./hosted-trees.ts"
 import type { NodeOptions } from "./options.ts"
-import { Residents } from "./residents.ts"
 import { PATIENCE_MS } from "./retry.ts"
 import { Roots } from "./roots.ts"
 import { orIfUnanswered, routedHost } from "./routed-host.ts"
@@ -23,21 +22,21 @@ import { shardingLayer } from "./sharding.ts"
 import { makeSnapshots } from "./snapshots.ts"
 import { Streams } from "./streams.ts"
 
-export async function joinCluster(core: Core, place: Place, options: NodeOptions): Promise<Placement> {
+export async function joinCluster(local: LocalRuntime, place: Place, options: NodeOptions): Promise<Placement> {
   const scope = Scope.makeUnsafe()
   let isLeaving = false
   const runReporting = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
     effect.pipe(
-      Effect.provideService(Logger.CurrentLoggers, new Set([reporter(core, () => isLeaving)])),
+      Effect.provideService(Logger.CurrentLoggers, new Set([reporter(local, () => isLeaving)])),
       Effect.provideService(References.MinimumLogLevel, "Warn"),
       Effect.withTracerEnabled(false),
-      run,
+      Effect.runPromise,
     )
   const leave = (): Promise<void> => {
     isLeaving = true
     return runReporting(Scope.close(scope, Exit.void))
   }
-  return runReporting(Scope.provide(placementIn(core, place, options, leave), scope)).catch(async (cause: unknown) => {
+  return runReporting(Scope.provide(placementIn(local, place, options, leave), scope)).catch(async (cause: unknown) => {
     await leave()
     throw new Error(`could not join the cluster: ${messageOf(deepest(cause))}`, { cause })
   })
@@ -46,16 +45,16 @@ export async function joinCluster(core: Core, place: Place, options: NodeOptions
 const deepest = (error: unknown): unknown => (error instanceof Error && error.cause ? deepest(error.cause) : error)
 
 /** What Effect Cluster would log goes to `onError`, but for its warning to the last runner to leave that there is none. */
-const reporter = ({ config }: Core, isLeaving: () => boolean): Logger.Logger<unknown, void> =>
+const reporter = ({ report }: LocalRuntime, isLeaving: () => boolean): Logger.Logger<unknown, void> =>
   Logger.make(({ message, cause, logLevel }) => {
     if (isLeaving() && logLevel === "Warn" && cause.reasons.length === 0) return
     const problem = cause.reasons.length > 0 ? Cause.squash(cause) : undefined
     const words = [message, deepest(problem) ?? []].flat().map(messageOf)
-    config.report(new Error(`cluster: ${words.join(": ")}`, { cause: problem }), null)
+    report(new Error(`cluster: ${words.join(": ")}`, { cause: problem }), null)
   })
 
 const placementIn = Effect.fnUntraced(function* (
-  core: Core,
+  local: LocalRuntime,
   place: Place,
   options: NodeOptions,
   leave: () => Promise<void>,
@@ -66,22 +65,22 @@ const placementIn = Effect.fnUntraced(function* (
   const sharding = yield* Layer.build(shardingLayer(place, options, (askedAtMs) => (confirmedAtMs = askedAtMs)))
   const clients = yield* Effect.provide(makeClients, sharding)
 
-  const alone = standalone(core)
-  const here = alone.host
-  const roots = new Roots(core.stores)
+  const { stores } = local.events
+  const roots = new Roots(stores)
   const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
-  const residents = new Residents({ core, roots, handoverMs, isSure, keep })
+  const trees = new HostedTrees({ supervisor: local.supervisor, roots, handoverMs, isSure, keep })
   const calls = new Calls(clients, roots)
-  const streams = new Streams(clients, roots, core.stores.main, yield* Effect.provide(makeSnapshots, sharding))
-  const entities = entitiesLayer({ core, here, roots, residents, isSure, shardOf: clients.shardOf })
+  const streams = new Streams(clients, roots, stores.main, yield* Effect.provide(makeSnapshots, sharding))
+  const entities = entitiesLayer({ local, roots, trees, isSure, shardOf: clients.shardOf })
   if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
 
   return {
-    host: routedHost({ core, here, roots, clients, calls, streams, callTimeoutMs }),
+    host: routedHost({ local, roots, clients, calls, streams, callTimeoutMs }),
     isToldOfEvents: true,
-    lease: (threadId) => (core.stores.isEphemeral(threadId) ? alone.lease(threadId) : residents.lease(threadId)),
-    unloaded: (threadId) => residents.unloaded(threadId),
-    askHolder: (threadId) => calls.atOnce(PATIENCE_MS, "standing", [threadId]).catch(orIfUnanswered(undefined)),
+    admit: (threadId, header) =>
+      stores.isEphemeral(threadId) ? Effect.succeed({ force: false }) : trees.admit(threadId, header),
+    askHolder: (threadId) =>
+      attempt(() => calls.atOnce(PATIENCE_MS, "overlay", [threadId]).catch(orIfUnanswered(undefined))),
     close() {
       calls.close()
       streams.close()

@@ -1,7 +1,7 @@
 import { InvalidInput } from "../protocol/errors.ts"
 import type { Runtime } from "../runtime/api.ts"
 import { systemClock } from "../time/clock.ts"
-import { openRuntimeIn, type Surroundings } from "../runtime/open-runtime.ts"
+import { openRuntimeIn, type Environment } from "../runtime/open-runtime.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
 import { placeOf, withDefaults } from "../store/postgres-store.ts"
@@ -14,7 +14,7 @@ export const openCluster = (options: ClusterOptions): Promise<Runtime> =>
 
 /** @internal `watched` is the store as a simulation has wrapped it. */
 export async function openClusterIn(
-  { watched, ...surroundings }: Surroundings & { watched?: Store },
+  { watched, ...environment }: Environment & { watched?: Store },
   options: ClusterOptions,
 ): Promise<Runtime> {
   const { node, runtime } = splitOptions(options)
@@ -24,5 +24,5 @@ export async function openClusterIn(
   const { joinCluster } = await withPeers("a cluster", [...peers], () => import("./node.ts"))
   // A silent runner's leases run out as its shards move, so its turns are due by the time they have a new owner.
   const store = watched ?? withDefaults(runtime.store, { leaseMs: node.failoverMs })
-  return openRuntimeIn({ ...surroundings, place: (core) => joinCluster(core, place, node) }, { ...runtime, store })
+  return openRuntimeIn({ ...environment, place: (local) => joinCluster(local, place, node) }, { ...runtime, store })
 }

@@ -3,8 +3,7 @@ import * as Effect from "effect/Effect"
 import { ThreadNotFound, WrongTurn } from "../protocol/errors.ts"
 import { newId, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import type { Op, Receipt, Submission, TurnSubmission } from "../protocol/op.ts"
-import type { Host } from "../runtime/host.ts"
-import { run } from "../runtime/stores.ts"
+import type { ThreadHost } from "../runtime/manager/thread-host.ts"
 import type { ThreadStore } from "../store/contract.ts"
 import type { Calls } from "./calls.ts"
 
@@ -51,22 +50,22 @@ export function submitOnce(
  * between them a queued turn is running, which the replacement must not stop as well.
  */
 export async function replaceOnce(
-  here: Host,
+  here: ThreadHost,
   store: ThreadStore,
   threadId: ThreadId,
   submission: Omit<TurnSubmission, "id">,
   turnId: TurnId,
 ): Promise<Receipt> {
-  const replaced = await run(store.turn(threadId, turnId, "notLoaded"))
+  const replaced = await Effect.runPromise(store.turn(threadId, turnId, "notLoaded"))
   const ifBusy = replaced?.status === "interrupted" ? "queue" : "interrupt"
   return here.submit(threadId, { ...submission, op: { ...submission.op, ifBusy } })
 }
 
 /** A repeat finds no thread, so only the store is believed that there was none. */
-export const deleteOnce = (calls: Calls, store: ThreadStore, threadId: ThreadId): Effect.Effect<void, unknown> =>
+export const deleteOnce = (calls: Calls, store: ThreadStore, threadId: ThreadId): Effect.Effect<ThreadId[], unknown> =>
   Effect.andThen(
     store.activity(threadId),
     Effect.catch(calls.request("delete", [threadId]), (error) =>
-      error instanceof ThreadNotFound && error.threadId === threadId ? Effect.void : Effect.fail(error),
+      error instanceof ThreadNotFound && error.threadId === threadId ? Effect.succeed([threadId]) : Effect.fail(error),
     ),
   )

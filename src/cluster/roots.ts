@@ -1,7 +1,8 @@
 // Which tree a thread belongs to. That never changes, so it is looked up once.
+import * as Effect from "effect/Effect"
 import { ThreadNotFound } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
-import { run, type Stores } from "../runtime/stores.ts"
+import type { Stores } from "../runtime/stores.ts"
 
 const REMEMBERED = 100_000
 
@@ -27,7 +28,7 @@ export class Roots {
     const known = this.known(threadId)
     if (known) return known
     try {
-      const root = (await run(this.#stores.main.journal(threadId))).header.session_id ?? threadId
+      const root = (await Effect.runPromise(this.#stores.main.journal(threadId))).header.session_id ?? threadId
       this.remember(threadId, root)
       return root
     } catch (error) {

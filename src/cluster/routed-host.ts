@@ -2,10 +2,10 @@
 // stays on the node that started it.
 import * as Effect from "effect/Effect"
 import { RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
-import { type ThreadId } from "../protocol/ids.ts"
-import type { Core } from "../runtime/core.ts"
-import { allEvents, startOf } from "../runtime/follow.ts"
-import type { Host, HostCalls } from "../runtime/host.ts"
+import type { ThreadId } from "../protocol/ids.ts"
+import { allEvents, startOf } from "../runtime/events/follow.ts"
+import type { LocalRuntime } from "../runtime/manager/placement.ts"
+import type { HostCalls, ThreadHost } from "../runtime/manager/thread-host.ts"
 import type { Calls } from "./calls.ts"
 import type { Clients } from "./clients.ts"
 import { deleteOnce, submitOnce } from "./repeats.ts"
@@ -15,8 +15,7 @@ import type { Streams } from "./streams.ts"
 import { decodeValue, type OwnerCalls } from "./wire.ts"
 
 interface RoutingParts {
-  core: Core
-  here: Host
+  local: LocalRuntime
   roots: Roots
   clients: Clients
   calls: Calls
@@ -31,8 +30,10 @@ export function orIfUnanswered<T>(value: T): (error: unknown) => T {
   }
 }
 
-export function routedHost({ core, here, roots, clients, calls, streams, callTimeoutMs }: RoutingParts): Host {
-  const isEphemeral = (threadId: ThreadId): boolean => core.stores.isEphemeral(threadId)
+export function routedHost({ local, roots, clients, calls, streams, callTimeoutMs }: RoutingParts): ThreadHost {
+  const { host: here, events: sources, phase } = local
+  const { stores } = sources
+  const isEphemeral = (threadId: ThreadId): boolean => stores.isEphemeral(threadId)
   const inOrder = <M extends keyof HostCalls>(method: M, ...args: Parameters<OwnerCalls[M]>) =>
     calls.inOrder(callTimeoutMs, args[0], calls.request(method, args))
   const asRoot = (threadId: ThreadId): ThreadId => (roots.remember(threadId, threadId), threadId)
@@ -57,32 +58,32 @@ export function routedHost({ core, here, roots, clients, calls, streams, callTim
     state: (id) => (isEphemeral(id) ? here.state(id) : inOrder("state", id)),
     archive: (id) => (isEphemeral(id) ? here.archive(id) : inOrder("archive", id)),
     delete: (id) =>
-      isEphemeral(id) ? here.delete(id) : calls.inOrder(callTimeoutMs, id, deleteOnce(calls, core.stores.main, id)),
+      isEphemeral(id) ? here.delete(id) : calls.inOrder(callTimeoutMs, id, deleteOnce(calls, stores.main, id)),
     submit(id, submission) {
       if (isEphemeral(id)) return here.submit(id, submission)
       const { op } = submission
       return op.type === "interrupt"
         ? calls.interruptInOrder(callTimeoutMs, id, op.expectedTurnId)
-        : calls.inOrder(callTimeoutMs, id, submitOnce(calls, core.stores.main, id, submission))
+        : calls.inOrder(callTimeoutMs, id, submitOnce(calls, stores.main, id, submission))
     },
-    carryOn(id, resolved) {
-      if (isEphemeral(id)) return here.carryOn(id, resolved)
-      // Only for speed: the answer is stored, and the owner's patrol finds it there.
-      return calls.atOnce(PATIENCE_MS, "carryOn", [id, resolved]).catch(orIfUnanswered(undefined))
+    deliverResolution(id, resolved) {
+      if (isEphemeral(id)) return here.deliverResolution(id, resolved)
+      // Only for speed: the answer is stored, and the owner's poller finds it there.
+      return calls.atOnce(PATIENCE_MS, "deliverResolution", [id, resolved]).catch(orIfUnanswered(undefined))
     },
-    async takeUp(id) {
-      if (core.isClosing() || !clients.isHere(await roots.of(id))) return true
-      return calls.atOnce(PATIENCE_MS, "takeUp", [id]).catch(orIfUnanswered(true))
+    async recover(id) {
+      if (phase.isClosing || !clients.isHere(await roots.of(id))) return true
+      return calls.atOnce(PATIENCE_MS, "recover", [id]).catch(orIfUnanswered(true))
     },
 
     async loaded() {
-      const asked = clients.lookouts.map((lookout) => untilAnswered(() => lookout.Loaded()))
+      const asked = clients.shards.map((shard) => untilAnswered(() => shard.Loaded()))
       const answers = await calls.within(callTimeoutMs, Effect.all(asked, { concurrency: "unbounded" }))
       return [...answers.flatMap(decodeValue<ThreadId[]>), ...(await here.loaded()).filter(isEphemeral)]
     },
     threadEvents(id, { after, signal }) {
       if (isEphemeral(id)) return here.threadEvents(id, { after, signal })
-      const from = startOf(core, id, after)
+      const from = startOf(sources, id, after)
       const { events, opened } = streams.thread(id, undefined, from, signal)
       holdBack(id, opened, callTimeoutMs)
       return events
@@ -92,7 +93,7 @@ export function routedHost({ core, here, roots, clients, calls, streams, callTim
         ? here.turnEvents(id, turnId, signal)
         : streams.thread(id, turnId, Promise.resolve(0), signal).events,
     allEvents(signal) {
-      const { events, begun, opened } = streams.all((stopped) => allEvents(core, stopped, isEphemeral), signal)
+      const { events, begun, opened } = streams.all((stopped) => allEvents(sources, stopped, isEphemeral), signal)
       holdBack(null, begun, callTimeoutMs)
       // Only live events depend on this, so one silent runner must not hold up the calls to all others.
       holdBack(null, opened, PATIENCE_MS)

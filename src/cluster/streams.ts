@@ -114,10 +114,10 @@ export class Streams {
   }
 
   #watchShards(onOpen: () => void, pass: Pass): Effect.Effect<void, unknown> {
-    const unopened = new Set(this.#clients.lookouts)
-    const watches = this.#clients.lookouts.map((lookout) => {
-      const opened = (): unknown => unopened.delete(lookout) && unopened.size === 0 && onOpen()
-      return untilAnswered(() => Effect.andThen(consume(lookout.Watch(), opened, pass), again))
+    const unopened = new Set(this.#clients.shards)
+    const watches = this.#clients.shards.map((shard) => {
+      const opened = (): unknown => unopened.delete(shard) && unopened.size === 0 && onOpen()
+      return untilAnswered(() => Effect.andThen(consume(shard.Watch(), opened, pass), again))
     })
     return Effect.all(watches, { concurrency: "unbounded", discard: true })
   }

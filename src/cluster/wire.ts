@@ -6,12 +6,12 @@ import * as Schema from "effect/Schema"
 import * as errors from "../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Receipt, TurnSubmission } from "../protocol/op.ts"
-import type { HostCalls } from "../runtime/host.ts"
-import type { Standing } from "../runtime/status.ts"
+import type { HostCalls } from "../runtime/manager/thread-host.ts"
+import type { ThreadOverlay } from "../runtime/reads/status.ts"
 
 /** What a thread's owner can be asked. */
 export interface OwnerCalls extends HostCalls {
-  standing(threadId: ThreadId): Promise<Standing>
+  overlay(threadId: ThreadId): Promise<ThreadOverlay>
   /** Submits a turn that is to take the place of `turnId`. */
   replace(threadId: ThreadId, submission: Omit<TurnSubmission, "id">, turnId: TurnId): Promise<Receipt>
 }
@@ -40,7 +40,7 @@ export const Tree = Entity.make("Tree", [
 ])
 
 /** There is one on each shard, and so between them they see every thread. */
-export const Lookout = Entity.make("Lookout", [
+export const ShardEvents = Entity.make("ShardEvents", [
   Rpc.make("Loaded", { success: Schema.String, error: Schema.String }),
   Rpc.make("Watch", { success: Schema.String, error: Schema.String, stream: true }).annotate(
     ClusterSchema.InterruptOnTermination,

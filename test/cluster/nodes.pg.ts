@@ -5,7 +5,7 @@ import { describe, expect, it, onTestFinished } from "vitest"
 import { openCluster } from "../../src/cluster/index.ts"
 import { openClusterIn } from "../../src/cluster/open-cluster.ts"
 import * as threadloom from "../../src/index.ts"
-import { systemClock } from "../../src/runtime/clock.ts"
+import { systemClock } from "../../src/time/clock.ts"
 import { faultyStore } from "../../src/testing/faulty-store.ts"
 import { collect, forever, gate, lines, pause, spyTool, until } from "../support/runtime.ts"
 import { tracing } from "../telemetry/sdk.ts"
@@ -187,9 +187,9 @@ describe("runners", () => {
   it("do not read the store for a subscriber each time that another node writes", async () => {
     const { store, client } = cluster()
     const faults = faultyStore(store)
-    const surroundings = { clock: systemClock, scratch: memoryStore(), watched: faults.store }
+    const environment = { clock: systemClock, scratch: memoryStore(), watched: faults.store }
     const options = { store, address: await freeAddress(), model: scriptedModel(["Hello"]), pollMs: 1 }
-    await using _runner = await openClusterIn(surroundings, options)
+    await using _runner = await openClusterIn(environment, options)
     const node = await client()
     const thread = await node.start()
     const ended = gate()

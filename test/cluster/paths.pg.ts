@@ -127,8 +127,8 @@ describe.each([
       if (moves.some((move) => OF_ONE_PROCESS.test(move))) continue
       it(`${kind}, ${name}`, () => {
         const store = postgresStore(postgres.url, { schema })
-        const open: Setting["open"] = (surroundings, { onError, store: watched }) =>
-          openClusterIn({ ...surroundings, watched }, { store, failoverMs, onError, recovery: "interrupt" })
+        const open: Setting["open"] = (environment, { onError, store: watched }) =>
+          openClusterIn({ ...environment, watched }, { store, failoverMs, onError, recovery: "interrupt" })
         return run({ kind, store, scratch: memoryStore(), open }, undefined, (setting) => new Remote(setting, cluster))
       })
     }

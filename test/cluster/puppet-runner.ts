@@ -20,8 +20,8 @@ const host = await Host.open(
     idleMs: idleMs ?? Infinity,
     graceMs: GRACE_MS,
     recovery: "interrupt",
-    open: (surroundings, options) =>
-      openClusterIn({ ...surroundings, watched: options.store }, { ...options, ...node, store }),
+    open: (environment, options) =>
+      openClusterIn({ ...environment, watched: options.store }, { ...options, ...node, store }),
   },
   0,
   landed,

@@ -165,11 +165,15 @@ export const forkThread = Effect.fnUntraced(function* (
   }
   const inherited = entriesOf(source)
   const access = { ...(yield* accessGranted(stores.main, source)), ...accessOf(chosen) }
-  return yield* createThread(services, {
-    header,
-    metadata: parse(Metadata, { ...source.metadata, ...metadata }, "metadata"),
-    entries: firstEntries(services, { ...unloggedSettings.get(inherited), ...chosen }, access, inherited),
-    key: use,
-    forkOf: { sourceId, lastTurnId: lastTurnId as TurnId | undefined },
-  }, {})
+  return yield* createThread(
+    services,
+    {
+      header,
+      metadata: parse(Metadata, { ...source.metadata, ...metadata }, "metadata"),
+      entries: firstEntries(services, { ...unloggedSettings.get(inherited), ...chosen }, access, inherited),
+      key: use,
+      forkOf: { sourceId, lastTurnId: lastTurnId as TurnId | undefined },
+    },
+    {},
+  )
 })

@@ -64,7 +64,7 @@ export class Puppets {
           this.requests.add(respond)
           signal.addEventListener("abort", () => this.requests.delete(respond))
         }),
-      { keepRequests: false, stallMs: Number.MAX_SAFE_INTEGER },
+      { keepRequests: false, stallMs: 2 ** 31 - 1 },
     ),
     tools: {
       heedful: this.#worker(true),
