@@ -76,10 +76,10 @@ export class ThreadClosed extends Data.TaggedError("ThreadClosed")<{ threadId: T
   }
 }
 
-/** Another process is in the middle of a turn on this thread. */
+/** Another process is in the middle of a turn on this thread, or Codex has it open. */
 export class ThreadLeased extends Data.TaggedError("ThreadLeased")<{ threadId: ThreadId; holder: string }> {
   override get message(): string {
-    return `thread ${this.threadId} has a turn in progress in another runtime (${this.holder})`
+    return `thread ${this.threadId} is in use by another runtime (${this.holder})`
   }
 }
 

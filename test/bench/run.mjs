@@ -8,6 +8,7 @@ const BENCHMARKS = {
   scale: "scale.mjs",
   threads: "threads.mjs",
   cluster: "cluster.mjs",
+  "cluster-events": "cluster-events.mjs",
 }
 
 const [name, ...flags] = process.argv.slice(2)
@@ -16,8 +17,8 @@ if (name !== undefined && !Object.hasOwn(BENCHMARKS, name)) {
   process.exit(2)
 }
 for (const file of name ? [BENCHMARKS[name]] : Object.values(BENCHMARKS)) {
-  // That one shares the helpers of the cluster's tests, which are TypeScript.
-  const loader = file === BENCHMARKS.cluster ? ["--import=tsx"] : []
+  // These share the helpers of the cluster's tests, which are TypeScript.
+  const loader = file.startsWith("cluster") ? ["--import=tsx"] : []
   execFileSync(process.execPath, ["--expose-gc", ...loader, join(import.meta.dirname, file), ...flags], {
     stdio: "inherit",
   })

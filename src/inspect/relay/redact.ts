@@ -19,7 +19,7 @@ const FACTS =
   leaving log maxRecoveries numTurns recovery requestId status steps toolCalls type`)
 
 /** Kept when they are UUIDs: a caller may give any text as the id of a turn. */
-const IDS = words("id keyChecked threadId turnId waiterId")
+const IDS = words("id checked threadId turnId waiterId")
 
 /** Fields that hold an event's own structure at its top, and a user's data further down. */
 const AT_THE_TOP = words("input output")
