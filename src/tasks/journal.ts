@@ -14,7 +14,7 @@ export type Entries = ReadonlyMap<string, Json>
 
 export const entriesOf = (stored: { entries: Record<string, Json> }): Entries => new Map(Object.entries(stored.entries))
 
-interface Entry<Value> {
+export interface Entry<Value> {
   get(entries: Entries): Value | undefined
   /** Null removes it. */
   set(value: Value | null): Write

@@ -34,7 +34,7 @@ it("a turn/start that is refused changes no setting", async () => {
     { input: [{ type: "localImage", path: "/no/such.png" }] },
     { input: say("Other"), clientUserMessageId: "taken" },
   ]) {
-    await expect(client.call("turn/start", { ...params, ...wrong })).rejects.toMatchObject({ code: -32600 })
+    await expect(client.call("turn/start", { ...params, ...wrong })).rejects.toThrow("Invalid request")
   }
   const { settings } = await (await runtime.resume(threadId)).state()
   expect(settings).toMatchObject({ sandbox: "read-only", approvalPolicy: "on-request" })
