@@ -62,7 +62,7 @@ export const NO_ENTRIES: Entries = new JournalCopy()
 
 export const entriesOf = (stored: { entries: Record<string, Json> }): Entries => new JournalCopy().apply(stored.entries)
 
-interface Entry<Value> {
+export interface Entry<Value> {
   get(entries: Entries): Value | undefined
   /** Null removes it. */
   set(value: Value | null): Write
