@@ -38,6 +38,7 @@ export class Faults {
   /** What is under way in the store itself, which leaves out whatever a rule holds. */
   readonly running = new Set<Promise<void>>()
   readonly #failing = new Set<Rule>()
+  readonly #losing = new Set<Rule>()
   isDead = false
 
   /** From now on nothing reaches the store, as after kill -9. */
@@ -53,9 +54,17 @@ export class Faults {
     return () => void this.#failing.delete(rule)
   }
 
-  /** Takes back every `fail`. */
+  /** The next operation that fits takes effect, and is then reported as failed. */
+  loseReply(fits: Fits): void {
+    const rule: Rule = (operation) =>
+      fits(operation) && this.#losing.delete(rule) ? Promise.reject(new Error("the connection was reset")) : undefined
+    this.#losing.add(rule)
+  }
+
+  /** Takes back every `fail` and `loseReply`. */
   mend(): void {
     this.#failing.clear()
+    this.#losing.clear()
   }
 
   /** Nothing fails while a test looks, so that the look uses up no failure that is meant for something else. */
@@ -93,7 +102,7 @@ export class Faults {
     const run = (operation: Operation, work: () => Effect.Effect<unknown, unknown>): Effect.Effect<unknown, unknown> =>
       this.#request(operation).pipe(
         Effect.andThen(() => this.#counted(work())),
-        Effect.tap(() => this.#ask(this.onReply, operation)),
+        Effect.tap(() => this.#ask([...this.onReply, ...this.#losing], operation)),
       )
     const methods = Object.entries(store).map(([name, method]) => [
       name,

@@ -2,7 +2,6 @@
 import { expect, it, onTestFinished } from "vitest"
 import { memoryStore, subAgentTools, ThreadNotFound } from "../../src/index.ts"
 import { newThreadId } from "../../src/protocol/ids.ts"
-import { run, Stores } from "../../src/runtime/stores.ts"
 import { collect, ended, forever, gate, until } from "../support/runtime.ts"
 import { nodesOn } from "./nodes.ts"
 import { untilBalanced } from "./runners.ts"

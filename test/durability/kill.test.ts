@@ -1,4 +1,5 @@
-// KILLS sets how many kills there are over both stores, and SEED where they fall.
+// KILLS sets how many kills there are over both stores, and SEED where they fall. Each run has a new seed.
+import { randomInt } from "node:crypto"
 import fc from "fast-check"
 import { expect, it } from "vitest"
 import { openRuntime } from "../../src/index.ts"
@@ -8,9 +9,11 @@ import { program } from "./processes.ts"
 import { booksIn, nextJob, optionsFor, playJob, storeIn } from "./scenario.ts"
 
 const KILLS = Number(process.env.KILLS ?? 4)
-const SEED = Number(process.env.SEED ?? 1)
+const SEED = Number(process.env.SEED ?? randomInt(2 ** 31))
 const KILLS_PER_STORE = Math.min(13, KILLS / 2)
 const LANES = 4
+
+console.log(`kill test: SEED=${SEED} KILLS=${KILLS}`)
 
 const Kill = fc.record({
   afterEvents: fc.integer({ min: 1, max: 120 }),

@@ -1,17 +1,11 @@
 import { expect, it } from "vitest"
-import { threadStatus } from "../../src/history/status.ts"
+import { resolveStatus } from "../../src/history/status.ts"
 
 const ACTIVE = { type: "active", activeFlags: [] }
 const ASKING = { type: "active", activeFlags: ["waitingOnApproval", "waitingOnUserInput"] }
 
-const resolved = (agent, watched) =>
-  threadStatus({
-    holder: "self",
-    openTurn: null,
-    waiters: [],
-    agentStatus: { type: agent },
-    watched,
-  })
+const resolved = (agent, status) =>
+  resolveStatus({ holder: "self", openTurn: null, waiters: [] }, { status, hasTurn: agent === "running" }).status
 
 it.each(["idle", "notLoaded"])("a running agent makes a thread active whose watch still says %s", (type) => {
   expect(resolved("running", { type })).toEqual(ACTIVE)

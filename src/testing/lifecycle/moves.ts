@@ -69,6 +69,7 @@ const ifStored =
   (simulation) =>
     simulation.setting.kind === "ephemeral" ? undefined : action(simulation)
 const fails = (fits: Fits, times = 1): Action => ifStored(({ host }) => void host.faults.fail(fits, times))
+const losesReply = (fits: Fits): Action => ifStored(({ host }) => host.faults.loseReply(fits))
 const isWrite: Fits = ({ name }) => WRITES.includes(name)
 
 const stops =
@@ -147,6 +148,12 @@ export const MOVES = {
   failStart: fails(commitOf("turn.started")),
   failWrite: fails(isWrite),
   failRead: fails(({ name }) => name === "key" || name === "journal" || name === "records"),
+  /** These land, and are then reported as failed. */
+  failCommitReply: losesReply(({ name }) => name === "commit"),
+  failStartReply: losesReply(commitOf("turn.started")),
+  failEndReply: losesReply(commitOf("turn.completed")),
+  failWriteReply: losesReply(isWrite),
+  failActivity: fails(({ name }) => name === "activity"),
   fillDisk: fails(isWrite, Infinity),
   mendStore: ({ host }) => host.faults.mend(),
   holdWrites: ({ host }) => host.traffic.holdWrites(),
