@@ -1,4 +1,5 @@
 // What works in one process, and a cluster could get wrong.
+import * as Effect from "effect/Effect"
 import { expect, it, onTestFinished } from "vitest"
 import { memoryStore, subAgentTools, ThreadNotFound } from "../../src/index.ts"
 import { newThreadId } from "../../src/protocol/ids.ts"
@@ -57,8 +58,6 @@ it("finds the tree of a thread that was asked for before it existed", async () =
   const { store, runner } = cluster()
   const runners = await Promise.all(["One", "Two"].map((name) => runner(() => name)))
   await untilBalanced(server, 2)
-  const stores = await Stores.open(store, memoryStore())
-  onTestFinished(() => stores.close())
   const root = await runners[0].start()
   const owner = await textOf(root)
 
@@ -66,7 +65,8 @@ it("finds the tree of a thread that was asked for before it existed", async () =
     const id = newThreadId()
     await expect(runners[0].resume(id)).rejects.toBeInstanceOf(ThreadNotFound)
     const header = { id, session_id: root.id, timestamp: new Date().toISOString(), cwd: "/" }
-    await run(stores.main.create({ header, metadata: {}, entries: {} }))
+    const create = Effect.flatMap(store.open, (opened) => opened.create({ header, metadata: {}, entries: {} }))
+    await Effect.runPromise(Effect.scoped(create))
     for (const node of runners) expect(await textOf(await node.resume(id))).toBe(owner)
   }
 })

@@ -1,24 +1,24 @@
 // Faults to plant: each replaces one piece of source, which must be there exactly once.
 export const FAULTS = {
   "idle is announced before the turn's end is stored": {
-    file: "src/runtime/turn-writes.ts",
-    find: "const cancelWaiters = {",
-    put: `if (end.status !== "failed") core.watch.tell(threadId)?.rested({ failed: false }); $&`,
+    file: "src/runtime/manager/wiring.ts",
+    find: "recordSuspension: port<OfSession, void>(recordSuspension),",
+    put: `$& recordEnd: port((input) => (watch.change(input.session.threadId, { phase: "resting" }), recordEnd(services, input))),`,
   },
   "a turn's end leaves its waiters open": {
-    file: "src/runtime/turn-writes.ts",
+    file: "src/runtime/session/turn-writes.ts",
     find: "{ openTurn: null, cancelWaiters }",
     put: "{ openTurn: null }",
   },
   "an interrupted turn ends twice": {
-    file: "src/runtime/turn-writes.ts",
+    file: "src/runtime/session/turn-writes.ts",
     find: "return lastMessage",
     put: `if (end.status === "interrupted") await session.commit(writes); $&`,
   },
   "a send returns before its commit": {
-    file: "src/runtime/turn-writes.ts",
-    find: "await session.commit([...settingsBrought(",
-    put: "void session.commit([...settingsBrought(",
+    file: "src/runtime/session/turn-writes.ts",
+    find: "await session.commit(writes, { key: keyUse(message",
+    put: "void session.commit(writes, { key: keyUse(message",
   },
   "a tool begins before that is stored": {
     file: "src/tasks/call.ts",
@@ -31,7 +31,7 @@ export const FAULTS = {
     put: "false",
   },
   "the late result of an abandoned task is stored": {
-    file: "src/runtime/task-run.ts",
+    file: "src/runtime/session/task-run.ts",
     find: "if (state.isOver()) throw RUN_IS_OVER",
     put: "",
   },
@@ -43,6 +43,11 @@ export const FAULTS = {
   "a turn completes without reading a message that came as it finished": {
     file: "machines/active-turn.ts",
     find: `(outcome?.type === "done" && event.hasInput)`,
+    put: "false",
+  },
+  "a commit whose reply was lost is taken for refused": {
+    file: "src/runtime/session/session.ts",
+    find: "lastCommitId === id",
     put: "false",
   },
   "a repeated interrupt hits the next turn": {
