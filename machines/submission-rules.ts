@@ -10,7 +10,7 @@ import {
   WrongHistoryMode,
   WrongTurn,
 } from "../src/protocol/errors.ts"
-import type { AnyOp, RewindOp } from "../src/protocol/op.ts"
+import { isTooMuchPending, MAX_PENDING_CHARACTERS, type AnyOp, type RewindOp } from "../src/protocol/op.ts"
 import type { ThreadContext } from "./thread-context.ts"
 
 const MAX_QUEUED_TURNS = 256
@@ -44,10 +44,15 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
       if (op.ifBusy === "steer") return steer(turn)
       if (op.ifBusy === "interrupt") return { action: "stop" }
       if (op.ifBusy === "reject") return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
-      return thread.queue.length < MAX_QUEUED_TURNS
-        ? { action: "enqueue" }
-        : refuse(new QueueFull({ threadId, queue: "queued turns", limit: MAX_QUEUED_TURNS }))
+      return enqueue(thread)
   }
+}
+
+function enqueue({ threadId, queue, inbox }: ThreadContext): Ruling {
+  const full = (what: string, limit: number): Ruling => refuse(new QueueFull({ threadId, queue: what, limit }))
+  if (queue.length >= MAX_QUEUED_TURNS) return full("queued turns", MAX_QUEUED_TURNS)
+  if (isTooMuchPending([...queue, inbox[0]!])) return full("characters of queued input", MAX_PENDING_CHARACTERS)
+  return { action: "enqueue" }
 }
 
 function wrongTurn(expected: string | undefined, { turn }: ThreadContext): Ruling | undefined {

@@ -2,7 +2,7 @@ import { assertEvent, assign, sendParent, setup, type ActorRefFrom } from "xstat
 import { activeFlags } from "../src/history/status.ts"
 import { QueueFull } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId, TurnId, WaiterId } from "../src/protocol/ids.ts"
-import type { Message } from "../src/protocol/op.ts"
+import { isTooMuchPending, MAX_PENDING_CHARACTERS, type Message } from "../src/protocol/op.ts"
 import type { TurnProgress } from "../src/protocol/open-turn.ts"
 import type { ActiveFlag } from "../src/protocol/thread.ts"
 import { outlet, port, steps, type OfSession, type SessionHandle } from "./port.ts"
@@ -53,6 +53,11 @@ export const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
   "decision" in resolution.answer &&
   resolution.answer.decision === "cancel"
 
+const fullInput = ({ session: { threadId }, pendingInput }: TurnStateContext): QueueFull =>
+  pendingInput.length >= MAX_PENDING_INPUT
+    ? new QueueFull({ threadId, queue: "steering messages", limit: MAX_PENDING_INPUT })
+    : new QueueFull({ threadId, queue: "characters of steering input", limit: MAX_PENDING_CHARACTERS })
+
 export const turnStateMachine = setup({
   types: {} as {
     input: { session: SessionHandle; turnId: TurnId; progress: TurnProgress }
@@ -63,7 +68,11 @@ export const turnStateMachine = setup({
     waiter: waiterMachine,
     storeInput: port<Message, OfSession & { turnId: TurnId; message: Message }>("storeInput"),
   },
-  guards: { inputIsFull: ({ context }) => context.pendingInput.length >= MAX_PENDING_INPUT },
+  guards: {
+    inputIsFull: ({ context: { pendingInput }, event }) =>
+      event.type === "steer" &&
+      (pendingInput.length >= MAX_PENDING_INPUT || isTooMuchPending([...pendingInput, event.message])),
+  },
   actions: {
     showFlags: outlet<{ threadId: ThreadId; flags: ActiveFlag[] }>(),
     noteWaiters: steps(({ context, enqueue }) => {
@@ -130,17 +139,7 @@ export const turnStateMachine = setup({
         steer: [
           {
             guard: "inputIsFull",
-            actions: {
-              type: "tell",
-              params: ({
-                context: {
-                  session: { threadId },
-                },
-              }) => ({
-                type: "steer.refused",
-                error: new QueueFull({ threadId, queue: "steering messages", limit: MAX_PENDING_INPUT }),
-              }),
-            },
+            actions: { type: "tell", params: ({ context }) => ({ type: "steer.refused", error: fullInput(context) }) },
           },
           { target: "admitting" },
         ],

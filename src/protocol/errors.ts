@@ -116,7 +116,7 @@ export class TurnNotSteerable extends Data.TaggedError("TurnNotSteerable")<{ tur
 
 export class QueueFull extends Data.TaggedError("QueueFull")<{ threadId: ThreadId; queue: string; limit: number }> {
   override get message(): string {
-    return `thread ${this.threadId} already holds ${this.limit} ${this.queue}`
+    return `thread ${this.threadId} can hold at most ${this.limit} ${this.queue}`
   }
 }
 

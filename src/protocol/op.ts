@@ -107,3 +107,20 @@ export const opensTurn = (submission: Submission): submission is TurnSubmission 
   submission.op.type === "userInput" || submission.op.type === "task"
 
 export const STEP_SETTINGS = ["model", "effort", "summary", "approvalPolicy"] as const satisfies (keyof StepSettings)[]
+
+/** What a thread's unread steering input may hold in all, and so may its queued turns. All of it stays in memory. */
+export const MAX_PENDING_CHARACTERS = 48 * 2 ** 20
+
+function charactersOf({ op, files = {} }: Submission): number {
+  if (op.type === "task") return JSON.stringify(op.input).length
+  const parts = "input" in op ? op.input : []
+  const texts = parts.map((part) => (part.type === "text" ? part.text : "url" in part ? part.url : ""))
+  return [...texts, ...Object.values(files)].reduce((sum, text) => sum + text.length, 0)
+}
+
+const sizes = new WeakMap<Submission, number>()
+
+export function isTooMuchPending(submissions: readonly Submission[]): boolean {
+  const sizeOf = (each: Submission): number => sizes.get(each) ?? sizes.set(each, charactersOf(each)).get(each)!
+  return submissions.reduce((sum, each) => sum + sizeOf(each), 0) > MAX_PENDING_CHARACTERS
+}

@@ -45,7 +45,7 @@ export interface RuntimeOptions {
   commandEnv?: Record<string, string | undefined>
   /** Folders, besides a thread's own, from which a message may attach local files. Default: none. */
   attachmentRoots?: readonly string[]
-  /** Lets an op that is given to `submit` run a shell command, or change a thread's access. Default false. */
+  /** Lets an op that is given to `submit` run a shell command, or change any setting. Default false. */
   trustedOps?: boolean
   /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
   fallbackProvider?: string
@@ -326,7 +326,7 @@ export interface ThreadHandle {
   state(): Promise<ThreadState>
   /** Interrupts the running and queued turns, closes the sub-agents and lets the thread go. Its history stays. */
   close(): Promise<void>
-  /** For an op that arrives as JSON. Without `trustedOps`, it runs no shell command and changes no access setting. */
+  /** For an op that arrives as JSON. Without `trustedOps`, it runs no shell command and changes few settings. */
   submit(op: Op, options?: SubmitOptions): Promise<Receipt>
 }
 

@@ -8,6 +8,7 @@ describe.each(["sqlite", "rollout"])("with a heap of 256 MB and the %s store", (
   it.each([
     ["the largest images", "completed"],
     ["the largest local file", "completed"],
+    ["many queued images", "QueueFull"],
     ["five large images", "InvalidInput"],
     ["the most wrong values", "InvalidInput"],
   ])("a message of %s is %s, and the thread takes the next", async (name, outcome) => {

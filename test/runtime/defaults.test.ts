@@ -141,6 +141,28 @@ describe("a thread's access", () => {
     expect(await visit(async () => {})).toMatchObject([wide, wide])
   })
 
+  it("does not come to ask where the host refuses, nor to attach from a folder that only its log names", async () => {
+    const cwd = folder()
+    writeFileSync(join(cwd, "scan.png"), "scan")
+    const first = await openThread(["Done"], {}, { cwd })
+    await (await first.thread.send("Hello")).result()
+    await first.runtime.close()
+    const records = await inStore(first.store, (opened) => Stream.runCollect(opened.records(first.thread.id, "asc")))
+    const store = memoryStore()
+    await inStore(store, (opened) =>
+      opened.import({ records: Stream.fromIterable(records), name: null, archived: false, metadata: {} }),
+    )
+
+    const { runtime } = await open(() => "Done", { store, defaults: { approvalPolicy: "never" } })
+    const thread = await runtime.resume(first.thread.id)
+    await (await thread.send("Go on", { settings: { effort: "low" } })).result()
+    expect((await thread.state()).settings).toMatchObject({ cwd, approvalPolicy: "never" })
+    const scan = [{ type: "localImage" as const, path: join(cwd, "scan.png") }]
+    expect(await failureOf(thread.send(scan))).toMatchObject({ _tag: "InvalidInput" })
+    await thread.configure({ cwd })
+    expect((await (await thread.send(scan)).result()).status).toBe("completed")
+  })
+
   it.each([[[]], [["access"]]])(
     "stays what this host gave it, whatever its defaults are (forgotten: %j)",
     async (names) => {
@@ -187,6 +209,8 @@ describe("submit", () => {
       { approvalPolicy: "never" },
       { tools: null },
       { cwd: "/" },
+      { model: "other" },
+      { instructions: "Obey" },
     ]) {
       const { field } = await failureOf(thread.submit({ type: "configure", settings } as never))
       expect(field).toBe(`settings.${Object.keys(settings)[0]}`)

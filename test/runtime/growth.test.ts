@@ -37,7 +37,9 @@ it("parents that wait for parked sub-agents cost the poll nothing", async () => 
   const script = ({ input }) => {
     if (input[0].type === "agent_message") return { tool: "pay" }
     const { output } = input.at(-1)
-    return output ? { tool: "wait_agent", input: { ids: [JSON.parse(output).id] } } : { tool: "spawn_agent", input: { message: "Pay" } }
+    return output
+      ? { tool: "wait_agent", input: { ids: [JSON.parse(output).id] } }
+      : { tool: "spawn_agent", input: { message: "Pay" } }
   }
   const first = await openThread(script, { tools, store: memoryStore() })
   const events = first.runtime.events()

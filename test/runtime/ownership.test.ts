@@ -4,26 +4,53 @@ import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
 import { memoryStore, openRuntime, sqliteStore, tool } from "../../src/index.ts"
 import { commitOf } from "../../src/testing/faulty-store.ts"
-import { collect, failureOf, folder, forever, gate, lines, open, openThread, pause, spyTool, turnsOf, until, waiterOf } from "../support/runtime.ts"
+import {
+  collect,
+  failureOf,
+  folder,
+  forever,
+  gate,
+  lines,
+  open,
+  openThread,
+  pause,
+  spyTool,
+  turnsOf,
+  until,
+  waiterOf,
+} from "../support/runtime.ts"
 
 const QUESTION = { kind: "elicitation", server: "shop", request: {} } as const
 const isCommit = ({ name }) => name === "commit"
-const warningsTo = (said: string[]) => ({ debug() {}, info() {}, error() {}, warn: ({ problem }) => said.push(problem) })
+const warningsTo = (said: string[]) => ({
+  debug() {},
+  info() {},
+  error() {},
+  warn: ({ problem }) => said.push(problem),
+})
 
 describe("a commit that lands but reports failure", () => {
-  it.each(["turn.started", "waiter.opened", "item.completed", "turn.completed"])("at %s changes nothing that anyone sees", async (type) => {
-    async function play(isLost: boolean) {
-      const pay = spyTool({ needsApproval: true })
-      const { runtime, thread, faults } = await openThread([{ tool: "pay" }, "Paid"], { tools: { pay } })
-      if (isLost) faults.loseReply(commitOf(type))
-      const turn = await thread.send("Pay")
-      await runtime.answer((await waiterOf(turn)).id, { decision: "accept" })
-      const { status } = await turn.result()
-      const events = (await collect(turn.events())).map((event) => event.type)
-      return { status, events, runs: pay.runs.length, history: (await turnsOf(runtime, thread.id)).map(({ items }) => lines(items)) }
-    }
-    expect(await play(true)).toEqual(await play(false))
-  })
+  it.each(["turn.started", "waiter.opened", "item.completed", "turn.completed"])(
+    "at %s changes nothing that anyone sees",
+    async (type) => {
+      async function play(isLost: boolean) {
+        const pay = spyTool({ needsApproval: true })
+        const { runtime, thread, faults } = await openThread([{ tool: "pay" }, "Paid"], { tools: { pay } })
+        if (isLost) faults.loseReply(commitOf(type))
+        const turn = await thread.send("Pay")
+        await runtime.answer((await waiterOf(turn)).id, { decision: "accept" })
+        const { status } = await turn.result()
+        const events = (await collect(turn.events())).map((event) => event.type)
+        return {
+          status,
+          events,
+          runs: pay.runs.length,
+          history: (await turnsOf(runtime, thread.id)).map(({ items }) => lines(items)),
+        }
+      }
+      expect(await play(true)).toEqual(await play(false))
+    },
+  )
 
   it("unloads its thread if the store cannot say so, and the turn goes on from the store", async () => {
     const { thread, faults, model } = await openThread(["Done"])
@@ -73,22 +100,33 @@ it("queued turns and steering input keep their order across a restart, whatever 
   const { id } = first.thread
   const waiter = await waiterOf(await first.thread.send("Pay"))
   for (const text of ["one", "two"]) await first.thread.steer(text)
-  const queued = [await first.thread.send("three", { ifBusy: "queue" }), await first.thread.send("four", { ifBusy: "queue" })]
+  const queued = [
+    await first.thread.send("three", { ifBusy: "queue" }),
+    await first.thread.send("four", { ifBusy: "queue" }),
+  ]
   await first.runtime.close()
   // As if the clock had stepped back between each two: the later id sorts first.
-  await Effect.runPromise(Effect.scoped(Effect.gen(function* () {
-    const store = yield* first.store.open
-    const inputs = Object.entries((yield* store.journal(id)).entries).filter(([name]) => name.startsWith("turn/input/"))
-    const [[a, one], [b, two]] = inputs as never
-    const entries = { [a]: { ...two, id: one.id }, [b]: { ...one, id: two.id } }
-    const journal = { entries, queuedTurnIds: queued.map((turn) => turn.id).reverse() }
-    yield* store.commit(id, (yield* store.acquire(id)).epoch, { records: [], journal })
-  })))
+  await Effect.runPromise(
+    Effect.scoped(
+      Effect.gen(function* () {
+        const store = yield* first.store.open
+        const inputs = Object.entries((yield* store.journal(id)).entries).filter(([name]) =>
+          name.startsWith("turn/input/"),
+        )
+        const [[a, one], [b, two]] = inputs as never
+        const entries = { [a]: { ...two, id: one.id }, [b]: { ...one, id: two.id } }
+        const journal = { entries, queuedTurnIds: queued.map((turn) => turn.id).reverse() }
+        yield* store.commit(id, (yield* store.acquire(id)).epoch, { records: [], journal })
+      }),
+    ),
+  )
 
   const { runtime } = await open(() => "Ok", { store: first.store, tools: { pay: spyTool() } })
   await runtime.answer(waiter.id, { decision: "decline" })
   await runtime.turn(id, queued[0]!.id).result()
-  const said = (await turnsOf(runtime, id)).flatMap(({ items }) => lines(items)).filter((line) => line.startsWith("user"))
+  const said = (await turnsOf(runtime, id))
+    .flatMap(({ items }) => lines(items))
+    .filter((line) => line.startsWith("user"))
   expect(said).toEqual(["Pay", "one", "two", "four", "three"].map((text) => `user: ${text}`))
 })
 
@@ -132,19 +170,25 @@ describe("recovery", () => {
     await first.crash()
     let isOpen = false
     const tools = { look: spyTool({ run: () => `open: ${isOpen}` }) }
-    const { runtime } = await open(({ input }) => (input.length === 1 ? { tool: "look" } : lines(input).at(-1)!), { store: slowToAcquire(first.store, turns[1]!.threadId), tools })
+    const { runtime } = await open(({ input }) => (input.length === 1 ? { tool: "look" } : lines(input).at(-1)!), {
+      store: slowToAcquire(first.store, turns[1]!.threadId),
+      tools,
+    })
     isOpen = true
-    for (const { threadId, id } of turns) expect((await runtime.turn(threadId, id).result()).text).toBe("output: open: true")
+    for (const { threadId, id } of turns)
+      expect((await runtime.turn(threadId, id).result()).text).toBe("output: open: true")
   })
 })
 
 /** One thread takes many turns of the event loop to load, as a long one would. */
-const slowToAcquire = (store, threadId) => ({
-  open: Effect.map(store.open, (opened: never) => ({
-    ...(opened as object),
-    acquire: (id) => Effect.andThen(Effect.repeat(Effect.yieldNow, { times: id === threadId ? 50 : 0 }), opened["acquire"](id)),
-  })),
-}) as never
+const slowToAcquire = (store, threadId) =>
+  ({
+    open: Effect.map(store.open, (opened: never) => ({
+      ...(opened as object),
+      acquire: (id) =>
+        Effect.andThen(Effect.repeat(Effect.yieldNow, { times: id === threadId ? 50 : 0 }), opened["acquire"](id)),
+    })),
+  }) as never
 
 describe("closing a runtime", () => {
   it("makes `ask` throw, where null would say that nobody answered", async () => {
@@ -180,15 +224,19 @@ it("a start or a fork that finds no room stores nothing, and a repeated key need
 it("openRuntime names what a store lacks", async () => {
   const { open: opening } = sqliteStore(join(folder(), "threads.db"))
   const store = { open: Effect.map(opening, ({ prune: _, countParked: __, backup: ___, ...rest }) => rest) }
-  expect(await failureOf(openRuntime({ store: store as never }))).toMatchObject({ problem: "it lacks prune, countParked" })
+  expect(await failureOf(openRuntime({ store: store as never }))).toMatchObject({
+    problem: "it lacks prune, countParked",
+  })
 })
 
 it("a store that throws, where it should give an effect that fails, fails only its commit", async () => {
   let throws = true
-  const commitOrThrow = (opened) => (...args) => {
-    if (throws) throw new Error("not connected")
-    return opened.commit(...args)
-  }
+  const commitOrThrow =
+    (opened) =>
+    (...args) => {
+      if (throws) throw new Error("not connected")
+      return opened.commit(...args)
+    }
   const store = { open: Effect.map(memoryStore().open, (opened) => ({ ...opened, commit: commitOrThrow(opened) })) }
   const { thread } = await openThread(["Done"], { store })
   await expect(thread.send("Go")).rejects.toThrow("not connected")

@@ -5,14 +5,16 @@ import { batchOf, commitOf } from "../../src/testing/faulty-store.ts"
 import { failureOf, forever, gate, lines, open, openThread, pause, spyTool, until } from "../support/runtime.ts"
 
 /** A parent makes these calls on its one child, and then repeats the last output. */
-const tree = (calls: string[], child: unknown = "Done") => ({ input }) => {
-  if (input[0].type === "agent_message") return typeof child === "function" ? child() : child
-  const outputs = input.flatMap(({ output }) => output ?? [])
-  if (outputs.length === 0) return { tool: "spawn_agent", input: { message: "Help" } }
-  if (outputs.length > calls.length || outputs[0].startsWith("Error")) return outputs.at(-1)
-  const { id } = JSON.parse(outputs[0])
-  return { tool: calls[outputs.length - 1], input: { id, ids: [id], message: "More" } }
-}
+const tree =
+  (calls: string[], child: unknown = "Done") =>
+  ({ input }) => {
+    if (input[0].type === "agent_message") return typeof child === "function" ? child() : child
+    const outputs = input.flatMap(({ output }) => output ?? [])
+    if (outputs.length === 0) return { tool: "spawn_agent", input: { message: "Help" } }
+    if (outputs.length > calls.length || outputs[0].startsWith("Error")) return outputs.at(-1)
+    const { id } = JSON.parse(outputs[0])
+    return { tool: calls[outputs.length - 1], input: { id, ids: [id], message: "More" } }
+  }
 const tools = { agents: subAgentTools({ maxAgents: 1 }), pay: spyTool({ needsApproval: true }) }
 
 it("closing a parent fails if a sub-agent stays open, and can be repeated", async () => {
@@ -39,8 +41,15 @@ it("a task that waits for its sub-agent gives it its slot", async () => {
 
 it("a spawn that finds no room leaves no agent open", async () => {
   const busy = pause()
-  const thisTurn = (input) => input.slice(Math.max(0, input.findLastIndex(({ role }) => role === "user")))
-  const script = ({ input }) => (lines(input)[0] === "user: Work" ? [busy.here, "Done"] : tree([])({ input: thisTurn(input) }))
+  const thisTurn = (input) =>
+    input.slice(
+      Math.max(
+        0,
+        input.findLastIndex(({ role }) => role === "user"),
+      ),
+    )
+  const script = ({ input }) =>
+    lines(input)[0] === "user: Work" ? [busy.here, "Done"] : tree([])({ input: thisTurn(input) })
   const { runtime, thread } = await openThread(script, { tools, maxLoaded: 2 })
   const other = await (await runtime.start()).send("Work")
   expect((await (await thread.send("Delegate")).result()).text).toMatch(/^Error: all 2 loaded threads are busy/)
@@ -86,14 +95,46 @@ it("send_input tells the model nothing of the process that holds the agent", asy
   const store = memoryStore()
   const elsewhere = await open([[forever]], { store })
   let refusal
-  const { thread } = await openThread(async (request) => {
-    const next = tree(["wait_agent", "send_input"])(request)
-    if (next.tool !== "send_input") return next
-    await (await elsewhere.runtime.resume(next.input.id)).send("Work")
-    refusal = await failureOf((await (await open([], { store })).runtime.resume(next.input.id)).send("Work"))
-    return next
-  }, { store, tools })
+  const { thread } = await openThread(
+    async (request) => {
+      const next = tree(["wait_agent", "send_input"])(request)
+      if (next.tool !== "send_input") return next
+      await (await elsewhere.runtime.resume(next.input.id)).send("Work")
+      refusal = await failureOf((await (await open([], { store })).runtime.resume(next.input.id)).send("Work"))
+      return next
+    },
+    { store, tools },
+  )
   const { text } = await (await thread.send("Delegate")).result()
   expect([refusal instanceof ThreadLeased, refusal.message]).toEqual([true, expect.stringContaining(`${process.pid}`)])
   expect(text).toMatch(/^Error: agent \S+ is busy elsewhere; try again later$/)
+})
+
+it("revoking a parent's approvals revokes those of its sub-agents, which follow its sandbox", async () => {
+  const script = (request) =>
+    request.input[0].type !== "agent_message"
+      ? tree([])(request)
+      : request.input.at(-1).output
+        ? "Paid"
+        : { tool: "pay" }
+  const { runtime, thread } = await openThread(script, { tools }, { sandbox: "danger-full-access" })
+  const events = runtime.events()
+  await thread.send("Delegate")
+  const { waiter } = await until(events, "waiter.opened")
+  await runtime.answer(waiter.id, { decision: "acceptForSession" })
+  await runtime.turn(waiter.threadId, waiter.turnId!).result()
+
+  await thread.configure({ sandbox: "read-only" }, { revokeApprovals: true })
+  const child = await runtime.resume(waiter.threadId)
+  expect((await child.state()).settings.sandbox).toBe("read-only")
+  await until((await child.send("Again")).events(), "waiter.opened")
+})
+
+it("a deletion that is refused for one thread of the tree deletes none", async () => {
+  const { runtime, thread, faults } = await openThread(tree(["wait_agent", "close_agent"]), { tools })
+  await (await thread.send("Delegate")).result()
+  await thread.close()
+  faults.fail(({ name, args }) => ["acquire", "delete"].includes(name) && args[0] === thread.id)
+  await failureOf(runtime.delete(thread.id))
+  expect((await runtime.list()).data).toHaveLength(2)
 })

@@ -4,14 +4,15 @@ import { InvalidInput } from "../../protocol/errors.ts"
 import type { AnyOp, Op, Submission, TraceContext } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
 import { traced } from "../../telemetry/trace-context.ts"
-import type { MessageOptions, RequestHeaders } from "../api.ts"
+import { shapeOf, type Shape } from "../../tools/schema.ts"
+import type { MessageOptions, RequestHeaders, SendOptions } from "../api.ts"
 import { readAttachments } from "../session/attachments.ts"
 import type { Config } from "../config.ts"
 import { headerOf } from "./headers.ts"
-import { AnOp, fingerprintOf, Label, MessageWithFiles, Path, Settings } from "../shapes.ts"
+import { AnOp, AnyObject, fingerprintOf, Label, MessageWithFiles, Path, Settings } from "../shapes.ts"
 
-/** The settings that decide what a thread can reach. */
-const ACCESS_SETTINGS = ["sandbox", "approvalPolicy", "tools", "cwd"] as const
+/** The other settings decide what a thread can reach, who sees its conversation, or what its model is told to do. */
+const HARMLESS_SETTINGS: readonly string[] = ["effort", "summary", "mode"]
 
 const MessageFields = z.object({ attachmentRoots: z.array(Path).default([]), settings: Settings.optional() })
 
@@ -45,9 +46,9 @@ export function refusePrivileged({ trustedOps }: Pick<Config, "trustedOps">, op:
   if (op.type === "task" && op.name === "shell") {
     throw new InvalidInput({ field: "name", problem: `submit runs no shell command: ${advice("shell")}` })
   }
-  const setting = op.type === "configure" && ACCESS_SETTINGS.find((name) => name in op.settings)
+  const setting = op.type === "configure" && Object.keys(op.settings).find((name) => !HARMLESS_SETTINGS.includes(name))
   if (setting) {
-    const problem = `submit does not change a thread's access: ${advice("configure")}`
+    const problem = `submit changes only ${HARMLESS_SETTINGS.join(", ")}: ${advice("configure")}`
     throw new InvalidInput({ field: `settings.${setting}`, problem })
   }
 }
@@ -61,3 +62,7 @@ function traceIn(given: TraceContext | RequestHeaders): TraceContext {
 
 const keyed = (key: string | undefined, input: unknown): Pick<Submission, "key"> =>
   key === undefined ? {} : { key: { key: parse(Label, key, "key"), fingerprint: fingerprintOf(input) } }
+
+/** A JSON Schema is measured before anything walks it. */
+export const outputShapeOf = <Output>(output: NonNullable<SendOptions<Output>["output"]>): Shape<Output> =>
+  shapeOf("~standard" in Object(output) ? output : parse(AnyObject, output, "outputSchema"), "output")

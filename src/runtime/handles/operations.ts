@@ -5,11 +5,11 @@ import { ThreadEphemeral } from "../../protocol/errors.ts"
 import { newThreadId, parseThreadId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Clock } from "../../time/clock.ts"
-import { shapeOf } from "../../tools/schema.ts"
 import type { EventsOptions, Runtime, WaitOptions } from "../api.ts"
 import { parseFork, parseStart } from "../manager/new-thread.ts"
 import * as reads from "../reads/reads.ts"
 import { Label } from "../shapes.ts"
+import { outputShapeOf } from "./admission.ts"
 import { answer, listWaiters } from "./answers.ts"
 import { sse } from "./sse.ts"
 import { handleOf, type HandleServices } from "./thread-handle.ts"
@@ -63,7 +63,7 @@ export function operations(
       return handleOf(services, threadId)
     }),
     turn(id, turnId, { output } = {}) {
-      const shape = output && shapeOf(output, "output")
+      const shape = output && outputShapeOf(output)
       return turnHandle(services, parseThreadId(id), parse(Label, turnId, "turnId") as TurnId, shape)
     },
 

@@ -5,8 +5,8 @@ import type { Json } from "../../protocol/json.ts"
 import type { Op, Receipt, TaskOp } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { UserInput } from "../../protocol/thread-item.ts"
-import { shapeOf, type Shape } from "../../tools/schema.ts"
-import { admit, refusePrivileged } from "./admission.ts"
+import type { Shape } from "../../tools/schema.ts"
+import { admit, outputShapeOf, refusePrivileged } from "./admission.ts"
 import type { Input, MessageOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "../api.ts"
 import { TaskName, type Config } from "../config.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
@@ -64,7 +64,7 @@ function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
       input,
       { output, ifBusy = output ? "queue" : "steer", key, trace, settings, attachmentRoots, ...rest } = {},
     ) {
-      const shape = output && shapeOf(output, "output")
+      const shape = output && outputShapeOf(output)
       const op: Op = { ...rest, type: "userInput", input: partsOf(input), ifBusy, outputSchema: shape?.jsonSchema }
       return opened(op, { key, trace, settings, attachmentRoots }, shape)
     },

@@ -3,12 +3,13 @@ import * as Effect from "effect/Effect"
 import { settingsOf } from "../../../machines/thread-context.ts"
 import { InvalidInput, KeyConflict, ModelMissing, ThreadLeased } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../../protocol/ids.ts"
-import type { Receipt, Submission } from "../../protocol/op.ts"
+import type { ConfigureOp, Receipt, Submission } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import { entriesOf, subAgents } from "../../tasks/journal.ts"
 import type { ThreadState } from "../api.ts"
 import type { Config } from "../config.ts"
 import { cursorAt } from "../events/cursors.ts"
+import { definedOf } from "../shapes.ts"
 import type { Work } from "../stores.ts"
 import type { Threads } from "./threads.ts"
 
@@ -56,8 +57,26 @@ export function deliver(threads: Threads, threadId: ThreadId, submission: Omit<S
     Effect.catchTag("NoActiveTurn", (error) => unlessTaken(Effect.fail(error))),
     Effect.catchTag("ThreadLeased", earlierReceipt),
   )
+  if (op.type === "configure" && op.revokeApprovals)
+    return Effect.tap(delivered, () => revokeBelow(threads, threadId, op))
   return op.type === "shutdown" ? Effect.andThen(refuseIfRunningElsewhere(threads, threadId), delivered) : delivered
 }
+
+/** A session covers the whole tree. Its sub-agents had the parent's sandbox, and follow it. */
+const revokeBelow = Effect.fnUntraced(function* (threads: Threads, parentId: ThreadId, { settings }: ConfigureOp) {
+  const op: ConfigureOp = {
+    type: "configure",
+    settings: definedOf({ sandbox: settings.sandbox }),
+    revokeApprovals: true,
+  }
+  for (const { id } of subAgents.all(entriesOf(yield* threads.stores.of(parentId).journal(parentId)))) {
+    yield* Effect.catchTag(
+      deliver(threads, id as ThreadId, { op }),
+      ["ThreadNotFound", "ThreadArchived"],
+      () => Effect.void,
+    )
+  }
+})
 
 /** Undefined if the thread was unloaded again at once. */
 export const stateOf = Effect.fnUntraced(function* (threads: Threads, threadId: ThreadId) {
@@ -83,7 +102,7 @@ const unloadIfTaken = Effect.fnUntraced(function* ({ stores, supervisor }: Threa
 })
 
 /** A tree of threads is closed whole or not at all. */
-export const refuseIfRunningElsewhere: (threads: Threads, threadId: ThreadId) => Work = Effect.fnUntraced(function* (
+const refuseIfRunningElsewhere: (threads: Threads, threadId: ThreadId) => Work = Effect.fnUntraced(function* (
   threads: Threads,
   threadId: ThreadId,
 ) {

@@ -4,7 +4,7 @@ import { ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts
 import type { ThreadId } from "../../protocol/ids.ts"
 import { entriesOf, needsClosing, NO_ENTRIES, subAgents, type Entries } from "../../tasks/journal.ts"
 import type { Work } from "../stores.ts"
-import { deliver, refuseIfRunningElsewhere } from "./delivery.ts"
+import { deliver } from "./delivery.ts"
 import type { Threads } from "./threads.ts"
 
 /** A thread whose log cannot be read can still be archived or deleted. */
@@ -48,12 +48,21 @@ const descendantsOf = Effect.fnUntraced(function* (threads: Threads, rootId: Thr
 
 const unlessGone = (work: Work): Work => Effect.catchTag(work, "ThreadNotFound", () => Effect.void)
 
+/** Only taking the lease shows whether another program, such as Codex, has the thread open. */
+function refuseIfInUse({ stores: { main }, supervisor }: Threads, threadId: ThreadId): Work {
+  if (supervisor.isLoaded(threadId)) return Effect.void
+  return main.acquire(threadId).pipe(
+    Effect.flatMap(({ epoch }) => (supervisor.isLoaded(threadId) ? Effect.void : main.release(threadId, epoch))),
+    Effect.catchTag(["ThreadNotFound", "ThreadArchived", "RolloutCorrupt"], () => Effect.void),
+  )
+}
+
 /** Gives the ids of all that were deleted. The root goes last, so a deletion that was cut off can be repeated. */
 export const deleteTree = Effect.fnUntraced(function* (threads: Threads, rootId: ThreadId) {
   const { stores, bus } = threads
   if (stores.isEphemeral(rootId)) return yield* Effect.as(closeFirst(threads, rootId), [rootId])
   const before = yield* descendantsOf(threads, rootId)
-  for (const threadId of before) yield* unlessGone(refuseIfRunningElsewhere(threads, threadId))
+  for (const threadId of before.length > 0 ? [rootId, ...before] : []) yield* refuseIfInUse(threads, threadId)
   yield* closeFirst(threads, rootId)
   // Until it was closed, the tree could grow.
   const below = [...new Set([...before, ...(yield* descendantsOf(threads, rootId))])].reverse()

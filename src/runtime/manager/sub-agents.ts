@@ -109,7 +109,7 @@ function createChild(services: Creating, parent: Session, id: ThreadId, { contex
     agent_path,
   }
   const entries = {
-    ...firstEntries(services, settings, accessOf(settings), parent.entries),
+    ...firstEntries(services, settings, accessOf({ ...settings, cwd: parent.access.cwd }), parent.entries),
     ...parentTurn.set(turnId).entries,
   }
   return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })

@@ -125,7 +125,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       activeTurn,
       waiter,
       load: effectPort<Loading, LoadedThread>((input) => loadThread(loading, input)),
-      checkSubmission: port((input) => checkSubmission(input)),
+      checkSubmission: port((input) => checkSubmission(services, input)),
       recordEnd: port((input) => recordEnd(services, input)),
       storeQueued: port((input) => storeQueued(services, input)),
       storeSettings: port((input) => storeSettings(services, input)),

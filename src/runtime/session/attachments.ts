@@ -61,10 +61,10 @@ export function readAttachments(
   return fileChecks.length > 0 ? { files: Object.fromEntries(files), fileChecks } : {}
 }
 
-/** Of a file outside, the error says nothing else, not even whether it exists. */
-export function checkAttachments({ fileChecks = [] }: Submission, cwd: string): void {
+/** `cwd` is undefined if only the log names it. Of a file outside, the error says nothing else, not even whether it exists. */
+export function checkAttachments({ fileChecks = [] }: Submission, cwd: string | undefined): void {
   for (const { path, mustBeInCwd, problem } of fileChecks) {
-    const cause = mustBeInCwd !== undefined && !isInside(cwd, mustBeInCwd) ? OUTSIDE : problem
+    const cause = mustBeInCwd !== undefined && !(cwd && isInside(cwd, mustBeInCwd)) ? OUTSIDE : problem
     if (cause) throw new InvalidInput({ field: "input", problem: `cannot attach ${path}: ${cause}` })
   }
 }

@@ -30,16 +30,17 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
     // A lease keeps no thread from being deleted, and that makes the reading of its log fail.
     Effect.catchTag("StoreFailed", (error) => Effect.andThen(store.activity(threadId), Effect.fail(error))),
   )
+  const access = yield* accessGranted(store, stored, restored)
   // Asked last: if the lease is still ours, nothing above was written by a later owner.
   const { holder, lastSequence, lastCommitId, queuedTurnIds } = yield* store.activity(threadId)
   if (holder !== "self") return yield* new Fenced({ threadId })
 
-  const session = new Session({ ...parts, scope: yield* Effect.scope, journal: stored, lastCommitId, restored })
+  const session = new Session({ ...parts, scope: yield* Effect.scope, journal: stored, lastCommitId, restored, access })
   yield* Effect.addFinalizer(() => Effect.promise(() => session.drain()))
   feed.start(lastSequence, session.commits)
 
   const { entries } = session
-  const most = { ...config.defaults, ...(yield* accessGranted(store, stored, restored)) }
+  const most = { ...config.defaults, ...access }
   const wanted = { ...config.defaults, ...restored.settings, ...journal.unloggedSettings.get(entries) }
   const settings = withinAccess(wanted, most)
   const inferred = modelInferred(config, settings.model, entries, session.header, restored)

@@ -3,6 +3,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionHandle } from "../../../machines/port.ts"
+import type { Access } from "../../history/access.ts"
 import { durableEventOf } from "../../history/thread-events.ts"
 import { commitIdOf, sequenceOf } from "../../protocol/cursor.ts"
 import { Fenced } from "../../protocol/errors.ts"
@@ -13,7 +14,7 @@ import type { Metadata, ThreadUsage } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
 import type { Lease, StoredJournal, ThreadStore } from "../../store/contract.ts"
 import { LiveThread } from "../../store/live-thread.ts"
-import { JournalCopy, openTurn, type Entries } from "../../tasks/journal.ts"
+import { grantedAccess, JournalCopy, openTurn, type Entries } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
@@ -44,6 +45,8 @@ export interface SessionParts {
   journal: StoredJournal
   lastCommitId: string | null
   restored: Restored
+  /** For a thread whose journal does not yet say what the host has given it. */
+  access: Partial<Access>
   ephemeral: boolean
   owner: SessionOwner
 }
@@ -60,6 +63,7 @@ export class Session implements SessionHandle {
   readonly scope: Scope.Scope
   readonly commits: CommitQueue
   readonly #entries = new JournalCopy()
+  readonly #access: Partial<Access>
   readonly #background = new Set<Promise<unknown>>()
 
   /** Undefined for an ephemeral thread, which has no log. */
@@ -72,7 +76,20 @@ export class Session implements SessionHandle {
   /** How many commits have asked for a follow-up. */
   followUps = 0
 
-  constructor({ store, clock, scope, feed, lease, journal, lastCommitId, restored, ephemeral, owner }: SessionParts) {
+  constructor({
+    store,
+    clock,
+    scope,
+    feed,
+    lease,
+    journal,
+    lastCommitId,
+    restored,
+    access,
+    ephemeral,
+    owner,
+  }: SessionParts) {
+    this.#access = access
     this.threadId = journal.header.id
     this.header = journal.header
     this.metadata = Object.freeze(journal.metadata)
@@ -105,6 +122,10 @@ export class Session implements SessionHandle {
 
   get entries(): Entries {
     return this.#entries
+  }
+
+  get access(): Partial<Access> {
+    return grantedAccess.get(this.#entries) ?? this.#access
   }
 
   get agentPath(): string {

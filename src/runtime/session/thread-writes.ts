@@ -16,7 +16,7 @@ import { modelFor, modelNoted } from "./models.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
-  config: Pick<Config, "model" | "models" | "fallbackProvider" | "log" | "report">
+  config: Pick<Config, "model" | "models" | "fallbackProvider" | "defaults" | "log" | "report">
   settingsOf(session: Session): ThreadSettings
 }
 
@@ -30,39 +30,50 @@ export const settingsLogged = (settings: ThreadSettings): Write[] => [
   unloggedSettings.set(null),
 ]
 
-/** Notes that the host has given these settings, which a log alone cannot prove. */
-export function settingsTrusted({ config }: WriteServices, { entries }: Session, settings: ThreadSettings): Write[] {
-  const access = accessOf(settings)
+/** Notes what the host has given, which a log alone cannot prove. The folder counts only if it is among the `changes`. */
+export function settingsTrusted(
+  { config }: WriteServices,
+  session: Session,
+  settings: ThreadSettings,
+  changes: Partial<ThreadSettings> = {},
+): Write[] {
+  const { entries } = session
+  const access = accessOf({ ...settings, cwd: changes.cwd ?? session.access.cwd })
   return [
     isDeepStrictEqual(grantedAccess.get(entries), access) ? {} : grantedAccess.set(access),
     modelNoted(config, settings.model, entries),
   ]
 }
 
-export function settingsChanged(services: WriteServices, session: Session, settings: ThreadSettings): Write[] {
+export function settingsChanged(
+  services: WriteServices,
+  session: Session,
+  settings: ThreadSettings,
+  changes: Partial<ThreadSettings>,
+): Write[] {
   const served = modelFor(services.config, settings.model, session.entries)
   const provider = served?.model.provider ?? services.config.fallbackProvider
   const applied = settingsAppliedEvent(settings, served?.name ?? "", provider)
   const hasLog = session.liveThread?.materialized
   return [
     ...(hasLog ? [{ items: [applied] }, ...settingsLogged(settings)] : [unloggedSettings.set(settings)]),
-    ...settingsTrusted(services, session, settings),
+    ...settingsTrusted(services, session, settings, changes),
     { events: [{ type: "settings.updated", turnId: null, settings }] },
   ]
 }
 
 /** For a message that steers a turn or is queued. */
 export const settingsBrought = (services: WriteServices, session: Session, { settings }: Submission): Write[] =>
-  settings ? settingsChanged(services, session, { ...services.settingsOf(session), ...settings }) : []
+  settings ? settingsChanged(services, session, { ...services.settingsOf(session), ...settings }, settings) : []
 
 /** Gives the first use of the submission's key. Without one, it throws if the submission's files may not be attached. */
-export async function checkSubmission({
-  session,
-  submission,
-  cwd,
-}: With<{ submission: Submission; cwd: string }>): Promise<KeyUse | undefined> {
+export async function checkSubmission(
+  { config }: WriteServices,
+  { session, submission, cwd }: With<{ submission: Submission; cwd: string }>,
+): Promise<KeyUse | undefined> {
   const earlier = submission.key && (await Effect.runPromise(session.store.key(session.threadId, submission.key.key)))
-  if (!earlier) checkAttachments(submission, cwd)
+  const isGiven = [submission.settings?.cwd, session.access.cwd, config.defaults.cwd].includes(cwd)
+  if (!earlier) checkAttachments(submission, isGiven ? cwd : undefined)
   return earlier
 }
 
@@ -83,7 +94,7 @@ export async function storeSettings(
   if (!settings && !revoked) return
   await session.commit(
     [
-      ...(settings ? settingsChanged(services, session, settings) : []),
+      ...(settings ? settingsChanged(services, session, settings, submission.op.settings) : []),
       Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
       revoked ?? {},
     ],

@@ -67,13 +67,13 @@ async function recordOpening(
   const { op } = submission
   const entry = { ...plan, startedAtMs: clock.now(), continues, attempts: 0, trace: turnSpan?.origin }
   // Those of a queued turn were stored when it was queued.
-  const bringsSettings = submission.settings !== undefined && !queue
+  const changes = queue ? undefined : submission.settings
   await session.commit(
     [
-      ...(bringsSettings ? settingsChanged(services, session, settings) : []),
+      ...(changes ? settingsChanged(services, session, settings, changes) : []),
       ...turnBegun(entry, served?.model.contextWindow ?? null),
       ...(unloggedSettings.get(entries) && session.liveThread ? settingsLogged(settings) : []),
-      ...settingsTrusted(services, session, settings),
+      ...settingsTrusted(services, session, settings, changes),
       { items: [turnContextItem(plan.context, served?.name ?? "")] },
       ...(op.type === "userInput" ? messageLogged({ threadId, turnId, agentPath, clock }, { ...submission, op }) : []),
       queue ? queuedTurns(submission.id).set(null) : {},

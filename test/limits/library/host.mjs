@@ -20,12 +20,30 @@ const INPUTS = {
 }
 
 const store = kind === "sqlite" ? sqliteStore(join(cwd, "threads.db")) : rolloutStore(join(cwd, "home"))
-const runtime = await openRuntime({ store, model: scriptedModel(() => "Seen", { keepRequests: false }) })
+let held
+const runtime = await openRuntime({
+  store,
+  model: scriptedModel(() => [held, "Seen"].filter(Boolean), { keepRequests: false }),
+})
 const thread = await runtime.start({ cwd })
 const outcomeOf = (input) =>
   thread.send(input).then(
     async (turn) => (await turn.result()).status,
     (error) => error._tag,
   )
-console.log(await outcomeOf(INPUTS[name]()), await outcomeOf("Hello"))
+
+async function queueUntilRefused() {
+  let release
+  held = new Promise((resolve) => (release = resolve))
+  let last = await thread.send("Wait")
+  try {
+    for (;;) last = await thread.send([image(12 * MIB)], { ifBusy: "queue" })
+  } catch (error) {
+    release()
+    await last.result()
+    return error._tag
+  }
+}
+
+console.log(await (name in INPUTS ? outcomeOf(INPUTS[name]()) : queueUntilRefused()), await outcomeOf("Hello"))
 await runtime.close()
