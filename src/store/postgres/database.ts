@@ -1,18 +1,20 @@
-// Runs statements, and sends them again while the server is away. So every statement must bear repeating.
-import { setTimeout as sleep } from "node:timers/promises"
+// Runs statements, and sends them again while the server is away. So every statement must be idempotent.
 import type { Row as DriverRow } from "@effect/sql-pg/PgConnection"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import { runUntilClosed } from "../rules/run-until-closed.ts"
 import { refuseNewer } from "../rules/schema-version.ts"
 import { clientConfig } from "./connection.ts"
 import type { Place } from "./place.ts"
-import { DatabaseError, Pool, type Work } from "./pool.ts"
+import { ConnectionPool, DatabaseError, type Work } from "./pool.ts"
 import { MIGRATIONS } from "./schema.ts"
-import { raw, type Sql } from "./sql.ts"
+import { paramsOf, raw, type Sql } from "./sql.ts"
 
-/** How long an outage is ridden out. After that each statement gets one try, until one gets through. */
+/** How long statements are retried during an outage. After that each statement gets one try, until one gets through. */
 const OUTAGE_MS = 30_000
 /** Failures that lie further apart belong to different outages. */
 const OUTAGE_GAP_MS = 10_000
-const MAX_PAUSE_MS = 250
+const BACKOFF = Schedule.min([Schedule.exponential("1 millis"), Schedule.spaced("250 millis")])
 const DEADLOCK = "40P01"
 const DIVISION_BY_ZERO = "22012"
 
@@ -38,9 +40,9 @@ const PLAN_FREELY = `SELECT set_config('plan_cache_mode', 'force_custom_plan', t
 
 export class Database {
   readonly isReadOnly: boolean
-  readonly #pool: Pool
+  readonly #pool: ConnectionPool
   #outage: { sinceMs: number; lastMs: number } | undefined
-  /** Off until the store is open, and again once it is closing. */
+  /** Whether statements wait out an outage. Off until the store is open, and again once it is closing. */
   isPatient = false
 
   constructor(place: Place, poolSize: number, readOnly = false) {
@@ -49,15 +51,14 @@ export class Database {
     const startupParameters = { ...config.startupParameters, ...SETTINGS, ...access }
     const limits = { preparedStatementCacheSize: 200, maxMessageSize: 2 ** 30 }
     this.isReadOnly = readOnly
-    this.#pool = new Pool({ ...config, ...limits, startupParameters }, poolSize)
+    this.#pool = new ConnectionPool({ ...config, ...limits, startupParameters }, poolSize)
   }
 
   /** `onLost` is told each time that the statement may have run without an answer. It may throw, to give up. */
   async all<Row>(statement: Sql, onLost?: () => void): Promise<Row[]> {
-    const params: unknown[] = []
-    const text = statement.compile(params)
+    const [text, params] = [statement.text, paramsOf(statement)]
     try {
-      const { rows } = await this.#persist((connection) => connection.query(text, params), onLost)
+      const { rows } = await this.#withRetries((connection) => connection.query(text, params), onLost)
       return rows.map(withNumbers<Row>)
     } catch (error) {
       if (error instanceof DatabaseError && error.code === DIVISION_BY_ZERO) {
@@ -73,9 +74,8 @@ export class Database {
 
   /** For a read whose best plan depends on its values. */
   async allPlannedAfresh<Row>(statement: Sql): Promise<Row[]> {
-    const params: unknown[] = []
-    const batch = [{ sql: PLAN_FREELY }, { sql: statement.compile(params), params }]
-    const [, result] = await this.#persist((connection) => connection.batch(batch))
+    const batch = [{ sql: PLAN_FREELY }, { sql: statement.text, params: paramsOf(statement) }]
+    const [, result] = await this.#withRetries((connection) => connection.batch(batch))
     return result!.rows.map(withNumbers<Row>)
   }
 
@@ -84,26 +84,21 @@ export class Database {
     this.#pool.close()
   }
 
-  async #persist<A>(work: Work<A>, onLost?: () => void): Promise<A> {
+  async #withRetries<A>(work: Work<A>, onLost?: () => void): Promise<A> {
     let firstFailureMs: number | undefined
-    for (let pauseMs = 1; ; pauseMs = Math.min(2 * pauseMs, MAX_PAUSE_MS)) {
-      try {
-        const result = await this.#pool.use(work)
-        this.#outage = undefined
-        return result
-      } catch (error) {
-        if (!(error instanceof DatabaseError) || !(error.isLost || error.code === DEADLOCK)) throw error
-        if (error.isLost) onLost?.()
-        const nowMs = performance.now()
-        firstFailureMs ??= nowMs
-        const sinceMs = Math.min(firstFailureMs, error.isLost ? this.#noteOutage(nowMs) : nowMs)
-        if ((error.isLost && !this.isPatient) || nowMs - sinceMs >= OUTAGE_MS) throw error
-        await sleep(pauseMs)
-      }
+    const shouldRetry = ({ isLost, code }: DatabaseError): boolean => {
+      if (isLost) onLost?.()
+      const nowMs = performance.now()
+      firstFailureMs ??= nowMs
+      const sinceMs = Math.min(firstFailureMs, isLost ? this.#noteOutage(nowMs) : nowMs)
+      return (isLost ? this.isPatient : code === DEADLOCK) && nowMs - sinceMs < OUTAGE_MS
     }
+    const result = await runUntilClosed(Effect.retry(this.#pool.use(work), { schedule: BACKOFF, while: shouldRetry }))
+    this.#outage = undefined
+    return result
   }
 
-  /** Gives the time when it began. */
+  /** Gives the time when the outage began. */
   #noteOutage(nowMs: number): number {
     const sinceMs = this.#outage && nowMs - this.#outage.lastMs < OUTAGE_GAP_MS ? this.#outage.sinceMs : nowMs
     this.#outage = { sinceMs, lastMs: nowMs }

@@ -1,7 +1,11 @@
 // Connections that each run one statement at a time, as a transaction of its own. None is ever idle in a transaction.
+// The driver's own pool cannot close a connection in use: it would wait for a silent server to confirm a cancellation.
 import * as PgConnection from "@effect/sql-pg/PgConnection"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
+import * as Pool from "effect/Pool"
 import * as Scope from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
 
@@ -38,77 +42,51 @@ function fromDriver({ reason }: SqlError): DatabaseError {
   return new DatabaseError(words, isLost, state)
 }
 
-const run = <A>(effect: Effect.Effect<A, SqlError>): Promise<A> =>
-  Effect.runPromise(effect).catch((error: unknown) => {
-    throw error instanceof Error && "reason" in error ? fromDriver(error as SqlError) : error
-  })
-
 export type Work<A> = (connection: PgConnection.PgConnection) => Effect.Effect<A, SqlError>
 
-interface Link {
+interface Session {
+  connection: PgConnection.PgConnection
+  /** Closing it fails the statement that is under way. */
   scope: Scope.Closeable
-  connection: Promise<PgConnection.PgConnection>
 }
 
-export class Pool {
-  readonly #config: PgConnection.Config
-  readonly #links = new Set<Link>()
-  /** The last to be used is the first to be used again, as it has the most statements prepared. */
-  readonly #idle: Link[] = []
-  readonly #waiting: (() => void)[] = []
-  #free: number
-  #isClosed = false
+const closeScope = (scope: Scope.Closeable): Effect.Effect<void> => Scope.close(scope, Exit.void)
+
+export class ConnectionPool {
+  readonly #poolScope = Scope.makeUnsafe()
+  readonly #sessionsScope = Scope.makeUnsafe()
+  readonly #pool: Pool.Pool<Session, SqlError>
 
   constructor(config: PgConnection.Config, size: number) {
-    this.#config = config
-    this.#free = size
+    const acquire = Effect.flatMap(Effect.acquireRelease(Scope.fork(this.#sessionsScope), closeScope), (scope) =>
+      Effect.map(Scope.provide(PgConnection.make(config), scope), (connection) => ({ connection, scope })),
+    )
+    const pool = Pool.makeWithTTL({ acquire, min: 0, max: size, timeToLive: Duration.infinity })
+    this.#pool = Effect.runSync(Scope.provide(pool, this.#poolScope))
   }
 
-  async use<A>(work: Work<A>): Promise<A> {
-    if (this.#free > 0) this.#free--
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve))
-    try {
-      if (this.#isClosed) throw new Error("it is closed")
-      return await this.#useLink(this.#idle.pop() ?? this.#connect(), work)
-    } finally {
-      const next = this.#waiting.shift()
-      if (next) next()
-      else this.#free++
-    }
+  /** Is interrupted if the pool closes before a connection is free. */
+  use<A>(work: Work<A>): Effect.Effect<A, DatabaseError> {
+    const result = Pool.use(this.#pool, (session) => {
+      const silence = setTimeout(() => Effect.runFork(closeScope(session.scope)), SILENCE_MS)
+      return Effect.onExit(work(session.connection), (exit) => {
+        clearTimeout(silence)
+        return Exit.isSuccess(exit) ? Effect.void : this.#discard(session, Exit.findErrorOption(exit))
+      })
+    })
+    return Effect.mapError(result, fromDriver)
   }
 
   /** Fails the statements that are under way. It waits for no server. */
   close(): void {
-    this.#isClosed = true
-    for (const link of this.#links) this.#drop(link)
+    for (const scope of [this.#poolScope, this.#sessionsScope]) Effect.runFork(closeScope(scope))
   }
 
-  async #useLink<A>(link: Link, work: Work<A>): Promise<A> {
-    let silence: NodeJS.Timeout | undefined
-    try {
-      const connection = await link.connection
-      silence = setTimeout(() => this.#drop(link), SILENCE_MS)
-      const result = await run(work(connection))
-      this.#idle.push(link)
-      return result
-    } catch (error) {
-      this.#drop(link)
-      if (error instanceof DatabaseError && error.isLost) for (const other of this.#idle.splice(0)) this.#drop(other)
-      throw error
-    } finally {
-      clearTimeout(silence)
-    }
-  }
-
-  #connect(): Link {
-    const scope = Scope.makeUnsafe()
-    const link = { scope, connection: run(Scope.provide(PgConnection.make(this.#config), scope)) }
-    this.#links.add(link)
-    return link
-  }
-
-  #drop(link: Link): void {
-    this.#links.delete(link)
-    Effect.runFork(Scope.close(link.scope, Exit.void))
+  /** What has cut one connection off has probably cut off the idle ones too. */
+  #discard(session: Session, error: Option.Option<SqlError>): Effect.Effect<void> {
+    const items = Option.exists(error, (cause) => fromDriver(cause).isLost) ? [...this.#pool.state.items] : []
+    const idle = items.flatMap(({ exit, refCount }) => (refCount === 0 && Exit.isSuccess(exit) ? [exit.value] : []))
+    const invalidate = (each: Session): Effect.Effect<void> => Pool.invalidate(this.#pool, each)
+    return Effect.andThen(closeScope(session.scope), Effect.forEach([...idle, session], invalidate, { discard: true }))
   }
 }

@@ -1,47 +1,22 @@
 // Statements made of parts. A value always travels as a parameter, and so the text of a statement can be prepared.
 import * as PgTypes from "@effect/sql-pg/PgTypes"
 import * as Result from "effect/Result"
+import template, { join, raw, type Sql } from "sql-template-tag"
+
+// `raw` is for text of our own, never for input.
+export { empty as NOTHING, join, raw, type Sql } from "sql-template-tag"
 
 export type Scalar = string | number | boolean | null
 type ColumnType = "text" | "bigint" | "integer" | "float8" | "boolean"
 export type Columns = Readonly<Record<string, ColumnType>>
 export type RowOf<Of extends Columns> = Record<keyof Of, Scalar>
 
-type Value = Scalar | Sql | PgTypes.Parameter
+/** Typed so that neither `undefined` nor an object can become a parameter. */
+export const sql: (texts: TemplateStringsArray, ...values: (Scalar | Sql | PgTypes.Parameter)[]) => Sql = template
 
-export class Sql {
-  readonly #texts: readonly string[]
-  readonly #values: readonly Value[]
-
-  constructor(texts: readonly string[], values: readonly Value[]) {
-    this.#texts = texts
-    this.#values = values
-  }
-
-  /** Adds the values to `params`, scalars as text, so that a statement has the same parameter types each time. */
-  compile(params: unknown[]): string {
-    let text = this.#texts[0] ?? ""
-    this.#values.forEach((value, at) => {
-      if (value instanceof Sql) text += value.compile(params)
-      else text += `$${params.push(typeof value === "object" ? value : String(value))}`
-      text += this.#texts[at + 1] ?? ""
-    })
-    return text
-  }
-}
-
-export const sql = (texts: TemplateStringsArray, ...values: Value[]): Sql => new Sql(texts, values)
-
-/** For text of our own, never for input. */
-export const raw = (text: string): Sql => new Sql([text], [])
-
-export const NOTHING = raw("")
-
-export const join = (parts: readonly Value[], separator: string): Sql =>
-  new Sql(
-    parts.map((_, at) => (at === 0 ? "" : separator)),
-    parts,
-  )
+/** Scalars travel as text, so that a statement has the same parameter types each time. */
+export const paramsOf = ({ values }: Sql): unknown[] =>
+  values.map((value) => (typeof value === "object" ? value : String(value as Scalar)))
 
 /** The conditions that are given. */
 export const allOf = (...conditions: (Sql | undefined)[]): Sql =>

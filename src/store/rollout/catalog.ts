@@ -37,7 +37,7 @@ type Labels = Pick<StoredThread, "name" | "metadata">
 export class Catalog {
   readonly #home: Home
   readonly #state: State
-  readonly #lane = new Lanes<null>()
+  readonly #lock = new Lanes<"update">()
   /** The index that has been compared with the whole home. */
   #checked: Database | undefined
   #updatedAtMs = 0
@@ -53,7 +53,7 @@ export class Catalog {
   }
 
   update(db: Database): Promise<void> {
-    return this.#lane.run(null, async () => {
+    return this.#lock.run("update", async () => {
       const home = this.#home
       home.scanIfDue()
       home.names()
@@ -70,7 +70,7 @@ export class Catalog {
       await eraseForgotten(db).catch(() => {})
       this.#updatedAtMs = performance.now()
       // What this cannot store stays among the changed threads, and is the next listing's to report.
-      if (!seesAll) this.#lane.run(null, () => this.#visitInTurn(db, inTurn)).catch(() => {})
+      if (!seesAll) this.#lock.run("update", () => this.#visitInTurn(db, inTurn)).catch(() => {})
     })
   }
 

@@ -7,12 +7,10 @@ import { runIndexJob, type IndexJob } from "./indexer.ts"
 const { index, job } = workerData as { index: string; job: IndexJob }
 
 const connection = await connectToIndex(index)
-try {
-  parentPort?.postMessage(await runIndexJob(new Database(connection), job))
-} catch (error) {
-  // The driver's errors are not native ones, and would arrive without their message.
-  const { message, code } = error as NodeJS.ErrnoException
-  throw Object.assign(new Error(message), { code })
-} finally {
-  connection.handle.close()
-}
+const finished = await runIndexJob(new Database(connection), job)
+  .catch(({ message, code }: NodeJS.ErrnoException) => {
+    // The driver's errors are not native ones, and would arrive without their message.
+    throw Object.assign(new Error(message), { code })
+  })
+  .finally(() => connection.handle.close())
+parentPort?.postMessage(finished)

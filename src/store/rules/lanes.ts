@@ -1,19 +1,21 @@
-/** Runs the tasks of each key one after another, in the order in which they came. */
-export class Lanes<Key> {
-  readonly #last = new Map<Key, Promise<void>>()
+import AsyncLock from "async-lock"
 
-  /** In an empty lane the task starts at once. */
+/** Runs the tasks of each key one after another, in the order in which they came. It is not reentrant. */
+export class Lanes<Key extends string> {
+  readonly #lock = new AsyncLock({ maxPending: Infinity })
+  readonly #unsettled = new Set<Promise<unknown>>()
+
+  /** If the key is free, the task starts at once. */
   run<A>(key: Key, task: () => Promise<A>): Promise<A> {
-    const result = this.#last.get(key)?.then(task) ?? task()
-    const leave = (): void => {
-      if (this.#last.get(key) === over) this.#last.delete(key)
-    }
-    const over = result.then(leave, leave)
-    this.#last.set(key, over)
+    const result = this.#lock.acquire(key, task)
+    const forget = (): boolean => this.#unsettled.delete(result)
+    this.#unsettled.add(result)
+    result.then(forget, forget)
     return result
   }
 
+  /** Resolves once no task runs or waits. */
   async drained(): Promise<void> {
-    while (this.#last.size > 0) await Promise.all(this.#last.values())
+    while (this.#unsettled.size > 0) await Promise.allSettled(this.#unsettled)
   }
 }

@@ -3,19 +3,16 @@
 import { randomUUID } from "node:crypto"
 import { access, chmod, chown, constants, mkdir, writeFile } from "node:fs/promises"
 import { messageOf } from "../../protocol/errors.ts"
+import { Lanes } from "../../store/rules/lanes.ts"
 import { digestOf } from "../digest.ts"
 import type { ToolInvocation } from "../handler.ts"
 import { statsOf, type FileState, type PlannedFile } from "./plan.ts"
 import { applySwap, removeSpares, swapsOf, undoPatch, type PatchRecord, type Swap } from "./recover.ts"
 
-let latest: Promise<unknown> = Promise.resolve()
+const lock = new Lanes<"patch">()
 
 /** Threads may share a directory, and two patches that read a file together would lose one's change. */
-export function oneAtATime<T>(work: () => Promise<T>): Promise<T> {
-  const result = latest.then(work)
-  latest = Promise.allSettled([result]).then(() => {})
-  return result
-}
+export const oneAtATime = <T>(work: () => Promise<T>): Promise<T> => lock.run("patch", work)
 
 export async function writePlan(
   files: readonly PlannedFile[],
