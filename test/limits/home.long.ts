@@ -1,7 +1,7 @@
 // The command on homes that are hard to read, with a heap of 256 MB, and on a pruning that is cut short.
 import { execFileSync, spawnSync } from "node:child_process"
 import { once } from "node:events"
-import { cpSync, existsSync, rmSync, watch } from "node:fs"
+import { cpSync, existsSync, readFileSync, rmSync, watch } from "node:fs"
 import { dirname, join } from "node:path"
 import { text } from "node:stream/consumers"
 import { describe, expect, it } from "vitest"
@@ -44,7 +44,7 @@ describe("with a heap of 256 MB", () => {
     ["a line of 120 MB", () => rolloutWith("a".repeat(120 * MB)), /needs a larger heap/],
     ["a wide line of 60 MB", () => rolloutWith(`世${"a".repeat(60 * MB)}`), /needs a larger heap/],
     ["a wide line of 31 MB, packed", () => frame(17, [raw(BEFORE), ...repeated("a", 31), raw(AFTER)]), /memory limit/],
-    ["ten million values", () => HEAD + jsonl([record("many", Array(1e7).fill({}))]), /more than 1000000 values/],
+    ["ten million values", () => HEAD + jsonl([record("many", Array(1e7).fill({}))]), /needs a larger heap/],
   ])("a rollout with %s is reported, and the other threads are found", { timeout: 120_000 }, async (_, make, why) => {
     const home = homeWith(make())
     const found = await run(["search", "needle", "--home", home], SMALL_HEAP)
@@ -57,6 +57,17 @@ describe("with a heap of 256 MB", () => {
     const [home, cache] = [homeWith(rolloutWith("a".repeat(90 * MB))), { XDG_CACHE_HOME: scratchFolder() }]
     expect((await run(["doctor", "--home", home], { ...cache, ...SMALL_HEAP })).code).toBe(1)
     expect((await run(["doctor", "--home", home], cache)).code).toBe(0)
+  })
+
+  it("a line with more values than a message may have is read, forked and exported", { timeout: 120_000 }, async () => {
+    const many = record("many", Array(1_900_000).fill({}))
+    const home = homeWith(rolloutWith("Kept") + jsonl([many]))
+    expect((await run(["doctor", "--home", home], SMALL_HEAP)).code).toBe(0)
+    const { stdout } = await run(["export", idOf(2), "--home", home], SMALL_HEAP)
+    expect(stdout.includes(JSON.stringify(many.payload))).toBe(true)
+    const { runtime } = await open(() => "", { store: rolloutStore(home) })
+    const { path } = await runtime.read((await runtime.fork(idOf(2))).id)
+    expect(readFileSync(path, "utf8").includes(JSON.stringify(many.payload))).toBe(true)
   })
 
   it("a rollout with the largest window is read", async () => {

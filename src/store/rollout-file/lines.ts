@@ -1,5 +1,6 @@
 // The lines of a rollout, as bytes. Only 0x0A ends a line, and blank lines are counted but never given out.
 // Reads are synchronous and lazy, so they fit inside a database transaction; leaving the loop closes the file.
+// `node:readline` and n-readlines also split at 0x0D, give no offsets, and take 13 and 7 times the CPU on a 119 MB file.
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import { chunks, chunksBackwards } from "./bytes.ts"
 

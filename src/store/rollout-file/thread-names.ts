@@ -2,6 +2,7 @@
 import { closeSync, existsSync, fdatasyncSync, openSync, writeSync } from "node:fs"
 import { join } from "node:path"
 import { isUuid, parseThreadId, type ThreadId } from "../../protocol/ids.ts"
+import { systemClock } from "../../time/clock.ts"
 import { appendLines } from "./append.ts"
 import { readAt } from "./bytes.ts"
 import { encodeLines, parseObject } from "./json-line.ts"
@@ -23,8 +24,8 @@ export function readThreadNames(home: string): Map<ThreadId, string | null> {
   return names
 }
 
-export function appendThreadName(home: string, id: ThreadId, name: string | null): void {
-  const entry = { id, thread_name: name ?? "", updated_at: new Date().toISOString() }
+export function appendThreadName(home: string, id: ThreadId, name: string | null, clock = systemClock): void {
+  const entry = { id, thread_name: name ?? "", updated_at: new Date(clock.now()).toISOString() }
   appendLines(threadNamesPath(home), encodeLines([entry]))
 }
 

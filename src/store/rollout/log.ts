@@ -1,12 +1,12 @@
 // A chain of files as one log: to read it, to cut it, and to write its lines.
 import { statSync } from "node:fs"
 import type { ThreadId } from "../../protocol/ids.ts"
-import { excessOf, MESSAGE_LIMITS } from "../../protocol/json-limits.ts"
+import { excessOf } from "../../protocol/json-limits.ts"
 import type { HistoryBase, RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"
 import { ordinalOf } from "../rollout-file/chain.ts"
-import { encodeLines } from "../rollout-file/json-line.ts"
+import { encodeLines, LINE_LIMITS } from "../rollout-file/json-line.ts"
 import { parseRolloutPath } from "../rollout-file/layout.ts"
 import { MAX_LINE_BYTES, readLinesBackwards, type Line } from "../rollout-file/lines.ts"
 import {
@@ -100,7 +100,7 @@ export function linesOf(records: readonly RolloutRecord[], firstOrdinal?: number
   const lines = records.map((record, index) => {
     const line = encodeLines([firstOrdinal === undefined ? record : numbered(record, firstOrdinal + index)])
     if (line.length > MAX_LINE_BYTES) throw refused(`it is longer than the limit of ${MAX_LINE_BYTES / 2 ** 20} MB`)
-    const excess = excessOf(line, MESSAGE_LIMITS)
+    const excess = excessOf(line, LINE_LIMITS)
     if (excess !== undefined) throw refused(`it ${excess}`)
     return line
   })

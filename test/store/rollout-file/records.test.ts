@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest"
 import { encodeLines } from "../../../src/store/rollout-file/json-line.ts"
 import { positionAfter } from "../../../src/store/rollout-file/lines.ts"
 import { openSegment, readEntries, readRecordsBackwards } from "../../../src/store/rollout-file/records.ts"
+import { linesOf } from "../../../src/store/rollout/log.ts"
 import { event, header, idOf, jsonl, legacyTurn, resaved, scratchFile, TIME } from "./files.ts"
 
 const entriesOf = (content) => [...readEntries(openSegment(scratchFile(content)))]
@@ -53,6 +54,16 @@ describe("records", () => {
   it("are written so that they read back, even with half of a surrogate pair", () => {
     const written = encodeLines([header(1), event("user_message", { message: "\ud83d 😀 \\ud800 \\\udc00" })])
     expect(recordsOf(written)[1]).toEqual(event("user_message", { message: "\ufffd 😀 \\ud800 \\\ufffd" }))
+  })
+
+  it("have half of a surrogate pair replaced in the name of a field too", () => {
+    expect(JSON.parse(encodeLines([{ a: [{ "\ud83d": 1 }] }]).toString())).toEqual({ a: [{ "\ufffd": 1 }] })
+  })
+
+  it("may hold more values than a message may", () => {
+    const many = event("many", { numbers: Array(1_000_001).fill(0) })
+    const [, read] = recordsOf(linesOf([header(1), many]))
+    expect(read.payload.numbers.length).toBe(1_000_001)
   })
 })
 
