@@ -43,7 +43,7 @@ export interface ItemRow {
 
 /** Apply changes in order. Of several that put the same row, only the last one's content matters. */
 export type Change =
-  /** Inserts the row, or replaces the one with its key. */
+  /** Inserts the row, or replaces the one with its key, which has the same id. */
   | { type: "turnPut"; turn: TurnRow }
   /** Inserts the row. If one has its `turnKey` and `key`, replaces only that one's `item` and `text`. */
   | { type: "itemPut"; item: ItemRow }
@@ -57,8 +57,8 @@ export type Question<State> =
   /** Of the turns with this id, listed or not, the one with the lowest key. */
   | { ask: "turn"; turnId: TurnId; answer(turn: TurnRow | undefined): Step<State> }
   | { ask: "itemExists"; turnKey: number; key: string; answer(exists: boolean): Step<State> }
-  /** The number of items in the turns whose key is less than `beforeKey`. */
-  | { ask: "itemCount"; beforeKey: number; answer(count: number): Step<State> }
+  /** The number of items in the turns whose key is less than `beforeKey`, without those in `except`. */
+  | { ask: "itemCount"; beforeKey: number; except?: readonly ItemRow[]; answer(count: number): Step<State> }
 
 export interface Stepped<State> {
   ask?: undefined

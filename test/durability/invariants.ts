@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { expect } from "vitest"
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { openRuntime, type Runtime, type Store, type ThreadId } from "../../src/index.ts"
 import type { DurableEvent } from "../../src/protocol/thread-event.ts"
 import { faultyStore, WRITES } from "../../src/testing/faulty-store.ts"

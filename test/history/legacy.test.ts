@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest"
 import { LEGACY_START } from "../../src/history/legacy-draft.ts"
 import { stepLegacy } from "../../src/history/legacy.ts"
 import { MemoryRows } from "../../src/history/memory-rows.ts"
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { aborted, agent, agentItem, compacted, completed, event, item, legacyLog, modelItem } from "./records.ts"
 import { outline, planItem, rolledBack, said, started, turnContext, user } from "./records.ts"
 
@@ -120,7 +120,7 @@ describe("errors", () => {
   function liveTurns(...events) {
     const rows = new MemoryRows()
     events.reduce((state, each) => rows.take(stepLegacy(state, each)).state, LEGACY_START)
-    return rows.listed().map(({ turn }) => [turn.status, turn.error?.message])
+    return rows.listed().map((turn) => [turn.status, turn.error?.message])
   }
 
   it("a live error fails the open turn for good", () => {

@@ -1,5 +1,5 @@
 // Builders for logs. Each hides whatever a test does not mention.
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { threadIdOf } from "./random-items.ts"
 import { wholeLog } from "./random-log.ts"
 

@@ -1,7 +1,7 @@
 import fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { flatReader, isFlatHeader } from "../../src/history/flat-2025.ts"
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { restore } from "../../src/history/restore.ts"
 import { threadIdOf } from "./random-items.ts"
 import { anyLog } from "./random-log.ts"

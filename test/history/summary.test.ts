@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { readHeader } from "../../src/history/projection.ts"
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { threadIdOf } from "./random-items.ts"
 import { completed, event, item, legacyLog, paginatedLog, rolledBack, started, turnContext } from "./records.ts"
 import { user, userItem, withHeader } from "./records.ts"

@@ -1,7 +1,7 @@
 import { appendFileSync } from "node:fs"
 import fc from "fast-check"
 import { describe, expect, it, vi } from "vitest"
-import { replay } from "../../src/history/replay.ts"
+import { replay } from "../support/replay.ts"
 import { logFrom, randomLog, SEEDED } from "./random-log.ts"
 import { allPages, asStored, everything, freshStores, importOf, LIST, newDraft, open, putRollout } from "./support.ts"
 import { rolloutStore, scratch } from "./support.ts"

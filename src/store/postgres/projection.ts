@@ -3,7 +3,8 @@ import { ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { Turn, TwoWayPage } from "../../protocol/thread.ts"
 import type { ItemsQuery, StoredItemsView, StoredThread, TurnItemEntry, TurnsPage, TurnsQuery } from "../contract.ts"
-import { pageOf, type Place } from "../rules/page-cursor.ts"
+import { itemsListing, itemsPage, turnsListing, turnsPage } from "../rules/history-pages.ts"
+import type { ItemPageRow, TurnPageRow } from "../rules/history-pages.ts"
 import { decode } from "../rules/stored-text.ts"
 import { ITEMS_JSON_BYTES, turnOf } from "../rules/turns.ts"
 import type { Database } from "./database.ts"
@@ -71,26 +72,21 @@ export class Projections {
 
   async turns(threadId: ThreadId, query: TurnsQuery): Promise<TurnsPage> {
     const { itemsView, withItemsJson } = query
-    const listing = `turns ${threadId}`
+    const listing = turnsListing(threadId)
     const range = checkedRange(listing, query, "number")
     const selected = allOf(sql`thread = t.thread AND position IS NOT NULL`, inRange(range, { rank: "position" }))
     const page = sql`(SELECT * FROM turns WHERE ${selected} ${orderedBy(range, "position")}) AS turn`
     const shown = sql`position AS rank, 0 AS tie, key, body, ${summaryOf(itemsView)}`
-    const rows = await this.#read<Place & ShownTurn & { key: number; items: string | null; is_beyond?: boolean }>(
+    const rows = await this.#read<TurnPageRow & ShownTurn>(
       threadId,
       withItemsJson ? withItems(shown, page, range.order) : sql`SELECT ${shown} FROM ${page}`,
     )
-    const firstBeyond = rows.findIndex((row) => row.is_beyond)
-    if (firstBeyond >= 0) range.count = firstBeyond + 1
-    const turns = pageOf(listing, range, rows, (row) => toTurn(row, itemsView))
-    const taken = rows.slice(0, turns.data.length)
-    const turnKeys = taken.map(({ key }) => key)
-    return { ...turns, turnKeys, ...(withItemsJson && { itemsJson: taken.map(({ items }) => items) }) }
+    return turnsPage(listing, range, query, rows, (row) => toTurn(row, itemsView))
   }
 
   async items(threadId: ThreadId, query: ItemsQuery): Promise<TwoWayPage<TurnItemEntry>> {
     const { turnId, turnKey } = query
-    const listing = `items ${threadId}`
+    const listing = itemsListing(threadId)
     const range = checkedRange(listing, query, "number")
     let selection: Sql
     if (turnId === undefined) {
@@ -107,13 +103,13 @@ export class Projections {
       )
       selection = sql`${selected} ${orderedBy(range, "position")}`
     }
-    const rows = await this.#read<Place & { turn_id: string; body: string }>(
+    const rows = await this.#read<ItemPageRow>(
       threadId,
       sql`SELECT section AS rank, position AS tie, body,
             (SELECT id FROM turns WHERE thread = t.thread AND key = turn_key) AS turn_id
           FROM items WHERE ${selection}`,
     )
-    return pageOf(listing, range, rows, (row) => ({ turnId: decode(row.turn_id), item: decode(row.body) }))
+    return itemsPage(listing, range, rows)
   }
 
   /** Reads from a projection that has the whole log, waiting only if it has not. */
@@ -135,7 +131,7 @@ export class Projections {
 
 /** `octet_length` does not read the text that it measures. */
 const withItems = (shown: Sql, page: Sql, order: string): Sql => sql`
-  SELECT ${shown}, is_beyond, CASE WHEN NOT is_beyond AND bytes <= ${ITEMS_JSON_BYTES} THEN
+  SELECT ${shown}, bytes, CASE WHEN NOT is_beyond AND bytes <= ${ITEMS_JSON_BYTES} THEN
     (SELECT concat('[', string_agg(body, ',' ORDER BY position), ']') ${ITEMS_OF_TURN}) END AS items
   FROM (
     SELECT *, sum(bytes) OVER (ORDER BY position ${raw(order)}) - bytes >= ${ITEMS_JSON_BYTES} AS is_beyond

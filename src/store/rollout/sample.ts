@@ -1,7 +1,6 @@
 // A thread's summary from the two ends of its log, at a cost that does not grow with the log.
 import { statSync } from "node:fs"
-import { startProjection, step } from "../../history/projection.ts"
-import type { ProjectionState, Question, Step } from "../../history/projection.ts"
+import { ProjectionBatch } from "../../history/projection-batch.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"
@@ -23,36 +22,6 @@ const SETTINGS = /"(thread_settings_applied|session_meta)"/
 const leadingText = (bytes: Buffer): string => bytes.toString("latin1", 0, LEADING_BYTES)
 const isForModel = (bytes: Buffer): boolean => MODEL_RECORD.test(leadingText(bytes))
 
-class Summarizer {
-  summary: ThreadSummary
-  #state: ProjectionState
-
-  constructor(segment: Segment) {
-    const { state, summary } = startProjection(segment.header)
-    this.summary = summary
-    this.#state = state
-  }
-
-  /** Whether preview and name are final. */
-  get hasTitle(): boolean {
-    return this.#state.summary.hasTitle
-  }
-
-  take(record: RolloutRecord): void {
-    let next = step(this.#state, record)
-    while (next.ask) next = answerWithoutRows(next)
-    this.#state = next.state
-    for (const change of next.changes) {
-      if (change.type === "summaryChanged") this.summary = { ...this.summary, ...change.fields }
-    }
-  }
-}
-
-function answerWithoutRows(question: Question<ProjectionState>): Step<ProjectionState> {
-  if (question.ask === "turn") return question.answer(undefined)
-  return question.ask === "itemExists" ? question.answer(false) : question.answer(0)
-}
-
 export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
   const { id, forked_from_id } = chain.at(-1)!.header
   const own = chain.filter(({ header }) => !forked_from_id || header.id === id)
@@ -63,13 +32,13 @@ export function sampleSummary(chain: readonly Segment[]): ThreadSummary {
 
 function sampleEnds(chain: readonly Segment[], previewBytes: number): ThreadSummary {
   const current = chain.at(-1)!
-  const summarizer = new Summarizer(current)
-  const stop = readHead(chain, summarizer, previewBytes)
-  if (stop === undefined) return summarizer.summary
-  for (const record of tellingRecords(tailOf(chain, stop))) summarizer.take(record)
-  if (!isCompressed(current.file)) return summarizer.summary
+  const batch = ProjectionBatch.start(current.header)
+  const stop = readHead(chain, batch, previewBytes)
+  if (stop === undefined) return batch.summary!
+  for (const record of tellingRecords(tailOf(chain, stop))) batch.take(record, 0)
+  if (!isCompressed(current.file)) return batch.summary!
   const modifiedAt = Math.floor(statSync(current.file).mtimeMs / 1000)
-  return { ...summarizer.summary, updatedAt: modifiedAt, recencyAt: modifiedAt }
+  return { ...batch.summary!, updatedAt: modifiedAt, recencyAt: modifiedAt }
 }
 
 interface Stop {
@@ -78,15 +47,15 @@ interface Stop {
 }
 
 /** Gives where it stopped, unless it came to the end. */
-function readHead(chain: readonly Segment[], summarizer: Summarizer, previewBytes: number): Stop | undefined {
+function readHead(chain: readonly Segment[], batch: ProjectionBatch, previewBytes: number): Stop | undefined {
   let before = 0
   for (const segment of chain) {
     const endOffset = Math.min(segment.endOffset ?? Infinity, LIMIT_BYTES - before)
     let offset = 0
     for (const { line, records } of historyEntries({ ...segment, endOffset }, { skip: isForModel })) {
-      for (const record of records) summarizer.take(record)
+      for (const record of records) batch.take(record, 0)
       offset = line.end
-      if (before + offset >= (summarizer.hasTitle ? HEAD_BYTES : previewBytes)) return { segment, offset }
+      if (before + offset >= (batch.state.summary.hasTitle ? HEAD_BYTES : previewBytes)) return { segment, offset }
     }
     before += offset
   }

@@ -109,9 +109,9 @@ export class Histories {
     let position = projector.reached
     for (const batch of readSpans(this.#db, spansOf(this.#db, thread, position), "asc")) {
       for (const record of batch) projector.take(record, position++)
+      projector.save(position)
       if (performance.now() > endMs) break
     }
-    projector.save(position)
     return position === logLength(this.#db, thread)
   }
 

@@ -4,7 +4,9 @@ import { TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadSummary, Turn, TwoWayPage } from "../../protocol/thread.ts"
 import type { ItemsQuery, StoredItemsView, TurnItemEntry, TurnsPage, TurnsQuery } from "../contract.ts"
-import { pageOf, rangeOf, type Place } from "../rules/page-cursor.ts"
+import { itemsListing, itemsPage, turnsListing, turnsPage } from "../rules/history-pages.ts"
+import type { ItemPageRow, TurnPageRow } from "../rules/history-pages.ts"
+import { rangeOf } from "../rules/page-cursor.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
 import { ITEMS_JSON_BYTES, turnOf } from "../rules/turns.ts"
 import type { Database } from "./database.ts"
@@ -66,9 +68,9 @@ const ITEMS_JSON = `iif((SELECT total(octet_length(body)) ${ITEMS_OF_TURN}) <= $
   (SELECT concat('[', group_concat(body), ']') FROM (SELECT body ${ITEMS_OF_TURN} ORDER BY position)), NULL)`
 
 export function readTurns(db: Database, { projection, id }: Projection, query: TurnsQuery): TurnsPage {
-  const listing = `turns ${id}`
+  const listing = turnsListing(id)
   const range = rangeOf(listing, query)
-  const found = db.each<Place & { key: number; body: string; items: string | null }>(
+  const found = db.each<TurnPageRow>(
     `SELECT position AS rank, 0 AS tie, key, body, ${query.withItemsJson ? ITEMS_JSON : "NULL"} AS items
      FROM turns t INDEXED BY turns_in_order
      WHERE projection = ? AND position ${range.operator} ? ORDER BY position ${range.order} LIMIT ?`,
@@ -76,24 +78,11 @@ export function readTurns(db: Database, { projection, id }: Projection, query: T
     range.from.rank,
     range.count,
   )
-  const rows = []
-  let size = 0
-  for (const row of found) {
-    rows.push(row)
-    if (size >= ITEMS_JSON_BYTES) {
-      range.count = rows.length
-      break
-    }
-    size += row.items?.length ?? 0
-  }
-  const page = pageOf(listing, range, rows, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
-  const shown = rows.slice(0, page.data.length)
-  const turnKeys = shown.map(({ key }) => key)
-  return { ...page, turnKeys, ...(query.withItemsJson && { itemsJson: shown.map(({ items }) => items) }) }
+  return turnsPage(listing, range, query, found, (row) => toTurn(db, projection, decode(row.body), query.itemsView))
 }
 
 export function readItems(db: Database, { projection, id }: Projection, query: ItemsQuery): TwoWayPage<TurnItemEntry> {
-  const listing = `items ${id}`
+  const listing = itemsListing(id)
   const range = rangeOf(listing, query)
   const { operator, order } = range
   const selection =
@@ -102,13 +91,13 @@ export function readItems(db: Database, { projection, id }: Projection, query: I
       : `turn_key = :turnKey AND t.id = :turnId AND i.position ${operator} :tie ORDER BY i.position ${order}`
   const turnKey =
     query.turnId === undefined ? null : (query.turnKey ?? turnById(db, projection, query.turnId)?.turn.key ?? null)
-  const rows = db.all<Place & { turnId: string; body: string }>(
-    `SELECT section AS rank, i.position AS tie, t.id AS turnId, i.body
+  const rows = db.all<ItemPageRow>(
+    `SELECT section AS rank, i.position AS tie, t.id AS turn_id, i.body
      FROM items i CROSS JOIN turns t ON t.projection = i.projection AND t.key = turn_key
      WHERE i.projection = :projection AND ${selection} LIMIT :count`,
     { projection, turnKey, turnId: encodeOrNull(query.turnId), ...range.from, count: range.count },
   )
-  return pageOf(listing, range, rows, (row) => ({ turnId: decode(row.turnId), item: decode(row.body) }))
+  return itemsPage(listing, range, rows)
 }
 
 function toTurn(db: Database, projection: number, row: TurnRow, itemsView: StoredItemsView): Turn {
