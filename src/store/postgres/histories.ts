@@ -60,7 +60,7 @@ export class Histories {
       for (;;) {
         const slice = await this.#writer.change(threadId, (edit) => this.#projectSlice(edit))
         if (slice === "last") return
-        // Two versions of the reducer that want one thread undo each other's work, until one of them waits.
+        // Processes with different versions of the reducer each restart the projection, so they back off at random.
         if (slice === "first" && starts++ > 0) await sleep(Math.random() * BACK_OFF_MS * 2 ** Math.min(starts, 8))
       }
     })

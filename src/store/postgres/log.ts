@@ -28,7 +28,7 @@ export function copyRecords(edit: Edit, source: Head, from: number, to: number):
   edit.head.length += to - from
 }
 
-/** Some records from one end of those from `from` to before `to`. None if the log has since been reverted or deleted. */
+/** One batch of the range [from, to), from the end that `direction` starts at. Empty after a revert or deletion. */
 export async function readBatch(
   db: Database,
   { thread, reverts }: Head,

@@ -25,7 +25,7 @@ export interface Parts {
   writer: Writer
   histories: Histories
   projections: Projections
-  /** Waits for `lastWrites`, lets go of every thread, and waits for `lastReads`. None rides out an outage. */
+  /** Waits for `lastWrites`, releases every lease, and waits for `lastReads`. Nothing is retried meanwhile. */
   close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void>
 }
 
@@ -48,7 +48,7 @@ export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: S
     db.isPatient = heartbeats.isPatient = false
     const timer = setTimeout(disconnect, CLOSE_MS)
     await lastWrites
-    // Should these fail, the lease runs out instead.
+    // Should these fail, the leases expire instead.
     await owner.retire().catch(() => {})
     await receipts.retire().catch(() => {})
     await lastReads

@@ -1,6 +1,6 @@
-// Writes hold no lock between round trips, so a frozen process is in nobody's way. A write is worked out from the
-// thread's head, and lands only if the thread still has that version; otherwise it is worked out again. The heads of
-// the threads that this writer holds are kept, and so a commit is one round trip.
+// Optimistic concurrency: a write is planned from the thread's head, and lands only if the thread still has that
+// version; otherwise it is planned again. No lock is held between round trips, so a frozen process blocks no other.
+// The heads of the threads that this writer has leased are cached, which makes a commit one round trip.
 import { setTimeout as sleep } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
@@ -9,10 +9,10 @@ import type { Receipts } from "./receipts.ts"
 import { THREAD_TABLES } from "./schema.ts"
 import { join, namesOf, raw, sql, type Scalar, type Sql } from "./sql.ts"
 
-const KEPT_HEADS = 2000
-const KEPT_SUMMARY_CHARACTERS = 16_384
+const MAX_CACHED_HEADS = 2000
+const MAX_CACHED_SUMMARY_CHARACTERS = 16_384
 const CLAIM = raw("interval '1 second'")
-const GIVE_WAY_MS = 3
+const CLAIM_POLL_MS = 3
 
 /** Most commits change some of these. Setting them all keeps the different statements few. */
 const ALWAYS_SET =
@@ -35,11 +35,11 @@ export class Writer {
   }
 
   async change<A>(threadId: ThreadId, plan: Plan<A>): Promise<A> {
-    const kept = this.#heads.get(threadId)
+    const cached = this.#heads.get(threadId)
     this.#heads.delete(threadId)
-    if (kept) {
-      // It may be out of date, so only a write that lands proves the plan right.
-      const edit = new Edit(kept)
+    if (cached) {
+      // The cached head may be out of date, so only a write that lands proves the plan right.
+      const edit = new Edit(cached)
       const planned = await (async () => ({ result: await plan(edit) }))().catch(() => undefined)
       if (planned && isChanged(edit) && (await this.#update(edit))) return planned.result
     }
@@ -48,14 +48,14 @@ export class Writer {
       for (;;) {
         const head = await readHead(this.#db, threadId)
         if (head?.claimed && head.version !== claim) {
-          await sleep(GIVE_WAY_MS)
+          await sleep(CLAIM_POLL_MS)
           continue
         }
         const edit = head && new Edit(head)
         const result = await plan(edit)
         if (!edit) return result
         if (!isChanged(edit)) {
-          this.#keep(head)
+          this.#cache(head)
           return result
         }
         const hasLanded = await this.#update(edit)
@@ -93,17 +93,20 @@ export class Writer {
       UPDATE threads SET version = version + 1, claimed_until = NULL, ${join(settings, ", ")}
       WHERE ${isUnchanged} RETURNING thread`
     const hasLanded = await this.#receipts.land({ guard, parts: edit.parts })
-    if (hasLanded) this.#keep({ ...edit.head, version: version + 1 })
+    if (hasLanded) this.#cache({ ...edit.head, version: version + 1 })
     return hasLanded
   }
 
-  #keep(head: Head): void {
-    if (head.owner !== this.#ownerId || (head.projected_summary?.length ?? 0) > KEPT_SUMMARY_CHARACTERS) return
+  #cache(head: Head): void {
+    if (head.owner !== this.#ownerId || (head.projected_summary?.length ?? 0) > MAX_CACHED_SUMMARY_CHARACTERS) return
     this.#heads.set(head.id, head)
-    if (this.#heads.size > KEPT_HEADS) this.#heads.delete(this.#heads.keys().next().value!)
+    if (this.#heads.size > MAX_CACHED_HEADS) this.#heads.delete(this.#heads.keys().next().value!)
   }
 
-  /** A busy holder would win every race. Gives the version under which others give way, unless one was quicker. */
+  /**
+   * A holder that commits without a pause would win every race, so a writer that has lost one makes the others wait.
+   * Gives the version of its claim, or undefined if another writer has a claim.
+   */
   async #claim({ thread }: Head): Promise<number | undefined> {
     const claimed = await this.#db.get<{ version: number }>(sql`
       UPDATE threads SET version = version + 1, claimed_until = clock_timestamp() + ${CLAIM}
@@ -112,7 +115,7 @@ export class Writer {
     return claimed?.version
   }
 
-  /** If this fails, the claim runs out. */
+  /** If this fails, the claim expires. */
   async #dropClaim(threadId: ThreadId, version: number): Promise<void> {
     const drop = sql`UPDATE threads SET claimed_until = NULL
       WHERE id = ${threadId} AND version = ${version} AND ${IS_CURRENT_SCHEMA}`

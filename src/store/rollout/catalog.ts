@@ -22,7 +22,7 @@ import type { State } from "./state.ts"
 // No folder shows that a file has grown. So each listing looks at the newest files, and at more in turn: the longer
 // ago the last listing was, the more. Unless those are all the files, it does not wait for them.
 const NEWEST_FILES = 50
-const FILES_IN_TURN = { least: 50, most: 2000, perMs: 2 }
+const ROUND_ROBIN_FILES = { least: 50, most: 2000, perMs: 2 }
 const SLICE_MS = 15
 
 interface CatalogRow {
@@ -41,7 +41,7 @@ export class Catalog {
   /** The index that has been compared with the whole home. */
   #checked: Database | undefined
   #updatedAtMs = 0
-  #turn: Iterator<ThreadId> | undefined
+  #roundRobin: Iterator<ThreadId> | undefined
 
   constructor(home: Home, state: State) {
     this.#home = home
@@ -57,10 +57,10 @@ export class Catalog {
       const home = this.#home
       home.scanIfDue()
       home.names()
-      const { least, most, perMs } = FILES_IN_TURN
-      const inTurn = Math.min(most, least + perMs * (performance.now() - this.#updatedAtMs))
-      const seesAll = this.#checked !== db || home.threadIds.size <= NEWEST_FILES + inTurn
-      for (const id of db.read(() => this.#worthALook(db, seesAll))) home.changed.add(id)
+      const { least, most, perMs } = ROUND_ROBIN_FILES
+      const roundRobinCount = Math.min(most, least + perMs * (performance.now() - this.#updatedAtMs))
+      const seesAll = this.#checked !== db || home.threadIds.size <= NEWEST_FILES + roundRobinCount
+      for (const id of db.read(() => this.#likelyChanged(db, seesAll))) home.changed.add(id)
       this.#checked = db
       await this.#visit(db, [...home.changed])
       // Which of several files with one id in their header is listed depends on the others.
@@ -70,7 +70,7 @@ export class Catalog {
       await eraseForgotten(db).catch(() => {})
       this.#updatedAtMs = performance.now()
       // What this cannot store stays among the changed threads, and is the next listing's to report.
-      if (!seesAll) this.#lock.run("update", () => this.#visitInTurn(db, inTurn)).catch(() => {})
+      if (!seesAll) this.#lock.run("update", () => this.#visitRoundRobin(db, roundRobinCount)).catch(() => {})
     })
   }
 
@@ -86,7 +86,7 @@ export class Catalog {
     return db.all("SELECT id, base FROM catalog WHERE base IS NOT NULL")
   }
 
-  #worthALook(db: Database, seesAll: boolean): ThreadId[] {
+  #likelyChanged(db: Database, seesAll: boolean): ThreadId[] {
     const { threadIds } = this.#home
     const ids = (sql: string): ThreadId[] => db.all<{ id: ThreadId }>(sql).map(({ id }) => id)
     if (this.#checked !== db) return [...threadIds, ...ids("SELECT id FROM catalog UNION SELECT id FROM sources")]
@@ -94,13 +94,13 @@ export class Catalog {
     return seesAll ? [...newest, ...threadIds] : newest
   }
 
-  async #visitInTurn(db: Database, count: number): Promise<void> {
+  async #visitRoundRobin(db: Database, count: number): Promise<void> {
     await nextTick()
     const { threadIds } = this.#home
     const chosen: ThreadId[] = []
     while (chosen.length < Math.min(count, threadIds.size)) {
-      const next = (this.#turn ??= threadIds.values()).next()
-      if (next.done) this.#turn = undefined
+      const next = (this.#roundRobin ??= threadIds.values()).next()
+      if (next.done) this.#roundRobin = undefined
       else chosen.push(next.value)
     }
     await this.#visit(db, chosen)

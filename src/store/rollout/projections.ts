@@ -21,7 +21,7 @@ export class Projections {
   readonly #home: Home
   readonly #index: IndexFile
   readonly #workers = new IndexWorkers()
-  readonly #lanes = new Lanes<ThreadId>()
+  readonly #lock = new Lanes<ThreadId>()
 
   constructor(home: Home, index: IndexFile) {
     this.#home = home
@@ -32,7 +32,7 @@ export class Projections {
     const id = file.threadId
     return this.#index.use(async (db) => {
       // Once it has caught up, a read does not chase what is appended meanwhile.
-      for (let isCaughtUp = false; ; isCaughtUp = await this.#lanes.run(id, () => this.#catchUp(db, file))) {
+      for (let isCaughtUp = false; ; isCaughtUp = await this.#lock.run(id, () => this.#catchUp(db, file))) {
         const found = db.read(() => {
           const progress = parseProgress(storedProgress(db, id))
           if (!progress?.finished || !(isCaughtUp || isUpToDate(progress, file.path))) return undefined

@@ -35,7 +35,7 @@ function sampleEnds(chain: readonly Segment[], previewBytes: number): ThreadSumm
   const batch = ProjectionBatch.start(current.header)
   const stop = readHead(chain, batch, previewBytes)
   if (stop === undefined) return batch.summary!
-  for (const record of tellingRecords(tailOf(chain, stop))) batch.take(record, 0)
+  for (const record of summaryRecords(tailOf(chain, stop))) batch.take(record, 0)
   if (!isCompressed(current.file)) return batch.summary!
   const modifiedAt = Math.floor(statSync(current.file).mtimeMs / 1000)
   return { ...batch.summary!, updatedAt: modifiedAt, recencyAt: modifiedAt }
@@ -75,7 +75,7 @@ function* tailOf(chain: readonly Segment[], stop: Stop): Generator<Buffer> {
 }
 
 /** In order: the changes of settings, and the events of the last turn. */
-function tellingRecords(linesBackwards: Iterable<Buffer>): RolloutRecord[] {
+function summaryRecords(linesBackwards: Iterable<Buffer>): RolloutRecord[] {
   const records: RolloutRecord[] = []
   let isInLastTurn = true
   for (const bytes of linesBackwards) {

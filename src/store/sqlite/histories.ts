@@ -24,7 +24,7 @@ export class Histories {
     this.#journal = journal
   }
 
-  /** Gives a draft its first records, and after them what a fork shares with its source. */
+  /** Stores a new thread's first records. In a fork they are followed by the spans that it shares with its source. */
   begin(row: JournalRow, records: readonly RolloutRecord[], shared: readonly Span[] = []): void {
     const header = ownHeaderOf(records[0], row.id)
     this.#journal.markMaterialized(row, header)

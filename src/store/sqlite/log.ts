@@ -50,7 +50,7 @@ const lastSpan = (db: Database, thread: number): Span | undefined =>
 
 export const logLength = (db: Database, thread: number): number => endOf(lastSpan(db, thread))
 
-/** The name that a user gave the thread, which goes before any in its log. */
+/** The name that a user gave the thread, which takes precedence over one in its log. */
 export const givenName = (db: Database, thread: number): string | null =>
   decodeOrNull(db.get<{ name: string | null }>("SELECT name FROM names WHERE thread = ?", thread)?.name ?? null)
 
