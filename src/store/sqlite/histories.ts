@@ -24,7 +24,7 @@ export class Histories {
     this.#journal = journal
   }
 
-  /** Gives a draft its first records, and after them what a fork shares with its source. */
+  /** Stores a new thread's first records. In a fork they are followed by the spans that it shares with its source. */
   begin(row: JournalRow, records: readonly RolloutRecord[], shared: readonly Span[] = []): void {
     const header = ownHeaderOf(records[0], row.id)
     this.#journal.markMaterialized(row, header)
@@ -109,9 +109,9 @@ export class Histories {
     let position = projector.reached
     for (const batch of readSpans(this.#db, spansOf(this.#db, thread, position), "asc")) {
       for (const record of batch) projector.take(record, position++)
+      projector.save(position)
       if (performance.now() > endMs) break
     }
-    projector.save(position)
     return position === logLength(this.#db, thread)
   }
 
