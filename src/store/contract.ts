@@ -146,7 +146,7 @@ export interface ThreadStore {
   items(threadId: ThreadId, query: ItemsQuery): Read<TwoWayPage<TurnItemEntry>, ThreadNotFound | InvalidCursor>
   list(query: ListQuery): Read<TwoWayPage<ListedThread>, InvalidCursor>
   /** Threads whose name or messages hold `text`, ignoring case. The text is never read as query syntax. */
-  search(text: string, query: ListQuery): Read<TwoWayPage<SearchHit>, InvalidCursor>
+  search(text: string, query: ListQuery): Read<TwoWayPage<SearchHit & { thread: ListedThread }>, InvalidCursor>
 
   // Reading the journal, which drafts have too
 
@@ -351,7 +351,7 @@ export interface ListQuery extends PageQuery {
 }
 
 export interface SearchHit {
-  thread: ListedThread
+  thread: StoredThread
   snippet: string
 }
 

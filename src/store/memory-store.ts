@@ -12,6 +12,7 @@ export function memoryStore(): Store {
   let connection: Promise<Connection> | undefined
   return storeOf({
     location: "a database in memory",
-    open: async () => sqliteBackend(await (connection ??= openInMemory(STORE_SCHEMA)), DEFAULT_LEASE_MS),
+    open: async (clock) =>
+      sqliteBackend(await (connection ??= openInMemory(STORE_SCHEMA)), DEFAULT_LEASE_MS, undefined, clock),
   })
 }

@@ -33,10 +33,10 @@ export function postgresStore(url: string, options: PostgresStoreOptions = {}): 
   const store = storeOf({
     location: describePlace(place),
     readOnly,
-    async open() {
+    async open(clock) {
       const load = () => import("./postgres/backend.ts")
       const { postgresBackend } = await withPeers("the PostgreSQL store", ["@effect/sql-pg"], load)
-      return postgresBackend(place, { readOnly, leaseMs, poolSize })
+      return postgresBackend(place, { readOnly, leaseMs, poolSize, clock })
     },
   })
   places.set(store, { place, options })

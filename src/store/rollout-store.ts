@@ -11,5 +11,5 @@ import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 export function rolloutStore(home: string, options: StoreOptions = {}): Store {
   const path = pathOf("home", home)
   const { readOnly, leaseMs } = parse(CommonOptions, options, "")
-  return storeOf({ location: path, readOnly, open: () => openRolloutBackend(path, readOnly, leaseMs) })
+  return storeOf({ location: path, readOnly, open: (clock) => openRolloutBackend(path, readOnly, leaseMs, clock) })
 }

@@ -24,9 +24,9 @@ export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Sto
   return storeOf({
     location: path,
     readOnly,
-    async open() {
+    async open(clock) {
       const connection = await (readOnly ? openReadOnly(path, STORE_SCHEMA) : openFile(path, STORE_SCHEMA, synchronous))
-      const backend = sqliteBackend(connection, leaseMs, () => connection.handle.close())
+      const backend = sqliteBackend(connection, leaseMs, () => connection.handle.close(), clock)
       return readOnly ? withScratchProjections(backend) : backend
     },
   })

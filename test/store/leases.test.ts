@@ -34,7 +34,7 @@ it("a killed process's threads are taken over at once, however long its lease", 
   child.kill("SIGKILL")
   await once(child, "exit")
   for (const { store, meta } of threads) {
-    expect(await store.due({ nowMs: 0, cutOffTurns: true, limit: 9 })).toEqual([meta.id])
+    expect(await store.due({ nowMs: 0, limit: 9 })).toEqual([meta.id])
     await (await take(store, meta)).append(turnRecords(meta, "t2"))
     expect(await turnIds(store, meta.id)).toEqual(["t1", "t2"])
   }

@@ -50,7 +50,7 @@ export async function shown(store, ids) {
     await Promise.all(ids.map((id) => whole(store, id))),
     [await store.list(LIST), await store.list({ ...LIST, archived: true }), await store.search("answer t2", LIST)],
     [await store.key(null, "ticket"), await store.waiters({ limit: 1000 })],
-    await store.due({ nowMs: 0, cutOffTurns: false, limit: 9 }),
+    await store.due({ nowMs: 0, limit: 9 }),
   ]
   return JSON.parse(JSON.stringify(all, (name, value) => (["path", "history_base"].includes(name) ? undefined : value)))
 }

@@ -179,7 +179,7 @@ describe("the index", () => {
     await expect(store.thread(meta.id)).rejects.toMatchObject({ _tag: "ThreadNotFound" })
     await expect(store.journal(meta.id)).rejects.toMatchObject({ _tag: "ThreadNotFound" })
     expect(await listedIds(store, { archived: true })).toEqual([])
-    expect(await store.due({ nowMs: 0, cutOffTurns: true, limit: 1 })).toEqual([])
+    expect(await store.due({ nowMs: 0, limit: 1 })).toEqual([])
     await store.import(importOf(logOf(meta, "t9")))
     expect(await turnIds(store, meta.id)).toEqual(["t9"])
   })

@@ -1,5 +1,6 @@
 // A store whose log, journal and projection share one PostgreSQL schema, and so one transaction.
 import { StoreUnsupported, ThreadNotFound } from "../../protocol/errors.ts"
+import type { Clock } from "../../time/clock.ts"
 import type { Backend } from "../rules/backend.ts"
 import type { DatabaseBackend } from "../rules/lagging.ts"
 import { pruneStep } from "../rules/prune.ts"
@@ -7,6 +8,7 @@ import { withScratchProjections } from "../sqlite/scratch-projections.ts"
 import { readHead } from "./head.ts"
 import {
   countParked,
+  readActivities,
   readActivity,
   readDue,
   readEvents,
@@ -23,7 +25,7 @@ import { prunable } from "./pruning.ts"
 import { indexMessages, search } from "./search.ts"
 import { threadWrites } from "./threads.ts"
 
-export async function postgresBackend(place: Place, settings: Settings): Promise<Backend> {
+export async function postgresBackend(place: Place, settings: Settings & { clock: Clock }): Promise<Backend> {
   const parts = await openParts(place, settings)
   const { db, owner, receipts, histories, projections } = parts
   const { deleteIf, drained, ...writes } = threadWrites(parts)
@@ -62,6 +64,7 @@ export async function postgresBackend(place: Place, settings: Settings): Promise
 
     journal: read((threadId) => readJournal(db, threadId)),
     activity: read((threadId) => readActivity(db, owner, threadId)),
+    activities: read((threadIds) => readActivities(db, owner, threadIds)),
     key: read((threadId, key) => readKey(db, threadId, key)),
     waiter: read(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
     waiters: read((query) => readWaiters(db, owner, query)),

@@ -2,23 +2,23 @@
 import { PROJECTION_VERSION } from "../../history/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Metadata } from "../../protocol/thread.ts"
-import { encode } from "../rules/stored-text.ts"
+import type { StoredWaiter } from "../contract.ts"
+import { BLANK_JOURNAL, type JournalColumns } from "../rules/journal.ts"
+import type { StoredLease } from "../rules/leases.ts"
+import { decode, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { HOLDER } from "./owner.ts"
+import { OWNER_LEASE } from "./owner.ts"
 import { given, namesOf, raw, sql, type Columns, type RowOf, type Scalar, type Sql } from "./sql.ts"
 
 /** The columns of `threads` that an edit may change. */
-interface ThreadColumns {
+interface ThreadColumns extends JournalColumns {
+  parent: ThreadId | null
   name: string | null
   paginated: boolean
   archived: boolean
   owner: string | null
   epoch: number
-  open_turn: string | null
-  queued_turns: string
   continues: boolean | null
-  last_sequence: number
-  changed_at_ms: number
   length: number
   reverts: number
   projection_version: number | null
@@ -28,16 +28,14 @@ interface ThreadColumns {
 }
 
 const BLANK_COLUMNS: ThreadColumns = {
+  ...BLANK_JOURNAL,
+  parent: null,
   name: null,
   paginated: false,
   archived: false,
   owner: null,
   epoch: 0,
-  open_turn: null,
-  queued_turns: "[]",
   continues: null,
-  last_sequence: 0,
-  changed_at_ms: 0,
   length: 0,
   reverts: 0,
   projection_version: null,
@@ -46,39 +44,43 @@ const BLANK_COLUMNS: ThreadColumns = {
   projected_summary: null,
 }
 
-export interface UnsettledWaiter {
-  id: string
-  durable: boolean
-  resolution: string | null
-  body: string
-}
-
 export interface Head extends ThreadColumns {
   /** 0 until the thread is stored. */
   thread: number
   id: ThreadId
   version: number
   metadata: string
-  waiters: readonly UnsettledWaiter[]
-  holder: string | null
+  waiters: readonly StoredWaiter[]
+  lease: StoredLease | null
   claimed: boolean
 }
 
-/** For a query of `threads t`. */
+/** For a query of `threads t`: its `StoredWaiter`s, encoded. */
 export const UNSETTLED_WAITERS = raw(`(
-  SELECT coalesce(json_agg(json_build_object('id', id, 'durable', durable, 'resolution', resolution, 'body', body)
-    ORDER BY sequence), '[]')
+  SELECT concat('[', string_agg(concat('{"waiter":', body, ',"resolution":', coalesce(resolution, 'null'), '}'), ','
+    ORDER BY sequence), ']')
   FROM waiters WHERE thread = t.thread AND state IN ('open', 'resolved')) AS waiters`)
 
-export const readHead = (db: Database, threadId: ThreadId): Promise<Head | undefined> =>
-  db.get<Head>(sql`
-    SELECT thread, id, version, metadata, ${namesOf(BLANK_COLUMNS)}, ${UNSETTLED_WAITERS}, ${HOLDER},
-      coalesce(claimed_until > now(), false) AS claimed
-    FROM threads t WHERE id = ${threadId}`)
+/**
+ * Lets a read name the columns that a schema of version 2 lacks. PostgreSQL looks for a name in the outer query only
+ * if the inner tables do not have it, and looks again after a migration.
+ */
+export const withLaterColumns = (query: Sql): Sql =>
+  sql`SELECT found.* FROM (SELECT NULL::text AS last_commit_id, false AS follow_up) AS later, LATERAL (${query}) AS found`
+
+export async function readHead(db: Database, threadId: ThreadId): Promise<Head | undefined> {
+  const row = await db.get<Omit<Head, "waiters"> & { waiters: string }>(
+    withLaterColumns(sql`
+      SELECT thread, id, version, metadata, ${namesOf(BLANK_COLUMNS)}, ${UNSETTLED_WAITERS}, ${OWNER_LEASE},
+        coalesce(claimed_until > now(), false) AS claimed
+      FROM threads t WHERE id = ${threadId}`),
+  )
+  return row && { ...row, waiters: decode(row.waiters) }
+}
 
 export function blankHead(id: ThreadId, metadata: Metadata): Head {
-  const unstored = { thread: 0, version: 0, waiters: [], holder: null, claimed: false }
-  return { ...BLANK_COLUMNS, ...unstored, id, metadata: encode(metadata), changed_at_ms: Date.now() }
+  const unstored = { thread: 0, version: 0, waiters: [], lease: null, claimed: false }
+  return { ...BLANK_COLUMNS, ...unstored, id, metadata: encode(metadata) }
 }
 
 export const isProjected = (head: Head): boolean =>
@@ -97,7 +99,7 @@ export class Edit {
   /** As it will be. */
   readonly head: Head
   /** Columns that a head does not carry. */
-  readonly others: { header?: string; parent?: string | null; key?: string; key_use?: string } = {}
+  readonly others: { header?: string; key?: string; key_use?: string } = {}
   readonly parts: Sql[] = []
   /** Removes the thread, if this holds when the write lands. */
   removesThreadIf: Sql | undefined
@@ -115,11 +117,6 @@ export class Edit {
 
   delete(table: string, condition: Sql = raw("true")): void {
     this.parts.push(sql`DELETE FROM ${raw(table)} WHERE thread = ${THREAD} AND ${condition}`)
-  }
-
-  /** For a change that keeps the thread from being pruned. */
-  touch(): void {
-    this.head.changed_at_ms = Date.now()
   }
 
   columns(): Record<string, Scalar> {

@@ -1,16 +1,25 @@
 // What writes do to the journal. Nothing here reads the database: the head has all that is needed.
+import { createHash } from "node:crypto"
 import type { WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
-import type { Resolution, Waiter } from "../../protocol/waiter.ts"
-import type { Draft, JournalChanges, KeyUse, Resolved } from "../contract.ts"
-import { continuesUnheld, leasedBy, ofCommit, resolvedEvent, toEvent, withdrawal } from "../rules/journal.ts"
+import type { Metadata } from "../../protocol/thread.ts"
+import type { Resolution } from "../../protocol/waiter.ts"
+import type { Batch, Draft, KeyUse, Resolved } from "../contract.ts"
+import {
+  continuesUnheld,
+  eventsOf,
+  planAcquire,
+  planCommit,
+  planResolution,
+  type JournalPlan,
+} from "../rules/journal.ts"
 import { parentOf } from "../rules/prune.ts"
-import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/whole-thread.ts"
-import { blankHead, Edit, THREAD, type Head, type UnsettledWaiter } from "./head.ts"
+import { blankHead, Edit, THREAD } from "./head.ts"
 import { lookupOf } from "./lookup.ts"
-import { liveProcess } from "./owner.ts"
+import type { Owner } from "./owner.ts"
 import { array, given, sql } from "./sql.ts"
 
 const WAITER_COLUMNS = {
@@ -25,89 +34,71 @@ const WAITER_COLUMNS = {
   body: "text",
 } as const
 
-export function draftEdit({ header, metadata, entries, key }: Draft, head = blankHead(header.id, metadata)): Edit {
-  const edit = new Edit(head)
-  Object.assign(
-    edit.others,
-    { header: encode(header), parent: parentOf(header) },
-    key && { key: lookupOf(key.key), key_use: encode(key) },
-  )
+/** Each pair as the JSON of the whole metadata has it. */
+export const pairsOf = (metadata: Metadata): string[] =>
+  Object.entries(metadata).map(([name, value]) => `${encode(name)}:${encode(value)}`)
+
+/** Stored in `waiter_metadata`, so it must not change without a migration. */
+export const digestOf = (pair: string): string => createHash("sha256").update(pair).digest("hex")
+
+export function draftEdit(draft: Draft, nowMs: number, head = blankHead(draft.header.id, draft.metadata)): Edit {
+  const { header, entries, key } = draft
+  const edit = new Edit({ ...head, parent: parentOf(header), changed_at_ms: nowMs })
+  Object.assign(edit.others, { header: encode(header) }, key && { key: lookupOf(key.key), key_use: encode(key) })
   setEntries(edit, entries)
   return edit
 }
 
-export function refuseIfLeased({ id, owner, open_turn, holder }: Head, ownerId: string): void {
-  const process = open_turn !== null && owner !== ownerId && liveProcess(holder)
-  if (process) throw leasedBy(id, process)
-}
-
 /** Takes the thread from its holder, unless that is another live writer in the middle of a turn. */
-export function fence({ head }: Edit, ownerId: string): void {
-  refuseIfLeased(head, ownerId)
+export function fence({ head }: Edit, owner: Owner): void {
+  owner.leases.refuseIfLeased(head, head.lease)
   head.owner = null
 }
 
 /** Gives the epoch. */
-export function take(edit: Edit, ownerId: string): number {
+export function acquire(edit: Edit, owner: Owner): number {
   const { head } = edit
-  if (head.owner === ownerId) return head.epoch
-  head.owner = ownerId
-  const cancelled = settle(edit, [], { inTurn: false, resolution: withdrawal() })
-  addEvents(edit, ofCommit(cancelled))
-  markUnfinished(head)
+  if (head.owner === owner.id) return head.epoch
+  head.owner = owner.id
+  save(edit, planAcquire(head, owner.clock.now()))
   return ++head.epoch
 }
 
-export function applyChanges(edit: Edit, changes: JournalChanges): DurableEvent[] {
-  const { head } = edit
-  const { entries, key, openTurn, queuedTurnIds, cancelWaiters, settleWaiters = [] } = changes
-  edit.touch()
+export function commit(edit: Edit, batch: Batch, nowMs: number): DurableEvent[] {
+  const { entries, key } = batch.journal
   if (entries) setEntries(edit, entries)
   if (key) addKeys(edit, [key])
-  if (openTurn !== undefined) head.open_turn = encodeOrNull(openTurn)
-  if (queuedTurnIds) head.queued_turns = encode(queuedTurnIds)
-  const cancelled = settle(edit, settleWaiters, cancelWaiters && { inTurn: true, resolution: cancelWaiters })
-  const bodies = [...cancelled, ...(changes.events ?? [])]
-  const opened = bodies.flatMap((body, at): WaiterInState[] =>
-    body.type === "waiter.opened"
-      ? [{ waiter: body.waiter, sequence: head.last_sequence + at + 1, state: "open", resolution: null }]
-      : [],
-  )
-  addWaiters(edit, opened)
-  markUnfinished(head)
-  return addEvents(edit, ofCommit(bodies))
+  return save(edit, planCommit(edit.head, batch, nowMs))
 }
 
 /** Undefined unless the waiter is open. */
-export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution): Resolved | undefined {
-  const { head } = edit
-  const id = lookupOf(waiterId)
-  const open = head.waiters.find((each) => each.id === id && each.resolution === null)
-  if (!open) return undefined
-  const resolved = { ...open, resolution: encode(resolution) }
-  head.waiters = head.waiters.map((each) => (each === open ? resolved : each))
-  edit.touch()
-  updateWaiters(edit, "resolved", [resolved])
-  markUnfinished(head)
-  const waiter = decode<Waiter>(open.body)
-  const [event] = addEvents(edit, ofCommit([resolvedEvent(waiter, resolution)]))
-  return { waiter, resolution, event }
+export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution, nowMs: number): Resolved | undefined {
+  const plan = planResolution(edit.head, waiterId, resolution, nowMs)
+  const [closed] = plan.closed
+  return closed && { waiter: closed.waiter, resolution, event: save(edit, plan)[0] }
 }
 
-export function addEvents(edit: Edit, bodies: readonly DurableEventBody[]): DurableEvent[] {
-  const { head } = edit
-  const first = head.last_sequence + 1
-  head.last_sequence += bodies.length
-  const rows = bodies.map((body, at) => ({
-    sequence: first + at,
+function save(edit: Edit, plan: JournalPlan): DurableEvent[] {
+  addEvents(edit, plan.events)
+  addWaiters(edit, plan.opened)
+  closeWaiters(edit, plan.closed)
+  // The head may be kept, so it must share no object with the caller.
+  const waiters: unknown = decode(encode(plan.head.waiters))
+  Object.assign(edit.head, plan.head, { waiters, continues: continuesUnheld(plan.head) })
+  return eventsOf(plan)
+}
+
+export function addEvents(edit: Edit, bodies: readonly DurableEventBody[]): void {
+  const rows = bodies.map((body) => ({
+    sequence: ++edit.head.last_sequence,
     turn: body.turnId == null ? null : lookupOf(body.turnId),
     body: encode(body),
   }))
   edit.insert("events", { sequence: "bigint", turn: "text", body: "text" }, rows)
-  return bodies.map((body, at) => toEvent(head.id, first + at, body))
 }
 
 export function addWaiters(edit: Edit, waiters: readonly WaiterInState[]): void {
+  if (waiters.length === 0) return
   const rows = waiters.map(({ waiter, sequence, state, resolution }) => ({
     id: lookupOf(waiter.id),
     sequence,
@@ -120,18 +111,16 @@ export function addWaiters(edit: Edit, waiters: readonly WaiterInState[]): void 
     body: encode(waiter),
   }))
   edit.insert("waiters", WAITER_COLUMNS, rows)
-  edit.head.waiters = [...edit.head.waiters, ...rows.filter(({ state }) => state !== "settled")]
+  edit.head.waiters = [...edit.head.waiters, ...waiters.filter(({ state }) => state !== "settled")]
+  const pairs = pairsOf(decode(edit.head.metadata)).map(digestOf)
+  const indexed = rows.filter(({ state }) => state === "open").flatMap((row) => pairs.map((pair) => ({ ...row, pair })))
+  edit.insert("waiter_metadata", { id: "text", pair: "text", created_at_ms: "float8" }, indexed)
 }
 
 /** The first use of a key is the one that counts. */
 export function addKeys(edit: Edit, uses: readonly KeyUse[]): void {
   const rows = uses.map((use) => ({ key: lookupOf(use.key), key_use: encode(use) }))
   edit.insert("keys", { key: "text", key_use: "text" }, rows, sql`DO NOTHING`)
-}
-
-export function markUnfinished(head: Head): void {
-  const isParked = head.waiters.some(({ durable, resolution }) => durable && resolution === null)
-  head.continues = isParked ? null : continuesUnheld(decodeOrNull(head.open_turn), decode(head.queued_turns))
 }
 
 function setEntries(edit: Edit, entries: Readonly<Record<string, Json>>): void {
@@ -147,30 +136,17 @@ function setEntries(edit: Edit, entries: Readonly<Record<string, Json>>): void {
   edit.insert("entries", { lookup: "text", name: "text", value: "text" }, kept, replace)
 }
 
-/** Settles those of `ids` that are resolved, and cancels all inside, or outside, a turn. Gives the events to be made. */
-function settle(
-  edit: Edit,
-  ids: readonly WaiterId[],
-  cancel?: { inTurn: boolean; resolution: Resolution },
-): DurableEventBody[] {
-  const named = new Set(ids.map(lookupOf))
-  const events: DurableEventBody[] = []
-  const settled: UnsettledWaiter[] = []
-  edit.head.waiters = edit.head.waiters.filter((row) => {
-    const waiter = cancel && decode<Waiter>(row.body)
-    if (cancel && waiter && (waiter.turnId !== null) === cancel.inTurn) {
-      if (row.resolution === null) events.push(resolvedEvent(waiter, cancel.resolution))
-      settled.push({ ...row, resolution: row.resolution ?? encode(cancel.resolution) })
-    } else if (row.resolution !== null && named.has(row.id)) settled.push(row)
-    else return true
-    return false
-  })
-  if (settled.length > 0) updateWaiters(edit, "settled", settled)
-  return events
-}
-
-function updateWaiters(edit: Edit, state: WaiterInState["state"], rows: readonly UnsettledWaiter[]): void {
+function closeWaiters(edit: Edit, closed: JournalPlan["closed"]): void {
+  if (closed.length === 0) return
+  const rows = closed.map(({ waiter, state, resolution }) => ({
+    id: lookupOf(waiter.id),
+    state,
+    resolution: encode(resolution),
+  }))
   edit.parts.push(sql`
-    UPDATE waiters SET state = ${state}, resolution = given.resolution
-    FROM ${given({ id: "text", resolution: "text" }, rows)} WHERE waiters.id = given.id AND thread = ${THREAD}`)
+    UPDATE waiters SET state = given.state, resolution = given.resolution
+    FROM ${given({ id: "text", state: "text", resolution: "text" }, rows)}
+    WHERE waiters.id = given.id AND thread = ${THREAD}`)
+  const ids = rows.map(({ id }) => id)
+  edit.delete("waiter_metadata", sql`id = ANY (${array("text", ids)})`)
 }

@@ -6,25 +6,24 @@ import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Page } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
-import { checkSequence, toEvent } from "../rules/journal.ts"
+import { activityOf, checkSequence, toEvent } from "../rules/journal.ts"
 import { pageOf } from "../rules/page-cursor.ts"
-import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
+import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { UNSETTLED_WAITERS, type Head, type UnsettledWaiter } from "./head.ts"
+import { UNSETTLED_WAITERS, withLaterColumns, type Head } from "./head.ts"
+import { digestOf, pairsOf } from "./journal-edits.ts"
 import { lookupOf } from "./lookup.ts"
-import { HOLDER, liveProcess, type Owner } from "./owner.ts"
+import { OWNER_LEASE, type Owner } from "./owner.ts"
 import { checkedRange, inRange, orderedBy, readWithThread } from "./reading.ts"
-import { allOf, raw, sql } from "./sql.ts"
+import { allOf, array, raw, sql } from "./sql.ts"
 
-type WaiterRow = Pick<UnsettledWaiter, "body" | "resolution">
-
-const toStored = ({ body, resolution }: WaiterRow): Contract.StoredWaiter => ({
-  waiter: decode(body),
-  resolution: decodeOrNull(resolution),
-})
+/** How far the waiters of each pair of metadata are counted to find the rarest. */
+const PAIR_SAMPLE = 200
 
 export async function readJournal(db: Database, threadId: ThreadId): Promise<Contract.StoredJournal> {
-  const row = await db.get<Head & { header: string; entries: [string, string][] | null }>(sql`
+  const row = await db.get<
+    Omit<Head, "waiters"> & { header: string; waiters: string; entries: [string, string][] | null }
+  >(sql`
     SELECT header, length, name, metadata, ${UNSETTLED_WAITERS},
       (SELECT json_agg(ARRAY[e.name, value] ORDER BY lookup) FROM entries e WHERE thread = t.thread) AS entries
     FROM threads t WHERE id = ${threadId}`)
@@ -35,7 +34,7 @@ export async function readJournal(db: Database, threadId: ThreadId): Promise<Con
     materialized: row.length > 0,
     metadata: decode(row.metadata),
     entries: Object.fromEntries(entries),
-    waiters: row.waiters.map(toStored),
+    waiters: decode(row.waiters),
     ...(row.length === 0 && row.name !== null && { name: decode<string>(row.name) }),
   }
 }
@@ -46,23 +45,27 @@ export async function readHeader(db: Database, { id: threadId, thread }: Head): 
   return decode(row.header)
 }
 
-export async function readActivity(db: Database, owner: Owner, threadId: ThreadId): Promise<Contract.Activity> {
-  const found = await readWithThread<Head, Contract.Activity["waiters"][number]>(
-    db,
-    threadId,
-    sql`owner, open_turn, queued_turns, last_sequence, ${HOLDER}`,
-    sql`SELECT kind, durable, state = 'open' AS open FROM waiters
-        WHERE thread = t.thread AND state IN ('open', 'resolved') ORDER BY sequence`,
+export async function readActivities(
+  db: Database,
+  owner: Owner,
+  threadIds: readonly ThreadId[],
+): Promise<Map<ThreadId, Contract.Activity>> {
+  if (threadIds.length === 0) return new Map()
+  const rows = await db.all<Omit<Head, "waiters"> & Pick<Contract.Activity, "waiters">>(
+    withLaterColumns(sql`
+      SELECT id, owner, open_turn, queued_turns, last_sequence, last_commit_id, follow_up, ${OWNER_LEASE},
+        (SELECT coalesce(json_agg(json_build_object('kind', kind, 'durable', durable, 'open', state = 'open')
+           ORDER BY sequence), '[]')
+         FROM waiters WHERE thread = t.thread AND state IN ('open', 'resolved')) AS waiters
+      FROM threads t WHERE id = ANY (${array("text", threadIds)})`),
   )
-  if (!found) throw new ThreadNotFound({ threadId })
-  const { facts, rows } = found
-  return {
-    holder: facts.owner === owner.id ? "self" : liveProcess(facts.holder) ? "other" : "nobody",
-    openTurn: decodeOrNull(facts.open_turn),
-    queuedTurnIds: decode(facts.queued_turns),
-    waiters: rows.map(({ kind, durable, open }) => ({ kind, durable, open })),
-    lastSequence: facts.last_sequence,
-  }
+  return new Map(rows.map((row) => [row.id, activityOf(row, owner.leases.holder(row.owner, row.lease), row.waiters)]))
+}
+
+export async function readActivity(db: Database, owner: Owner, threadId: ThreadId): Promise<Contract.Activity> {
+  const activity = (await readActivities(db, owner, [threadId])).get(threadId)
+  if (!activity) throw new ThreadNotFound({ threadId })
+  return activity
 }
 
 export async function readKey(db: Database, id: ThreadId | null, key: string): Promise<Contract.KeyUse | undefined> {
@@ -78,29 +81,48 @@ export async function readWaiter(
   db: Database,
   waiterId: WaiterId,
 ): Promise<{ threadId: ThreadId; stored: Contract.StoredWaiter } | undefined> {
-  const row = await db.get<WaiterRow & { id: ThreadId }>(
+  const row = await db.get<{ id: ThreadId; body: string; resolution: string | null }>(
     sql`SELECT t.id, body, resolution FROM waiters w JOIN threads t USING (thread) WHERE w.id = ${lookupOf(waiterId)}`,
   )
-  return row && { threadId: row.id, stored: toStored(row) }
+  return row && { threadId: row.id, stored: { waiter: decode(row.body), resolution: decodeOrNull(row.resolution) } }
 }
 
 export async function readWaiters(db: Database, owner: Owner, query: Contract.WaitersQuery): Promise<Page<Waiter>> {
   const { threadId, kind, metadata = {} } = query
   const range = checkedRange("waiters", { ...query, direction: "asc" }, "string")
-  // PostgreSQL cannot parse JSON that holds NUL. But a quote inside a string is escaped, so a pair is found as text.
-  const pairs = Object.entries(metadata).map(([name, value]) => `,${encode(name)}:${encode(value)},`)
+  const pairs = pairsOf(metadata)
+  const [{ live }, pair] = await Promise.all([owner.owners(db), threadId ? undefined : rarestPair(db, pairs)])
   const selected = allOf(
-    sql`state = 'open' AND (durable OR ${await owner.isHeld(db)})`,
-    inRange(range, { rank: "created_at_ms", tie: "w.id" }),
-    threadId && sql`t.id = ${threadId}`,
+    sql`state = 'open' AND (durable OR owner = ANY (${array("text", live)}))`,
+    inRange(range, { rank: "o.created_at_ms", tie: "o.id" }),
+    threadId && sql`o.thread = (SELECT thread FROM threads WHERE id = ${threadId})`,
+    pair === undefined ? undefined : sql`pair = ${pair}`,
     kind && sql`kind = ${kind}`,
-    ...pairs.map((pair) => sql`strpos(',' || substr(metadata, 2, length(metadata) - 2) || ',', ${pair}) > 0`),
+    // PostgreSQL cannot parse JSON that holds NUL. But a quote inside a string is escaped, so a pair is found as text.
+    ...pairs.map((each) => sql`strpos(',' || substr(metadata, 2, length(metadata) - 2) || ',', ${`,${each},`}) > 0`),
   )
+  // Each LIMIT 1 keeps the planner from starting anywhere but at `o`.
+  const source = pair
+    ? "waiter_metadata o, LATERAL (SELECT state, durable, kind, body FROM waiters WHERE id = o.id LIMIT 1) AS w"
+    : "waiters o"
   const rows = await db.all<{ rank: number; tie: string; body: string }>(sql`
-    SELECT created_at_ms AS rank, w.id AS tie, body FROM waiters w JOIN threads t USING (thread)
-    WHERE ${selected} ${orderedBy(range, "created_at_ms", "w.id")}`)
+    SELECT o.created_at_ms AS rank, o.id AS tie, body
+    FROM ${raw(source)}, LATERAL (SELECT owner, metadata FROM threads WHERE thread = o.thread LIMIT 1) AS t
+    WHERE ${selected} ${orderedBy(range, "o.created_at_ms", "o.id")}`)
   const { data, nextCursor } = pageOf("waiters", range, rows, ({ body }) => decode<Waiter>(body))
   return { data, nextCursor }
+}
+
+/** Its digest. Undefined if there is none, or no index of them, as a read-only store may find. */
+async function rarestPair(db: Database, pairs: readonly string[]): Promise<string | undefined> {
+  if (pairs.length === 0) return undefined
+  if (db.isReadOnly && !(await db.get(sql`SELECT FROM threadloom_versions WHERE version = 3`))) return undefined
+  const digests = pairs.map(digestOf)
+  if (digests.length === 1) return digests[0]
+  const rarest = await db.get<{ digest: string }>(sql`
+    SELECT digest FROM unnest(${array("text", digests)}) AS digest
+    ORDER BY (SELECT count(*) FROM (SELECT FROM waiter_metadata WHERE pair = digest LIMIT ${PAIR_SAMPLE}) AS sample) LIMIT 1`)
+  return rarest!.digest
 }
 
 export async function readEvents(
@@ -125,8 +147,9 @@ export async function readEvents(
 }
 
 export async function readDue(db: Database, owner: Owner, query: Contract.DueQuery): Promise<ThreadId[]> {
-  const { nowMs, cutOffTurns, afterId = "", limit } = query
-  const unheld = sql`NOT ${await owner.isHeld(db)}`
+  const { nowMs, afterId = "", limit } = query
+  const { live, lapsed } = await owner.owners(db)
+  const unheld = sql`(owner IS NULL OR owner <> ALL (${array("text", live)}))`
   const ofWaiter = raw("LATERAL (SELECT id, owner FROM threads WHERE thread = w.thread AND NOT archived LIMIT 1) AS t")
   const rows = await db.all<{ id: ThreadId }>(sql`
     SELECT id FROM (
@@ -134,7 +157,13 @@ export async function readDue(db: Database, owner: Owner, query: Contract.DueQue
       UNION
       SELECT t.id FROM waiters w, ${ofWaiter} WHERE state = 'open' AND deadline_at_ms <= ${nowMs} AND durable AND ${unheld}
       UNION
-      (SELECT id FROM threads WHERE continues >= ${!cutOffTurns} AND NOT archived AND ${unheld} OFFSET 0)
+      (${withLaterColumns(sql`
+        SELECT id FROM threads WHERE follow_up AND NOT archived AND (owner = ${owner.id} OR ${unheld})`)} OFFSET 0)
+      UNION
+      (SELECT id FROM threads WHERE continues AND NOT archived AND ${unheld} OFFSET 0)
+      UNION
+      (SELECT id FROM threads
+       WHERE ${lapsed.length > 0} AND owner = ANY (${array("text", lapsed)}) AND NOT continues AND NOT archived OFFSET 0)
     ) AS due WHERE id > ${afterId} ORDER BY id LIMIT ${limit}`)
   return rows.map(({ id }) => id)
 }

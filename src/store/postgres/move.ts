@@ -3,12 +3,13 @@
 import { createHash } from "node:crypto"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
+import { continuesUnheld } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { encode, encodeOrNull } from "../rules/stored-text.ts"
-import type { Destination, WholeThread } from "../rules/whole-thread.ts"
+import { columnsOf, type Destination, type WholeThread } from "../rules/whole-thread.ts"
 import { blankHead, Edit, type Head } from "./head.ts"
-import { addEvents, addKeys, addWaiters, draftEdit, markUnfinished } from "./journal-edits.ts"
+import { addEvents, addKeys, addWaiters, draftEdit } from "./journal-edits.ts"
 import { readKey } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { putRecords } from "./log.ts"
@@ -64,8 +65,6 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
     paginated: whole.length > 0 && isPaginated(header),
     archived: whole.archived,
     epoch: whole.epoch,
-    open_turn: encodeOrNull(whole.openTurn),
-    queued_turns: encode(whole.queuedTurnIds),
   }
   let steps = 0
   const isOurs = (): Sql => sql`id = ${id} AND thread = ${thread} AND steps = ${steps}`
@@ -99,10 +98,12 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
     await stage(whole.keys, addKeys),
     await stage(whole.waiters, addWaiters),
   ]
-  const edit = draftEdit(whole, head)
+  const nowMs = parts.owner.clock.now()
+  const edit = draftEdit(whole, nowMs, head)
   for (const step of lastSteps) await step(edit)
   if (edit.head.last_sequence !== whole.lastSequence) throw new Error("some of its events are missing")
-  markUnfinished(edit.head)
+  Object.assign(edit.head, columnsOf(whole, nowMs))
+  edit.head.continues = continuesUnheld(edit.head)
   if (edit.head.length > 0) listThread(edit)
   edit.parts.push(sql`UPDATE moves SET fingerprint = ${fingerprint} WHERE id = ${id} AND EXISTS (SELECT FROM t)`)
   if (!(await writer.add(edit, sql`EXISTS (SELECT FROM moves WHERE ${isOurs()} FOR UPDATE)`))) throw overtaken()

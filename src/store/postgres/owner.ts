@@ -1,30 +1,30 @@
-// One open store as a holder of leases. A single row, renewed by a heartbeat, keeps all its threads alive. Only the
-// database's clock says when it runs out.
-import { isGone, thisProcess, type ProcessIdentity } from "../rules/process-identity.ts"
-import { decodeOrNull, encode } from "../rules/stored-text.ts"
+// One open store as a holder of leases. The hosts share only the database's clock, so the rows go by that.
+import { systemClock, type Clock } from "../../time/clock.ts"
+import { ABANDONED_MS, Leases, type Owners, type StoredLease } from "../rules/leases.ts"
 import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
-import { array, sql, type Sql } from "./sql.ts"
+import { array, raw, sql } from "./sql.ts"
 
-/** For a query of `threads t`: the process of its holder, unless the lease has run out. */
-export const HOLDER = sql`(SELECT process FROM owners WHERE id = t.owner AND expires_at > now()) AS holder`
+const LEASE = raw(`json_build_object('id', id, 'process', process, 'expiresAtMs', extract(epoch FROM expires_at) * 1000,
+  'leftMs', extract(epoch FROM expires_at - now()) * 1000)`)
 
-export function liveProcess(holder: string | null): ProcessIdentity | undefined {
-  const process = decodeOrNull<ProcessIdentity>(holder)
-  return process && !isGone(process) ? process : undefined
-}
+/** For a query of `threads t`: the `StoredLease` of its owner, or null. */
+export const OWNER_LEASE = sql`(SELECT ${LEASE} FROM owners WHERE id = t.owner) AS lease`
 
 export class Owner {
   readonly id: string
+  readonly clock: Clock
+  readonly leases: Leases
   /** Its own, so that the heartbeat waits behind no other statement. */
   readonly #db: Database
   readonly #leaseMs: number
-  #heartbeat: NodeJS.Timeout | undefined
   #renewing: Promise<void> | undefined
   #renewedAtMs = -Infinity
   #isRetired = false
 
-  constructor(id: string, db: Database, leaseMs: number) {
+  constructor(id: string, db: Database, leaseMs: number, clock: Clock = systemClock) {
     this.id = id
+    this.clock = clock
+    this.leases = new Leases(id, leaseMs, clock)
     this.#db = db
     this.#leaseMs = leaseMs
   }
@@ -32,37 +32,40 @@ export class Owner {
   /** To be awaited before the write that takes a thread. */
   async announce(): Promise<void> {
     if (this.#isRetired) throw new Error("it is closed")
-    // If no beat gets through, the lease runs out, and the epoch keeps that safe.
-    this.#heartbeat ??= setInterval(() => void this.#renew().catch(() => {}), this.#leaseMs / 3).unref()
-    if (performance.now() - this.#renewedAtMs > this.#leaseMs / 2) await this.#renew()
+    if (!this.leases.hasHeartbeat) this.leases.startHeartbeat(() => this.#renew())
+    if (this.clock.monotonicMs() - this.#renewedAtMs > this.#leaseMs / 2) await this.#renew()
   }
 
-  /** For a query with a thread's `owner`: whether it is alive. An owner always takes itself to be. */
-  async isHeld(db: Database): Promise<Sql> {
-    const leased = sql`FROM owners WHERE expires_at > now()`
-    const owners = await db.all<{ id: string; process: string }>(sql`SELECT id, process ${leased}`)
-    const gone = owners.filter(({ process }) => !liveProcess(process)).map(({ id }) => id)
-    const live = sql`ARRAY(SELECT id ${leased} AND id <> ALL (${array("text", gone)}))`
-    return sql`(owner IS NOT NULL AND (owner = ${this.id} OR owner = ANY (${live})))`
+  async owners(db: Database): Promise<Owners> {
+    const rows = await db.all<{ lease: StoredLease }>(sql`SELECT ${LEASE} AS lease FROM owners`)
+    return this.leases.sort(rows.map(({ lease }) => lease))
   }
 
-  /** Lets go of every thread, and clears away the owners whose leases have long run out. */
+  /**
+   * Releases the threads of this owner, and of those that have long lapsed. Their new versions stop any write that is
+   * still on its way.
+   */
   async retire(): Promise<void> {
     this.#isRetired = true
-    if (!this.#heartbeat) return
-    clearInterval(this.#heartbeat)
+    if (!this.leases.hasHeartbeat) return
+    this.leases.stopHeartbeat()
     await this.#renewing
+    const { lapsed } = await this.owners(this.#db)
     await this.#db.all(sql`
-      DELETE FROM owners WHERE (id = ${this.id} OR expires_at < now() - interval '1 hour') AND ${IS_CURRENT_SCHEMA}`)
+      WITH gone AS (
+        DELETE FROM owners WHERE ${IS_CURRENT_SCHEMA} AND (id = ${this.id}
+          OR id = ANY (${array("text", lapsed)}) AND expires_at < now() - ${ABANDONED_MS} * interval '1 millisecond')
+        RETURNING id)
+      UPDATE threads SET owner = NULL, version = version + 1 WHERE owner = ANY (ARRAY(SELECT id FROM gone))`)
   }
 
   /** Also puts the row back if it was cleared away, as that of a frozen process may be. */
   #renew(): Promise<void> {
     const renew = async (): Promise<void> => {
-      const startedAtMs = performance.now()
+      const startedAtMs = this.clock.monotonicMs()
       await this.#db.all(
         sql`INSERT INTO owners
-            SELECT ${this.id}, ${encode(thisProcess())}, now() + ${this.#leaseMs} * interval '1 millisecond'
+            SELECT ${this.id}, ${this.leases.process}, now() + ${this.#leaseMs} * interval '1 millisecond'
             WHERE ${IS_CURRENT_SCHEMA}
             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`,
       )

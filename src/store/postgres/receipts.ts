@@ -40,10 +40,10 @@ export class Receipts {
       ON CONFLICT (owner, slot) DO UPDATE SET ticket = excluded.ticket, writes = receipts.writes + 1, written_at = now()
       RETURNING slot`
 
-    const startedAtMs = Date.now()
+    const startedAtMs = performance.now()
     let isInDoubt = false
     const checkAge = (): void => {
-      if (Date.now() - startedAtMs > TRUSTED_MS) throw new Error("the connection was lost too long ago")
+      if (performance.now() - startedAtMs > TRUSTED_MS) throw new Error("the connection was lost too long ago")
     }
     const onLost = (): void => {
       isInDoubt = true

@@ -181,11 +181,38 @@ UPDATE threads SET parent = substring(header FROM '"parent_thread_id":"([0-9a-f-
 CREATE INDEX threads_by_parent ON threads (parent) WHERE parent IS NOT NULL;
 `
 
-/** The Nth takes the schema from version N to N + 1. A released one never changes. */
-export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION, AGES]
+/** Not released yet, so it may still grow. */
+const AFTER_0_1 = String.raw`
+ALTER TABLE threads ADD COLUMN last_commit_id text, ADD COLUMN follow_up boolean NOT NULL DEFAULT false;
+UPDATE threads SET follow_up = true WHERE thread IN (SELECT thread FROM waiters WHERE state = 'open' AND kind = 'agents');
+UPDATE threads SET continues = true WHERE NOT continues AND parent IS NOT NULL;
+CREATE INDEX follow_ups ON threads (id) WHERE follow_up AND NOT archived;
+CREATE INDEX threads_by_owner ON threads (owner, continues) WHERE owner IS NOT NULL;
 
-/** A read-only store migrates nothing, so every read must work on this version too. */
+CREATE INDEX open_waiters_by_kind ON waiters (kind, created_at_ms, id) WHERE state = 'open';
+
+-- Each open waiter, under each pair of its thread's metadata. A pair is the SHA-256 of its JSON, "name":"value".
+CREATE TABLE waiter_metadata (
+  thread bigint NOT NULL,
+  id text COLLATE "C" NOT NULL,
+  pair text COLLATE "C" NOT NULL,
+  created_at_ms float8 NOT NULL
+);
+INSERT INTO waiter_metadata SELECT thread, w.id, encode(sha256(convert_to(found[1], 'UTF8')), 'hex'), created_at_ms
+  FROM waiters w JOIN threads USING (thread),
+    regexp_matches(metadata, $pair$"(?:[^"\\]|\\.)*":"(?:[^"\\]|\\.)*"$pair$, 'g') AS found
+  WHERE state = 'open';
+ALTER TABLE waiter_metadata ADD PRIMARY KEY (pair, created_at_ms, id);
+CREATE INDEX waiter_metadata_by_thread ON waiter_metadata (thread, id);
+`
+
+/** The Nth takes the schema from version N to N + 1. A released one never changes. */
+export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION, AGES, AFTER_0_1]
+
+/** A read-only store migrates nothing, so every read must work on this version too. See `withLaterColumns`. */
 export const OLDEST_READABLE = 2
 
 /** Besides `threads`, those that have a thread's rows. */
-export const THREAD_TABLES = "records entries keys waiters events turns items summaries listing".split(" ")
+export const THREAD_TABLES = "records entries keys waiters waiter_metadata events turns items summaries listing".split(
+  " ",
+)

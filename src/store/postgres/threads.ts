@@ -7,11 +7,12 @@ import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Created, Draft } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
 import { importLog } from "../rules/import-log.ts"
+import { checkFollows, refuseIfBusy } from "../rules/journal.ts"
 import { Lanes } from "../rules/lanes.ts"
 import { forkHeader, goneAnotherWay, headerRecord, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
 import { encodeOrNull } from "../rules/stored-text.ts"
 import { isProjected, readHead, type Edit, type Head } from "./head.ts"
-import { applyChanges, draftEdit, fence, refuseIfLeased, resolve, take } from "./journal-edits.ts"
+import { acquire, commit, draftEdit, fence, resolve } from "./journal-edits.ts"
 import { readHeader, readKey, readWaiter } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { copyRecords, readRecords } from "./log.ts"
@@ -30,6 +31,7 @@ export interface ThreadWrites extends Pick<Backend, Writing | Managing> {
 
 export function threadWrites({ db, owner, writer, histories, projections }: Parts): ThreadWrites {
   const lanes = new Lanes<ThreadId | WaiterId>()
+  const { clock } = owner
 
   function holds(edit: Edit | undefined, epoch: number): edit is Edit {
     return edit?.head.owner === owner.id && edit.head.epoch === epoch
@@ -44,7 +46,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     return lanes.run(threadId, async () => {
       const lags = await writer.change(threadId, (edit) => {
         alter(edit)
-        edit?.touch()
+        if (edit) edit.head.changed_at_ms = clock.now()
         if (!edit?.head.length) return false
         listThread(edit)
         return !isProjected(edit.head)
@@ -62,7 +64,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     await owner.announce()
     for (;;) {
       const { edit, condition } = await plan()
-      const epoch = take(edit, owner.id)
+      const epoch = acquire(edit, owner)
       if (await writer.add(edit, condition)) return { lease: { epoch, path: null } }
       const earlier = draft.key && (await readKey(db, null, draft.key.key))
       if (earlier) return { earlier }
@@ -93,7 +95,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     drained: () => lanes.drained(),
 
     create(draft) {
-      return lanes.run(draft.header.id, () => add(draft, async () => ({ edit: draftEdit(draft) })))
+      return lanes.run(draft.header.id, () => add(draft, async () => ({ edit: draftEdit(draft, clock.now()) })))
     },
 
     fork(sourceId, draft, lastTurnId) {
@@ -103,7 +105,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         const header = forkHeader(await readHeader(db, source), draft.header)
         const through = lastTurnId === undefined ? source.length : await lengthThrough(source, lastTurnId)
         if (through === undefined) return plan()
-        const edit = draftEdit({ ...draft, header })
+        const edit = draftEdit({ ...draft, header }, clock.now())
         await histories.append(edit, [headerRecord(header)])
         copyRecords(edit, source, source.paginated ? 1 : 0, through)
         const { thread, reverts } = source
@@ -126,8 +128,8 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         return writer.change(threadId, (edit) => {
           if (!edit) throw new ThreadNotFound({ threadId })
           if (edit.head.archived) throw new ThreadArchived({ threadId })
-          if (!force) refuseIfLeased(edit.head, owner.id)
-          return { epoch: take(edit, owner.id), path: null }
+          if (!force) owner.leases.refuseIfLeased(edit.head, edit.head.lease)
+          return { epoch: acquire(edit, owner), path: null }
         })
       })
     },
@@ -138,15 +140,17 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
       })
     },
 
-    commit(threadId, epoch, { revertFrom, records, journal }) {
+    commit(threadId, epoch, batch) {
+      const { revertFrom, records } = batch
       const plan: Plan<DurableEvent[]> = async (edit) => {
         if (!holds(edit, epoch)) throw new Fenced({ threadId })
+        checkFollows(edit.head, batch)
         if (revertFrom !== undefined) {
           if (edit.head.length === 0) throw new TurnNotFound({ threadId, turnId: revertFrom })
           if (!edit.head.paginated) throw new Error("a legacy log cannot be reverted")
           await histories.revert(edit, (await projections.turnBounds(threadId, revertFrom)).start, records)
         } else if (records.length > 0) await histories.append(edit, records)
-        return applyChanges(edit, journal)
+        return commit(edit, batch, clock.now())
       }
       return lanes.run(threadId, async () => {
         const events = await writer.change(threadId, plan)
@@ -162,7 +166,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
           if (!found) return undefined
           const { threadId, stored } = found
           if (stored.resolution) return { waiter: stored.waiter, resolution: stored.resolution }
-          const resolved = await change(threadId, (edit) => edit && resolve(edit, waiterId, resolution))
+          const resolved = await change(threadId, (edit) => edit && resolve(edit, waiterId, resolution, clock.now()))
           if (resolved) return resolved
         }
       })
@@ -175,10 +179,11 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
       })
     },
 
-    archive(threadId) {
+    archive(threadId, evenIfBusy) {
       return changeListed(threadId, (edit) => {
         if (!edit?.head.length) throw new ThreadNotFound({ threadId })
-        fence(edit, owner.id)
+        fence(edit, owner)
+        if (!evenIfBusy && !edit.head.archived) refuseIfBusy(edit.head)
         edit.head.archived = true
       })
     },
@@ -193,7 +198,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     delete(threadId) {
       return change(threadId, (edit) => {
         if (!edit) throw new ThreadNotFound({ threadId })
-        fence(edit, owner.id)
+        fence(edit, owner)
         edit.removesThreadIf = sql`true`
       })
     },
@@ -210,7 +215,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
       return importLog(log, async (header) => {
         const threadId = header.id
         const begin = async (records: RolloutRecord[]): Promise<void> => {
-          const edit = draftEdit({ header, metadata: log.metadata, entries: {} })
+          const edit = draftEdit({ header, metadata: log.metadata, entries: {} }, clock.now())
           Object.assign(edit.head, { name: encodeOrNull(log.name), archived: log.archived })
           await histories.append(edit, records)
           if (!(await writer.add(edit))) throw goneAnotherWay(threadId, 0)
@@ -221,8 +226,8 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
             if (edit.head.owner === owner.id && edit.head.open_turn !== null) {
               throw new ThreadLeased({ threadId, holder: "this process" })
             }
-            fence(edit, owner.id)
-            edit.touch()
+            fence(edit, owner)
+            edit.head.changed_at_ms = clock.now()
             return histories.append(edit, records)
           })
         const head = await readHead(db, threadId)

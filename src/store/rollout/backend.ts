@@ -5,11 +5,13 @@ import { ThreadLeased } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
-import type { Activity, DueQuery, StoredJournal, StoredThread } from "../contract.ts"
+import type { Clock } from "../../time/clock.ts"
+import type { DueQuery, StoredJournal, StoredThread } from "../contract.ts"
 import type { RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import { isUnreadable } from "../rollout-file/unreadable.ts"
 import type { Backend } from "../rules/backend.ts"
+import { blankActivity } from "../rules/journal.ts"
 import { endsBackwardBatch } from "../rules/log.ts"
 import { hasCode } from "../sqlite/connection.ts"
 import type { Database } from "../sqlite/database.ts"
@@ -37,10 +39,15 @@ const BATCH_RECORDS = 64
 const BATCH_MS = 2
 const READ_ATTEMPTS = 5
 
-export async function openRolloutBackend(path: string, readOnly: boolean, leaseMs: number): Promise<Backend> {
+export async function openRolloutBackend(
+  path: string,
+  readOnly: boolean,
+  leaseMs: number,
+  clock: Clock,
+): Promise<Backend> {
   if (readOnly && !(await stat(path)).isDirectory()) throw new Error("it is not a folder")
   const index = new IndexFile(indexPath(path, readOnly))
-  const state = await State.open(path, readOnly, leaseMs)
+  const state = await State.open(path, readOnly, leaseMs, clock)
   const home = new Home(path, (threadId) => state.pathOf(threadId))
   const parts: Parts = {
     home,
@@ -160,7 +167,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     commit: (...input) => commit(parts, ...input),
     resolveWaiter: (waiterId, resolution) => state.db.write(() => journal.resolveWaiter(waiterId, resolution)),
     rename: (threadId, name) => rename(parts, threadId, name),
-    archive: (threadId) => setArchived(parts, threadId, true),
+    archive: (threadId, evenIfBusy) => setArchived(parts, threadId, true, evenIfBusy),
     unarchive: (threadId) => setArchived(parts, threadId, false),
     delete: (threadId) => remove(parts, threadId),
     import: (log) => importInto(parts, log),
@@ -175,6 +182,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
 
     journal: storedJournal,
     activity: (threadId) => fromJournal(threadId, (row) => journal.activity(row), blankActivity),
+    activities: (threadIds) => state.read(() => journal.activities(threadIds)),
     key: (threadId, key) => state.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => state.read(() => journal.waiter(waiterId)),
     waiters: (query) => state.read(() => journal.waiters(query)),
@@ -206,12 +214,4 @@ const blankJournal = ({ path }: RolloutFile): StoredJournal => ({
   metadata: {},
   entries: {},
   waiters: [],
-})
-
-const blankActivity = (): Activity => ({
-  holder: "nobody",
-  openTurn: null,
-  queuedTurnIds: [],
-  waiters: [],
-  lastSequence: 0,
 })

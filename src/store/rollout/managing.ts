@@ -6,6 +6,7 @@ import { archivedPath, unarchivedPath, type RolloutFile } from "../rollout-file/
 import { openSegment } from "../rollout-file/records.ts"
 import { appendThreadName } from "../rollout-file/thread-names.ts"
 import { unlessUnreadable } from "../rollout-file/unreadable.ts"
+import { refuseIfBusy } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { RETAINED } from "./home.ts"
@@ -30,7 +31,7 @@ function touch(parts: Parts, threadId: ThreadId, file: RolloutFile | undefined):
   return row
 }
 
-export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean): Promise<void> {
+export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean, evenIfBusy = false): Promise<void> {
   const { home, state, changes } = parts
   const destinationOf = ({ path }: RolloutFile): string => (archived ? archivedPath : unarchivedPath)(home.path, path)
   return changes.inTurn(threadId, async () => {
@@ -43,6 +44,7 @@ export function setArchived(parts: Parts, threadId: ThreadId, archived: boolean)
       const row = touch(parts, threadId, current)
       if (row) {
         state.journal.fence(row)
+        if (archived && !current.archived && !evenIfBusy) refuseIfBusy(row)
         state.journal.setArchived(row, archived)
         state.setPath(row, current.archived === archived ? current.path : destinationOf(current))
       }

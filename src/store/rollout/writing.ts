@@ -24,9 +24,10 @@ export function firstPath({ home }: Parts, { id, timestamp }: SessionMeta): stri
 }
 
 /** Of a thread's files the one with the highest rollout id is current, even if the clock has been set back since. */
-function continuationPath({ home }: Parts, { threadId, rolloutId, archived }: RolloutFile): string {
+function continuationPath({ home, state }: Parts, { threadId, rolloutId, archived }: RolloutFile): string {
   const previousMs = rolloutId === threadId ? 0 : parseInt(rolloutId.replace("-", "").slice(0, 12), 16)
-  const path = newRolloutPath(home.path, threadId, new Date(), v7({ msecs: Math.max(Date.now(), previousMs + 1) }))
+  const nowMs = state.clock.now()
+  const path = newRolloutPath(home.path, threadId, new Date(nowMs), v7({ msecs: Math.max(nowMs, previousMs + 1) }))
   return archived ? archivedPath(home.path, path) : path
 }
 
@@ -101,13 +102,14 @@ export function acquire(parts: Parts, threadId: ThreadId, force?: boolean): Prom
 export function commit(parts: Parts, id: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
   const { state, changes } = parts
   const { revertFrom, records } = batch
+  const held = (): JournalRow => state.journal.held(id, epoch, batch)
   const committed = changes.inTurn(id, async () => {
-    const continuation = revertFrom === undefined ? undefined : await planRevert(parts, id, epoch, revertFrom)
+    const continuation = revertFrom === undefined ? undefined : await planRevert(parts, state.read(held), revertFrom)
     return changes.commit(id, () => {
-      const row = state.journal.held(id, epoch)
+      const row = held()
       if (continuation) beginFile(parts, row, continuation.path, [continuation.header, ...records])
       else if (records.length > 0) append(parts, row, records)
-      return state.journal.apply(row, batch.journal)
+      return state.journal.commit(row, batch)
     })
   })
   return committed.catch((error: unknown) => {
@@ -126,11 +128,10 @@ function append(parts: Parts, row: JournalRow, records: readonly RolloutRecord[]
 /** A revert changes no file: it begins one that continues the part of the log that stays. */
 async function planRevert(
   parts: Parts,
-  threadId: ThreadId,
-  epoch: number,
+  row: JournalRow,
   turnId: TurnId,
 ): Promise<{ path: string; header: RolloutRecord }> {
-  const row = parts.state.read(() => parts.state.journal.held(threadId, epoch))
+  const threadId = row.id
   if (!row.materialized) throw new TurnNotFound({ threadId, turnId })
   if (!row.paginated) throw new Error("a legacy log cannot be reverted")
   const file = await requireFile(parts, threadId)

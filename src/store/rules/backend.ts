@@ -1,21 +1,32 @@
 // A store is written as plain methods that return, resolve or throw. This gives them the contract's shape.
 import * as Effect from "effect/Effect"
-import { StoreFailed, StoreReadOnly } from "../../protocol/errors.ts"
+import { RolloutCorrupt, StoreFailed, StoreReadOnly, ThreadBusy } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
-import type { SortDirection } from "../../protocol/thread.ts"
-import type { Store, ThreadStore } from "../contract.ts"
+import type { SortDirection, TwoWayPage } from "../../protocol/thread.ts"
+import { CurrentClock, type Clock } from "../../time/clock.ts"
+import { OPERATIONS } from "../contract.ts"
+import type { Activity, ListedThread, ListQuery, SearchHit, Store, StoredThread, ThreadStore } from "../contract.ts"
+import { blankActivity } from "./journal.ts"
 import { operation, streamOf } from "./operation.ts"
 
+type Awaitable<A> = A | Promise<A>
+
 type Plain<Method> = Method extends (...input: infer Input) => Effect.Effect<infer A, unknown>
-  ? (...input: Input) => A | Promise<A>
+  ? (...input: Input) => Awaitable<A>
   : never
 
-type Methods = Required<Omit<ThreadStore, "records" | "revision">>
+type Methods = { [Name in Exclude<keyof ThreadStore, "records" | "revision">]: Plain<Required<ThreadStore>[Name]> }
 
-export type Backend = { [Name in keyof Methods]: Plain<Methods[Name]> } & {
+export interface Backend extends Omit<Methods, "archive" | "thread" | "list" | "search"> {
+  archive(threadId: ThreadId, evenIfBusy: boolean): Awaitable<void>
   records(threadId: ThreadId, direction: SortDirection): AsyncIterable<readonly RolloutRecord[]>
-  revision(): number | Promise<number>
+  thread(threadId: ThreadId): Awaitable<StoredThread>
+  list(query: ListQuery): Awaitable<TwoWayPage<StoredThread>>
+  search(text: string, query: ListQuery): Awaitable<TwoWayPage<SearchHit>>
+  /** Leaves out a thread that has no journal. */
+  activities(threadIds: readonly ThreadId[]): Awaitable<Map<ThreadId, Activity>>
+  revision(): Awaitable<number>
   close(): Promise<void>
 }
 
@@ -23,50 +34,106 @@ interface BackendSource {
   /** Named in the error when the store does not open. */
   location: string
   readOnly?: boolean
-  open: () => Promise<Backend>
+  open: (clock: Clock) => Promise<Backend>
+}
+
+/** Each completes "the store could not ...". */
+const ACTIONS: Record<keyof ThreadStore, string> = {
+  create: "create a thread",
+  fork: "fork a thread",
+  acquire: "take a thread",
+  release: "release a thread",
+  commit: "commit",
+  resolveWaiter: "resolve a waiter",
+  rename: "rename a thread",
+  archive: "archive a thread",
+  unarchive: "unarchive a thread",
+  delete: "delete a thread",
+  import: "import a log",
+  prune: "prune threads",
+  records: "read a log",
+  thread: "read a thread",
+  turn: "read a turn",
+  turns: "read turns",
+  items: "read items",
+  list: "list threads",
+  search: "search",
+  journal: "read a journal",
+  activity: "read a thread's activity",
+  key: "read a key",
+  waiter: "read a waiter",
+  waiters: "list waiters",
+  events: "read events",
+  due: "find the threads that are due",
+  revision: "read its revision",
+  countParked: "count the parked threads",
+  backup: "make a backup",
 }
 
 export function storeOf({ location, readOnly = false, open }: BackendSource): Store {
-  const opened = Effect.tryPromise({
-    try: open,
-    catch: (cause) => new StoreFailed({ operation: `open ${location}`, cause }),
-  })
+  const opened = CurrentClock.use((clock) =>
+    Effect.tryPromise({
+      try: () => open(clock),
+      catch: (cause) => new StoreFailed({ operation: `open ${location}`, cause }),
+    }),
+  )
   const held = Effect.acquireRelease(opened, (backend) => Effect.promise(() => backend.close()))
   return { open: Effect.map(held, (backend) => threadStoreOf(backend, readOnly)) }
 }
 
 function threadStoreOf(backend: Backend, readOnly: boolean): ThreadStore {
-  const write = <A, E>(name: string, work: () => A | Promise<A>): Effect.Effect<A, E | StoreReadOnly> =>
-    readOnly ? Effect.fail(new StoreReadOnly({ operation: name })) : operation<A, E>(name, work)
+  const methods = methodsOf(backend) as unknown as Record<string, (...input: unknown[]) => unknown>
+  const wrapped = Object.entries(ACTIONS).map(([name, action]) => [
+    name,
+    readOnly && OPERATIONS[name as keyof ThreadStore] === "write"
+      ? () => Effect.fail(new StoreReadOnly({ operation: action }))
+      : (...input: unknown[]) => operation(action, () => methods[name]!(...input)),
+  ])
+  const store = Object.fromEntries(wrapped) as ThreadStore
   return {
-    create: (...input) => write("create a thread", () => backend.create(...input)),
-    fork: (...input) => write("fork a thread", () => backend.fork(...input)),
-    acquire: (...input) => write("take a thread", () => backend.acquire(...input)),
-    release: (...input) => write("let go of a thread", () => backend.release(...input)),
-    commit: (...input) => write("commit", () => backend.commit(...input)),
-    resolveWaiter: (...input) => write("resolve a waiter", () => backend.resolveWaiter(...input)),
-    rename: (...input) => write("rename a thread", () => backend.rename(...input)),
-    archive: (...input) => write("archive a thread", () => backend.archive(...input)),
-    unarchive: (...input) => write("unarchive a thread", () => backend.unarchive(...input)),
-    delete: (...input) => write("delete a thread", () => backend.delete(...input)),
-    import: (...input) => write("import a log", () => backend.import(...input)),
-    records: (...input) => streamOf("read a log", () => backend.records(...input)),
-    thread: (...input) => operation("read a thread", () => backend.thread(...input)),
-    turn: (...input) => operation("read a turn", () => backend.turn(...input)),
-    turns: (...input) => operation("read turns", () => backend.turns(...input)),
-    items: (...input) => operation("read items", () => backend.items(...input)),
-    list: (...input) => operation("list threads", () => backend.list(...input)),
-    search: (...input) => operation("search", () => backend.search(...input)),
-    journal: (...input) => operation("read a journal", () => backend.journal(...input)),
-    activity: (...input) => operation("read a thread's activity", () => backend.activity(...input)),
-    key: (...input) => operation("read a key", () => backend.key(...input)),
-    waiter: (...input) => operation("read a waiter", () => backend.waiter(...input)),
-    waiters: (...input) => operation("list waiters", () => backend.waiters(...input)),
-    events: (...input) => operation("read events", () => backend.events(...input)),
-    due: (...input) => operation("find the threads that are due", () => backend.due(...input)),
-    revision: operation("read its revision", () => backend.revision()),
-    countParked: () => operation("count the parked threads", () => backend.countParked()),
-    backup: (destination) => operation(`make a backup in ${destination}`, () => backend.backup(destination)),
-    prune: (query) => (query.dryRun ? operation : write)("prune threads", () => backend.prune(query)),
+    ...store,
+    records: (...input) => streamOf(ACTIONS.records, () => backend.records(...input)),
+    revision: operation(ACTIONS.revision, () => backend.revision()),
+    backup: (destination) => operation(`${ACTIONS.backup} in ${destination}`, () => backend.backup(destination)),
+    prune: (query) => (query.dryRun ? operation(ACTIONS.prune, () => backend.prune(query)) : store.prune(query)),
+  }
+}
+
+/** Adds what every store does in the same way. */
+function methodsOf(backend: Backend): Methods {
+  async function withActivity(threads: readonly StoredThread[]): Promise<ListedThread[]> {
+    const activities = await backend.activities(threads.map(({ id }) => id))
+    return threads.map((thread) => ({ ...thread, activity: activities.get(thread.id) ?? blankActivity() }))
+  }
+
+  async function isCorrupt(threadId: ThreadId): Promise<boolean> {
+    try {
+      for await (const _ of backend.records(threadId, "asc"));
+      return false
+    } catch (error) {
+      return error instanceof RolloutCorrupt
+    }
+  }
+
+  return {
+    ...backend,
+    async archive(threadId) {
+      try {
+        await backend.archive(threadId, false)
+      } catch (error) {
+        if (!(error instanceof ThreadBusy && (await isCorrupt(threadId)))) throw error
+        await backend.archive(threadId, true)
+      }
+    },
+    thread: async (threadId) => (await withActivity([await backend.thread(threadId)]))[0]!,
+    async list(query) {
+      const page = await backend.list(query)
+      return { ...page, data: await withActivity(page.data) }
+    },
+    async search(text, query) {
+      const page = await backend.search(text, query)
+      const threads = await withActivity(page.data.map(({ thread }) => thread))
+      return { ...page, data: page.data.map((hit, at) => ({ ...hit, thread: threads[at]! })) }
+    },
   }
 }

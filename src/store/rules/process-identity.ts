@@ -1,5 +1,5 @@
 // Tells for certain that another process is gone, where that can be told. In every other case its lease must run out.
-import { readFileSync, readlinkSync } from "node:fs"
+import { existsSync, readFileSync, readlinkSync } from "node:fs"
 import { hostname } from "node:os"
 
 export interface ProcessIdentity {
@@ -9,6 +9,8 @@ export interface ProcessIdentity {
   pidSpace: string | null
   /** Tells a process from a later one with the same pid. */
   startedAt: string | null
+  /** Equal for two processes only if they read the same monotonic clock. Null when that is unknown. */
+  clock: string | null
 }
 
 let own: ProcessIdentity | undefined
@@ -19,6 +21,7 @@ export const thisProcess = (): ProcessIdentity =>
     pid: process.pid,
     pidSpace: pidSpace(),
     startedAt: stat(process.pid)?.startedAt ?? null,
+    clock: monotonicClock(),
   })
 
 export function isGone(other: ProcessIdentity): boolean {
@@ -37,11 +40,24 @@ function pidSpace(): string | null {
   try {
     // A /proc that was mounted for another namespace would describe other processes.
     if (readlinkSync("/proc/self") !== String(process.pid)) return null
-    return `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()} ${readlinkSync("/proc/self/ns/pid")}`
+    return `${bootId()} ${readlinkSync("/proc/self/ns/pid")}`
   } catch {
     return null
   }
 }
+
+/** It starts again at each boot, and a time namespace shifts it. Other systems tell of neither. */
+function monotonicClock(): string | null {
+  if (process.platform !== "linux") return `${process.platform} ${hostname()}`
+  const offsets = "/proc/self/timens_offsets"
+  try {
+    return `${bootId()} ${existsSync(offsets) ? readFileSync(offsets, "utf8").split(/\s+/, 3).join(" ") : ""}`
+  } catch {
+    return null
+  }
+}
+
+const bootId = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()
 
 function stat(pid: number): { isZombie: boolean; startedAt: string } | undefined {
   try {

@@ -3,6 +3,8 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Activity, Draft, KeyUse, StoredWaiter } from "../contract.ts"
+import type { JournalColumns } from "./journal.ts"
+import { encode, encodeOrNull } from "./stored-text.ts"
 
 export interface WaiterInState extends StoredWaiter {
   state: "open" | "resolved" | "settled"
@@ -11,7 +13,8 @@ export interface WaiterInState extends StoredWaiter {
 }
 
 /** What can be long comes in batches, oldest first. */
-export interface WholeThread extends Draft, Pick<Activity, "openTurn" | "queuedTurnIds" | "lastSequence"> {
+export interface WholeThread
+  extends Draft, Pick<Activity, "openTurn" | "queuedTurnIds" | "lastSequence" | "lastCommitId" | "followUp"> {
   name: string | null
   archived: boolean
   epoch: number
@@ -23,6 +26,15 @@ export interface WholeThread extends Draft, Pick<Activity, "openTurn" | "queuedT
   keys: Iterable<readonly KeyUse[]>
   waiters: Iterable<readonly WaiterInState[]>
 }
+
+export const columnsOf = (whole: WholeThread, nowMs: number): JournalColumns & { follow_up: boolean } => ({
+  open_turn: encodeOrNull(whole.openTurn),
+  queued_turns: encode(whole.queuedTurnIds),
+  last_sequence: whole.lastSequence,
+  last_commit_id: whole.lastCommitId,
+  follow_up: whole.followUp,
+  changed_at_ms: nowMs,
+})
 
 /** Gives whole threads. No other process can open the store until it is closed. */
 export interface WholeStore {

@@ -5,9 +5,11 @@ import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
+import { systemClock, type Clock } from "../../time/clock.ts"
 import type { Batch, Created, Draft, Import, StoredJournal } from "../contract.ts"
 import { writeBackup } from "../rules/backup.ts"
 import { importLog } from "../rules/import-log.ts"
+import { refuseIfBusy } from "../rules/journal.ts"
 import type { DatabaseBackend, LaggingThread } from "../rules/lagging.ts"
 import { forkHeader, goneAnotherWay, headerRecord, isPaginated, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
 import { pruneStep, treeIfDormant, type Candidate, type Prunable } from "../rules/prune.ts"
@@ -18,7 +20,7 @@ import { Database } from "./database.ts"
 import { childrenOf, isDormant, rowsAfter } from "./dormancy.ts"
 import { Eraser } from "./eraser.ts"
 import { Histories } from "./histories.ts"
-import { JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
+import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
 import { listedThread, listPage } from "./listing.ts"
 import { givenName, LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
@@ -29,13 +31,18 @@ import { search } from "./search.ts"
 
 export const STORE_SCHEMA: Schema = {
   applicationId: 0x544c4d31,
-  migrations: [JOURNAL_TABLES + LOG_TABLES + PROJECTION_TABLES, JOURNAL_AGES],
+  migrations: [JOURNAL_TABLES + LOG_TABLES + PROJECTION_TABLES, JOURNAL_AGES, JOURNAL_AFTER_0_1],
 }
 
 /** `disconnect` is called last when the store closes. */
-export function sqliteBackend(connection: Connection, leaseMs: number, disconnect?: () => void): DatabaseBackend {
+export function sqliteBackend(
+  connection: Connection,
+  leaseMs: number,
+  disconnect?: () => void,
+  clock: Clock = systemClock,
+): DatabaseBackend {
   const db = new Database(connection)
-  const owner = new Owner(db, leaseMs)
+  const owner = new Owner(db, leaseMs, clock)
   const journal = new Journal(db, owner)
   const histories = new Histories(db, journal)
   const eraser = connection.handle.memory ? undefined : new Eraser(db)
@@ -94,14 +101,14 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
   function commit(threadId: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
     const { revertFrom, records } = batch
     const committed = db.write(() => {
-      const row = journal.held(threadId, epoch)
+      const row = journal.held(threadId, epoch, batch)
       if (revertFrom !== undefined) {
         if (!row.materialized) throw new TurnNotFound({ threadId, turnId: revertFrom })
         histories.revert(row, revertFrom)
       }
       if (records.length > 0 && row.materialized) histories.append(row, records)
       else if (records.length > 0) histories.begin(row, records)
-      return journal.apply(row, batch.journal)
+      return journal.commit(row, batch)
     })
     // The listing shows the reverted turns until the projection is whole again.
     return revertFrom === undefined
@@ -214,10 +221,11 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
         journal.touch(row)
         if (row.materialized) histories.relist(row)
       }),
-    archive: (threadId) =>
+    archive: (threadId, evenIfBusy) =>
       db.write(() => {
         const row = withLog(threadId)
         journal.fence(row)
+        if (!evenIfBusy && !row.archived) refuseIfBusy(row)
         setArchived(row, true)
       }),
     unarchive: (threadId) =>
@@ -243,6 +251,7 @@ export function sqliteBackend(connection: Connection, leaseMs: number, disconnec
 
     journal: (threadId) => db.read(() => storedJournal(journal.require(threadId))),
     activity: (threadId) => db.read(() => journal.activity(journal.require(threadId))),
+    activities: (threadIds) => db.read(() => journal.activities(threadIds)),
     key: (threadId, key) => db.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => db.read(() => journal.waiter(waiterId)),
     waiters: (query) => db.read(() => journal.waiters(query)),

@@ -132,12 +132,12 @@ export function versionOf(handle: Sqlite.Database, schema: Schema): number {
 
 /** Tries again for as long as another connection's lock is in the way. */
 export async function whenUnlocked(attempt: () => unknown): Promise<void> {
-  for (const deadline = Date.now() + BUSY_TIMEOUT_MS; ; await sleep(5)) {
+  for (const deadline = performance.now() + BUSY_TIMEOUT_MS; ; await sleep(5)) {
     try {
       attempt()
       return
     } catch (error) {
-      if (!hasCode(error, "SQLITE_BUSY") || Date.now() > deadline) throw error
+      if (!hasCode(error, "SQLITE_BUSY") || performance.now() > deadline) throw error
     }
   }
 }

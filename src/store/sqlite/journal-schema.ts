@@ -83,3 +83,29 @@ UPDATE activity SET changed_at_ms = unixepoch() * 1000,
   parent = (SELECT header ->> 'parent_thread_id' FROM threads WHERE thread = activity.thread);
 CREATE INDEX activity_by_parent ON activity (parent) WHERE parent IS NOT NULL;
 `
+
+/** Not released yet, so it may still grow. */
+export const JOURNAL_AFTER_0_1 = `
+ALTER TABLE owners ADD COLUMN expires_at_monotonic_ms REAL NOT NULL DEFAULT 0;
+
+ALTER TABLE activity ADD COLUMN last_commit_id TEXT;
+ALTER TABLE activity ADD COLUMN follow_up INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX follow_ups ON activity (id) WHERE follow_up;
+UPDATE activity SET follow_up = 1 WHERE thread IN (SELECT thread FROM waiters WHERE state = 'open' AND kind = 'agents');
+UPDATE unfinished SET continues = 1 WHERE id IN (SELECT id FROM activity WHERE parent IS NOT NULL);
+
+CREATE INDEX open_waiters_by_kind ON waiters (kind, created_at_ms, id) WHERE state = 'open';
+
+-- Each open waiter, under each pair of its thread's metadata.
+CREATE TABLE waiter_metadata (
+  waiter INTEGER NOT NULL REFERENCES waiters ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  created_at_ms INTEGER NOT NULL,
+  id TEXT NOT NULL
+);
+CREATE INDEX waiter_metadata_by_waiter ON waiter_metadata (waiter);
+CREATE INDEX waiter_metadata_in_order ON waiter_metadata (name, value, created_at_ms, id);
+INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
+  FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE state = 'open';
+`

@@ -1,45 +1,33 @@
 // The journal: who may write each thread, and all that its log cannot give back. Every method that changes something
 // must be called inside a write, and the others inside a read or a write.
 import { Fenced, ThreadLeased, ThreadNotFound } from "../../protocol/errors.ts"
-import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
+import type { ThreadId, WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
-import {
-  checkSequence,
-  continuesUnheld,
-  leasedBy,
-  ofCommit,
-  resolvedEvent,
-  toEvent,
-  withdrawal,
-} from "../rules/journal.ts"
+import { activityOf, checkFollows, checkSequence, continuesUnheld, eventsOf, toEvent } from "../rules/journal.ts"
+import { planAcquire, planCommit, planResolution } from "../rules/journal.ts"
+import type { JournalHead, JournalPlan } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import { parentOf } from "../rules/prune.ts"
-import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
-import { unbatched, type WholeThread } from "../rules/whole-thread.ts"
+import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { columnsOf, unbatched, type WholeThread } from "../rules/whole-thread.ts"
 import type { Database } from "./database.ts"
 import type { Owner } from "./owner.ts"
 import { Waiters } from "./waiters.ts"
 
 /** A thread's row, as it was when it was read. */
-export interface JournalRow {
+export interface JournalRow extends Omit<JournalHead, "waiters"> {
   /** The number by which the other tables know the thread. */
   thread: number
-  id: ThreadId
   materialized: number
   paginated: number
   archived: number
   owner: string | null
   epoch: number
-  open_turn: string | null
-  queued_turns: string
-  last_sequence: number
-  changed_at_ms: number
-  parent: ThreadId | null
 }
 
 const WHOLE_STORE = 0
@@ -65,10 +53,11 @@ export class Journal {
     return row
   }
 
-  /** The thread's row, if this writer holds it under `epoch`. */
-  held(threadId: ThreadId, epoch: number): JournalRow {
+  /** The thread's row, if this writer holds it under `epoch`, and the batch may follow the last commit. */
+  held(threadId: ThreadId, epoch: number, batch: Contract.Batch): JournalRow {
     const row = this.find(threadId)
     if (row?.owner !== this.#owner.id || row.epoch !== epoch) throw new Fenced({ threadId })
+    checkFollows(row, batch)
     return row
   }
 
@@ -78,7 +67,7 @@ export class Journal {
     const sql = "INSERT INTO threads (id, metadata, header) VALUES (?, ?, ?)"
     const thread = this.#db.insert(sql, id, encode(metadata), encode(header))
     const columns = "thread, id, changed_at_ms, parent"
-    this.#db.run(`INSERT INTO activity (${columns}) VALUES (?, ?, ?, ?)`, thread, id, Date.now(), parentOf(header))
+    this.#db.run(`INSERT INTO activity (${columns}) VALUES (?, ?, ?, ?)`, thread, id, this.#nowMs(), parentOf(header))
     this.#setEntries(thread, entries)
     if (key) this.#addKey(WHOLE_STORE, thread, key)
     return this.require(id)
@@ -87,24 +76,26 @@ export class Journal {
   remove(row: JournalRow): void {
     this.#db.run("DELETE FROM keys INDEXED BY store_keys_by_thread WHERE scope = 0 AND thread = ?", row.thread)
     this.#db.run("DELETE FROM keys WHERE scope = ?", row.thread)
-    this.#unmark(row.id)
+    this.#setUnfinished(row.id, null)
     this.#db.run("DELETE FROM threads WHERE thread = ?", row.thread)
   }
 
   /** Gives the thread the journal that it has in another store. No writer has taken it since, as its epoch of 0 says. */
   restore(row: JournalRow, whole: WholeThread): void {
     const { thread } = row
-    const { openTurn, queuedTurnIds, lastSequence } = whole
     for (const table of ["entries", "events", "waiters"]) this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
     this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(whole.metadata), thread)
     if (whole.key) this.#addKey(WHOLE_STORE, thread, whole.key)
     for (const key of unbatched(whole.keys)) this.#addKey(thread, thread, key)
-    for (const waiter of unbatched(whole.waiters)) this.#waiters.restore(thread, waiter)
+    for (const waiter of unbatched(whole.waiters)) this.#waiters.add(thread, waiter)
     let sequence = 0
     for (const body of unbatched(whole.events)) this.#addEvent(thread, ++sequence, body)
-    if (sequence !== lastSequence) throw new Error("some of its events are missing")
+    if (sequence !== whole.lastSequence) throw new Error("some of its events are missing")
     this.#db.run("UPDATE activity SET owner = NULL, epoch = 0 WHERE thread = ?", thread)
-    this.apply({ ...row, last_sequence: lastSequence }, { entries: whole.entries, openTurn, queuedTurnIds })
+    this.#setEntries(thread, whole.entries)
+    const head = this.#headOf({ ...row, ...columnsOf(whole, this.#nowMs()) })
+    this.#setColumns(thread, head)
+    this.#setUnfinished(row.id, continuesUnheld(head))
   }
 
   markMaterialized(row: JournalRow, header: SessionMeta): void {
@@ -117,19 +108,17 @@ export class Journal {
     this.#db.run("UPDATE activity SET archived = ? WHERE thread = ?", Number(archived), row.thread)
   }
 
-  /** For a change that does not come through `apply`. */
+  /** For a change that does not come through `commit`. */
   touch(row: JournalRow): void {
-    this.#db.run("UPDATE activity SET changed_at_ms = ? WHERE thread = ?", Date.now(), row.thread)
+    this.#db.run("UPDATE activity SET changed_at_ms = ? WHERE thread = ?", this.#nowMs(), row.thread)
   }
 
   acquire(row: JournalRow, force = false): number {
-    if (!force) this.#refuseIfLeased(row)
+    if (!force) this.#owner.refuseIfLeased(row)
     this.#owner.announce()
     if (row.owner === this.#owner.id) return row.epoch
     this.#db.run("UPDATE activity SET owner = ?, epoch = epoch + 1 WHERE thread = ?", this.#owner.id, row.thread)
-    const withdrawn = withdrawal()
-    const events = this.#waiters.cancel(row.thread, false, withdrawn).map((waiter) => resolvedEvent(waiter, withdrawn))
-    if (events.length > 0) this.apply(row, { events })
+    this.#save(row, (head) => planAcquire(head, this.#nowMs()))
     return row.epoch + 1
   }
 
@@ -140,7 +129,7 @@ export class Journal {
 
   /** Takes the thread from its holder, unless that is another live writer in the middle of a turn. */
   fence(row: JournalRow): void {
-    this.#refuseIfLeased(row)
+    this.#owner.refuseIfLeased(row)
     this.#db.run("UPDATE activity SET owner = NULL WHERE thread = ?", row.thread)
   }
 
@@ -152,33 +141,12 @@ export class Journal {
     this.fence(row)
   }
 
-  apply(row: JournalRow, changes: Contract.JournalChanges): DurableEvent[] {
-    const { thread } = row
-    const { entries, key, openTurn, queuedTurnIds, cancelWaiters, settleWaiters = [] } = changes
-    if (entries) this.#setEntries(thread, entries)
-    if (key) this.#addKey(thread, thread, key)
-    for (const id of settleWaiters) this.#waiters.settle(thread, id)
-
-    const cancelled = cancelWaiters
-      ? this.#waiters.cancel(thread, true, cancelWaiters).map((waiter) => resolvedEvent(waiter, cancelWaiters))
-      : []
-    const events = ofCommit([...cancelled, ...(changes.events ?? [])]).map((body, index) => {
-      const sequence = row.last_sequence + index + 1
-      if (body.type === "waiter.opened") this.#waiters.open(thread, body.waiter)
-      this.#addEvent(thread, sequence, body)
-      return toEvent(row.id, sequence, body)
-    })
-
-    const changesTurns = openTurn !== undefined || queuedTurnIds !== undefined
-    const open = openTurn === undefined ? row.open_turn : encodeOrNull(openTurn)
-    const queued = queuedTurnIds ? encode(queuedTurnIds) : row.queued_turns
-    const sql =
-      "UPDATE activity SET open_turn = ?, queued_turns = ?, last_sequence = ?, changed_at_ms = ? WHERE thread = ?"
-    this.#db.run(sql, open, queued, row.last_sequence + events.length, Date.now(), thread)
-    if (changesTurns || events.some(({ type }) => type.startsWith("waiter."))) {
-      this.#markUnfinished(row, decodeOrNull(open), decode(queued))
-    }
-    return events
+  /** `row` is from `held`. */
+  commit(row: JournalRow, batch: Contract.Batch): DurableEvent[] {
+    const { entries, key } = batch.journal
+    if (entries) this.#setEntries(row.thread, entries)
+    if (key) this.#addKey(row.thread, row.thread, key)
+    return this.#save(row, (head) => planCommit(head, batch, this.#nowMs()))
   }
 
   resolveWaiter(waiterId: WaiterId, resolution: Resolution): Contract.Resolved | undefined {
@@ -186,8 +154,8 @@ export class Journal {
     if (!stored) return undefined
     const { waiter } = stored
     if (stored.resolution) return { waiter, resolution: stored.resolution }
-    this.#waiters.resolve(waiterId, resolution)
-    const [event] = this.apply(this.require(stored.threadId), { events: [resolvedEvent(waiter, resolution)] })
+    const row = this.require(stored.threadId)
+    const [event] = this.#save(row, (head) => planResolution(head, waiterId, resolution, this.#nowMs()))
     return { waiter, resolution, event }
   }
 
@@ -217,13 +185,12 @@ export class Journal {
   }
 
   activity(row: JournalRow): Contract.Activity {
-    return {
-      holder: this.#holder(row),
-      openTurn: decodeOrNull(row.open_turn),
-      queuedTurnIds: decode(row.queued_turns),
-      waiters: this.#waiters.outline(row.thread),
-      lastSequence: row.last_sequence,
-    }
+    return activityOf(row, this.#owner.holderOf(row), this.#waiters.outline(row.thread))
+  }
+
+  activities(threadIds: readonly ThreadId[]): Map<ThreadId, Contract.Activity> {
+    const rows = threadIds.flatMap((id) => this.find(id) ?? [])
+    return new Map(rows.map((row) => [row.id, this.activity(row)]))
   }
 
   key(threadId: ThreadId | null, key: string): Contract.KeyUse | undefined {
@@ -243,7 +210,7 @@ export class Journal {
   }
 
   waiters(query: Contract.WaitersQuery): Page<Waiter> {
-    return this.#waiters.page(query, this.#owner.liveIds())
+    return this.#waiters.page(query, this.#owner.owners().live)
   }
 
   /** A thread with no row has had no events. */
@@ -259,7 +226,8 @@ export class Journal {
     return Array.from(rows, ({ sequence, body }) => toEvent(threadId, sequence, decode(body)))
   }
 
-  due({ nowMs, cutOffTurns, afterId, limit }: Contract.DueQuery): ThreadId[] {
+  due({ nowMs, afterId, limit }: Contract.DueQuery): ThreadId[] {
+    const { live, lapsed } = this.#owner.owners()
     const unheld = "(owner IS NULL OR owner NOT IN (SELECT value FROM json_each(:live)))"
     const rows = this.#db.all<{ id: ThreadId }>(
       `SELECT id FROM (
@@ -269,40 +237,55 @@ export class Journal {
          SELECT a.id, archived FROM waiters w INDEXED BY expiring_waiters CROSS JOIN activity a USING (thread)
          WHERE state = 'open' AND deadline_at_ms <= :nowMs AND durable AND ${unheld}
          UNION
-         SELECT a.id, archived FROM unfinished CROSS JOIN activity a USING (id) WHERE continues >= :continues AND ${unheld}
+         SELECT id, archived FROM activity INDEXED BY follow_ups WHERE follow_up AND (owner = :self OR ${unheld})
+         UNION
+         SELECT id, archived FROM unfinished CROSS JOIN activity USING (id) WHERE continues = 1 AND ${unheld}
+         UNION
+         SELECT id, archived FROM unfinished CROSS JOIN activity USING (id)
+         WHERE :lapsed != '[]' AND continues = 0 AND +owner IN (SELECT value FROM json_each(:lapsed))
        ) WHERE NOT archived AND id > :afterId ORDER BY id LIMIT :limit`,
-      {
-        self: this.#owner.id,
-        live: this.#owner.liveIds(),
-        nowMs,
-        continues: Number(!cutOffTurns),
-        afterId: afterId ?? "",
-        limit,
-      },
+      { self: this.#owner.id, live: encode(live), lapsed: encode(lapsed), nowMs, afterId: afterId ?? "", limit },
     )
     return rows.map(({ id }) => id)
   }
 
-  #holder({ owner }: JournalRow): Contract.Activity["holder"] {
-    if (owner === this.#owner.id) return "self"
-    return owner !== null && this.#owner.liveProcess(owner) ? "other" : "nobody"
+  #nowMs(): number {
+    return this.#owner.clock.now()
   }
 
-  #refuseIfLeased({ id, owner, open_turn }: JournalRow): void {
-    if (open_turn === null || owner === null || owner === this.#owner.id) return
-    const holder = this.#owner.liveProcess(owner)
-    if (holder) throw leasedBy(id, holder)
+  #headOf(row: JournalRow): JournalHead {
+    return { ...row, waiters: this.#waiters.unsettled(row.thread) }
   }
 
-  #markUnfinished({ id, thread }: JournalRow, openTurn: Contract.OpenTurn | null, queued: TurnId[]): void {
-    this.#unmark(id)
-    const continues = continuesUnheld(openTurn, queued)
-    if (continues === null || this.#waiters.isParked(thread)) return
-    this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(continues), id)
+  #save(row: JournalRow, planFor: (head: JournalHead) => JournalPlan): DurableEvent[] {
+    const before = this.#headOf(row)
+    const plan = planFor(before)
+    for (const waiter of plan.closed) this.#waiters.close(waiter)
+    for (const waiter of plan.opened) this.#waiters.add(row.thread, waiter)
+    plan.events.forEach((event, at) => this.#addEvent(row.thread, row.last_sequence + at + 1, event))
+    this.#setColumns(row.thread, plan.head)
+    const continues = continuesUnheld(plan.head)
+    if (continues !== continuesUnheld(before)) this.#setUnfinished(row.id, continues)
+    return eventsOf(plan)
   }
 
-  #unmark(id: ThreadId): void {
-    for (const continues of [0, 1]) this.#db.run("DELETE FROM unfinished WHERE continues = ? AND id = ?", continues, id)
+  #setColumns(thread: number, head: JournalHead): void {
+    this.#db.run(
+      `UPDATE activity SET open_turn = ?, queued_turns = ?, last_sequence = ?, last_commit_id = ?, follow_up = ?,
+         changed_at_ms = ? WHERE thread = ?`,
+      head.open_turn,
+      head.queued_turns,
+      head.last_sequence,
+      head.last_commit_id,
+      Number(head.follow_up),
+      head.changed_at_ms,
+      thread,
+    )
+  }
+
+  #setUnfinished(id: ThreadId, continues: boolean | null): void {
+    for (const each of [0, 1]) this.#db.run("DELETE FROM unfinished WHERE continues = ? AND id = ?", each, id)
+    if (continues !== null) this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(continues), id)
   }
 
   #setEntries(thread: number, entries: Readonly<Record<string, Json>>): void {

@@ -1,85 +1,107 @@
-// One open store as a holder of leases. A single row, renewed by a heartbeat, keeps all its threads alive.
+// One open store as a holder of leases. They go by the host's monotonic clock. Only between processes that do not
+// share it, as after a reboot, does the wall clock count.
 import { newId } from "../../protocol/ids.ts"
-import { isGone, thisProcess, type ProcessIdentity } from "../rules/process-identity.ts"
-import { decode, encode } from "../rules/stored-text.ts"
+import type { Clock } from "../../time/clock.ts"
+import type { Activity } from "../contract.ts"
+import { ABANDONED_MS, Leases, type OwnerProcess, type Owners, type StoredLease } from "../rules/leases.ts"
+import { thisProcess } from "../rules/process-identity.ts"
+import { decode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
+import type { JournalRow } from "./journal.ts"
 
 interface OwnerRow {
   id: string
   process: string
   expires_at_ms: number
+  expires_at_monotonic_ms: number
 }
-
-const isAlive = (row: OwnerRow): boolean => row.expires_at_ms > Date.now() && !isGone(decode(row.process))
 
 export class Owner {
   readonly id = newId()
+  readonly clock: Clock
   readonly #db: Database
   readonly #leaseMs: number
-  #heartbeat: NodeJS.Timeout | undefined
+  readonly #leases: Leases
 
-  constructor(db: Database, leaseMs: number) {
+  constructor(db: Database, leaseMs: number, clock: Clock) {
+    this.clock = clock
     this.#db = db
     this.#leaseMs = leaseMs
+    this.#leases = new Leases(this.id, leaseMs, clock)
   }
 
   /** To be called in the write that takes a thread. */
   announce(): void {
     this.#renew()
-    if (this.#heartbeat) return
-    for (const row of this.#others()) if (!isAlive(row)) this.#db.run("DELETE FROM owners WHERE id = ?", row.id)
-    this.#heartbeat = setInterval(() => void this.#beat(), this.#leaseMs / 3).unref()
+    if (this.#leases.hasHeartbeat) return
+    for (const lease of this.#all()) {
+      const holder = this.#leases.holder(lease.id, lease)
+      if (holder === "nobody" || (holder === "lapsed" && lease.leftMs < -ABANDONED_MS)) this.#remove(lease.id)
+    }
+    this.#leases.startHeartbeat(async () => {
+      if (this.#db.get("SELECT 1 FROM activity WHERE owner = ?", this.id)) await this.#db.write(() => this.#renew())
+    })
   }
 
-  /** The process of another owner, if that owner is alive. */
-  liveProcess(ownerId: string): ProcessIdentity | undefined {
-    const row = this.#db.get<OwnerRow>("SELECT * FROM owners WHERE id = ?", ownerId)
-    return row && isAlive(row) ? decode<ProcessIdentity>(row.process) : undefined
+  holderOf({ owner }: JournalRow): Activity["holder"] {
+    return this.#leases.holder(owner, this.#leaseOf(owner))
   }
 
-  /** A JSON array of the live owners' ids. An owner always takes itself to be alive. */
-  liveIds(): string {
-    const others = this.#others().filter(isAlive)
-    return encode([this.id, ...others.map(({ id }) => id)])
+  refuseIfLeased(row: JournalRow): void {
+    this.#leases.refuseIfLeased(row, this.#leaseOf(row.owner))
   }
 
-  /** Waits for the writes that are queued, lets go of every thread and closes the database. */
+  owners(): Owners {
+    return this.#leases.sort(this.#all())
+  }
+
+  /** Waits for the writes that are queued, releases every thread and closes the database. */
   async retire(): Promise<void> {
     const db = this.#db
-    const letGo = (): void => {
-      db.run("UPDATE activity SET owner = NULL WHERE owner = ?", this.id)
-      db.run("DELETE FROM owners WHERE id = ?", this.id)
-    }
-    // Should this write fail, the lease runs out instead.
-    if (this.#heartbeat || db.isWriting) db.write(letGo).catch(() => {})
+    // Should this write fail, the lease lapses instead.
+    if (this.#leases.hasHeartbeat || db.isWriting) db.write(() => this.#remove(this.id)).catch(() => {})
     await db.close()
-    clearInterval(this.#heartbeat)
+    this.#leases.stopHeartbeat()
   }
 
-  #others(): OwnerRow[] {
-    return this.#db.all<OwnerRow>("SELECT * FROM owners WHERE id != ?", this.id)
+  #remove(ownerId: string): void {
+    this.#db.run("UPDATE activity SET owner = NULL WHERE owner = ?", ownerId)
+    this.#db.run("DELETE FROM owners WHERE id = ?", ownerId)
   }
 
-  /**
-   * Also puts the row back if another owner took this one for dead, as it would a frozen process. A lease that is almost
-   * new is left as it is, so that taking a thread which this owner holds already writes nothing.
-   */
+  #all(): StoredLease[] {
+    return this.#db.all<OwnerRow>("SELECT * FROM owners WHERE id != ?", this.id).map((row) => this.#toLease(row))
+  }
+
+  #leaseOf(owner: string | null): StoredLease | undefined {
+    if (owner === null || owner === this.id) return undefined
+    const row = this.#db.get<OwnerRow>("SELECT * FROM owners WHERE id = ?", owner)
+    return row && this.#toLease(row)
+  }
+
+  #toLease({ id, process, expires_at_ms, expires_at_monotonic_ms }: OwnerRow): StoredLease {
+    const { clock } = thisProcess()
+    return clock !== null && decode<OwnerProcess>(process).clock === clock
+      ? {
+          id,
+          process,
+          expiresAtMs: expires_at_monotonic_ms,
+          leftMs: expires_at_monotonic_ms - this.clock.monotonicMs(),
+        }
+      : { id, process, expiresAtMs: expires_at_ms, leftMs: expires_at_ms - this.clock.now() }
+  }
+
+  /** A lease that is almost new is left as it is, so that taking a thread which this owner holds writes nothing. */
   #renew(): void {
     this.#db.run(
-      `INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET expires_at_ms = excluded.expires_at_ms
-       WHERE abs(excluded.expires_at_ms - expires_at_ms) > ?`,
+      `INSERT INTO owners VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+       SET expires_at_ms = excluded.expires_at_ms, expires_at_monotonic_ms = excluded.expires_at_monotonic_ms
+       WHERE excluded.expires_at_monotonic_ms - expires_at_monotonic_ms > ?`,
       this.id,
-      encode(thisProcess()),
-      Date.now() + this.#leaseMs,
+      this.#leases.process,
+      this.clock.now() + this.#leaseMs,
+      this.clock.monotonicMs() + this.#leaseMs,
       this.#leaseMs / 10,
     )
-  }
-
-  async #beat(): Promise<void> {
-    try {
-      if (this.#db.get("SELECT 1 FROM activity WHERE owner = ?", this.id)) await this.#db.write(() => this.#renew())
-    } catch {
-      // The next beat tries again. If none gets through, the lease runs out, and the epoch keeps that safe.
-    }
   }
 }

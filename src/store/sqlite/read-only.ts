@@ -12,17 +12,31 @@ type Driver = typeof Sqlite
 export async function openReadOnly(path: string, schema: Schema): Promise<Connection> {
   const { default: Driver } = await import("better-sqlite3")
   const file = realpathSync(path)
+  return new ReadOnlyConnection(file, () => inSchema(Driver, openUnchanged(Driver, file), schema))
+}
+
+/** Like `openReadOnly`, but it makes no file beside the database even for a while, and a missing one reads as empty. */
+export async function observe(path: string, schema: Schema): Promise<Connection> {
+  const { default: Driver } = await import("better-sqlite3")
+  const file = existsSync(path) ? realpathSync(path) : path
+  const openLive = (): Sqlite.Database => new Driver(file, { readonly: true, timeout: BUSY_TIMEOUT_MS })
   return new ReadOnlyConnection(file, () => {
-    const handle = openUnchanged(Driver, file)
-    let isCurrent = false
-    try {
-      isCurrent = handle.transaction(() => versionOf(handle, schema))() === schema.migrations.length
-      if (!isCurrent) return privateCopy(Driver, (copy) => handle.prepare("VACUUM INTO ?").run(copy), schema)
-      return handle.exec("PRAGMA query_only = ON")
-    } finally {
-      if (!isCurrent) handle.close()
-    }
+    if (existsSync(file)) return inSchema(Driver, liveOrCopy(Driver, file, openLive), schema)
+    const blank = new Driver(":memory:")
+    migrate(blank, schema)
+    return blank
   })
+}
+
+function inSchema(Driver: Driver, handle: Sqlite.Database, schema: Schema): Sqlite.Database {
+  let isCurrent = false
+  try {
+    isCurrent = handle.transaction(() => versionOf(handle, schema))() === schema.migrations.length
+    if (!isCurrent) return privateCopy(Driver, (copy) => handle.prepare("VACUUM INTO ?").run(copy), schema)
+    return handle.exec("PRAGMA query_only = ON")
+  } finally {
+    if (!isCurrent) handle.close()
+  }
 }
 
 class ReadOnlyConnection extends Connection {
@@ -59,22 +73,30 @@ const stampOfDatabase = (file: string): string =>
 /** Even to read a database, SQLite needs a -wal and a -shm file beside it. */
 export function openUnchanged(Driver: Driver, path: string): Sqlite.Database {
   const file = realpathSync(path)
-  const wal = stampOf(`${file}-wal`)
-  if (isWritable(file) || (wal && existsSync(`${file}-shm`))) {
-    // A connection that may write removes those two if it closes last, but first moves the -wal's content into the file.
-    return new Driver(file, { readonly: Boolean(wal?.size), fileMustExist: true, timeout: BUSY_TIMEOUT_MS })
-  }
-  // Without those files no connection has it open, so copying drops none of this process's locks.
+  // A connection that may write removes those two if it closes last, but first moves the -wal's content into the file.
+  const openLive = (): Sqlite.Database =>
+    new Driver(file, { readonly: Boolean(stampOf(`${file}-wal`)?.size), fileMustExist: true, timeout: BUSY_TIMEOUT_MS })
+  return isWritable(file) ? openLive() : liveOrCopy(Driver, file, openLive)
+}
+
+/** Without a -wal and a -shm file no connection has it open, so copying drops none of this process's locks. */
+function liveOrCopy(Driver: Driver, file: string, openLive: () => Sqlite.Database): Sqlite.Database {
   const stamp = stampOfDatabase(file)
-  const handle = privateCopy(Driver, (copy) => {
-    for (const suffix of wal ? ["", "-wal"] : [""]) {
-      copyFileSync(file + suffix, copy + suffix, constants.COPYFILE_FICLONE)
-      chmodSync(copy + suffix, 0o600)
-    }
-  })
-  if (stampOfDatabase(file) === stamp) return handle
-  handle.close()
-  return openUnchanged(Driver, file)
+  const hasWal = existsSync(`${file}-wal`)
+  if (hasWal && existsSync(`${file}-shm`)) return openLive()
+  try {
+    const handle = privateCopy(Driver, (copy) => {
+      for (const suffix of hasWal ? ["", "-wal"] : [""]) {
+        copyFileSync(file + suffix, copy + suffix, constants.COPYFILE_FICLONE)
+        chmodSync(copy + suffix, 0o600)
+      }
+    })
+    if (stampOfDatabase(file) === stamp) return handle
+    handle.close()
+  } catch (error) {
+    if (stampOfDatabase(file) === stamp) throw error
+  }
+  return liveOrCopy(Driver, file, openLive)
 }
 
 export function isWritable(file: string): boolean {

@@ -1,10 +1,10 @@
 // The waiters of the journal. One is open, then resolved, then settled once its thread's writer has seen the outcome.
 import type { ThreadId, WaiterId } from "../../protocol/ids.ts"
-import type { Page } from "../../protocol/thread.ts"
-import type { Resolution, Waiter, WaiterKind } from "../../protocol/waiter.ts"
+import type { Metadata, Page } from "../../protocol/thread.ts"
+import type { Waiter, WaiterKind } from "../../protocol/waiter.ts"
 import type { Activity, StoredWaiter, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
-import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
+import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/whole-thread.ts"
 import type { Database } from "./database.ts"
 
@@ -21,6 +21,9 @@ const toStored = (row: WaiterRow): StoredWaiter => ({
 /** As a range, because SQLite builds a temporary table for a list each time, which costs more than the look-up. */
 const UNSETTLED = "thread = ? AND state BETWEEN 'open' AND 'resolved'"
 
+/** How far the waiters of each pair of metadata are counted to find the rarest. */
+const PAIR_SAMPLE = 200
+
 export class Waiters {
   readonly #db: Database
 
@@ -28,10 +31,10 @@ export class Waiters {
     this.#db = db
   }
 
-  open(thread: number, waiter: Waiter): void {
-    this.#db.run(
-      `INSERT INTO waiters (id, thread, kind, in_turn, durable, created_at_ms, deadline_at_ms, body)
-       VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+  add(thread: number, { waiter, state, resolution }: WaiterInState): void {
+    const number = this.#db.insert(
+      `INSERT INTO waiters (id, thread, kind, in_turn, durable, created_at_ms, deadline_at_ms, state, resolution, body)
+       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
       encode(waiter.id),
       thread,
       waiter.kind,
@@ -39,39 +42,21 @@ export class Waiters {
       Number(waiter.durable),
       waiter.createdAtMs,
       waiter.deadlineAtMs,
+      state,
+      encodeOrNull(resolution),
       encode(waiter),
     )
-  }
-
-  restore(thread: number, { waiter, state, resolution }: WaiterInState): void {
-    this.open(thread, waiter)
-    if (resolution) this.resolve(waiter.id, resolution)
-    if (state === "settled") this.settle(thread, waiter.id)
-  }
-
-  resolve(id: WaiterId, resolution: Resolution): void {
-    this.#db.run("UPDATE waiters SET state = 'resolved', resolution = ? WHERE id = ?", encode(resolution), encode(id))
-  }
-
-  settle(thread: number, id: WaiterId): void {
     this.#db.run(
-      "UPDATE waiters SET state = 'settled' WHERE id = ? AND thread = ? AND state = 'resolved'",
-      encode(id),
-      thread,
+      `INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
+       FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE waiter = ? AND state = 'open'`,
+      number,
     )
   }
 
-  /** Settles the thread's waiters inside, or outside, a turn. Gives those that were still open. */
-  cancel(thread: number, inTurn: boolean, resolution: Resolution): Waiter[] {
-    const unsettled = this.unsettled(thread).filter(({ waiter }) => (waiter.turnId !== null) === inTurn)
-    if (unsettled.length === 0) return []
-    this.#db.run(
-      `UPDATE waiters SET state = 'settled', resolution = coalesce(resolution, ?) WHERE ${UNSETTLED} AND in_turn = ?`,
-      encode(resolution),
-      thread,
-      Number(inTurn),
-    )
-    return unsettled.filter((stored) => stored.resolution === null).map(({ waiter }) => waiter)
+  close({ waiter, state, resolution }: Omit<WaiterInState, "sequence">): void {
+    const id = encode(waiter.id)
+    this.#db.run("UPDATE waiters SET state = ?, resolution = ? WHERE id = ?", state, encodeOrNull(resolution), id)
+    this.#db.run("DELETE FROM waiter_metadata WHERE waiter = (SELECT waiter FROM waiters WHERE id = ?)", id)
   }
 
   get(id: WaiterId): (StoredWaiter & { threadId: ThreadId }) | undefined {
@@ -94,41 +79,57 @@ export class Waiters {
       .map(({ kind, durable, state }) => ({ kind, durable: durable === 1, open: state === "open" }))
   }
 
-  isParked(thread: number): boolean {
-    return !!this.#db.get("SELECT 1 FROM waiters WHERE thread = ? AND state = 'open' AND durable", thread)
-  }
-
   countParked(): number {
     const sql =
       "SELECT count(DISTINCT thread) AS n FROM waiters INDEXED BY open_waiters WHERE state = 'open' AND durable"
     return this.#db.get<{ n: number }>(sql)!.n
   }
 
-  /** `liveOwners` is a JSON array. */
-  page(query: WaitersQuery, liveOwners: string): Page<Waiter> {
+  page(query: WaitersQuery, liveOwners: readonly string[]): Page<Waiter> {
     const range = rangeOf("waiters", { ...query, direction: "asc" })
-    const source = query.threadId
-      ? "activity a CROSS JOIN waiters w INDEXED BY waiters_by_thread ON a.id = :threadId AND w.thread = a.thread"
-      : "waiters w INDEXED BY open_waiters CROSS JOIN activity a ON a.thread = w.thread"
+    const pair = query.threadId ? undefined : this.#rarestPair(query.metadata ?? {})
+    const order = pair ? "m.created_at_ms, m.id" : "w.created_at_ms, w.id"
     const rows = this.#db.all<{ rank: number; tie: string; body: string }>(
-      `SELECT created_at_ms AS rank, w.id AS tie, body FROM ${source}
-       WHERE state = 'open' AND (created_at_ms, w.id) ${range.operator} (:rank, :tie)
-         AND (:kind IS NULL OR kind = :kind)
+      `SELECT w.created_at_ms AS rank, w.id AS tie, body FROM ${sourceOf(query, pair !== undefined)}
+       WHERE state = 'open' AND (${order}) ${range.operator} (:rank, :tie)
+         AND ${query.kind ? "kind = :kind" : "true"}
          AND (durable OR a.owner IN (SELECT value FROM json_each(:liveOwners)))
          AND NOT EXISTS (
            SELECT key, value FROM json_each(:metadata)
            EXCEPT SELECT key, value FROM threads t, json_each(t.metadata) WHERE t.thread = w.thread)
-       ORDER BY created_at_ms, w.id LIMIT :count`,
+       ORDER BY ${order} LIMIT :count`,
       {
+        ...pair,
         ...range.from,
         count: range.count,
         threadId: query.threadId,
         kind: query.kind ?? null,
         metadata: encode(query.metadata ?? {}),
-        liveOwners,
+        liveOwners: encode(liveOwners),
       },
     )
     const { data, nextCursor } = pageOf("waiters", range, rows, (row) => decode<Waiter>(row.body))
     return { data, nextCursor }
   }
+
+  /** As JSON, so that SQLite decodes it as it did the stored pairs. */
+  #rarestPair(metadata: Metadata): { name: string; value: string } | undefined {
+    const pairs = Object.entries(metadata).map(([name, value]) => ({ name: encode(name), value: encode(value) }))
+    if (pairs.length < 2) return pairs[0]
+    const sql = `SELECT count(*) AS size FROM (SELECT 1 FROM waiter_metadata m WHERE ${HAS_PAIR} LIMIT ${PAIR_SAMPLE})`
+    const sizes = pairs.map((pair) => this.#db.get<{ size: number }>(sql, pair)!.size)
+    return pairs[sizes.indexOf(Math.min(...sizes))]
+  }
+}
+
+const HAS_PAIR = "m.name = :name ->> '$' AND m.value = :value ->> '$'"
+
+/** The narrowest index that holds all the query's waiters. */
+function sourceOf({ threadId, kind }: WaitersQuery, byPair: boolean): string {
+  if (threadId)
+    return "activity a CROSS JOIN waiters w INDEXED BY waiters_by_thread ON a.id = :threadId AND w.thread = a.thread"
+  const waiters = byPair
+    ? `waiter_metadata m INDEXED BY waiter_metadata_in_order CROSS JOIN waiters w ON ${HAS_PAIR} AND w.waiter = m.waiter`
+    : `waiters w INDEXED BY ${kind ? "open_waiters_by_kind" : "open_waiters"}`
+  return `${waiters} CROSS JOIN activity a ON a.thread = w.thread`
 }

@@ -1,6 +1,7 @@
 // Reads whole threads out of a SQLite store, which no other process can open meanwhile. Nothing is committed to it.
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
+import { systemClock } from "../../time/clock.ts"
 import type { KeyUse } from "../contract.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { decode, decodeOrNull } from "../rules/stored-text.ts"
@@ -40,7 +41,11 @@ export async function openWholeStore(file: string): Promise<WholeStore> {
 
 export function journalOn(connection: Connection): OpenJournal {
   const db = new Database(connection)
-  return { db, journal: new Journal(db, new Owner(db, DEFAULT_LEASE_MS)), close: () => void connection.handle.close() }
+  return {
+    db,
+    journal: new Journal(db, new Owner(db, DEFAULT_LEASE_MS, systemClock)),
+    close: () => void connection.handle.close(),
+  }
 }
 
 /** An older schema is migrated in a transaction that is never committed. */
@@ -60,7 +65,7 @@ export async function lockJournal(file: string, schema: Schema): Promise<OpenJou
 
 export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): WholeJournal {
   const { header, metadata, entries } = journal.stored(row)
-  const { openTurn, queuedTurnIds, lastSequence } = journal.activity(row)
+  const { openTurn, queuedTurnIds, lastSequence, lastCommitId, followUp } = journal.activity(row)
   const made = db.get<{ use: string }>(
     "SELECT use FROM keys INDEXED BY store_keys_by_thread WHERE scope = 0 AND thread = ?",
     row.thread,
@@ -81,6 +86,8 @@ export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): Who
     openTurn,
     queuedTurnIds,
     lastSequence,
+    lastCommitId,
+    followUp,
     events: batches("SELECT body FROM events WHERE thread = ? ORDER BY sequence", ({ body }) =>
       decode<DurableEventBody>(body),
     ),

@@ -6,7 +6,7 @@ import { listingCases } from "./listing.ts"
 import { managingCases } from "./managing.ts"
 import { pruningCases } from "./pruning.ts"
 import { readingCases } from "./reading.ts"
-import { ifOffered, openSession, type Session } from "./session.ts"
+import { openSession, type Session } from "./session.ts"
 import { writingCases } from "./writing.ts"
 
 export interface StoreContractOptions {
@@ -21,7 +21,7 @@ const CASES = [
   branchingCases,
   managingCases,
   listingCases,
-  ifOffered("prune", pruningCases),
+  pruningCases,
 ].flatMap((cases) => Object.entries(cases))
 
 /**

@@ -12,7 +12,7 @@ const openWaiters = (store: Session, query: Partial<WaitersQuery> = {}): Promise
   allPages((cursor) => store.waiters({ limit: 2, ...query, cursor }))
 
 const due = (store: Session, query: Partial<DueQuery> = {}): Promise<string[]> =>
-  store.due({ nowMs: 5000, cutOffTurns: false, limit: 100, ...query })
+  store.due({ nowMs: 5000, limit: 100, ...query })
 
 /** A thread with these changes and this waiter, that nobody holds. */
 async function leftBehind(store: Session, changes: JournalChanges, waiter?: Partial<Waiter>): Promise<Waiter> {
@@ -30,8 +30,7 @@ export const journalCases: Cases = {
     assert.deepEqual((await store.journal(thread.id)).entries, { kept: "\0", replaced: [false], added: 0 })
   },
 
-  async "the parked threads are those with a durable waiter open, if the store counts them"(store) {
-    if (!store.effects.countParked) return
+  async "the parked threads are those with a durable waiter open"(store) {
     const twice = await newThread(store)
     await twice.change({ events: [1, 2].map(() => opened(waiterOf(twice.id))) })
     await leftBehind(store, {}, { durable: false })
@@ -52,21 +51,38 @@ export const journalCases: Cases = {
 
   async "activity shows the open turn, the queue, the waiters and the last sequence"(store) {
     const thread = await newDraft(store)
-    const blank = { holder: "self", openTurn: null, queuedTurnIds: [], waiters: [], lastSequence: 0 }
+    const blank = {
+      holder: "self",
+      lastCommitId: null,
+      followUp: false,
+      openTurn: null,
+      queuedTurnIds: [],
+      waiters: [],
+      lastSequence: 0,
+    }
     assert.deepEqual(await store.activity(thread.id), blank)
     const queuedTurnIds = [turnId("t3"), turnId("t2")]
     await thread.change({ openTurn: OPEN_TURN, queuedTurnIds })
-    await thread.change({ events: [note("a"), opened(waiterOf(thread.id))] })
+    await store.commit(thread.id, thread.epoch, {
+      id: "a",
+      records: [],
+      journal: { events: [note("a"), opened(waiterOf(thread.id))] },
+    })
     const waiters = [{ kind: "userInput", durable: true, open: true }]
     assert.deepEqual(await store.activity(thread.id), {
       ...blank,
+      lastCommitId: "a",
       openTurn: OPEN_TURN,
       queuedTurnIds,
       waiters,
       lastSequence: 2,
     })
-    await thread.change({ openTurn: null, queuedTurnIds: [] })
-    assert.deepEqual(await store.activity(thread.id), { ...blank, waiters, lastSequence: 2 })
+    await store.commit(thread.id, thread.epoch, {
+      id: "b",
+      records: [],
+      journal: { openTurn: null, queuedTurnIds: [] },
+    })
+    assert.deepEqual(await store.activity(thread.id), { ...blank, lastCommitId: "b", waiters, lastSequence: 2 })
   },
 
   async "events count from 1, and are read after a sequence, up to a limit, or of one turn"(store) {
@@ -190,13 +206,12 @@ export const journalCases: Cases = {
       await leftBehind(store, going, { durable: false }),
       await leftBehind(store, queue),
     ].map(({ threadId }) => threadId)
-    const cutOff = await leftBehind(store, { openTurn: OPEN_TURN })
+    await leftBehind(store, { openTurn: OPEN_TURN })
     await leftBehind(store, {})
     await leftBehind(store, { ...going, ...queue }, { deadlineAtMs: 6000 })
-    await store.archive((await leftBehind(store, going)).threadId)
+    await store.archive((await leftBehind(store, { followUp: true })).threadId)
 
     assert.deepEqual(await due(store), expected)
-    assert.deepEqual(await due(store, { cutOffTurns: true }), [...expected, cutOff.threadId])
     assert.deepEqual(await due(store, { afterId: expected[0], limit: 2 }), expected.slice(1, 3))
   },
 }

@@ -41,7 +41,7 @@ export const managingCases: Cases = {
     await refuses(store.unarchive(id), "ThreadNotArchived")
     await store.archive(id)
     await store.unarchive(id)
-    assert.deepEqual(await store.thread(id), before)
+    assert.deepEqual(await store.thread(id), { ...before, activity: { ...before.activity, holder: "nobody" } })
     assert.deepEqual([await listedIds(store), await listedIds(store, { archived: true })], [[id], []])
     await held(store, meta, (await store.acquire(id)).epoch).append(turnRecords(meta, "t2"))
     assert.deepEqual(await turnIds(store, id), ["t1", "t2"])

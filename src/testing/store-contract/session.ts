@@ -26,15 +26,6 @@ export type Session = { [Name in keyof Methods]: Promised<Methods[Name]> } & {
 /** Keyed by the promise that each makes. `open` gives a further writer on the same store. */
 export type Cases = Record<string, (store: Session, open: () => Promise<Session>) => Promise<void>>
 
-/** The cases of an optional operation. A store without it passes them. */
-export const ifOffered = (name: keyof ThreadStore, cases: Cases): Cases =>
-  Object.fromEntries(
-    Object.entries(cases).map(([promise, check]): [string, Cases[string]] => [
-      promise,
-      async (store, open) => store.effects[name] && check(store, open),
-    ]),
-  )
-
 export async function openSession(store: Store): Promise<Session> {
   const scope = Scope.makeUnsafe()
   const effects = await Effect.runPromise(Scope.provide(store.open, scope))

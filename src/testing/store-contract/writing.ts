@@ -210,7 +210,10 @@ export const writingCases: Cases = {
       const summary = await store.thread(thread.id)
       await store.close()
       const again = await open()
-      assert.deepEqual(await again.thread(thread.id), summary)
+      assert.deepEqual(await again.thread(thread.id), {
+        ...summary,
+        activity: { ...summary.activity, holder: "nobody" },
+      })
       assert.deepEqual(await again.events(thread.id, ALL_EVENTS), events)
       assert.deepEqual((await again.journal(thread.id)).entries, { a: 1 })
       await held(again, thread.meta, (await again.acquire(thread.id)).epoch).append(turnRecords(thread.meta, "t3"))
