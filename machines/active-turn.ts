@@ -55,7 +55,7 @@ function endOf({ start, outcome, abortReason, refusedWrite }: ActiveTurnContext)
   const { turnId } = start.plan.context
   if (abortReason)
     return { turnId, status: "interrupted", reason: abortReason === "replaced" ? "replaced" : "interrupted" }
-  const failure = outcome?.type === "failed" ? outcome : refusedWrite
+  const failure = refusedWrite ?? (outcome?.type === "failed" ? outcome : null)
   return failure ? { turnId, status: "failed", error: turnErrorOf(failure.error) } : { turnId, status: "completed" }
 }
 

@@ -145,6 +145,23 @@ export const RACES: Record<string, Race> = {
     await assert.rejects(thread.close(), { _tag: "StoreFailed" })
     await thread.close()
   },
+  "a thread that cannot read its rewound log unloads, and the rewind counts": replies(
+    "send, respond, failRead, rewind",
+    "rewind",
+    "ok",
+  ),
+  "a thread that cannot find out whether its start landed leaves the turn to its next load": endsWith(
+    "failStartReply, failActivity, send, resume",
+    ["turn started", "user", "turn interrupted"],
+  ),
+  "a second close shortens the drain": (inspect) =>
+    simulate({ inspect }, async (simulation) => {
+      await play(simulation, "send, drain")
+      void simulation.host.runtime.close({ drainMs: 0 })
+      simulation.advance(0)
+      await simulation.settle()
+      assert.deepEqual(lastLines(simulation, 1), ["turn interrupted"])
+    }),
   "a runtime without a model leaves a turn that is to continue alone": async (inspect) => {
     const first = await openThread([[forever]])
     await first.thread.send("Work")

@@ -100,3 +100,10 @@ export const trials = fc.record(
 export const holds = fc.asyncProperty(trials, ({ schedule, ...setting }) =>
   simulate(setting, (simulation) => play(simulation, schedule)),
 )
+
+export function holdAfterLostReply(store: Setting["store"], numRuns: number) {
+  const property = fc.asyncProperty(trials, ({ schedule, ...setting }) =>
+    simulate({ ...setting, store }, (simulation) => play(simulation, `failCommitReply, ${schedule}`)),
+  )
+  return fc.assert(property, { seed: 1, numRuns, unbiased: true })
+}

@@ -181,10 +181,7 @@ describe("a failed commit", () => {
     const turn = await thread.send("1")
     const makeRoom = faults.fail(({ name }) => name === "commit", Infinity)
 
-    expect(await turn.result()).toMatchObject({
-      status: "failed",
-      error: { message: expect.stringContaining("disk is full") },
-    })
+    await expect(turn.result()).rejects.toThrow("disk is full")
     expect((await runtime.read(thread.id)).status).toEqual({ type: "systemError" })
     expect(await failureOf(thread.send("2"))).toMatchObject({ _tag: "StoreFailed" })
     makeRoom()

@@ -140,7 +140,7 @@ describe("a full read", () => {
   it.each(["turns", "items"] as const)("fails when the store's %s do not advance", async (listing) => {
     const { id, store } = await storedThread(1)
     const stuck = altered(store, (inner) => ({
-      turns: (threadId, query) => inner.turns(threadId, { ...query, withItemsJson: false }),
+      turns: (threadId, query) => Effect.map(inner.turns(threadId, query), (page) => ({ ...page, itemsJson: [null] })),
       [listing]: (threadId: never, query: object) =>
         Effect.map(
           inner[listing](threadId, { ...query, cursor: undefined } as never) as Effect.Effect<object>,
@@ -152,25 +152,20 @@ describe("a full read", () => {
     expect(await failureOf(turnsOf(runtime, id))).toMatchObject({ _tag: "RepeatedCursor" })
   })
 
-  it("is the same as objects and as JSON, with or without the store's short cut, however large the turns", async () => {
+  it("is the same as objects and as JSON, however large the turns", async () => {
     const sizes = [1, 1_500_000, 1_500_000, 1, 3_000_000, 1]
-    const { runtime: writer, store } = await open(
+    const { runtime: writer } = await open(
       sizes.map((size) => ({ item: message("assistant", "é\u2028".repeat(size / 5) + ".") })),
     )
     const thread = await writer.start()
     for (const size of sizes) await (await thread.send(`${size}`)).result()
     const paged = (await writer.turns(thread.id, { itemsView: "full", sortDirection: "asc" })).data
-    const plain = altered(store, (inner) => ({
-      turns: (threadId, query) => inner.turns(threadId, { ...query, withItemsJson: false }),
-    }))
 
     expect(paged.map(({ items }) => items.length)).toEqual(sizes.map(() => 2))
-    for (const runtime of [writer, (await open([], { store: plain })).runtime]) {
-      const texts = []
-      for await (const page of runtime.history(thread.id, { format: "json" })) texts.push(...page)
-      expect(texts.map((text) => JSON.parse(text))).toEqual(paged)
-      expect(await turnsOf(runtime, thread.id)).toEqual(paged)
-    }
+    const texts = []
+    for await (const page of writer.history(thread.id, { format: "json" })) texts.push(...page)
+    expect(texts.map((text) => JSON.parse(text))).toEqual(paged)
+    expect(await turnsOf(writer, thread.id)).toEqual(paged)
   })
 
   it("is refused past a size, where paging still works", async () => {

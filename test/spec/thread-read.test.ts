@@ -30,9 +30,12 @@ const servingLog = (records, options = {}) => serving([], { store: homeWith(reco
 
 const altered = (store, change) => ({ open: Effect.map(store.open, (inner) => ({ ...inner, ...change(inner) })) })
 
-/** Its items are then paged, a turn at a time. */
-const withoutShortCut = (store) =>
-  altered(store, (inner) => ({ turns: (id, query) => inner.turns(id, { ...query, withItemsJson: false }) }))
+/** As if every turn were too large to come with its page. Its items are then paged, a turn at a time. */
+const withLargeTurns = (store) =>
+  altered(store, (inner) => ({
+    turns: (id, query) =>
+      Effect.map(inner.turns(id, query), (page) => ({ ...page, itemsJson: page.data.map(() => null) })),
+  }))
 
 describe("the request", () => {
   it("gives turns only when it asks for them", async () => {
@@ -176,7 +179,7 @@ describe("the turns", () => {
       header(1),
       ...legacyTurn("t", "Hi", "Ho", ...texts.map((message) => event("agent_message", { message }))),
     ]
-    const { read, refusal, faults } = await serving([], { store: withoutShortCut(homeWith(log)) })
+    const { read, refusal, faults } = await serving([], { store: withLargeTurns(homeWith(log)) })
     const [{ items }] = (await read(STORED, { includeTurns: true })).turns
 
     expect(items.slice(1).map(({ text }) => text)).toEqual([...texts, "Ho"])

@@ -14,6 +14,9 @@ const STORE_FAULTS = /^(fail(?!Model)|fillDisk)/
 const STOPS = /^(interrupt|replace|compact|close|cancel|crash|restart|drain)$/
 
 const made = ({ moves }: Simulation, pattern: RegExp): boolean => [...moves].some((move) => pattern.test(move))
+/** A reply was lost, and the thread could not ask the store what became of its commit. */
+const isInDoubt = (simulation: Simulation): boolean =>
+  made(simulation, /^fail\w*Reply$/) && made(simulation, /^(failActivity|restart|drain|switchHost)$/)
 const endsOf = (log: Log): Map<string, string> =>
   new Map(log.flatMap((event) => (event.type === "turn.completed" ? [[event.turnId, event.turn.status]] : [])))
 
@@ -75,9 +78,9 @@ export function checkCalls(simulation: Simulation, log: Log): void {
   checkAnswers(simulation, log)
   const ends = endsOf(log)
   for (const call of calls) {
-    if (call.name === "result") checkResult(simulation, call, ends)
+    if (call.name === "result") checkResult(call, ends)
     if (call.outcome !== "ok") continue
-    if (call.name === "read") checkRead(simulation, call.value as Thread, ends)
+    if (call.name === "read") checkRead(call.value as Thread, ends)
     const turnId = call.name === "interrupt" && (call.value as Receipt).turnId
     const isEnd = ({ journal }: Batch): boolean =>
       !!journal.events?.some((event) => event.type === "turn.completed" && event.turnId === turnId)
@@ -95,7 +98,9 @@ function checkMessages(simulation: Simulation, log: Log): void {
     const accepted = tries.filter(({ outcome }) => outcome === "ok")
     const found = log.filter((event) => event.type === "item.completed" && sentText(event.item).includes(text))
     const turnIds = found.map(({ turnId }) => turnId)
-    if (accepted.length === 0 && tries.some(({ outcome }) => outcome === "unknown")) {
+    const mayHaveLanded = ({ outcome }: Call): boolean =>
+      outcome === "unknown" || (outcome !== "ok" && isInDoubt(simulation))
+    if (accepted.length === 0 && tries.some(mayHaveLanded)) {
       assert(turnIds.length <= 1, "a message was stored twice")
       continue
     }
@@ -124,19 +129,18 @@ function checkAnswers({ calls, puppets, setting }: Simulation, log: Log): void {
   }
 }
 
-/** A failure that the store would not take is known only to the process that met it. */
-function checkResult(simulation: Simulation, { outcome, value }: Call, ends: Map<string, string>): void {
+/** An end that anyone has been told is the one that is stored. */
+function checkResult({ outcome, value }: Call, ends: Map<string, string>): void {
   assert.match(outcome, /^(ok|unknown|RuntimeClosed|StoreFailed)$/, `a result gave ${outcome}`)
   if (outcome !== "ok") return
   const { id, status } = value as Turn
-  if (status !== "failed" || !made(simulation, STORE_FAULTS)) assert.equal(status, ends.get(id), "a result's status")
+  assert.equal(status, ends.get(id), "a result's status")
 }
 
-function checkRead(simulation: Simulation, { turns }: Thread, ends: Map<string, string>): void {
+function checkRead({ turns }: Thread, ends: Map<string, string>): void {
   for (const { id, status } of turns) {
-    const mayBeOwed = status === "interrupted" && made(simulation, STORE_FAULTS)
     if (status === "inProgress") assert.equal(id, turns.at(-1)!.id, "a read has an earlier turn in progress")
-    else if (!mayBeOwed) assert.equal(status, ends.get(id), "the status that a turn was read with")
+    else assert.equal(status, ends.get(id), "the status that a turn was read with")
   }
 }
 

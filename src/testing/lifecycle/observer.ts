@@ -129,7 +129,7 @@ export class Observer {
     if (status === "gone") return "ThreadNotFound"
     if (this.#simulation.setting.kind === "ephemeral") return "ThreadEphemeral"
     if (!this.#hasHistory) return "ThreadNotMaterialized"
-    const isStale = (turn: ExpectedTurn): boolean => turn.status === "inProgress" && !status.startsWith("active")
+    const isStale = (turn: ExpectedTurn): boolean => turn.status === "inProgress" && status === "notLoaded"
     return this.#turns.map((turn) => (isStale(turn) ? { ...turn, status: "interrupted" } : turn))
   }
 }

@@ -4,7 +4,7 @@ import type { ThreadKind } from "../simulation.ts"
 import { badHook, heeded, ignored } from "./cancellation.ts"
 import { history } from "./history.ts"
 import { continuedAfterRestart, interruptedByRestart, twoProcesses } from "./restarts.ts"
-import { failingStore, slowStore } from "./store.ts"
+import { failingStore, lostReplies, slowStore } from "./store.ts"
 import { turns } from "./turns.ts"
 import { askedOutsideTurn, parked, twoCalls, waiting, WAITER_KINDS } from "./waiters.ts"
 

@@ -50,6 +50,27 @@ export const slowStore = (kind: ThreadKind): Model =>
     ...afterwards(kind),
   })
 
+/** A commit that lands and then reports failure changes nothing that can be seen. */
+export const lostReplies = (kind: ThreadKind): Model =>
+  model("a store that loses replies", {
+    started: { status: "idle", on: { failCommitReply: to("losesAtRest") } },
+    losesAtRest: { status: "idle", on: { send: to("running", ...STARTS) } },
+    running: { status: "active", awaits: "model", on: { failCommitReply: to("loses") } },
+    loses: {
+      status: "active",
+      awaits: "model",
+      on: {
+        respond: to("idle", ...ANSWERS),
+        interrupt: to("idle", INTERRUPTED),
+        callHeedful: to("working"),
+        askApproval: to("waiting", "waiter opened"),
+      },
+    },
+    working: { status: "active", awaits: "work", on: {} },
+    waiting: { status: "active waitingOnApproval", waiter: "approval", on: {} },
+    ...afterwards(kind),
+  })
+
 export const failingStore = (kind: ThreadKind): Model =>
   model("a failing store", {
     started: {

@@ -31,7 +31,7 @@ const ASKERS = {
   elicitation: {
     ask: "askElicitation",
     status: APPROVAL,
-    item: { answered: "call completed", expired: "call completed", ended: "call completed" },
+    item: { answered: "call completed", expired: "call completed", ended: "call failed" },
   },
 } satisfies Record<string, Asker>
 
