@@ -198,9 +198,9 @@ CREATE TABLE waiter_metadata (
   pair text COLLATE "C" NOT NULL,
   created_at_ms float8 NOT NULL
 );
-INSERT INTO waiter_metadata SELECT thread, w.id, encode(sha256(convert_to(found[1], 'UTF8')), 'hex'), created_at_ms
+INSERT INTO waiter_metadata SELECT thread, w.id, encode(sha256(convert_to(hit[1], 'UTF8')), 'hex'), created_at_ms
   FROM waiters w JOIN threads USING (thread),
-    regexp_matches(metadata, $pair$"(?:[^"\\]|\\.)*":"(?:[^"\\]|\\.)*"$pair$, 'g') AS found
+    regexp_matches(metadata, $pair$"(?:[^"\\]|\\.)*":"(?:[^"\\]|\\.)*"$pair$, 'g') AS hit
   WHERE state = 'open';
 ALTER TABLE waiter_metadata ADD PRIMARY KEY (pair, created_at_ms, id);
 CREATE INDEX waiter_metadata_by_thread ON waiter_metadata (thread, id);
