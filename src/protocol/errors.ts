@@ -4,14 +4,10 @@ import * as Data from "effect/Data"
 import type { ThreadId, TurnId } from "./ids.ts"
 import type { CodexErrorInfo, HistoryMode } from "./thread.ts"
 
+export { InvalidThreadId } from "./ids.ts"
+
 export const messageOf = (cause: unknown): string =>
   cause instanceof Error ? cause.message : typeof cause === "string" ? cause : inspect(cause)
-
-export class InvalidThreadId extends Data.TaggedError("InvalidThreadId")<{ value: string }> {
-  override get message(): string {
-    return `a thread id is a UUID, not ${JSON.stringify(this.value)}`
-  }
-}
 
 /** An option or input has the wrong shape, or is past a limit. */
 export class InvalidInput extends Data.TaggedError("InvalidInput")<{ field: string; problem: string }> {

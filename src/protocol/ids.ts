@@ -1,5 +1,5 @@
+import * as Data from "effect/Data"
 import { v7 } from "uuid"
-import { InvalidThreadId } from "./errors.ts"
 
 type Id<Kind extends string> = string & { readonly __id: Kind }
 
@@ -32,6 +32,13 @@ export const turnIdOf = (submissionId: SubmissionId): TurnId => submissionId as 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i
 
 export const isUuid = (value: unknown): value is string => typeof value === "string" && UUID.test(value)
+
+/** Defined here because errors.ts imports this file. */
+export class InvalidThreadId extends Data.TaggedError("InvalidThreadId")<{ value: string }> {
+  override get message(): string {
+    return `a thread id is a UUID, not ${JSON.stringify(this.value)}`
+  }
+}
 
 export function parseThreadId(value: unknown): ThreadId {
   if (!isUuid(value)) throw new InvalidThreadId({ value: String(value).slice(0, 100) })
