@@ -14,9 +14,12 @@ const shared = {
   format: "esm",
   target: "node20",
   logLevel: "warning",
+  metafile: true,
+  // Only its `traceparent` parser is used, so that is bundled. As a dependency it takes 11 MB, and 30 ms to load.
+  alias: { "@opentelemetry/core": "./node_modules/@opentelemetry/core/build/esm/index.js" },
 }
 
-await build({
+const library = await build({
   ...shared,
   entryPoints: {
     index: "src/index.ts",
@@ -58,14 +61,14 @@ const standalone = {
   banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   minifyWhitespace: true,
   lineLimit: 200,
-  metafile: true,
 }
 const built = await Promise.all([
   build({ ...standalone, entryPoints: { cli: "src/cli/main.ts" }, chunkNames: "cli/[name]-[hash]" }),
   build({ ...standalone, entryPoints: ["src/store/rollout/index-worker.ts"] }),
 ])
 
-const inputs = built.flatMap(({ metafile }) => Object.keys(metafile.inputs))
+const outputs = [library, ...built].flatMap(({ metafile }) => Object.values(metafile.outputs))
+const inputs = outputs.flatMap((output) => Object.keys(output.inputs))
 const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []))
 const licences = [...folders].sort().map((folder) => {
   const { name, license, author } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"))

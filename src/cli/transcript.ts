@@ -127,6 +127,6 @@ function excerpt(text: string, { full, width }: Layout): string {
 }
 
 const shortened = (text: string, chars: number): string =>
-  text.length <= chars ? text : `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…`
+  text.length <= chars ? text : `${text.slice(0, chars - 1).toWellFormed()}…`
 
 const facts = (...parts: (string | false | null | undefined)[]): string => oneLine(parts.filter(Boolean).join(" · "))

@@ -1,17 +1,14 @@
 // Between OpenTelemetry's span contexts and the W3C form in which a submission carries and stores one. It does not
 // depend on the host's propagator, since what is stored must mean the same to every process.
 import { createTraceState, isSpanContextValid, trace, type SpanContext } from "@opentelemetry/api"
+import { parseTraceParent } from "@opentelemetry/core"
 import type { TraceContext } from "../protocol/op.ts"
 
-/** Version 00 has these four fields. A later one may have more. */
-const TRACEPARENT = /^(?!ff|00.{54})[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})(?:-|$)/
-
-/** Undefined for a malformed one, which W3C says to ignore. */
+/** Undefined for a malformed `traceparent`, which W3C says to ignore. */
 export function spanContextOf({ traceparent, tracestate }: TraceContext = {}): SpanContext | undefined {
-  const [, traceId = "", spanId = "", flags = ""] = TRACEPARENT.exec(traceparent?.trim() ?? "") ?? []
-  const traceState = tracestate ? createTraceState(tracestate) : undefined
-  const span = { traceId, spanId, traceFlags: Number.parseInt(flags, 16), traceState, isRemote: true }
-  return isSpanContextValid(span) ? span : undefined
+  const span = parseTraceParent(traceparent ?? "")
+  if (!span) return undefined
+  return { ...span, traceState: tracestate ? createTraceState(tracestate) : undefined, isRemote: true }
 }
 
 export function traceContextOf(span: SpanContext | undefined): TraceContext | undefined {

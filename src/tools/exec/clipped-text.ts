@@ -20,9 +20,9 @@ export class ClippedText {
 
   toString(): string {
     if (this.#length <= 2 * this.#half) return this.#head + this.#tail
-    // Half of a surrogate pair is not text.
-    const head = this.#head.replace(/[\ud800-\udbff]$/, "")
-    const tail = this.#tail.slice(-this.#half).replace(/^[\udc00-\udfff]/, "")
+    // A cut may fall inside a surrogate pair.
+    const head = this.#head.toWellFormed()
+    const tail = this.#tail.slice(-this.#half).toWellFormed()
     return `${head}\n[${this.#length - head.length - tail.length} characters left out]\n${tail}`
   }
 }
