@@ -1,6 +1,6 @@
-// One message a line. Only 0x0A ends a line.
+// The transport over a pair of streams: one message per line.
 import type { Readable, Writable } from "node:stream"
-import { LINE_FEED } from "../store/rollout-file/lines.ts"
+import { LineSplitter } from "../protocol/line-splitter.ts"
 import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 
 export function streamTransport(input: Readable, output: Writable): Transport {
@@ -21,8 +21,10 @@ export function streamTransport(input: Readable, output: Writable): Transport {
     })
 
   async function* incoming(): AsyncIterable<Buffer | "oversized"> {
+    const lines = new LineSplitter(MAX_MESSAGE_BYTES)
     try {
-      yield* splitLines(input)
+      for await (const chunk of input.iterator({ destroyOnReturn: false })) yield* lines.push(chunk as Buffer)
+      yield* lines.flush()
     } catch (error) {
       if (!gone) throw error
     }
@@ -38,33 +40,4 @@ export function streamTransport(input: Readable, output: Writable): Transport {
       await write("\n")
     },
   }
-}
-
-/** Each piece costs heap however short it is, so a line that trickles in is joined in runs of this many. */
-const PIECES_PER_RUN = 1024
-
-async function* splitLines(input: Readable): AsyncIterable<Buffer | "oversized"> {
-  const runs: Buffer[] = []
-  const pieces: Buffer[] = []
-  const takeAll = (): Buffer[] => [...runs.splice(0), ...pieces.splice(0)]
-  let bytes = 0
-  for await (let chunk of input.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    while (chunk.length > 0) {
-      const feed = chunk.indexOf(LINE_FEED)
-      const piece = feed < 0 ? chunk : chunk.subarray(0, feed)
-      const refused = bytes > MAX_MESSAGE_BYTES
-      bytes += piece.length
-      if (bytes <= MAX_MESSAGE_BYTES) pieces.push(piece)
-      else if (!refused) {
-        takeAll()
-        yield "oversized"
-      }
-      if (pieces.length > PIECES_PER_RUN) runs.push(Buffer.concat(pieces.splice(0, PIECES_PER_RUN)))
-      if (feed < 0) break
-      if (pieces.length > 0) yield Buffer.concat(takeAll())
-      bytes = 0
-      chunk = chunk.subarray(feed + 1)
-    }
-  }
-  if (pieces.length > 0) yield Buffer.concat(takeAll())
 }

@@ -1,7 +1,7 @@
 // The client's HTTP transport reads a body or an event of any length. This `fetch` gives it only what is within limits.
 import type { FetchLike } from "@modelcontextprotocol/client"
 import { createParser } from "eventsource-parser"
-import { GrowingBuffer } from "./growing-buffer.ts"
+import { GrowingBuffer } from "../../protocol/growing-buffer.ts"
 import { errorResponse, excessOfMessage, MAX_MESSAGE_BYTES, TOO_LARGE, withinLimits } from "./message-limits.ts"
 
 export const limitedFetch: FetchLike = async (url, init) => {
