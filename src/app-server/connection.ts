@@ -1,4 +1,5 @@
 // One client's conversation with the server: the handshake, then requests that are answered as they finish.
+import { setImmediate } from "node:timers/promises"
 import type { Audience } from "./audience.ts"
 import { Client } from "./client.ts"
 import type { DecodingBudget } from "./decoding-budget.ts"
@@ -75,6 +76,8 @@ export async function serveConnection(
       const refused = await receive(decodeMessage(bytes), done)
       // Waiting for a refusal to leave stops the reading of a client that sends without listening.
       if (refused) await outbox.send(refused)
+      // One message per turn of the event loop, so that other clients and running turns are served during a burst.
+      await setImmediate()
     }
   } finally {
     await Promise.all(inFlight)

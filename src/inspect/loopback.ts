@@ -41,7 +41,13 @@ export async function serveOnLoopback(
 ): Promise<LocalServer> {
   const token = randomBytes(24).toString("base64url")
   const { html, policy } = documentOf(page)
-  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, autoPong: false })
+  const sockets = new WebSocketServer({
+    noServer: true,
+    maxPayload: MAX_MESSAGE_BYTES,
+    autoPong: false,
+    // One message per turn of the event loop, so that a burst from one viewer holds up nobody else.
+    allowSynchronousEvents: false,
+  })
   const http = createServer((request, response) => {
     const refusal = refusalOf(request, token)
     response.writeHead(refusal?.status ?? 200, {

@@ -106,6 +106,20 @@ describe("on a stream", () => {
   })
 })
 
+it.each(["a stream", "a WebSocket"])("another client is answered during a burst of requests on %s", async (kind) => {
+  const { server, connect } = await host()
+  const url = await server.listen(ANY_PORT)
+  const [busy, other] = [await (kind === "a stream" ? connect() : socketClient(url)), await socketClient(url)]
+  const burst = Array.from({ length: 300 }, (_, id) => JSON.stringify({ id, method: "account/read", params: {} }))
+  burst.forEach(busy.sendText)
+
+  await busy.take(({ id }) => id === 0)
+  await works(other)
+  expect(busy.received.length).toBeLessThan(burst.length / 4)
+  await busy.take(({ id }) => id === burst.length - 1)
+  expect(busy.received.filter(({ error }) => error)).toEqual([])
+})
+
 it("a server's options are checked, and its further models are listed", async () => {
   const { runtime, model } = await host()
   expect(() => appServer({ runtime: Promise.resolve(runtime), model })).toThrow("invalid runtime")
