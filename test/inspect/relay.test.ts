@@ -72,10 +72,10 @@ describe("the relay", () => {
     const parentOf = ({ parentId }, at) => actors.slice(0, at).find(({ sessionId }) => sessionId === parentId)?.name
     expect(actors.map((actor, at) => [parentOf(actor, at), actor.name, actor.snapshot.value])).toEqual([
       [undefined, "threadManager", "running"],
-      ["threadManager", "thread", { open: { slot: { active: "parked" }, loop: "ready" } }],
+      ["threadManager", "thread", { open: { slot: { active: "parked" }, loop: "ready", commits: "inSync" } }],
       ["thread", "activeTurn", "parked"],
       ["activeTurn", "turnState", "open"],
-      ["turnState", "waiter-0", { open: "patient" }],
+      ["turnState", "waiter-0", { open: "untimed" }],
     ])
     expect(actors[4].snapshot.context.waiter).toMatchObject({ id: waiter.id, threadId: thread.id, kind: "approval" })
     for (const { definition, snapshot } of actors) {
@@ -168,7 +168,29 @@ describe("the relay", () => {
     expect(await sentAboutSecrets(false)).toEqual(new Set())
   })
 
-  it("keeps it when asked to", async () => {
+  it.each([false, true])(
+    "shows nothing of a session, a scope or a callback, with includeText %s",
+    async (includeText) => {
+      const inspect = inspector()
+      const { runtime } = await open(["Done"], { inspect })
+      const seen = receiverOf((await served(serveRelay(inspect, { includeText }))).url)
+      await seen.until(isIn("running"))
+      await (await runtime.start()).send("Hello")
+      await seen.until(isIn("ended"))
+
+      const shown = new Set()
+      JSON.stringify(seen.all, (key, value) => {
+        if (/^(session|scope|cancellation|onWriteRefused)$/.test(key) && value)
+          shown.add(`${key} ${JSON.stringify(value)}`)
+        return value
+      })
+      expect(shown).toEqual(
+        new Set(["session", "scope", "cancellation", "onWriteRefused"].map((key) => `${key} "[removed]"`)),
+      )
+    },
+  )
+
+  it("keeps their text when asked to", async () => {
     const kept = "input steer queued instructions settings cwd schema key deep question answer reason last failure turn"
     expect([...(await sentAboutSecrets(true))]).toEqual(
       expect.arrayContaining(kept.split(" ").map((word) => `secret-${word}`)),

@@ -14,13 +14,17 @@ export interface Waiting {
 /** States that say more than the transcript does, the most telling first. */
 export const STATES: Record<string, string> = {
   "thread.open.slot.unrecorded": "the store to take the turn's end, which it refused",
+  "thread.open.commits.reconciling": "the store to say whether a commit was stored",
+  "thread.open.loop.handingOver": "the turn to stop, so that another runtime can take the thread",
+  "thread.open.loop.closing": "the thread's sub-agents to close",
+  "thread.open.loop.reloading": "the model's context to be read again after a rewind",
   "runningTask.working.cancelling": "the cancelled task to stop",
   "activeTurn.cleaningUp": "the task's abort hook",
   "activeTurn.recording": "the store to take the turn's end",
   "activeTurn.starting": "the store to take the turn's start",
   "thread.recovering": "the store to take the end of a turn that a crash cut off",
   "thread.loading": "the thread to load",
-  "thread.closing": "the thread to let go of what it holds",
+  "thread.unloading": "the thread to release its lease and connections",
 }
 
 export const flattened = (actor: ActorView | null): ActorView[] =>
