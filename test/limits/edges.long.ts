@@ -15,6 +15,7 @@ import { commandClient, homeFor, say, socketClient } from "../app-server/clients
 import { run, start } from "../cli/run.ts"
 import { pageOf } from "../inspect/support.ts"
 import { put, scratchFolder } from "../store/rollout-file/files.ts"
+import { sample } from "./sample.ts"
 
 const MIB = 2 ** 20
 const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=256" }
@@ -74,50 +75,62 @@ const TEXTS = MAX_TEXT_BYTES / MIB
 const VALUES = 249_000
 
 describe("a request", () => {
-  it.each([
-    ["two million parts", "turn/start", () => ({ input: many(2_000_000, 0) })],
-    ["as many wrong parts as fit", "turn/start", () => ({ input: many(VALUES / 2, {}) })],
-    [
-      "wrong spans",
-      "turn/start",
-      () => ({ input: many(12, { type: "text", text: "", text_elements: many(1e4, {}) }) }),
-    ],
-    ["wrong tools", "thread/start", () => ({ dynamicTools: many(VALUES / 2, {}) })],
-    [
-      "misnamed tools",
-      "thread/start",
-      () => ({ dynamicTools: many(45_000, { name: "", description: "", inputSchema: {} }) }),
-    ],
-    ["wrong filters", "thread/list", () => ({ sourceKinds: many(VALUES, 0) })],
-    ["wrong variables", "thread/start", () => ({ config: { "mcp_servers.a.env": keyed(VALUES, 0) } })],
-    ["wrong variable names", "thread/start", () => ({ config: { "mcp_servers.a.env_vars": many(VALUES, 0) } })],
-    ["many servers", "thread/start", () => ({ config: keyed(VALUES, 0, "mcp_servers.") })],
-    [
-      "many long keys",
-      "thread/start",
-      () => ({ config: Object.fromEntries(many(1e5, 0).map((_, at) => [`mcp_servers.${at}${".a".repeat(14)}`, 0])) }),
-    ],
-    ["a key of many parts", "thread/start", () => ({ config: { [`mcp_servers${".a".repeat(MIB)}`]: 0 } })],
-    ["a deep schema", "turn/start", () => ({ input: say("Hi"), outputSchema: JSON.parse(nested(500)) })],
-    ["the longest text", "turn/start", () => ({ input: say(wide(MAX_MESSAGE_BYTES - 1024)) })],
-    ["the longest folder", "thread/settings/update", () => ({ cwd: wide(LARGEST) })],
-    ["the longest search", "thread/search", () => ({ searchTerm: wide(MAX_TEXT_BYTES - 1000), cursor: "x" })],
-    ["a wide URL", "turn/start", () => ({ input: [{ type: "image", url: wide(30 * MIB) }] })],
-    ["texts past the limit", "turn/start", () => ({ input: many(TEXTS + 1, say(wide(MIB))[0]) })],
-    ["images past the limit", "turn/start", () => ({ input: many(3, image(12 * MIB)) })],
-  ])("is refused for %s", (_, method, params) =>
+  it.each(
+    sample(
+      ["as many wrong parts as fit", "the longest text"],
+      [
+        ["two million parts", "turn/start", () => ({ input: many(2_000_000, 0) })],
+        ["as many wrong parts as fit", "turn/start", () => ({ input: many(VALUES / 2, {}) })],
+        [
+          "wrong spans",
+          "turn/start",
+          () => ({ input: many(12, { type: "text", text: "", text_elements: many(1e4, {}) }) }),
+        ],
+        ["wrong tools", "thread/start", () => ({ dynamicTools: many(VALUES / 2, {}) })],
+        [
+          "misnamed tools",
+          "thread/start",
+          () => ({ dynamicTools: many(45_000, { name: "", description: "", inputSchema: {} }) }),
+        ],
+        ["wrong filters", "thread/list", () => ({ sourceKinds: many(VALUES, 0) })],
+        ["wrong variables", "thread/start", () => ({ config: { "mcp_servers.a.env": keyed(VALUES, 0) } })],
+        ["wrong variable names", "thread/start", () => ({ config: { "mcp_servers.a.env_vars": many(VALUES, 0) } })],
+        ["many servers", "thread/start", () => ({ config: keyed(VALUES, 0, "mcp_servers.") })],
+        [
+          "many long keys",
+          "thread/start",
+          () => ({
+            config: Object.fromEntries(many(1e5, 0).map((_, at) => [`mcp_servers.${at}${".a".repeat(14)}`, 0])),
+          }),
+        ],
+        ["a key of many parts", "thread/start", () => ({ config: { [`mcp_servers${".a".repeat(MIB)}`]: 0 } })],
+        ["a deep schema", "turn/start", () => ({ input: say("Hi"), outputSchema: JSON.parse(nested(500)) })],
+        ["the longest text", "turn/start", () => ({ input: say(wide(MAX_MESSAGE_BYTES - 1024)) })],
+        ["the longest folder", "thread/settings/update", () => ({ cwd: wide(LARGEST) })],
+        ["the longest search", "thread/search", () => ({ searchTerm: wide(MAX_TEXT_BYTES - 1000), cursor: "x" })],
+        ["a wide URL", "turn/start", () => ({ input: [{ type: "image", url: wide(30 * MIB) }] })],
+        ["texts past the limit", "turn/start", () => ({ input: many(TEXTS + 1, say(wide(MIB))[0]) })],
+        ["images past the limit", "turn/start", () => ({ input: many(3, image(12 * MIB)) })],
+      ],
+    ),
+  )("is refused for %s", (_, method, params) =>
     withServer([], async (client, threadId) => {
       expect((await client.ask(method, { threadId, ...params() })).error.code).toBe(-32600)
     }),
   )
 
-  it.each([
-    ["images up to the limit", () => ({ input: [image(32 * MIB - 100), image(4 * MIB - 1000), ...say("€")] })],
-    ["texts up to the limit", () => ({ input: many(TEXTS, say(wide(MIB - 100))[0]) })],
-    ["an image of quotes", () => ({ input: [image(17 * MIB, '"')] })],
-    ["texts that need escapes", () => ({ input: many(TEXTS, say("\x7f".repeat(MIB - 100))[0]) })],
-    ["a schema of many values", () => ({ input: say("Hi"), outputSchema: { enum: many(VALUES / 2, {}) } })],
-  ])("is served with %s", (_, params) =>
+  it.each(
+    sample(
+      ["images up to the limit"],
+      [
+        ["images up to the limit", () => ({ input: [image(32 * MIB - 100), image(4 * MIB - 1000), ...say("€")] })],
+        ["texts up to the limit", () => ({ input: many(TEXTS, say(wide(MIB - 100))[0]) })],
+        ["an image of quotes", () => ({ input: [image(17 * MIB, '"')] })],
+        ["texts that need escapes", () => ({ input: many(TEXTS, say("\x7f".repeat(MIB - 100))[0]) })],
+        ["a schema of many values", () => ({ input: say("Hi"), outputSchema: { enum: many(VALUES / 2, {}) } })],
+      ],
+    ),
+  )("is served with %s", (_, params) =>
     withServer([], async (client, threadId) => {
       const { turn } = await client.call("turn/start", { threadId, ...params() })
       expect((await client.finishedTurn(turn)).status).toBe("completed")
@@ -125,11 +138,16 @@ describe("a request", () => {
     }),
   )
 
-  it.each([
-    ["wrong answers", () => ({ contentItems: many(VALUES / 2, {}) })],
-    ["the longest text", () => ({ contentItems: [{ type: "inputText", text: wide(LARGEST) }] })],
-    ["the largest image", () => ({ contentItems: [{ type: "inputImage", imageUrl: image(32 * MIB - 100).url }] })],
-  ])("of ours may be answered with %s", (_, result) =>
+  it.each(
+    sample(
+      ["the longest text"],
+      [
+        ["wrong answers", () => ({ contentItems: many(VALUES / 2, {}) })],
+        ["the longest text", () => ({ contentItems: [{ type: "inputText", text: wide(LARGEST) }] })],
+        ["the largest image", () => ({ contentItems: [{ type: "inputImage", imageUrl: image(32 * MIB - 100).url }] })],
+      ],
+    ),
+  )("of ours may be answered with %s", (_, result) =>
     withServer(
       [[done({ type: "function_call", call_id: "c", name: "look", arguments: "{}" }), COMPLETED]],
       async (client, threadId) => {
@@ -175,7 +193,7 @@ describe("on sockets", () => {
 
     const ends = await whileAlive(exited, Promise.allSettled(calls.map((call) => page.call(...call))))
     expect(ends.filter(({ status }) => status === "fulfilled")).toEqual([])
-    expect(await page.call("powers")).toHaveLength(3)
+    expect(await page.call("allowedActions")).toHaveLength(3)
   })
 
   it("a peer that pings and does not read is sent no more than its socket holds", async () => {
@@ -195,18 +213,23 @@ describe("on sockets", () => {
   })
 })
 
-it.each([
-  ["one long key", `a${".a".repeat(MIB / 2 - 10)} = 1`],
-  ["one long table name", `[a${".a".repeat(MIB / 2 - 10)}]`],
-  ["deep arrays", `a = ${"[".repeat(MIB / 2 - 10)}${"]".repeat(MIB / 2 - 10)}`],
-  ["wrong values", `mcp_servers.a.env_vars = [${"0,".repeat(MIB / 2 - 20)}]`],
-  [
-    "wrong servers",
-    `[mcp_servers]\n${many(100_000, 0)
-      .map((_, at) => `${at}=0\n`)
-      .join("")}`,
-  ],
-])("a config.toml of %s is read or refused by name", async (_, content) => {
+it.each(
+  sample(
+    ["one long key"],
+    [
+      ["one long key", `a${".a".repeat(MIB / 2 - 10)} = 1`],
+      ["one long table name", `[a${".a".repeat(MIB / 2 - 10)}]`],
+      ["deep arrays", `a = ${"[".repeat(MIB / 2 - 10)}${"]".repeat(MIB / 2 - 10)}`],
+      ["wrong values", `mcp_servers.a.env_vars = [${"0,".repeat(MIB / 2 - 20)}]`],
+      [
+        "wrong servers",
+        `[mcp_servers]\n${many(100_000, 0)
+          .map((_, at) => `${at}=0\n`)
+          .join("")}`,
+      ],
+    ],
+  ),
+)("a config.toml of %s is read or refused by name", async (_, content) => {
   const home = scratchFolder()
   put(join(home, "config.toml"), content)
   const { code, stderr } = await run(["app-server", "--home", home], SMALL_HEAP)
@@ -217,44 +240,59 @@ describe("a response of the Responses API", () => {
   const longest = RESPONSE_LIMITS["characters of deltas"]
   const picture = (length) => done({ type: "image_generation_call", status: "completed", result: "A".repeat(length) })
 
-  it.each([
-    ["a line", () => endless("data: €", "x"), "an event of the model is over"],
-    ["an event", () => endless("", "data:\n"), "an event of the model is over"],
-    ["an event between comments", () => endless("", `data: ${"x".repeat(20)}\n:${wide(60_000)}\n`), "is over"],
-    ["long deltas", () => endless(added, delta(wide(1000))), "characters of deltas"],
-    ["short deltas", () => endless(added, delta("x")), "events"],
-    ["signs of life", () => endless("", event({ type: "ping" })), "events"],
-    ["items that start", () => endless("", added), "items"],
-    ["short items", () => endless("", done(message("x"))), "items"],
-    ["long items", () => endless("", done(message(wide(MIB)))), "characters of items"],
-    ["items of many values", () => endless("", done({ type: "new", a: many(100_000, {}) })), "characters of items"],
-    ["images", () => endless("", picture(MIB)), "characters of images"],
-  ])("fails its turn with %s without end", (_, pieces, cause) =>
+  it.each(
+    sample(
+      ["a line", "long items"],
+      [
+        ["a line", () => endless("data: €", "x"), "an event of the model is over"],
+        ["an event", () => endless("", "data:\n"), "an event of the model is over"],
+        ["an event between comments", () => endless("", `data: ${"x".repeat(20)}\n:${wide(60_000)}\n`), "is over"],
+        ["long deltas", () => endless(added, delta(wide(1000))), "characters of deltas"],
+        ["short deltas", () => endless(added, delta("x")), "events"],
+        ["signs of life", () => endless("", event({ type: "ping" })), "events"],
+        ["items that start", () => endless("", added), "items"],
+        ["short items", () => endless("", done(message("x"))), "items"],
+        ["long items", () => endless("", done(message(wide(MIB)))), "characters of items"],
+        ["items of many values", () => endless("", done({ type: "new", a: many(100_000, {}) })), "characters of items"],
+        ["images", () => endless("", picture(MIB)), "characters of images"],
+      ],
+    ),
+  )("fails its turn with %s without end", (_, pieces, cause) =>
     withServer([pieces()], async (client, threadId) => {
       expect((await client.runTurn(threadId, "Go")).error.message).toContain(cause)
     }),
   )
 
-  it.each([
-    ["a deep event", () => [[`data: ${nested(100_000)}\n\n`]], "nested more than 512"],
-    ["a deep item", () => [[done({ type: "new", a: JSON.parse(nested(500)) })]], "nested more than 128"],
-    ["an event of many values", () => [[event(many(5_000_000, {}))]], "values"],
-    ["the longest event", () => [[done(message(wide(31.9 * MIB)))]], "characters of items"],
-    ["the longest error", () => [[event({ error: { message: wide(31.9 * MIB) } })]], "€xx"],
-    ["an endless refusal", () => [endless("", "no "), 400], "400 no no"],
-    ["a deep refusal", () => [[`{"error":${nested(10_000)}}`], 400], "400 {"],
-  ])("fails its turn with %s", (_, reply, cause) =>
+  it.each(
+    sample(
+      ["an event of many values"],
+      [
+        ["a deep event", () => [[`data: ${nested(100_000)}\n\n`]], "nested more than 512"],
+        ["a deep item", () => [[done({ type: "new", a: JSON.parse(nested(500)) })]], "nested more than 128"],
+        ["an event of many values", () => [[event(many(5_000_000, {}))]], "values"],
+        ["the longest event", () => [[done(message(wide(31.9 * MIB)))]], "characters of items"],
+        ["the longest error", () => [[event({ error: { message: wide(31.9 * MIB) } })]], "€xx"],
+        ["an endless refusal", () => [endless("", "no "), 400], "400 no no"],
+        ["a deep refusal", () => [[`{"error":${nested(10_000)}}`], 400], "400 {"],
+      ],
+    ),
+  )("fails its turn with %s", (_, reply, cause) =>
     withServer(reply(), async (client, threadId) => {
       expect((await client.runTurn(threadId, "Go")).error.message).toContain(cause)
       expect((await client.runTurn(threadId, "Again")).status).toBe("completed")
     }),
   )
 
-  it.each([
-    ["the longest text", () => [added, delta(wide(longest)), done(message(wide(2 * longest - 1000)))]],
-    ["the most images", () => [picture(RESPONSE_LIMITS["characters of images"])]],
-    ["the most values", () => [event({ a: many(499_000, {}) }), done({ type: "new", a: many(VALUES / 2, {}) })]],
-  ])("is kept with %s", (_, pieces) =>
+  it.each(
+    sample(
+      ["the longest text"],
+      [
+        ["the longest text", () => [added, delta(wide(longest)), done(message(wide(2 * longest - 1000)))]],
+        ["the most images", () => [picture(RESPONSE_LIMITS["characters of images"])]],
+        ["the most values", () => [event({ a: many(499_000, {}) }), done({ type: "new", a: many(VALUES / 2, {}) })]],
+      ],
+    ),
+  )("is kept with %s", (_, pieces) =>
     withServer([[...pieces(), COMPLETED]], async (client, threadId) => {
       expect((await client.runTurn(threadId, "Go")).status).toBe("completed")
       expect((await client.runTurn(threadId, "Again")).status).toBe("completed")
@@ -262,41 +300,53 @@ describe("a response of the Responses API", () => {
   )
 })
 
-describe.each(["@ai-sdk/anthropic", "ai-sdk-7-anthropic"])("a response through %s", (provider) => {
-  const program = `
+describe.each(sample(["ai-sdk-7-anthropic"], ["@ai-sdk/anthropic", "ai-sdk-7-anthropic"]))(
+  "a response through %s",
+  (provider) => {
+    const program = `
     import { createAnthropic } from "${provider}"
     import { aiSdkModel, memoryStore, openRuntime } from "threadloom"
     const claude = createAnthropic({ baseURL: process.argv[1], apiKey: "key" })("claude-sonnet-4-5")
     const runtime = await openRuntime({ store: memoryStore(), model: aiSdkModel(claude, { maxRetries: 0 }) })
     console.log((await (await (await runtime.start()).send("Go")).result()).error.message)
     await runtime.close()`
-  const opening = (content_block) =>
-    event({ type: "message_start", message: { id: "m", usage: { input_tokens: 1 } } }) +
-    event({ type: "content_block_start", index: 0, content_block })
-  const growth = (fields) => event({ type: "content_block_delta", index: 0, delta: fields })
-  const [TEXT, CALL] = [
-    opening({ type: "text", text: "" }),
-    opening({ type: "tool_use", id: "c", name: "a", input: {} }),
-  ]
+    const opening = (content_block) =>
+      event({ type: "message_start", message: { id: "m", usage: { input_tokens: 1 } } }) +
+      event({ type: "content_block_start", index: 0, content_block })
+    const growth = (fields) => event({ type: "content_block_delta", index: 0, delta: fields })
+    const [TEXT, CALL] = [
+      opening({ type: "text", text: "" }),
+      opening({ type: "tool_use", id: "c", name: "a", input: {} }),
+    ]
 
-  it.each([
-    ["an endless line", () => [endless("data: €", "x")], "is over"],
-    ["an endless event", () => [endless(TEXT, "data:\n")], "is over"],
-    ["endless deltas", () => [endless(TEXT, growth({ type: "text_delta", text: wide(1000) }))], "characters of deltas"],
-    [
-      "endless arguments",
-      () => [endless(CALL, growth({ type: "input_json_delta", partial_json: wide(1000) }))],
-      "is over",
-    ],
-    ["an event of many values", () => [[TEXT, event(many(5_000_000, {}))]], "values"],
-    ["a deep event", () => [[TEXT, `data: ${nested(400_000)}\n\n`]], /./],
-    ["an endless refusal", () => [endless("", "no "), 400], "Bad Request"],
-  ])("fails its turn with %s", async (_, reply, cause) => {
-    const args = ["--input-type=module", "-e", program, await modelServer(...reply())]
-    const child = spawn(process.execPath, args, { env: SMALL_HEAP, stdio: ["ignore", "pipe", "ignore"] })
-    onTestFinished(() => void child.kill("SIGKILL"))
-    const [said, [code]] = await Promise.all([text(child.stdout), once(child, "close")])
-    expect(code).toBe(0)
-    expect(said).toMatch(cause)
-  })
-})
+    it.each(
+      sample(
+        ["an endless line"],
+        [
+          ["an endless line", () => [endless("data: €", "x")], "is over"],
+          ["an endless event", () => [endless(TEXT, "data:\n")], "is over"],
+          [
+            "endless deltas",
+            () => [endless(TEXT, growth({ type: "text_delta", text: wide(1000) }))],
+            "characters of deltas",
+          ],
+          [
+            "endless arguments",
+            () => [endless(CALL, growth({ type: "input_json_delta", partial_json: wide(1000) }))],
+            "is over",
+          ],
+          ["an event of many values", () => [[TEXT, event(many(5_000_000, {}))]], "values"],
+          ["a deep event", () => [[TEXT, `data: ${nested(400_000)}\n\n`]], /./],
+          ["an endless refusal", () => [endless("", "no "), 400], "Bad Request"],
+        ],
+      ),
+    )("fails its turn with %s", async (_, reply, cause) => {
+      const args = ["--input-type=module", "-e", program, await modelServer(...reply())]
+      const child = spawn(process.execPath, args, { env: SMALL_HEAP, stdio: ["ignore", "pipe", "ignore"] })
+      onTestFinished(() => void child.kill("SIGKILL"))
+      const [said, [code]] = await Promise.all([text(child.stdout), once(child, "close")])
+      expect(code).toBe(0)
+      expect(said).toMatch(cause)
+    })
+  },
+)

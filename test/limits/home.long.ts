@@ -9,6 +9,7 @@ import { rolloutStore } from "../../src/index.ts"
 import { CLI, run, start } from "../cli/run.ts"
 import { header, idOf, jsonl, legacyTurn, pathIn, put, record, scratchFolder } from "../store/rollout-file/files.ts"
 import { open } from "../support/runtime.ts"
+import { sample } from "./sample.ts"
 
 const MB = 2 ** 20
 const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=256" }
@@ -35,17 +36,30 @@ function homeWith(content: string | Buffer) {
 }
 
 describe("with a heap of 256 MB", () => {
-  it.each([
-    ["a window of 1 GB", () => frame(30, [raw(HEAD)]), /window is over the limit/],
-    ["a large window in a later frame", () => Buffer.concat([frame(17, [raw(HEAD)]), frame(30, [])]), /window is over/],
-    ["tiny blocks in a large window", () => frame(27, [raw(HEAD), ...Array(5000).fill(raw("\n"))]), /too small/],
-    ["10 GB of line feeds", () => frame(17, [raw(HEAD), ...repeated("\n", 10_000)]), /more lines than/],
-    ["a line of 10 GB", () => frame(17, [raw(HEAD), ...repeated("a", 10_000)]), /250 times its size/],
-    ["a line of 120 MB", () => rolloutWith("a".repeat(120 * MB)), /needs a larger heap/],
-    ["a wide line of 60 MB", () => rolloutWith(`世${"a".repeat(60 * MB)}`), /needs a larger heap/],
-    ["a wide line of 31 MB, packed", () => frame(17, [raw(BEFORE), ...repeated("a", 31), raw(AFTER)]), /memory limit/],
-    ["ten million values", () => HEAD + jsonl([record("many", Array(1e7).fill({}))]), /needs a larger heap/],
-  ])("a rollout with %s is reported, and the other threads are found", { timeout: 120_000 }, async (_, make, why) => {
+  it.each(
+    sample(
+      ["a window of 1 GB", "a line of 10 GB", "a wide line of 60 MB"],
+      [
+        ["a window of 1 GB", () => frame(30, [raw(HEAD)]), /window is over the limit/],
+        [
+          "a large window in a later frame",
+          () => Buffer.concat([frame(17, [raw(HEAD)]), frame(30, [])]),
+          /window is over/,
+        ],
+        ["tiny blocks in a large window", () => frame(27, [raw(HEAD), ...Array(5000).fill(raw("\n"))]), /too small/],
+        ["10 GB of line feeds", () => frame(17, [raw(HEAD), ...repeated("\n", 10_000)]), /more lines than/],
+        ["a line of 10 GB", () => frame(17, [raw(HEAD), ...repeated("a", 10_000)]), /250 times its size/],
+        ["a line of 120 MB", () => rolloutWith("a".repeat(120 * MB)), /needs a larger heap/],
+        ["a wide line of 60 MB", () => rolloutWith(`世${"a".repeat(60 * MB)}`), /needs a larger heap/],
+        [
+          "a wide line of 31 MB, packed",
+          () => frame(17, [raw(BEFORE), ...repeated("a", 31), raw(AFTER)]),
+          /memory limit/,
+        ],
+        ["ten million values", () => HEAD + jsonl([record("many", Array(1e7).fill({}))]), /needs a larger heap/],
+      ],
+    ),
+  )("a rollout with %s is reported, and the other threads are found", { timeout: 120_000 }, async (_, make, why) => {
     const home = homeWith(make())
     const found = await run(["search", "needle", "--home", home], SMALL_HEAP)
     expect(found).toMatchObject({ code: 0, stdout: expect.stringContaining(idOf(1)) })
@@ -80,7 +94,7 @@ describe("a write-protected home", () => {
   // The superuser may write anywhere, unless it gives that up.
   const asUser = process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : []
 
-  it.each(["closed", "in use", "in use, without its -shm"])(
+  it.each(sample(["in use, without its -shm"], ["closed", "in use", "in use, without its -shm"]))(
     "copied while %s can be read",
     async (when) => {
       const [home, copy, user] = [scratchFolder(), scratchFolder(), scratchFolder()]
@@ -113,25 +127,23 @@ describe("a write-protected home", () => {
   )
 })
 
-it.each([
-  ["SIGINT", [], 130],
-  ["SIGTERM", ["--json"], 143],
-] as const)(
-  "a pruning that %s stops prints exactly what it has deleted",
-  { timeout: 60_000 },
-  async (signal, flags, code) => {
-    const home = scratchFolder()
-    const numbers = Array.from({ length: 1000 }, (_, at) => at + 1)
-    for (const number of numbers) put(pathIn(home, number), jsonl([header(number)]))
-    const watcher = watch(dirname(pathIn(home, 1)))
-    const { child, exited } = start(["prune", "--older-than", "0h", "--include-codex", "--home", home, ...flags])
-    const printed = text(child.stdout)
-    await once(watcher, "change").finally(() => watcher.close())
-    child.kill(signal)
+it.each(
+  sample(["SIGINT"], [
+    ["SIGINT", [], 130],
+    ["SIGTERM", ["--json"], 143],
+  ] as const),
+)("a pruning that %s stops prints exactly what it has deleted", { timeout: 60_000 }, async (signal, flags, code) => {
+  const home = scratchFolder()
+  const numbers = Array.from({ length: 1000 }, (_, at) => at + 1)
+  for (const number of numbers) put(pathIn(home, number), jsonl([header(number)]))
+  const watcher = watch(dirname(pathIn(home, 1)))
+  const { child, exited } = start(["prune", "--older-than", "0h", "--include-codex", "--home", home, ...flags])
+  const printed = text(child.stdout)
+  await once(watcher, "change").finally(() => watcher.close())
+  child.kill(signal)
 
-    expect(await exited).toBe(code)
-    const ids = flags.length > 0 ? JSON.parse(await printed).threadIds : (await printed).trimEnd().split("\n")
-    expect(ids).toEqual(numbers.filter((number) => !existsSync(pathIn(home, number))).map(idOf))
-    expect(ids.length).toBeLessThan(numbers.length)
-  },
-)
+  expect(await exited).toBe(code)
+  const ids = flags.length > 0 ? JSON.parse(await printed).threadIds : (await printed).trimEnd().split("\n")
+  expect(ids).toEqual(numbers.filter((number) => !existsSync(pathIn(home, number))).map(idOf))
+  expect(ids.length).toBeLessThan(numbers.length)
+})

@@ -7,6 +7,7 @@ import { expect, it } from "vitest"
 import { run, start } from "../cli/run.ts"
 import { header, jsonl, listedIds, logOf, open, putRollout, scratch } from "../store/support.ts"
 import { sqliteStore, turnRecords } from "../store/support.ts"
+import { sample } from "./sample.ts"
 
 const TURNS = 400
 
@@ -32,10 +33,12 @@ async function interrupted(args: string[], folder: string, signal: NodeJS.Signal
   return { stderr: await text(child.stderr), code: await exited }
 }
 
-it.each([
-  ["SIGINT", 130],
-  ["SIGTERM", 143],
-] as const)("after %s, export and backup leave nothing behind", async (signal, code) => {
+it.each(
+  sample(["SIGINT"], [
+    ["SIGINT", 130],
+    ["SIGTERM", 143],
+  ] as const),
+)("after %s, export and backup leave nothing behind", async (signal, code) => {
   const { home, id } = largeHome(2)
   const db = join(scratch(), "threads.db")
   await run(["import", home, "--db", db])

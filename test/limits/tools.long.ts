@@ -5,6 +5,7 @@ import { promisify } from "node:util"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { directory } from "../tools/builtin/support.ts"
 import { change, contents, framed } from "../tools/patch/support.ts"
+import { sample } from "./sample.ts"
 import { serveHttp } from "./tools/mcp-server.mjs"
 
 const program = (name) => join(import.meta.dirname, "tools", name)
@@ -34,21 +35,26 @@ describe("a host's tool", () => {
     expect(outputs).toEqual(told(/64 levels/, /250000 values/, /10000000 characters/))
   })
 
-  it.each(["text", "escapes"])("may return %s of any length", async (name) => {
+  it.each(sample(["escapes"], ["text", "escapes"]))("may return %s of any length", async (name) => {
     expect((await play(calls("give", [name]))).outputs).toEqual(told(/^(x{200}|[^x]{200})$/))
   })
 
-  it.each([
-    ["give", /has run, but its result cannot be used/, []],
-    ["emit", /invalid item/, ["deepish"]],
-    ["ask", /invalid request/, ["deepish"]],
-  ])("fails only its own call when it tries to %s a value that cannot be stored", async (tool, cause, more) => {
+  it.each(
+    sample(
+      ["give"],
+      [
+        ["give", /has run, but its result cannot be used/, []],
+        ["emit", /invalid item/, ["deepish"]],
+        ["ask", /invalid request/, ["deepish"]],
+      ],
+    ),
+  )("fails only its own call when it tries to %s a value that cannot be stored", async (tool, cause, more) => {
     const names = ["deep", "cyclic", "repeated", "doubling", "bytes", ...more]
     expect((await play(calls(tool, names))).outputs).toEqual(told(...names.map(() => cause)))
   })
 })
 
-describe.each(["stdio", "json", "events"])("an MCP server over %s", (form) => {
+describe.each(sample(["stdio", "events"], ["stdio", "json", "events"]))("an MCP server over %s", (form) => {
   async function server(list = "fine") {
     if (form === "stdio") return { command: process.execPath, args: [program("mcp-server.mjs"), "stdio", list] }
     const http = await serveHttp()
@@ -65,11 +71,16 @@ describe.each(["stdio", "json", "events"])("an MCP server over %s", (form) => {
     )
   })
 
-  it.each([
-    ["deep", /list of tools is nested more than 64/],
-    ["paged", /list of tools is larger than 10 MB/],
-    ["malformed", /not available/],
-  ])("is left out if its list of tools is %s past a limit", async (list, cause) => {
+  it.each(
+    sample(
+      ["deep"],
+      [
+        ["deep", /list of tools is nested more than 64/],
+        ["paged", /list of tools is larger than 10 MB/],
+        ["malformed", /not available/],
+      ],
+    ),
+  )("is left out if its list of tools is %s past a limit", async (list, cause) => {
     expect((await play([], { mcp: await server(list) })).warnings).toEqual(told(cause))
   })
 
@@ -83,7 +94,7 @@ describe("a patch", () => {
   const patch = (parts) => ({ tool: "apply_patch", input: { input: framed(...parts) } })
   const filesOf = (count, content) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`f${n}`, content]))
 
-  it.each(["continue", "interrupt"])(
+  it.each(sample(["continue"], ["continue", "interrupt"]))(
     "that a kill cuts off is absent once the thread goes on under %s",
     async (recovery) => {
       const files = filesOf(30, "before\n")
