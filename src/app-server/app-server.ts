@@ -1,5 +1,5 @@
 import type { Readable, Writable } from "node:stream"
-import { Audience } from "./audience.ts"
+import { Subscriptions } from "./subscriptions.ts"
 import { serveConnection } from "./connection.ts"
 import { decodingBudget } from "./decoding-budget.ts"
 import { type AppServerOptions, type Setup, setupOf } from "./setup.ts"
@@ -20,7 +20,7 @@ export interface AppServer extends AsyncDisposable {
 export const appServer = (options: AppServerOptions): AppServer => serverOf(setupOf(options))
 
 export function serverOf(setup: Setup): AppServer {
-  const audience = new Audience(setup)
+  const subscriptions = new Subscriptions(setup)
   const budget = decodingBudget()
   const connections = new Map<Transport, Promise<void>>()
   const listeners: Listener[] = []
@@ -28,13 +28,13 @@ export function serverOf(setup: Setup): AppServer {
   const { signal } = closing
 
   async function follow(): Promise<void> {
-    for await (const event of setup.runtime.events({ signal })) audience.hear(event)
+    for await (const event of setup.runtime.events({ signal })) subscriptions.onEvent(event)
   }
   follow().catch((error: unknown) => signal.aborted || setup.onError(error))
 
   function connect(transport: Transport): Promise<void> {
-    if (signal.aborted) transport.hangUp()
-    const served = serveConnection(transport, setup, audience, budget).finally(() => connections.delete(transport))
+    if (signal.aborted) transport.disconnect()
+    const served = serveConnection(transport, setup, subscriptions, budget).finally(() => connections.delete(transport))
     connections.set(transport, served)
     return served
   }
@@ -42,7 +42,7 @@ export function serverOf(setup: Setup): AppServer {
   async function close(): Promise<void> {
     closing.abort(new Error("the app-server is closed"))
     for (const listener of listeners.splice(0)) listener.close()
-    for (const transport of connections.keys()) transport.hangUp()
+    for (const transport of connections.keys()) transport.disconnect()
     await Promise.allSettled(connections.values())
   }
 

@@ -1,4 +1,4 @@
-// One connected client: the threads that it watches, and the questions that it has been asked.
+// One connected client: its subscriptions to threads, and the requests that it has yet to answer.
 import { isDeepStrictEqual } from "node:util"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
@@ -12,15 +12,15 @@ import type { Setup } from "./setup.ts"
 import { answerOf } from "./waiter-answers.ts"
 import { requestOf } from "./waiter-requests.ts"
 
-/** Where a client joins a thread's events. */
-interface Joining {
+/** Where a subscription starts in a thread's events. */
+interface SubscribeOptions {
   /** Null is the thread's start. */
   after: string | null
   /** The events up to this cursor are a replay, which goes at the client's own pace. */
   replayThrough?: string
-  /** The waiters that were open when it joined. */
+  /** The waiters that were open when the client subscribed. */
   open?: readonly Waiter[]
-  /** Set when the thread is watched only as this one's sub-agent. */
+  /** Set if the client is subscribed only because the thread is a sub-agent of this parent. */
   parentId?: string
 }
 
@@ -30,25 +30,25 @@ export class Client {
   readonly #runtime: Runtime
   readonly #setup: Setup
   readonly #outbox: Outbox
-  readonly #statusTold: (threadId: string) => ThreadStatus
-  readonly #watches = new Map<string, { stop: AbortController; parentId?: string }>()
-  readonly #asked = new Map<RequestId, Waiter>()
+  readonly #lastBroadcastStatus: (threadId: string) => ThreadStatus
+  readonly #subscriptions = new Map<string, { stop: AbortController; parentId?: string }>()
+  readonly #pendingRequests = new Map<RequestId, Waiter>()
   #nextRequestId = 0
 
-  /** `statusTold` gives what all clients last heard of a thread. */
-  constructor(setup: Setup, outbox: Outbox, statusTold: (threadId: string) => ThreadStatus) {
-    this.#statusTold = statusTold
+  /** `lastBroadcastStatus` gives the status that was last broadcast for a thread. */
+  constructor(setup: Setup, outbox: Outbox, lastBroadcastStatus: (threadId: string) => ThreadStatus) {
+    this.#lastBroadcastStatus = lastBroadcastStatus
     this.#runtime = setup.runtime
     this.#setup = setup
     this.#outbox = outbox
   }
 
-  get watched(): string[] {
-    return [...this.#watches.keys()]
+  get subscribedThreadIds(): string[] {
+    return [...this.#subscriptions.keys()]
   }
 
-  watches(threadId: string): boolean {
-    return this.#watches.has(threadId)
+  isSubscribed(threadId: string): boolean {
+    return this.#subscriptions.has(threadId)
   }
 
   /** Resolves once the notification has left, which nobody needs to wait for. */
@@ -57,60 +57,64 @@ export class Client {
     await this.#outbox.post(threadId, JSON.stringify({ method, params, cursor, emittedAtMs: Date.now() }))
   }
 
-  /** Takes the place of an earlier watch of the thread. */
-  watch(threadId: string, joining: Joining): void {
-    this.#watches.get(threadId)?.stop.abort()
+  /** Replaces an earlier subscription to the thread. */
+  subscribe(threadId: string, options: SubscribeOptions): void {
+    this.#subscriptions.get(threadId)?.stop.abort()
     const stop = new AbortController()
-    this.#watches.set(threadId, { stop, parentId: joining.parentId })
-    void this.#follow(threadId, joining, stop.signal)
+    this.#subscriptions.set(threadId, { stop, parentId: options.parentId })
+    void this.#follow(threadId, options, stop.signal)
       .catch((error: unknown) => {
         const message = `This client no longer gets the thread's events: ${messageOf(error)}`
         if (!stop.signal.aborted) void this.notify(threadId, { method: "warning", params: { threadId, message } })
       })
-      .finally(() => stop.signal.aborted || this.unwatch(threadId))
+      .finally(() => stop.signal.aborted || this.unsubscribe(threadId))
   }
 
-  /** Keeps a watch as it is, so that nothing is lost or repeated, but for the open requests. False if there is none. */
-  keepWatching(threadId: string, open: readonly Waiter[]): boolean {
-    const watch = this.#watches.get(threadId)
-    if (!watch) return false
-    watch.parentId = undefined
-    for (const waiter of open) if (this.#requestIdOf(waiter) !== undefined) this.#ask(waiter)
+  /** Keeps a subscription, so that no event is lost or repeated, and resends its open requests. False without one. */
+  resubscribe(threadId: string, open: readonly Waiter[]): boolean {
+    const subscription = this.#subscriptions.get(threadId)
+    if (!subscription) return false
+    subscription.parentId = undefined
+    for (const waiter of open) if (this.#requestIdOf(waiter) !== undefined) this.#sendRequest(waiter)
     return true
   }
 
-  /** Gives the threads that it no longer watches. A request that it has already been sent can still be answered. */
-  unwatch(threadId: string): string[] {
-    this.#watches.get(threadId)?.stop.abort()
-    if (!this.#watches.delete(threadId)) return []
-    const children = [...this.#watches].filter(([, { parentId }]) => parentId === threadId)
-    return [threadId, ...children.flatMap(([id]) => this.unwatch(id))]
+  /** Returns the thread and its unsubscribed sub-agents. Requests that were already sent can still be answered. */
+  unsubscribe(threadId: string): string[] {
+    this.#subscriptions.get(threadId)?.stop.abort()
+    if (!this.#subscriptions.delete(threadId)) return []
+    const children = [...this.#subscriptions].filter(([, { parentId }]) => parentId === threadId)
+    return [threadId, ...children.flatMap(([id]) => this.unsubscribe(id))]
   }
 
   /** The first answer to a waiter counts, whoever gives it. A late one changes nothing. */
-  async take(response: Response): Promise<void> {
-    const waiter = this.#asked.get(response.id)
+  async onResponse(response: Response): Promise<void> {
+    const waiter = this.#pendingRequests.get(response.id)
     if (!waiter) return
     const { threadId } = waiter
     const { answer, problem } = answerOf(waiter, response)
     const reason = problem && `The client's answer was refused: ${problem}`
     if (reason) void this.notify(threadId, { method: "warning", params: { threadId, message: reason } })
     await this.#runtime.answer(waiter.id, answer, { by: this.identity?.name || undefined, reason })
-    if (!this.watches(threadId)) this.#asked.delete(response.id)
+    if (!this.isSubscribed(threadId)) this.#pendingRequests.delete(response.id)
   }
 
-  async #follow(threadId: string, { after, replayThrough, open = [] }: Joining, signal: AbortSignal): Promise<void> {
+  async #follow(
+    threadId: string,
+    { after, replayThrough, open = [] }: SubscribeOptions,
+    signal: AbortSignal,
+  ): Promise<void> {
     const notificationsOf = notifier(this.#setup)
     let replaying = replayThrough !== undefined && replayThrough !== after
-    let status = this.#statusTold(threadId)
+    let status = this.#lastBroadcastStatus(threadId)
     const asked = new Set<string>()
     const ask = (waiter: Waiter): void => {
-      if (!asked.has(waiter.id)) this.#ask(waiter)
+      if (!asked.has(waiter.id)) this.#sendRequest(waiter)
       asked.add(waiter.id)
     }
     if (!replaying) open.forEach(ask)
     for await (const event of this.#runtime.events(threadId, { after, signal })) {
-      // A watcher gets statuses here, in their place among the thread's events. To it the thread stays loaded.
+      // A subscriber gets statuses here, in order with the thread's events, and never `notLoaded`.
       if (
         event.type === "status.changed" &&
         event.status.type !== "notLoaded" &&
@@ -122,7 +126,7 @@ export class Client {
       if (event.type === "waiter.opened" && !replaying) ask(event.waiter)
       if (event.type === "waiter.resolved") {
         asked.delete(event.waiter.id)
-        this.#settle(event)
+        this.#resolveRequest(event)
       }
       const sent = notificationsOf(event).map((notification) => this.notify(threadId, notification))
       if (replaying || this.#outbox.isBehind) await Promise.all(sent)
@@ -132,24 +136,24 @@ export class Client {
     }
   }
 
-  #ask(waiter: Waiter): void {
+  #sendRequest(waiter: Waiter): void {
     const request = requestOf(waiter)
     if (!request) return
     const id = this.#requestIdOf(waiter) ?? this.#nextRequestId++
-    this.#asked.set(id, waiter)
+    this.#pendingRequests.set(id, waiter)
     void this.#outbox.post(waiter.threadId, JSON.stringify({ id, ...request }))
   }
 
-  #settle({ threadId, waiter, cursor }: Extract<ThreadEvent, { type: "waiter.resolved" }>): void {
+  #resolveRequest({ threadId, waiter, cursor }: Extract<ThreadEvent, { type: "waiter.resolved" }>): void {
     const requestId = this.#requestIdOf(waiter)
     if (requestId === undefined) return
-    this.#asked.delete(requestId)
+    this.#pendingRequests.delete(requestId)
     if (waiter.kind === "dynamicTool") return
     void this.notify(threadId, { method: "serverRequest/resolved", params: { threadId, requestId }, cursor })
   }
 
   #requestIdOf({ id }: Waiter): RequestId | undefined {
-    for (const [requestId, waiter] of this.#asked) if (waiter.id === id) return requestId
+    for (const [requestId, waiter] of this.#pendingRequests) if (waiter.id === id) return requestId
     return undefined
   }
 }

@@ -1,6 +1,6 @@
-// One client's conversation with the server: the handshake, then requests that are answered as they finish.
+// One client's connection: the handshake, then requests that are answered as they finish.
 import { setImmediate } from "node:timers/promises"
-import type { Audience } from "./audience.ts"
+import type { Subscriptions } from "./subscriptions.ts"
 import { Client } from "./client.ts"
 import type { DecodingBudget } from "./decoding-budget.ts"
 import { malformed, overloaded, refusal, type RpcError, toRpcError, unknownMethod } from "./errors.ts"
@@ -13,7 +13,7 @@ import { Spool } from "./spool.ts"
 import type { Transport } from "./transport.ts"
 import { toWireJson } from "./wire-json.ts"
 
-/** A request counts until its answer has left, so this also bounds what a slow client makes us hold. */
+/** A request counts until its response is written, so this also bounds what a slow client makes us hold. */
 export const MAX_REQUESTS_IN_FLIGHT = 256
 /** An error may quote what the client sent. */
 const MAX_ERROR_CHARACTERS = 8192
@@ -22,11 +22,11 @@ const MAX_ERROR_CHARACTERS = 8192
 export async function serveConnection(
   transport: Transport,
   setup: Setup,
-  audience: Audience,
+  subscriptions: Subscriptions,
   budget: DecodingBudget,
 ): Promise<void> {
   const outbox = new Outbox(transport)
-  const client = new Client(setup, outbox, (threadId) => audience.statusTold(threadId))
+  const client = new Client(setup, outbox, (threadId) => subscriptions.lastBroadcastStatus(threadId))
   const inFlight = new Set<Promise<void>>()
 
   function methodFor(name: string): Method {
@@ -37,11 +37,11 @@ export async function serveConnection(
     return found
   }
 
-  /** Resolves once the answer is in line. Nothing that waits for it to leave holds on to the params. */
+  /** Resolves once the response is queued, so that the params can be freed while it waits to be written. */
   async function answer({ id, method, params, trace }: Request): Promise<{ sent: Promise<void> }> {
     let release = (): void => undefined
     const answered = new Promise<void>((resolve) => (release = resolve))
-    const call: Call = { ...setup, audience, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
+    const call: Call = { ...setup, subscriptions, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
     try {
       const result = await methodFor(method)(params, call)
       if (!(result instanceof Spool)) return { sent: outbox.send(JSON.stringify({ id, result })) }
@@ -53,7 +53,7 @@ export async function serveConnection(
     }
   }
 
-  /** Gives the refusal that the message gets at once, if any. Calls `done` when it has no more use for the message. */
+  /** Returns the error response if the message is refused at once. Calls `done` when the message can be freed. */
   async function receive(message: Incoming, done: () => void): Promise<string | undefined> {
     if (message.kind === "request" && inFlight.size < MAX_REQUESTS_IN_FLIGHT) {
       const answered: Promise<void> = answer(message)
@@ -63,28 +63,28 @@ export async function serveConnection(
       inFlight.add(answered)
       return undefined
     }
-    if (message.kind === "response") await client.take(message).catch(setup.onError)
+    if (message.kind === "response") await client.onResponse(message).catch(setup.onError)
     done()
     if (message.kind === "request") return errorResponse(message.id, overloaded())
     return message.kind === "refused" ? errorResponse(message.id, malformed(message.problem)) : undefined
   }
 
-  audience.clients.add(client)
+  subscriptions.clients.add(client)
   try {
     for await (const bytes of transport.incoming) {
       const done = await budget(bytes === "oversized" ? 0 : bytes.length)
       const refused = await receive(decodeMessage(bytes), done)
-      // Waiting for a refusal to leave stops the reading of a client that sends without listening.
+      // Backpressure: a client that does not read its errors is not read from either.
       if (refused) await outbox.send(refused)
       // One message per turn of the event loop, so that other clients and running turns are served during a burst.
       await setImmediate()
     }
   } finally {
     await Promise.all(inFlight)
-    const { watched } = client
-    for (const threadId of watched) client.unwatch(threadId)
-    audience.clients.delete(client)
-    await audience.released(watched).catch(setup.onError)
+    const { subscribedThreadIds } = client
+    for (const threadId of subscribedThreadIds) client.unsubscribe(threadId)
+    subscriptions.clients.delete(client)
+    await subscriptions.onUnsubscribed(subscribedThreadIds).catch(setup.onError)
     await outbox.drained()
   }
 }

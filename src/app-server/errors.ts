@@ -24,13 +24,13 @@ export const unknownMethod = (method: string): RpcError =>
   new RpcError(METHOD_NOT_FOUND, `Method not found: ${method.slice(0, 200)}`)
 
 const READS = ["thread/read", "thread/turns/list", "thread/items/list"]
-const CALL_IT_A_SESSION = ["thread/resume", "thread/fork", "thread/archive", "thread/unarchive"]
-const NEED_A_ROLLOUT = [...CALL_IT_A_SESSION, "thread/delete", "thread/name/set"]
+const METHODS_THAT_SAY_SESSION = ["thread/resume", "thread/fork", "thread/archive", "thread/unarchive"]
+const METHODS_THAT_NEED_A_ROLLOUT = [...METHODS_THAT_SAY_SESSION, "thread/delete", "thread/name/set"]
 
 export function toRpcError(error: unknown, method: string): RpcError {
   if (error instanceof RpcError) return error
   if (error instanceof errors.TurnNotSteerable) return notSteerable(error.kind, method)
-  const wording = missingThread(error, method) ?? wrongMoment(error, method) ?? badParams(error, method)
+  const wording = missingThread(error, method) ?? wrongState(error, method) ?? badParams(error, method)
   if (wording !== undefined) return refusal(wording)
   return new RpcError(INTERNAL_ERROR, `failed to ${actionOf(method)}: ${errors.messageOf(error)}`)
 }
@@ -43,7 +43,11 @@ function actionOf(method: string): string {
 
 function badParams(error: unknown, method: string): string | undefined {
   if (error instanceof errors.InvalidThreadId) {
-    const noun = CALL_IT_A_SESSION.includes(method) ? "session" : method === "thread/list" ? "parent thread" : "thread"
+    const noun = METHODS_THAT_SAY_SESSION.includes(method)
+      ? "session"
+      : method === "thread/list"
+        ? "parent thread"
+        : "thread"
     return `invalid ${noun} id: ${error.message}`
   }
   if (error instanceof errors.InvalidInput || error instanceof errors.KeyConflict) {
@@ -66,7 +70,7 @@ function badParams(error: unknown, method: string): string | undefined {
 function missingThread(error: unknown, method: string): string | undefined {
   const feature = method === "thread/read" ? "includeTurns" : method
   const noRollout = (id: string): string | undefined =>
-    NEED_A_ROLLOUT.includes(method) ? `no rollout found for thread id ${id}` : undefined
+    METHODS_THAT_NEED_A_ROLLOUT.includes(method) ? `no rollout found for thread id ${id}` : undefined
   if (error instanceof errors.ThreadNotArchived) return `no archived rollout found for thread id ${error.threadId}`
   if (error instanceof errors.ThreadNotFound || error instanceof errors.ThreadClosed) {
     return noRollout(error.threadId) ?? `thread not ${READS.includes(method) ? "loaded" : "found"}: ${error.threadId}`
@@ -87,7 +91,7 @@ function missingThread(error: unknown, method: string): string | undefined {
   return undefined
 }
 
-function wrongMoment(error: unknown, method: string): string | undefined {
+function wrongState(error: unknown, method: string): string | undefined {
   const steering = method === "turn/steer"
   if (error instanceof errors.NoActiveTurn) return `no active turn to ${steering ? "steer" : "interrupt"}`
   if (error instanceof errors.WrongTurn) {

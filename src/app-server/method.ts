@@ -1,15 +1,15 @@
 import type * as z from "zod"
 import type { TraceContext } from "../protocol/op.ts"
-import type { Audience } from "./audience.ts"
+import type { Subscriptions } from "./subscriptions.ts"
 import type { Client } from "./client.ts"
 import { malformed } from "./errors.ts"
 import type { Setup } from "./setup.ts"
 
 /** What a handler has to work with. */
 export interface Call extends Setup {
-  audience: Audience
+  subscriptions: Subscriptions
   client: Client
-  /** The request's own, for the turn that it opens or steers. */
+  /** The request's trace context, for the turn that it opens or steers. */
   trace?: TraceContext | null
   /**
    * Waits for this client's earlier requests about the thread, and keeps its later ones and the thread's notifications

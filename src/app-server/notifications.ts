@@ -1,4 +1,4 @@
-// The runtime's events as the notifications that a thread's watchers get.
+// The runtime's events as the notifications that a thread's subscribers get.
 import type { DeltaKind, ThreadEvent } from "../protocol/thread-event.ts"
 import type { Notification } from "./messages.ts"
 import { toWireSettings } from "./settings.ts"
@@ -58,7 +58,7 @@ export function notifier({ model }: Setup): (event: ThreadEvent) => Notification
         return ofThread("warning", { message: event.message })
       case "error":
         return ofTurn("error", { error: event.error, willRetry: event.willRetry })
-      // A waiter is a request to the client, and what becomes of a thread is told to every client.
+      // client.ts sends waiters as requests, and subscriptions.ts broadcasts changes of a thread's status.
       case "waiter.opened":
       case "waiter.resolved":
       case "status.changed":

@@ -1,12 +1,12 @@
-// What is on its way to one client, and in which order.
+// The queue of messages to one client: their order, their batching and their limit.
 import type { Outgoing, Pieces, Transport } from "./transport.ts"
 import { escapedSlices, escapeRawControls } from "./wire-json.ts"
 
 /** A client is disconnected once this much waits for it, responses aside. */
 export const MAX_UNSENT_BYTES = 32 * 1024 * 1024
-/** One message counts for no more, so that a turn's few notifications with the same large image cut off nobody. */
+/** One message counts for no more, so that a few notifications with one large image do not disconnect a client. */
 const MAX_COUNTED_BYTES = MAX_UNSENT_BYTES / 8
-const PACED_BYTES = 1024 * 1024
+const HIGH_WATER_BYTES = 1024 * 1024
 /** A batch that has grown to this takes no more. */
 const BATCH_CHARACTERS = 64 * 1024
 
@@ -15,12 +15,12 @@ interface Batch {
   messages: string[]
   characters: number
   /** How much of it counts as unsent. */
-  newsBytes: number
+  notificationBytes: number
   sent: Promise<void>
 }
 
 /** JSON as it goes on the wire. A long message waits as bytes, which lie outside the heap. */
-const held = (json: string): string | Pieces =>
+const encoded = (json: string): string | Pieces =>
   json.length < BATCH_CHARACTERS
     ? escapeRawControls(json)
     : piecesOf(Array.from(escapedSlices(json), (slice) => Buffer.from(slice)))
@@ -31,10 +31,10 @@ async function* piecesOf(slices: Buffer[]): Pieces {
 
 export class Outbox {
   readonly #transport: Transport
-  /** For each thread that a request holds, the end of the line of requests and notifications that concern it. */
-  readonly #lanes = new Map<string, Promise<unknown>>()
+  /** For each thread with a request in flight, the tail of the queue of its requests and notifications. */
+  readonly #threadQueues = new Map<string, Promise<unknown>>()
   #last: Promise<unknown> = Promise.resolve()
-  /** The last in line, while it can still be added to. */
+  /** The last batch in the queue, while it still takes messages. */
   #batch: Batch | undefined
   #unsentBytes = 0
 
@@ -42,30 +42,30 @@ export class Outbox {
     this.#transport = transport
   }
 
-  /** Whether a sender of news had better wait for what it has posted. */
+  /** Whether the caller of `post` should wait for its notifications to be written. */
   get isBehind(): boolean {
-    return this.#transport.isPaced === true && this.#unsentBytes > PACED_BYTES
+    return this.#transport.hasBackpressure === true && this.#unsentBytes > HIGH_WATER_BYTES
   }
 
   /** Messages leave whole, in the order of the calls. Resolves once this one has left. */
   send(message: string | Pieces): Promise<void> {
-    return this.#add(typeof message === "string" ? held(message) : message, 0)
+    return this.#add(typeof message === "string" ? encoded(message) : message, 0)
   }
 
-  /** Sends news of a thread, after the responses that are owed to earlier requests about it. */
+  /** Sends a message about a thread, after the responses to earlier requests about that thread. */
   post(threadId: string, json: string): Promise<void> {
-    if (this.#unsentBytes > MAX_UNSENT_BYTES) return Promise.resolve(this.#transport.hangUp())
+    if (this.#unsentBytes > MAX_UNSENT_BYTES) return Promise.resolve(this.#transport.disconnect())
     const bytes = Math.min(Buffer.byteLength(json), MAX_COUNTED_BYTES)
-    const message = held(json)
+    const message = encoded(json)
     this.#unsentBytes += bytes
-    if (!this.#lanes.has(threadId)) return this.#add(message, bytes)
-    return this.#inLane(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)
+    if (!this.#threadQueues.has(threadId)) return this.#add(message, bytes)
+    return this.#enqueueForThread(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)
   }
 
   /** Resolves when it is the caller's turn. Whatever else concerns the thread then waits for `until`. */
   hold(threadId: string, until: Promise<void>): Promise<void> {
     return new Promise((entered) => {
-      void this.#inLane(threadId, () => {
+      void this.#enqueueForThread(threadId, () => {
         entered()
         return until
       })
@@ -73,48 +73,48 @@ export class Outbox {
   }
 
   async drained(): Promise<void> {
-    await Promise.all(this.#lanes.values())
+    await Promise.all(this.#threadQueues.values())
     await this.#last
   }
 
-  #add(message: string | Pieces, newsBytes: number): Promise<void> {
+  #add(message: string | Pieces, notificationBytes: number): Promise<void> {
     if (typeof message !== "string") {
       this.#batch = undefined
-      return this.#inLine(() => message).then(() => void (this.#unsentBytes -= newsBytes))
+      return this.#enqueueWrite(() => message).then(() => void (this.#unsentBytes -= notificationBytes))
     }
     const batch = (this.#batch ??= this.#newBatch())
     batch.messages.push(message)
-    batch.newsBytes += newsBytes
+    batch.notificationBytes += notificationBytes
     if ((batch.characters += message.length) >= BATCH_CHARACTERS) this.#batch = undefined
     return batch.sent
   }
 
-  /** It waits for the promises that are settling now, and for nothing else, so no message is delayed for company. */
+  /** A batch collects messages only until the next tick, so batching adds no delay. */
   #newBatch(): Batch {
-    const sent = this.#inLine(async () => {
+    const sent = this.#enqueueWrite(async () => {
       await new Promise((resolve) => process.nextTick(resolve))
       if (this.#batch === batch) this.#batch = undefined
       return batch.messages
     })
-    const batch: Batch = { messages: [], characters: 0, newsBytes: 0, sent }
-    void sent.then(() => (this.#unsentBytes -= batch.newsBytes))
+    const batch: Batch = { messages: [], characters: 0, notificationBytes: 0, sent }
+    void sent.then(() => (this.#unsentBytes -= batch.notificationBytes))
     return batch
   }
 
-  #inLine(take: () => Outgoing | Promise<Outgoing>): Promise<void> {
+  #enqueueWrite(take: () => Outgoing | Promise<Outgoing>): Promise<void> {
     const sent = this.#last
       .then(take)
       .then((outgoing) => this.#transport.send(outgoing))
-      // Half a message cannot be taken back.
-      .catch(() => this.#transport.hangUp())
+      // The client may have part of a message, so the connection is of no further use.
+      .catch(() => this.#transport.disconnect())
     this.#last = sent
     return sent
   }
 
-  #inLane<T>(threadId: string, work: () => T | Promise<T>): Promise<T> {
-    const done = (this.#lanes.get(threadId) ?? Promise.resolve()).then(work)
-    this.#lanes.set(threadId, done)
-    void done.then(() => this.#lanes.get(threadId) === done && this.#lanes.delete(threadId))
+  #enqueueForThread<T>(threadId: string, work: () => T | Promise<T>): Promise<T> {
+    const done = (this.#threadQueues.get(threadId) ?? Promise.resolve()).then(work)
+    this.#threadQueues.set(threadId, done)
+    void done.then(() => this.#threadQueues.get(threadId) === done && this.#threadQueues.delete(threadId))
     return done
   }
 }

@@ -5,7 +5,7 @@ import type { ThreadSettings } from "../protocol/settings.ts"
 import type { Runtime } from "../runtime/api.ts"
 
 export interface AppServerOptions {
-  /** It stays the caller's to close. */
+  /** The server does not close it. */
   runtime: Runtime
   /** The runtime's default model. */
   model: Pick<Model, "name" | "provider">
@@ -21,9 +21,9 @@ export interface AppServerOptions {
   onError?: (error: unknown) => void
 }
 
-/** How the runtime comes by the MCP servers that a client asks for in a thread's `config`. */
+/** Gives the runtime the MCP servers that a client asks for in a thread's `config`. */
 export interface RequestedMcp {
-  /** Throws if the configuration is wrong. Gives the function that hands its servers to a thread, and returns its undo. */
+  /** Throws if the configuration is wrong. The result attaches its servers to a thread, and returns a detach function. */
   parse(config: object): (threadId: string, report: (server: string, error: string | null) => void) => () => void
   forget(threadId: string): void
 }

@@ -1,4 +1,4 @@
-// Whose is a TCP socket on this machine? Linux lists each with its user in /proc/net. Other systems do not say.
+// Finds the user who owns a local TCP socket. Linux lists each with its user in /proc/net. Other systems do not say.
 import { readFile } from "node:fs/promises"
 import { isIPv4 } from "node:net"
 import { endianness } from "node:os"
@@ -9,23 +9,23 @@ export interface Endpoint {
 }
 
 /** The tables are read a page at a time, so a row can be missed while other sockets come and go. */
-const READINGS = 3
+const MAX_ATTEMPTS = 3
 
 /**
  * Whether a process of this user holds the socket at `local` that is connected to `remote`. Without `remote`, the one
  * that listens there. False whenever the system does not say so.
  */
 export async function isOwnSocket(local: Endpoint, remote?: Endpoint): Promise<boolean> {
-  for (let reading = 0; reading < READINGS; reading += 1) {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt += 1) {
     const uid = (await ownerIn("tcp", local, remote)) ?? (await ownerIn("tcp6", local, remote))
-    if (uid !== undefined) return uid === process.geteuid?.() && !(await standsForOthers(uid))
+    if (uid !== undefined) return uid === process.geteuid?.() && !(await isOverflowUid(uid))
   }
   return false
 }
 
 async function ownerIn(table: "tcp" | "tcp6", local: Endpoint, remote?: Endpoint): Promise<number | undefined> {
-  const from = spelled(local, table)
-  const to = remote ? spelled(remote, table) : from?.replace(/\w/g, "0")
+  const from = procAddressOf(local, table)
+  const to = remote ? procAddressOf(remote, table) : from?.replace(/\w/g, "0")
   if (!from || !to) return undefined
   const rows = await readFile(`/proc/net/${table}`).catch(() => Buffer.alloc(0))
   const start = rows.indexOf(` ${from} ${to} `)
@@ -36,14 +36,14 @@ async function ownerIn(table: "tcp" | "tcp6", local: Endpoint, remote?: Endpoint
 }
 
 /** In a user namespace, all users from outside it are listed under one id. */
-async function standsForOthers(uid: number): Promise<boolean> {
+async function isOverflowUid(uid: number): Promise<boolean> {
   const read = (path: string): Promise<string> => readFile(path, "utf8").catch(() => "")
   if (uid !== Number((await read("/proc/sys/kernel/overflowuid")) || 65_534)) return false
   return !/^\s*0\s+0\s+4294967295\s*$/.test(await read("/proc/self/uid_map"))
 }
 
 /** As the table has it: in hexadecimal, each 32 bits in the machine's byte order. An IPv6 socket may hold an IPv4 address. */
-function spelled({ address, port }: Endpoint, table: "tcp" | "tcp6"): string | undefined {
+function procAddressOf({ address, port }: Endpoint, table: "tcp" | "tcp6"): string | undefined {
   const v4 = address.replace(/^::ffff:/i, "")
   const bytes = Buffer.alloc(16)
   if (isIPv4(v4)) bytes.set([0xff, 0xff, ...v4.split(".").map(Number)], 10)

@@ -6,7 +6,7 @@ import { join } from "node:path"
 
 const MEMORY_CHARS = 1024 * 1024
 
-/** JSON that is complete but not yet sent. Little of it is in memory: the rest waits in a file that has no name. */
+/** JSON that is complete but not yet sent. Little of it is in memory: the rest waits in an unlinked temporary file. */
 export class Spool {
   #file: FileHandle | undefined
   #tail = ""

@@ -6,12 +6,12 @@ import { MAX_MESSAGE_BYTES, type Transport } from "./transport.ts"
 export function streamTransport(input: Readable, output: Writable): Transport {
   let gone = false
   let abandonWrite: (() => void) | undefined
-  const hangUp = (): void => {
+  const disconnect = (): void => {
     gone = true
     input.destroy()
     abandonWrite?.()
   }
-  output.on("error", hangUp)
+  output.on("error", disconnect)
 
   const write = (piece: string | Uint8Array): Promise<void> =>
     new Promise((done) => {
@@ -32,8 +32,8 @@ export function streamTransport(input: Readable, output: Writable): Transport {
 
   return {
     incoming: incoming(),
-    isPaced: true,
-    hangUp,
+    hasBackpressure: true,
+    disconnect,
     async send(outgoing) {
       if (Array.isArray(outgoing)) return write(`${outgoing.join("\n")}\n`)
       for await (const piece of outgoing) await write(piece)

@@ -8,12 +8,12 @@ export type Outgoing = string[] | Pieces
 
 /** Carries whole messages to and from one client, and knows nothing of what they mean. */
 export interface Transport {
-  /** Ends when the client goes. A message past `MAX_MESSAGE_BYTES` is dropped unread and stands here as "oversized". */
+  /** Ends when the client goes. A message past `MAX_MESSAGE_BYTES` is discarded, and reported as "oversized". */
   readonly incoming: AsyncIterable<Buffer | "oversized">
-  /** Whether events wait for a slow client. Set where the client, once disconnected, could not come back. */
-  readonly isPaced?: boolean
+  /** Whether events wait for a slow client. Set on stdio, where a client cannot reconnect. */
+  readonly hasBackpressure?: boolean
   /** One call at a time. Resolves once all of it has left, or the client has gone. */
   send(message: Outgoing): Promise<void>
   /** Ends `incoming` and every `send` at once, whether or not the client is listening. */
-  hangUp(): void
+  disconnect(): void
 }

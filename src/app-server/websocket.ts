@@ -1,4 +1,4 @@
-// One message a frame. Whoever connects can run commands as this user, so the door is guarded.
+// The WebSocket transport. A client can run commands as this user, so every connection is authenticated.
 import { createHash, timingSafeEqual } from "node:crypto"
 import { lookup } from "node:dns/promises"
 import { on, once } from "node:events"
@@ -46,7 +46,7 @@ export async function listen(
 ): Promise<Listener> {
   const options = parse(Options, given, "")
   const { hostname, address, port } = await addressOf(url, options)
-  const refusalOf = doorkeeper(options)
+  const refusalOf = authorizer(options)
   const sockets = new WebSocketServer({
     noServer: true,
     maxPayload: MAX_MESSAGE_BYTES,
@@ -91,8 +91,8 @@ async function addressOf(url: string, { token }: ListenOptions) {
   return { hostname: host, address, port: Number(port) }
 }
 
-/** Gives the HTTP status with which a request is turned away, if it is. */
-function doorkeeper({ token, allowedOrigins = [] }: ListenOptions) {
+/** Gives the HTTP status that rejects a request, or undefined to accept it. */
+function authorizer({ token, allowedOrigins = [] }: ListenOptions) {
   const origins = new Set(allowedOrigins.map(originOf))
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
   return async ({ headers, socket }: IncomingMessage): Promise<number | undefined> => {
@@ -135,7 +135,7 @@ function socketTransport(socket: WebSocket): Transport {
 
   return {
     incoming: incoming(),
-    hangUp: () => socket.terminate(),
+    disconnect: () => socket.terminate(),
     async send(outgoing) {
       if (Array.isArray(outgoing)) await Promise.all(outgoing.map((message) => write(message, true)))
       else {

@@ -5,7 +5,7 @@ import { accountHeaders } from "../models/openai-account.ts"
 import { responsesModel } from "../models/responses.ts"
 import { messageOf } from "../protocol/errors.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
-import { clearanceFor } from "../tools/builtin/approval-rule.ts"
+import { approvalRequirementOf } from "../tools/builtin/approval-rule.ts"
 import { webSearchTool } from "../tools/builtin/hosted.ts"
 import { requestUserInputTool } from "../tools/builtin/request-user-input.ts"
 import { updatePlanTool } from "../tools/builtin/update-plan.ts"
@@ -113,7 +113,7 @@ export function mcpServerOf(server: McpConfig): Tool {
     tools: server.enabled_tools,
     withoutTools: server.disabled_tools,
     needsApproval: ({ readOnly, settings }) =>
-      approval === "prompt" || (approval !== "approve" && !readOnly && clearanceFor(settings) !== "none"),
+      approval === "prompt" || (approval !== "approve" && !readOnly && approvalRequirementOf(settings) !== "none"),
     startupTimeoutMs: toMs(server.startup_timeout_sec) ?? server.startup_timeout_ms,
     callTimeoutMs: toMs(server.tool_timeout_sec),
   })

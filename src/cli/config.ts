@@ -11,7 +11,7 @@ import { readSmallFile } from "./small-file.ts"
 type Table = Record<string, unknown>
 
 const MAX_KEY_PARTS = 16
-/** Of each table that is read, such as `mcp_servers`. */
+/** The limits of each table that is read, such as `mcp_servers`. */
 const TABLE_LIMITS = { nesting: 64, values: 10_000, bytes: 2 ** 20 }
 /** Each is a process or a connection. */
 const MAX_REQUESTED_SERVERS = 64
@@ -57,7 +57,7 @@ const configSchema = configSettings.extend({
   model_provider: z.string().min(1).default("openai"),
   model_context_window: z.int().positive().optional(),
   openai_base_url: z.url({ protocol: /^https?$/ }).optional(),
-  // Passing over it could send a thread to another provider, or with fewer approvals, than its user chose.
+  // Ignoring it could send a thread to another provider, or with fewer approvals, than its user chose.
   profile: z.never("profiles are not read; move the profile's keys to the top level").optional(),
   shell_environment_policy: bounded(z.object({ set: strings }), TABLE_LIMITS).optional(),
   web_search: z.string().optional(),

@@ -4,11 +4,11 @@ import module from "node:module"
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
-import { OutputClosed, warn, WrongUsage } from "./terminal.ts"
+import { OutputClosed, warn, UsageError } from "./terminal.ts"
 
 // From Node 22 on, this spares later starts the compiling of the commands' code.
 ;(module as { enableCompileCache?: () => unknown }).enableCompileCache?.()
-// Most schemas are used too seldom to repay the code that zod would make for them. Those of records see to it themselves.
+// Most schemas are used too seldom to repay the code that zod would make for them. The schemas of records opt back in.
 z.config({ jitless: true })
 
 const EXIT_FAILED = 1
@@ -170,7 +170,7 @@ function collectMetadata(pair: string, earlier: Record<string, string> = {}): Re
   return { ...earlier, [name]: value }
 }
 
-/** There is no "m": whoever meant months would lose all that is older than some minutes. */
+/** There is no "m": a user who meant months would delete everything older than a few minutes. */
 function parseAgeMs(value: string): number {
   const [, count, unit = ""] = /^(\d{1,6})([a-z])$/.exec(value) ?? []
   const hours = { h: 1, d: 24, w: 168 }[unit]
@@ -205,6 +205,6 @@ try {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE
   else if (!(error instanceof OutputClosed)) {
     warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
-    process.exitCode = error instanceof WrongUsage ? EXIT_USAGE : EXIT_FAILED
+    process.exitCode = error instanceof UsageError ? EXIT_USAGE : EXIT_FAILED
   }
 }

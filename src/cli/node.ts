@@ -1,8 +1,8 @@
 // Opens a command's runtime: by itself, or as a node of a cluster.
 import type { Runtime, RuntimeOptions } from "../runtime/api.ts"
 import { openRuntime } from "../runtime/open-runtime.ts"
-import { postgresPlaceOf, type StoreOptions } from "./store.ts"
-import { WrongUsage } from "./terminal.ts"
+import { postgresLocationOf, type StoreOptions } from "./store.ts"
+import { UsageError } from "./terminal.ts"
 
 export interface NodeFlags extends StoreOptions {
   cluster?: boolean
@@ -14,8 +14,8 @@ export interface NodeFlags extends StoreOptions {
 export async function openNode(flags: NodeFlags, options: RuntimeOptions): Promise<Runtime> {
   const { cluster, runner, bind, failoverMs } = flags
   if (!cluster) return openRuntime(options)
-  if (!postgresPlaceOf(flags)) throw new WrongUsage("a cluster needs --db with a postgres:// URL")
-  if (bind && !runner) throw new WrongUsage("--bind needs --runner")
+  if (!postgresLocationOf(flags)) throw new UsageError("a cluster needs --db with a postgres:// URL")
+  if (bind && !runner) throw new UsageError("--bind needs --runner")
   const { openCluster } = await import("../cluster/open-cluster.ts")
   return openCluster({ ...options, address: runner, bind, failoverMs })
 }

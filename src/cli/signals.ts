@@ -1,4 +1,4 @@
-// Ctrl-C and its like. Left to itself, such a signal ends the process without running its exit handlers.
+// SIGINT and the other stop signals. By default, such a signal ends the process without running its exit handlers.
 import { constants } from "node:os"
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const

@@ -12,7 +12,7 @@ import { RETAINED } from "../store/rollout/home.ts"
 import { warn } from "./terminal.ts"
 
 const ROOTS = [SESSIONS, ARCHIVED_SESSIONS]
-const DEEPEST_FOLDER = 8
+const MAX_FOLDER_DEPTH = 8
 
 /** A thread's current file, with what the home around it knows. */
 export interface Source {
@@ -46,7 +46,7 @@ export function sourcesAt(path: string): Source[] {
   if (!existsSync(path)) throw new Error(`${path} does not exist`)
   if (!statSync(path).isDirectory()) return [sourceAt(path)]
   const isHome = ROOTS.some((root) => existsSync(join(path, root)))
-  const files = isHome ? new HomeFiles(path) : new HomeFiles(path, [""], DEEPEST_FOLDER)
+  const files = isHome ? new HomeFiles(path) : new HomeFiles(path, [""], MAX_FOLDER_DEPTH)
   files.refresh()
   for (const folder of files.barred()) warn(`${folder}: passed over, as this folder cannot be read`)
   const paths = [...files.currentFiles().map((file) => file.path), ...files.strays().sort()]

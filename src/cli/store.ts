@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Store, ThreadStore } from "../store/contract.ts"
 import { describePlace, parsePlace, type Place } from "../store/postgres/place.ts"
 import { isConnectionString } from "../store/rules/connection-string.ts"
-import { WrongUsage } from "./terminal.ts"
+import { UsageError } from "./terminal.ts"
 
 export interface StoreOptions {
   home?: string
@@ -20,9 +20,9 @@ export function pathOf(path: string): string {
   return resolve(path.replace(/^~(?=$|[\\/])/, homedir))
 }
 
-/** An empty value mostly comes from a shell variable that was never set, and so stands for no place at all. */
+/** An empty value mostly comes from a shell variable that was never set, so it is refused. */
 function refuseEmpty(name: string, value: string | undefined): void {
-  if (value?.trim() === "") throw new WrongUsage(`${name} must not be empty`)
+  if (value?.trim() === "") throw new UsageError(`${name} must not be empty`)
 }
 
 export function checkStoreOptions({ home, db }: StoreOptions): void {
@@ -36,29 +36,29 @@ export function homeOf(options: StoreOptions): string {
   return pathOf(options.home ?? process.env.THREADLOOM_HOME ?? join(homedir(), ".threadloom"))
 }
 
-export function postgresPlaceOf(options: StoreOptions): Place | undefined {
+export function postgresLocationOf(options: StoreOptions): Place | undefined {
   checkStoreOptions(options)
   return options.db !== undefined && isConnectionString(options.db) ? parsePlace(options.db) : undefined
 }
 
 /** A path, or a URL without its password. */
-export function placeOf(options: StoreOptions): string {
-  const postgres = postgresPlaceOf(options)
+export function locationOf(options: StoreOptions): string {
+  const postgres = postgresLocationOf(options)
   if (postgres) return describePlace(postgres)
   return options.db === undefined ? homeOf(options) : pathOf(options.db)
 }
 
 export async function chosenStore(options: StoreOptions, { readOnly }: { readOnly: boolean }): Promise<Store> {
-  const postgres = postgresPlaceOf(options)
+  const postgres = postgresLocationOf(options)
   if (postgres) return (await import("../store/postgres-store.ts")).postgresStore(postgres.url, { readOnly })
-  const place = placeOf(options)
-  if (readOnly && !existsSync(place)) {
+  const location = locationOf(options)
+  if (readOnly && !existsSync(location)) {
     const hint = (options.db ?? options.home) === undefined ? ". To read Codex's threads, add --home ~/.codex" : ""
-    throw new Error(`${place} does not exist${hint}`)
+    throw new Error(`${location} does not exist${hint}`)
   }
   return options.db === undefined
-    ? (await import("../store/rollout-store.ts")).rolloutStore(place, { readOnly })
-    : (await import("../store/sqlite-store.ts")).sqliteStore(place, { readOnly })
+    ? (await import("../store/rollout-store.ts")).rolloutStore(location, { readOnly })
+    : (await import("../store/sqlite-store.ts")).sqliteStore(location, { readOnly })
 }
 
 export function usingStore<A>(store: Store, use: (opened: ThreadStore) => Promise<A>): Promise<A> {

@@ -16,12 +16,12 @@ export const terminalWidth = (): number | undefined =>
   process.stdout.isTTY ? Math.max(process.stdout.columns || 80, 40) : undefined
 
 /** Flags that do not go together. */
-export class WrongUsage extends Error {}
+export class UsageError extends Error {}
 
 /** The reader of our output has gone, as `head` does once it has enough. */
 export class OutputClosed extends Error {}
 
-// A failed write is reported to the one who wrote. Unheard, it would also end the process with a stack trace.
+// A failed write rejects its `print`. Without a listener, it would also end the process with a stack trace.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined)
 
 /** Waits for a slow reader. */

@@ -1,4 +1,4 @@
-// Keeps hold of a runtime's actors for those who come to look later. The tree is read from the actors themselves.
+// Keeps a reference to a runtime's actors, for viewers that connect later. The tree is read from the actors themselves.
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from "xstate"
 import type { ManagerActor } from "../../machines/thread-manager.ts"
 import { InvalidInput } from "../protocol/errors.ts"

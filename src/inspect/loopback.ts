@@ -77,7 +77,7 @@ export async function serveOnLoopback(
   return { url, close, [Symbol.asyncDispose]: close }
 }
 
-/** Any port will do in `Host`, so that a tunnel may listen on another. It is the name that gives DNS rebinding away. */
+/** Any port will do in `Host`, so that a tunnel may listen on another. Checking the name stops DNS rebinding. */
 function refusalOf(request: IncomingMessage, token: string): { status: number; reason: string } | undefined {
   const { host = "", origin, "sec-websocket-origin": oldOrigin } = request.headers
   if (!/^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i.test(host)) {

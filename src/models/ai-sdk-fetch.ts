@@ -32,7 +32,7 @@ function limited(own: typeof fetch | undefined): typeof fetch {
     const response = await (own ?? fetch)(input, init)
     const unparsed = init?.signal && unparsedBySignal.get(init.signal)
     if (!unparsed || !response.body) return response
-    return new Response(response.body.pipeThrough(response.ok ? counting(unparsed) : beginning()), response)
+    return new Response(response.body.pipeThrough(response.ok ? counting(unparsed) : truncating()), response)
   }
   limitedFetches.add(limitedFetch)
   return limitedFetch
@@ -51,8 +51,8 @@ const counting = (unparsed: Unparsed): TransformStream<Uint8Array, Uint8Array> =
     },
   })
 
-/** Of a refusal, whose status says enough. */
-function beginning(): TransformStream<Uint8Array, Uint8Array> {
+/** Keeps only the start of an error response's body. */
+function truncating(): TransformStream<Uint8Array, Uint8Array> {
   let bytes = 0
   return new TransformStream({
     transform(chunk, stream) {

@@ -70,7 +70,7 @@ export function promptOf({ instructions, input }: ModelRequest, version: Version
   }
   return [
     ...(system.length > 0 ? [{ role: "system", content: system.join("\n\n") }] : []),
-    // Reasoning that an interrupt cut off from what it led to is refused.
+    // Providers refuse reasoning that no message or call follows, as after an interrupt.
     ...messages.filter(({ content }) => content.some(({ type }) => type !== "reasoning")),
   ]
 }

@@ -2,9 +2,9 @@
 import type { ClientRequest, IncomingMessage } from "node:http"
 import { MAX_EVENT_SIZE, pastLimit } from "./response-limits.ts"
 
-/** How long a server may take to end a response that has said all that it had to say. */
+/** How long a server may take to end a response after its last event. */
 const LINGER_MS = 1000
-/** How much is read of a refusal's body. */
+/** How much is read of an error response's body. */
 export const MAX_ERROR_SIZE = 64 * 1024
 /** What it costs to hold a line or a chunk, however short. It counts towards the size of the event. */
 const PIECE_SIZE = 32
@@ -60,7 +60,7 @@ export async function* eventData(response: IncomingMessage): AsyncGenerator<stri
 }
 
 /** Reads past the rest of a response, so that its connection can serve the next request. */
-export function letEnd(response: IncomingMessage): void {
+export function drain(response: IncomingMessage): void {
   if (!response.complete) {
     const timer = setTimeout(() => response.destroy(), LINGER_MS).unref()
     response.once("close", () => clearTimeout(timer))

@@ -1,4 +1,4 @@
-// Sorts what providers report into failures that may pass and failures that will not.
+// Classifies providers' errors as transient, which are retried, or permanent.
 import { messageOf, ModelFailed } from "../protocol/errors.ts"
 import type { CodexErrorInfo } from "../protocol/thread.ts"
 
@@ -14,22 +14,23 @@ interface ProviderError {
 
 const MAX_MESSAGE_CHARACTERS = 2000
 
-type Verdict = { info: CodexErrorInfo; retryable: boolean }
+type Classification = { info: CodexErrorInfo; retryable: boolean }
 
-const final = (info: CodexErrorInfo): Verdict => ({ info, retryable: false })
-const passing = (info: CodexErrorInfo): Verdict => ({ info, retryable: true })
-const broken = (httpStatusCode: number | null): Verdict => passing({ responseStreamDisconnected: { httpStatusCode } })
+const permanent = (info: CodexErrorInfo): Classification => ({ info, retryable: false })
+const transient = (info: CodexErrorInfo): Classification => ({ info, retryable: true })
+const disconnected = (httpStatusCode: number | null): Classification =>
+  transient({ responseStreamDisconnected: { httpStatusCode } })
 
-const BY_CODE = new Map<unknown, Verdict>([
-  ["context_length_exceeded", final("contextWindowExceeded")],
-  ["insufficient_quota", final("usageLimitExceeded")],
-  ["usage_limit_reached", final("usageLimitExceeded")],
-  ["usage_not_included", final("usageLimitExceeded")],
-  ["cyber_policy", final("cyberPolicy")],
-  ["invalid_prompt", final("other")],
-  ["server_is_overloaded", passing("serverOverloaded")],
-  ["slow_down", passing("serverOverloaded")],
-  ["overloaded_error", passing("serverOverloaded")],
+const BY_CODE = new Map<unknown, Classification>([
+  ["context_length_exceeded", permanent("contextWindowExceeded")],
+  ["insufficient_quota", permanent("usageLimitExceeded")],
+  ["usage_limit_reached", permanent("usageLimitExceeded")],
+  ["usage_not_included", permanent("usageLimitExceeded")],
+  ["cyber_policy", permanent("cyberPolicy")],
+  ["invalid_prompt", permanent("other")],
+  ["server_is_overloaded", transient("serverOverloaded")],
+  ["slow_down", transient("serverOverloaded")],
+  ["overloaded_error", transient("serverOverloaded")],
 ])
 
 /** Most providers have no code for a full context, only a sentence. */
@@ -39,16 +40,16 @@ const FULL_CONTEXT =
 /** Inside a stream there is no status, and only the code tells that the request itself is at fault. */
 const FAULTY_REQUEST = /^(invalid_|unsupported_|image_|empty_image)/
 
-function verdictOf({ message, status, codes = [] }: ProviderError): Verdict {
-  const known = codes.map((code) => BY_CODE.get(code)).find((verdict) => verdict !== undefined)
+function classify({ message, status, codes = [] }: ProviderError): Classification {
+  const known = codes.map((code) => BY_CODE.get(code)).find((classification) => classification !== undefined)
   if (known) return known
-  if (status === 401) return final("unauthorized")
-  if (status === 429) return passing({ responseTooManyFailedAttempts: { httpStatusCode: status } })
-  if (FULL_CONTEXT.test(message)) return final("contextWindowExceeded")
+  if (status === 401) return permanent("unauthorized")
+  if (status === 429) return transient({ responseTooManyFailedAttempts: { httpStatusCode: status } })
+  if (FULL_CONTEXT.test(message)) return permanent("contextWindowExceeded")
   if (status === undefined)
-    return codes.some((code) => FAULTY_REQUEST.test(String(code))) ? final("other") : broken(null)
-  if (status === 500) return passing("internalServerError")
-  return status > 500 || status === 408 || status === 409 ? broken(status) : final("other")
+    return codes.some((code) => FAULTY_REQUEST.test(String(code))) ? permanent("other") : disconnected(null)
+  if (status === 500) return transient("internalServerError")
+  return status > 500 || status === 408 || status === 409 ? disconnected(status) : permanent("other")
 }
 
 function retryAfterMsOf({ headers, message }: ProviderError): number | undefined {
@@ -65,20 +66,20 @@ function retryAfterMsOf({ headers, message }: ProviderError): number | undefined
 
 export function providerFailure(reported: ProviderError): ModelFailed {
   const error = { ...reported, message: reported.message.slice(0, MAX_MESSAGE_CHARACTERS) }
-  const verdict = verdictOf(error)
-  const retryAfterMs = verdict.retryable ? retryAfterMsOf(error) : undefined
-  return new ModelFailed({ message: error.message, ...verdict, retryAfterMs, cause: error.cause })
+  const classification = classify(error)
+  const retryAfterMs = classification.retryable ? retryAfterMsOf(error) : undefined
+  return new ModelFailed({ message: error.message, ...classification, retryAfterMs, cause: error.cause })
 }
 
 /** The provider was not reached, or its answer broke off. */
 export function connectionFailure(problem: string, cause?: unknown): ModelFailed {
   const message = cause === undefined ? problem : `${problem}: ${messageOf(rootCause(cause))}`
-  return new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...broken(null), cause })
+  return new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...disconnected(null), cause })
 }
 
-/** Asking again would end the same way. */
+/** A failure that is not retried. */
 export const finalFailure = (message: string, cause?: unknown): ModelFailed =>
-  new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...final("other"), cause })
+  new ModelFailed({ message: message.slice(0, MAX_MESSAGE_CHARACTERS), ...permanent("other"), cause })
 
 /** `fetch` reports "fetch failed", and keeps the reason further down. */
 function rootCause(error: unknown): unknown {

@@ -7,7 +7,7 @@ import type { TokenUsage } from "../protocol/thread.ts"
 export interface ModelLimits {
   /** Tokens. Without it, a thread compacts only on request, or when the provider says that the context is full. */
   readonly contextWindow?: number
-  /** Further attempts after a failure that may pass. Default 4. */
+  /** Retries after a transient failure. Default 4. */
   readonly maxRetries?: number
   /** The wait before the first retry; it doubles each time. Default 200. */
   readonly retryDelayMs?: number

@@ -4,7 +4,7 @@ import { excessOf, type JsonLimits } from "../protocol/json-limits.ts"
 import { finalFailure } from "./failure.ts"
 import type { ModelEvent } from "./model.ts"
 
-/** Of one event on the wire. The last one repeats the whole response. */
+/** The limit of one event on the wire. The last one repeats the whole response. */
 export const MAX_EVENT_SIZE = 32 * 2 ** 20
 /** A record holds an item a few levels down. */
 const ITEM_LIMITS: JsonLimits = { nesting: 128, values: 250_000 }
@@ -18,7 +18,7 @@ export const RESPONSE_LIMITS = {
   "characters of images": 24 * 2 ** 20,
 }
 
-/** Asking again would most likely cost as much, and end the same way. */
+/** Not retried: a second response would most likely be as large. */
 export const pastLimit = (what: string, excess: string): ModelFailed => finalFailure(`${what} of the model ${excess}`)
 
 /** Gives a function that counts each event of one response, and throws at the first that is past a limit. */

@@ -51,7 +51,7 @@ function inputOf(items: readonly JsonObject[]): JsonObject[] {
   })
 }
 
-/** The API refuses reasoning that was cut off from what it led to, as by an interrupt, and that of other providers. */
+/** The API refuses other providers' reasoning, and reasoning that no message or call follows, as after an interrupt. */
 function canReplay(reasoning: JsonObject, next: JsonObject | undefined): boolean {
   if (reasoning.provider_metadata !== undefined || next === undefined) return false
   return next.type !== "message" || next.role === "assistant"

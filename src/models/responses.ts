@@ -8,7 +8,7 @@ import { excessOf, MESSAGE_LIMITS } from "../protocol/json-limits.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
-import { eventData, letEnd, newPost, responseTo, textOf } from "./event-stream.ts"
+import { eventData, drain, newPost, responseTo, textOf } from "./event-stream.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
@@ -70,8 +70,8 @@ export function responsesModel(options: ResponsesModelOptions): Model {
       let post: ClientRequest | undefined
       let response: IncomingMessage | undefined
       let isCompleted = false
-      const hangUp = (): void => void post?.destroy()
-      signal.addEventListener("abort", hangUp)
+      const disconnect = (): void => void post?.destroy()
+      signal.addEventListener("abort", disconnect)
       try {
         const body = JSON.stringify(responsesRequest(request))
         post = newPost(url, headers)
@@ -93,9 +93,9 @@ export function responsesModel(options: ResponsesModelOptions): Model {
         if (!post) throw finalFailure(`could not build the model's request: ${messageOf(error)}`, error)
         throw connectionFailure(response ? "the model's response broke off" : "could not reach the model", error)
       } finally {
-        signal.removeEventListener("abort", hangUp)
-        if (isCompleted) letEnd(response!)
-        else hangUp()
+        signal.removeEventListener("abort", disconnect)
+        if (isCompleted) drain(response!)
+        else disconnect()
       }
     },
   }

@@ -79,7 +79,7 @@ export class ThreadLeased extends Data.TaggedError("ThreadLeased")<{ threadId: T
   }
 }
 
-/** The writer's epoch is over: another has taken the thread. */
+/** The writer's epoch is stale: another runtime has taken the thread's lease. */
 export class Fenced extends Data.TaggedError("Fenced")<{ threadId: ThreadId }> {
   override get message(): string {
     return `another runtime has taken over thread ${this.threadId}`
@@ -116,7 +116,7 @@ export class QueueFull extends Data.TaggedError("QueueFull")<{ threadId: ThreadI
   }
 }
 
-/** As many threads as may be loaded are all at work. Try again later. */
+/** The most threads that may be loaded are loaded, and none is idle. Try again later. */
 export class Overloaded extends Data.TaggedError("Overloaded")<{ limit: number }> {
   override get message(): string {
     return `all ${this.limit} loaded threads are busy, so no other can be loaded`

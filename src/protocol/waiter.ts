@@ -1,4 +1,4 @@
-// A waiter is a question that a thread has put to the outside, and that someone answers once.
+// A waiter is a thread's pending request, such as an approval. It is answered once.
 import type { CallId, ThreadId, TurnId, WaiterId } from "./ids.ts"
 import type { Json, JsonObject } from "./json.ts"
 import type { ThreadItem } from "./thread-item.ts"

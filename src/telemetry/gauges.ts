@@ -8,10 +8,10 @@ const GAUGES = {
   parked: "Threads of the store, loaded or not, whose turn waits for an answer",
 }
 
-/** One that is missing is not reported. */
+/** A count that is missing is not reported. */
 export type ThreadCounts = Partial<Record<keyof typeof GAUGES, number>>
 
-/** They tell the runtimes of one process apart. */
+/** Each runtime of a process has a number, so that their gauges can be told apart. */
 const numbersInUse = new Set<number>()
 
 /** Gives the function that ends the reporting. */

@@ -1,7 +1,7 @@
 // What a runtime tells the host's logger. A line holds no message and no tool input or output.
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 
-/** `console` is one, and so is a pino logger. */
+/** `console` and a pino logger both fit this interface. */
 export type Logger = Record<
   "debug" | "info" | "warn" | "error",
   (fields: Record<string, unknown>, message: string) => unknown

@@ -1,5 +1,5 @@
-// Spans by the GenAI semantic conventions. They hold no message and no tool input or output. Each names its parent,
-// since the machines work for many callers at once and the active context may be anyone's.
+// Spans by the GenAI semantic conventions. They hold no message and no tool input or output. Each is given its parent
+// explicitly: the machines work for many callers at once, so the active context may be another caller's.
 import { context, diag, INVALID_SPAN_CONTEXT, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api"
 import type { Attributes, Context, Span, SpanOptions } from "@opentelemetry/api"
 import manifest from "../../package.json" with { type: "json" }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto"
 import type { Json } from "../protocol/json.ts"
 
-/** Stands for a value in the journal, so it must stay the same from one release to the next. */
+/** The journal stores this digest, so it must stay the same from one release to the next. */
 export const digestOf = (value: Json | Buffer): string =>
   createHash("sha256")
     .update(Buffer.isBuffer(value) ? value : JSON.stringify(value))

@@ -7,7 +7,7 @@ import type { TurnItem } from "../protocol/turn-item.ts"
 import type { WaiterRequest } from "../protocol/waiter.ts"
 import { storableJson } from "./bounded-json.ts"
 
-/** It rejects once the turn is over. A host that did not wait for it is not brought down by that. */
+/** It rejects once the turn is over. That is no unhandled rejection, even if the host did not await it. */
 export function hostCall<T>(work: () => Promise<T>): Promise<T> {
   const result = (async () => work())()
   result.catch(() => {})

@@ -26,7 +26,7 @@ export interface ToolContext {
   readonly idempotencyKey: string
   /** Aborts when the turn is interrupted or fails. */
   readonly signal: AbortSignal
-  /** What `request_permissions` has won for this turn or for the whole thread. */
+  /** What was granted through `request_permissions`, for this turn or for the whole thread. */
   readonly permissions: readonly JsonObject[]
   /** The conversation as the model sees it. */
   readonly conversation: () => readonly ResponseItem[]

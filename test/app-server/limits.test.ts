@@ -133,7 +133,7 @@ it("a server's options are checked, and its further models are listed", async ()
 
 it("messages that are ready together leave in one write, in order", async () => {
   const writes = []
-  const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), hangUp() {} })
+  const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), disconnect() {} })
   const long = (async function* () {})()
   await Promise.all([outbox.post("one", "a"), outbox.send("b"), outbox.send(long), outbox.post("two", "c")])
   await outbox.send("d")
@@ -158,7 +158,7 @@ describe("a client that does not read", () => {
 
   it("is disconnected once more than the bound waits for it", () => {
     let hungUp = false
-    const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), hangUp: () => (hungUp = true) })
+    const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), disconnect: () => (hungUp = true) })
     for (const message of [...Array(16).fill("x".repeat(MAX_UNSENT_BYTES / 16)), "x"])
       void outbox.post("thread", message)
     expect(hungUp).toBe(false)

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { ABANDONED_MS } from "../../src/app-server/audience.ts"
+import { ABANDONED_MS } from "../../src/app-server/subscriptions.ts"
 import { rolloutStore } from "../../src/store/rollout-store.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 import { host, pause, say } from "./clients.ts"

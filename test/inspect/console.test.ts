@@ -9,9 +9,9 @@ import { pageOf, served, socketUrl } from "./support.ts"
 
 const consoleOf = async (runtime, options = {}) => pageOf((await served(serveConsole(runtime, options))).url)
 
-/** What the page makes of the news so far. */
-const viewOf = ({ all }) => all.flatMap(({ news }) => news ?? []).reduce(changed, NO_VIEW)
-const isEvent = (type) => (message) => message.news?.event?.type === type
+/** What the page makes of the updates so far. */
+const viewOf = ({ all }) => all.flatMap(({ update }) => update ?? []).reduce(changed, NO_VIEW)
+const isEvent = (type) => (message) => message.update?.event?.type === type
 
 describe("a page that follows a thread", () => {
   it.each(["paginated", "legacy"])("sees each item once when it joins a %s turn halfway", async (historyMode) => {
@@ -28,7 +28,7 @@ describe("a page that follows a thread", () => {
 
     const page = await consoleOf(runtime)
     await page.call("follow", { threadId: thread.id })
-    await page.first(({ news }) => news?.event?.item?.type === "dynamicToolCall")
+    await page.first(({ update }) => update?.event?.item?.type === "dynamicToolCall")
     expect(lines(viewOf(page).turns[1].items)).toEqual(["user: Second", "agent: Looking", "slow: inProgress"])
 
     running.release()
@@ -44,7 +44,7 @@ describe("a page that follows a thread", () => {
     for (let n = 0; n < 13; n++) await (await thread.send(`Message ${n}`)).result()
     const page = await consoleOf(runtime)
     await page.call("follow", { threadId: thread.id })
-    await page.first(({ news }) => news?.type === "turns")
+    await page.first(({ update }) => update?.type === "turns")
     const { turns, cursor } = viewOf(page)
     expect(turns).toHaveLength(10)
 
@@ -70,11 +70,11 @@ describe("a page that follows a thread", () => {
     await thread.close()
     const page = await consoleOf(runtime, { inspector: inspect })
     await page.call("follow", { threadId: thread.id })
-    await page.first(({ news }) => news?.type === "turns")
+    await page.first(({ update }) => update?.type === "turns")
     expect([viewOf(page).actors, await runtime.loaded()]).toEqual([null, []])
 
     await runtime.resume(thread.id)
-    await page.first(({ news }) => news?.tree?.states.includes("thread.open.slot.idle"))
+    await page.first(({ update }) => update?.tree?.states.includes("thread.open.slot.idle"))
     expect(viewOf(page).actors).toMatchObject({ machine: "thread", sinceMs: expect.any(Number), children: [] })
   })
 })

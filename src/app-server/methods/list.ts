@@ -73,9 +73,9 @@ export const searchThreads = method(listParams.extend({ searchTerm: z.string().t
   return { ...page, data: page.data.map(({ thread, snippet }) => ({ thread: toWireThread(thread, call), snippet })) }
 })
 
-export const listLoadedThreads = method(pageParams, async ({ cursor, limit }, { audience }) => {
+export const listLoadedThreads = method(pageParams, async ({ cursor, limit }, { subscriptions }) => {
   if (cursor != null && !isUuid(cursor)) throw new InvalidCursor({ cursor })
-  const rest = [...(await audience.loaded())].filter((id) => id > (cursor ?? "")).sort()
+  const rest = [...(await subscriptions.loaded())].filter((id) => id > (cursor ?? "")).sort()
   const data = rest.slice(0, Math.max(limit ?? rest.length, 1))
   return { data, nextCursor: data.length < rest.length ? data.at(-1) : null }
 })

@@ -1,4 +1,4 @@
-// Changes to a thread as a whole: its name, its place, its settings and the length of its history.
+// Changes to a thread as a whole: its name, whether it is archived, its settings and the length of its history.
 import * as z from "zod"
 import { ThreadArchived, ThreadEphemeral } from "../../protocol/errors.ts"
 import { refusal } from "../errors.ts"
@@ -8,38 +8,38 @@ import { backwardsCursors, loadedThread, threadIdParam, threadParams, wireThread
 
 export const setName = threadMethod(
   threadParams.extend({ name: z.string().trim() }),
-  async ({ threadId, name }, { runtime, audience }) => {
+  async ({ threadId, name }, { runtime, subscriptions }) => {
     if (name === "") throw refusal("thread name must not be empty")
     const thread = await runtime.read(threadId)
     if (thread.archived) throw new ThreadArchived({ threadId: thread.id })
     await runtime.rename(threadId, name)
-    audience.announce(threadId, "thread/name/updated", { threadId, threadName: name })
+    subscriptions.broadcast(threadId, "thread/name/updated", { threadId, threadName: name })
     return {}
   },
 )
 
-export const archive = threadMethod(threadParams, async ({ threadId }, { runtime, audience }) => {
+export const archive = threadMethod(threadParams, async ({ threadId }, { runtime, subscriptions }) => {
   const thread = await runtime.read(threadId)
   if (thread.archived) throw new ThreadArchived({ threadId: thread.id })
   await runtime.archive(threadId)
-  audience.dismiss(threadId)
-  audience.announce(threadId, "thread/archived")
+  subscriptions.unsubscribeAll(threadId)
+  subscriptions.broadcast(threadId, "thread/archived")
   return {}
 })
 
 export const unarchive = threadMethod(threadParams, async ({ threadId }, call) => {
   await call.runtime.unarchive(threadId)
-  call.audience.announce(threadId, "thread/unarchived")
+  call.subscriptions.broadcast(threadId, "thread/unarchived")
   return { thread: await wireThread(threadId, call) }
 })
 
-export const deleteThread = threadMethod(threadParams, async ({ threadId }, { runtime, audience }) => {
+export const deleteThread = threadMethod(threadParams, async ({ threadId }, { runtime, subscriptions }) => {
   // A thread that cannot be read can still be deleted.
   const thread = await runtime.read(threadId).catch(() => undefined)
   if (thread?.ephemeral) throw new ThreadEphemeral({ threadId: thread.id })
   await runtime.delete(threadId)
-  audience.dismiss(threadId)
-  audience.announce(threadId, "thread/deleted")
+  subscriptions.unsubscribeAll(threadId)
+  subscriptions.broadcast(threadId, "thread/deleted")
   return {}
 })
 
@@ -56,7 +56,7 @@ export const revert = threadMethod(
   threadParams.extend({ beforeTurnId: z.string() }),
   async ({ threadId, beforeTurnId }, call) => {
     await (await loadedThread(threadId, call)).revert(beforeTurnId)
-    call.audience.announce(threadId, "thread/reverted")
+    call.subscriptions.broadcast(threadId, "thread/reverted")
     const thread = await wireThread(threadId, call)
     return { thread, ...(await backwardsCursors(thread, call.runtime)) }
   },

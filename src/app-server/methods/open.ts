@@ -1,4 +1,4 @@
-// Start, resume and fork: the three ways in which a client comes to watch a thread.
+// Start, resume and fork: the three ways in which a client subscribes to a thread.
 import { setImmediate } from "node:timers/promises"
 import * as z from "zod"
 import { sequenceOf } from "../../protocol/cursor.ts"
@@ -36,7 +36,7 @@ export const startThread = method(
     dynamicTools: dynamicTools.nullish(),
   }),
   async (params, call) => {
-    const giveMcpServers = requestedMcpServers(params, call)
+    const attachMcpServers = requestedMcpServers(params, call)
     const thread = await call.runtime.start({
       ...call.defaults,
       ...requestedSettings(params, call),
@@ -47,7 +47,7 @@ export const startThread = method(
       source: "vscode",
     })
     const { result } = await introduce(thread, call)
-    giveMcpServers(thread.id)
+    attachMcpServers(thread.id)
     return result
   },
 )
@@ -61,43 +61,43 @@ export const resumeThread = threadMethod(
     cursor: z.string().nullish(),
   }),
   async (params, call) => {
-    const { runtime, audience, client } = call
+    const { runtime, subscriptions, client } = call
     const threadId = parseThreadId(params.threadId)
     const requested = requestedSettings(params, call)
-    const giveMcpServers = requestedMcpServers(params, call)
+    const attachMcpServers = requestedMcpServers(params, call)
     if (params.cursor != null) sequenceOf(threadId, params.cursor)
-    // Fails for a thread that has no history, as the protocol wants.
+    // Fails for a thread that has no history, as the protocol requires.
     await runtime.turns(threadId, { limit: 1, itemsView: "notLoaded" })
-    const wasLoaded = (await audience.loaded()).has(threadId)
+    const wasLoaded = (await subscriptions.loaded()).has(threadId)
     // A turn that goes on as the thread loads needs its servers at once.
-    const takeBack = audience.watches(threadId) ? undefined : giveMcpServers(threadId)
+    const detachMcpServers = subscriptions.hasSubscribers(threadId) ? undefined : attachMcpServers(threadId)
     let state: ThreadState
     try {
       const handle = await runtime.resume(threadId)
       if (params.cursor != null) await checkCursor(handle, params.cursor, runtime)
-      // Whoever joins other watchers takes the thread as it is.
-      if (!audience.watches(threadId)) await reopenWith(handle, requested, wasLoaded, call)
+      // A thread that already has subscribers keeps its settings.
+      if (!subscriptions.hasSubscribers(threadId)) await reopenWith(handle, requested, wasLoaded, call)
       state = await handle.state()
     } catch (error) {
-      takeBack?.()
+      detachMcpServers?.()
       throw error
     }
 
     const after = params.cursor ?? state.cursor
     const open = await openWaiters(threadId, runtime)
     if (!params.excludeTurns || params.initialTurnsPage) repeatUsage(threadId, state, call)
-    if (params.cursor != null || !client.keepWatching(threadId, open)) {
-      client.watch(threadId, { after, replayThrough: state.cursor, open })
+    if (params.cursor != null || !client.resubscribe(threadId, open)) {
+      client.subscribe(threadId, { after, replayThrough: state.cursor, open })
     }
     // The first listing of a large home takes a while, so it comes after the answer.
     call
       .hold(threadId)
       .then(() => setImmediate())
-      .then(() => watchBusySubAgents(threadId, call))
-      .catch((error: unknown) => client.watches(threadId) && call.onError(error))
+      .then(() => subscribeToBusySubAgents(threadId, call))
+      .catch((error: unknown) => client.isSubscribed(threadId) && call.onError(error))
 
     const stored = await runtime.read(threadId)
-    audience.opened(stored, state.settings, "resumed")
+    subscriptions.onOpened(stored, state.settings, "resumed")
     const thread = toWireThread(stored, call)
     const beside = {
       ...toWireSession(state.settings, call.model),
@@ -124,7 +124,7 @@ export const forkThread = threadMethod(
     const { runtime } = call
     if (lastTurnId != null && beforeTurnId != null) throw refusal("`beforeTurnId` cannot be combined with `lastTurnId`")
     const requested = requestedSettings(params, call)
-    const giveMcpServers = requestedMcpServers(params, call)
+    const attachMcpServers = requestedMcpServers(params, call)
     const source = await runtime.read(threadId)
     if (source.ephemeral) throw new ThreadEphemeral({ threadId: source.id })
     if (source.archived) throw new ThreadArchived({ threadId: source.id })
@@ -146,7 +146,7 @@ export const forkThread = threadMethod(
       throw error
     }
     const { result, state } = await introduce(fork, call)
-    giveMcpServers(fork.id)
+    attachMcpServers(fork.id)
     if (excludeTurns) return result
     repeatUsage(fork.id, state, call)
     const { thread: _, ...beside } = result
@@ -154,27 +154,30 @@ export const forkThread = threadMethod(
   },
 )
 
-export const unsubscribe = threadMethod(z.object({ threadId: threadIdParam }), async (params, { audience, client }) => {
-  const threadId = parseThreadId(params.threadId)
-  if (!client.watches(threadId))
-    return { status: (await audience.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
-  await audience.released(client.unwatch(threadId))
-  return { status: "unsubscribed" }
-})
+export const unsubscribe = threadMethod(
+  z.object({ threadId: threadIdParam }),
+  async (params, { subscriptions, client }) => {
+    const threadId = parseThreadId(params.threadId)
+    if (!client.isSubscribed(threadId))
+      return { status: (await subscriptions.loaded()).has(threadId) ? "notSubscribed" : "notLoaded" }
+    await subscriptions.onUnsubscribed(client.unsubscribe(threadId))
+    return { status: "unsubscribed" }
+  },
+)
 
-/** Lets the caller watch a new thread, and tells every client of it. */
+/** Subscribes the caller to a new thread, and notifies every client of it. */
 export async function introduce(handle: ThreadHandle, call: Call) {
   await call.hold(handle.id)
   const state = await handle.state()
   const stored = await call.runtime.read(handle.id)
-  call.client.watch(handle.id, { after: state.cursor })
-  call.audience.opened(stored, state.settings, "new")
+  call.client.subscribe(handle.id, { after: state.cursor })
+  call.subscriptions.onOpened(stored, state.settings, "new")
   const thread = toWireThread(stored, call)
-  call.audience.announce(handle.id, "thread/started", { thread })
+  call.subscriptions.broadcast(handle.id, "thread/started", { thread })
   return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
 }
 
-/** The runtime checks a cursor when its stream is first read. Behind any but the latest there is an event to read. */
+/** The runtime checks a cursor at the first read. That read does not block unless the cursor is the latest. */
 async function checkCursor(thread: ThreadHandle, cursor: string, runtime: Runtime): Promise<void> {
   const { cursor: latest } = await thread.state()
   if (cursor === latest) return
@@ -200,10 +203,10 @@ async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSetting
   if (changes || !wasLoaded) await handle.configure(changes ?? {}, { revokeApprovals: !wasLoaded })
 }
 
-/** Gives the function that hands the servers to a thread. That gives the function that takes them back. */
+/** Returns a function that attaches the MCP servers to a thread. That one returns a function that detaches them. */
 function requestedMcpServers(
   { config }: Overrides,
-  { requestedMcp, audience, client }: Call,
+  { requestedMcp, subscriptions, client }: Call,
 ): (threadId: string) => (() => void) | undefined {
   if (!config || !Object.keys(config).some((key) => key.split(".", 1)[0] === "mcp_servers")) return () => undefined
   const give = requestedMcp?.parse(config)
@@ -212,7 +215,7 @@ function requestedMcpServers(
     if (!give) return void client.notify(threadId, { method: "warning", params: { threadId, message } })
     return give(threadId, (name, error) => {
       const params = { threadId, name, status: error === null ? "ready" : "failed", error, failureReason: null }
-      audience.announce(threadId, "mcpServer/startupStatus/updated", params)
+      subscriptions.broadcast(threadId, "mcpServer/startupStatus/updated", params)
     })
   }
 }
@@ -235,16 +238,16 @@ async function openWaiters(threadId: string, runtime: Runtime): Promise<Waiter[]
 }
 
 /** A turn may be waiting for a sub-agent that is itself waiting for the client. */
-async function watchBusySubAgents(parentThreadId: string, call: Call): Promise<void> {
+async function subscribeToBusySubAgents(parentThreadId: string, call: Call): Promise<void> {
   const { runtime, client } = call
   const { data } = await runtime.list({ parentThreadId, sortKey: "updatedAt", limit: 100 })
   for (const { id, status } of data) {
-    if (status.type !== "active" || client.watches(id)) continue
+    if (status.type !== "active" || client.isSubscribed(id)) continue
     const { cursor } = await (await runtime.resume(id)).state()
     const open = await openWaiters(id, runtime)
-    if (!client.watches(parentThreadId)) return
-    client.watch(id, { after: cursor, open, parentId: parentThreadId })
-    await watchBusySubAgents(id, call)
+    if (!client.isSubscribed(parentThreadId)) return
+    client.subscribe(id, { after: cursor, open, parentId: parentThreadId })
+    await subscribeToBusySubAgents(id, call)
   }
 }
 

@@ -26,11 +26,11 @@ export const pageParams = z.object({
 
 export const itemsViewParam = z.enum(["notLoaded", "summary", "full"]).nullish()
 
-export function toWireThread(thread: Thread, { audience, model }: Call): Thread & Record<string, unknown> {
-  const settings = audience.settingsOf(thread.id)
+export function toWireThread(thread: Thread, { subscriptions, model }: Call): Thread & Record<string, unknown> {
+  const settings = subscriptions.settingsOf(thread.id)
   return {
     ...thread,
-    status: audience.statusShown(thread.id, thread.status),
+    status: subscriptions.statusForClients(thread.id, thread.status),
     // Later releases of Codex have these two, and clients read them.
     model: settings ? (settings.model ?? model.name) : null,
     reasoningEffort: settings?.effort ?? null,
@@ -81,8 +81,9 @@ export async function* turnsBackwards(threadId: string, runtime: Runtime): Async
 }
 
 /** The protocol wants a thread started or resumed before anything is done with it. */
-export async function loadedThread(id: string, { runtime, audience }: Call): Promise<ThreadHandle> {
+export async function loadedThread(id: string, { runtime, subscriptions }: Call): Promise<ThreadHandle> {
   const threadId = parseThreadId(id)
-  if (!audience.watches(threadId) && !(await audience.loaded()).has(threadId)) throw new ThreadNotFound({ threadId })
+  if (!subscriptions.hasSubscribers(threadId) && !(await subscriptions.loaded()).has(threadId))
+    throw new ThreadNotFound({ threadId })
   return runtime.resume(threadId)
 }

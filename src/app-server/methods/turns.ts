@@ -41,7 +41,7 @@ export const steerTurn = threadMethod(messageParams.extend({ expectedTurnId: z.s
   return { turnId: turn.id }
 })
 
-/** An empty id is that of a turn that the client has not heard of yet, so there need not be one. */
+/** A client sends an empty id before it knows the turn's. It is then no error if no turn is running. */
 export const interruptTurn = threadMethod(
   threadParams.extend({ turnId: z.string() }),
   async ({ threadId, turnId }, call) => {
@@ -95,10 +95,10 @@ export const startReview = threadMethod(
 )
 
 /** A refused review leaves no fork behind. */
-async function discard(threadId: string, { runtime, audience }: Call): Promise<void> {
+async function discard(threadId: string, { runtime, subscriptions }: Call): Promise<void> {
   await runtime.delete(threadId)
-  audience.dismiss(threadId)
-  audience.announce(threadId, "thread/deleted")
+  subscriptions.unsubscribeAll(threadId)
+  subscriptions.broadcast(threadId, "thread/deleted")
 }
 
 /** A message that is sent again may belong to a turn that is over, for whose end the client must not wait. */

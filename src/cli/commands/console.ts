@@ -5,7 +5,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import { OWN_FOLDER } from "../../store/rollout/home.ts"
 import { readConfig } from "../config.ts"
 import { openNode, type NodeFlags } from "../node.ts"
-import { chosenStore, homeOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
+import { chosenStore, homeOf, locationOf, postgresLocationOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, warn } from "../terminal.ts"
 
 interface Options extends NodeFlags {
@@ -15,12 +15,12 @@ interface Options extends NodeFlags {
 }
 
 async function isOurs(options: StoreOptions): Promise<boolean> {
-  if (postgresPlaceOf(options)) return usingStore(await chosenStore(options, { readOnly: true }), async () => true)
-  return existsSync(options.db === undefined ? join(homeOf(options), OWN_FOLDER) : placeOf(options))
+  if (postgresLocationOf(options)) return usingStore(await chosenStore(options, { readOnly: true }), async () => true)
+  return existsSync(options.db === undefined ? join(homeOf(options), OWN_FOLDER) : locationOf(options))
 }
 
 export async function showConsole(options: Options): Promise<void> {
-  const place = placeOf(options)
+  const location = locationOf(options)
   // Only a store that Threadloom has written can hold a waiter. Any other, such as Codex's home, is left as it is.
   const runsTurns = options.agent || options.cluster
   const readOnly = options.readOnly ?? !(runsTurns || (await isOurs(options)))
@@ -35,8 +35,8 @@ export async function showConsole(options: Options): Promise<void> {
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {
     await using server = await serveConsole(runtime, { inspector: actors, port: options.port, allow })
-    const powers = readOnly ? ", read-only" : runsTurns ? "" : ". To send messages too, add --agent"
-    warn(`The console for ${place}${powers}. Press Ctrl-C to stop.`)
+    const note = readOnly ? ", read-only" : runsTurns ? "" : ". To send messages too, add --agent"
+    warn(`The console for ${location}${note}. Press Ctrl-C to stop.`)
     await print(`${server.url}\n`)
     await stopped
   } finally {

@@ -15,7 +15,7 @@ import { withProgress } from "../progress.ts"
 import { readFromRuntime } from "../runtime.ts"
 import { damagedLines, describeSkipped } from "../skipped.ts"
 import { namesIn } from "../sources.ts"
-import { chosenStore, homeOf, placeOf, type StoreOptions, usingStore } from "../store.ts"
+import { chosenStore, homeOf, locationOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, plain, print, styled } from "../terminal.ts"
 
 interface Finding {
@@ -36,7 +36,7 @@ interface Report {
 type DamageCheck = (thread: Thread) => string | undefined | Promise<string | undefined>
 
 export async function doctor(options: StoreOptions & { json?: boolean }): Promise<void> {
-  const report: Report = { store: placeOf(options), threads: 0, turns: 0, findings: [] }
+  const report: Report = { store: locationOf(options), threads: 0, turns: 0, findings: [] }
   await readFromRuntime(options, async (runtime) => {
     const ids = options.db === undefined ? checkFiles(report.store, report) : await listedIds(runtime)
     const checkAll = (damageOf: DamageCheck): Promise<void> =>

@@ -70,7 +70,7 @@ export class ImportSources {
     return [...found, ...store.draftIds.map((threadId) => ({ threadId, whole: () => store.thread(threadId) }))]
   }
 
-  /** The destination's own journal need not be brought anywhere. */
+  /** The destination's own journal need not be copied. */
   async #ownHome(path: string | undefined): Promise<OwnHome | undefined> {
     if (path === undefined || !existsSync(join(path, STATE_FILE))) return undefined
     const real = realpathSync(path)
@@ -83,7 +83,7 @@ export class ImportSources {
     const store = await openWholeHome(path)
     if (!store.isSettled) {
       store.close()
-      return this.#open(await settledCopy(path))
+      return this.#open(await consistentCopy(path))
     }
     this.#stores.push(store)
     return { store, path }
@@ -91,7 +91,7 @@ export class ImportSources {
 }
 
 /** A backup has in its files all that a crashed writer committed. */
-async function settledCopy(home: string): Promise<string> {
+async function consistentCopy(home: string): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "threadloom-"))
   process.once("exit", () => rmSync(folder, { recursive: true, force: true }))
   const copy = join(folder, basename(home))

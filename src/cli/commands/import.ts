@@ -14,7 +14,7 @@ import { openDestination } from "../../store/sqlite/move.ts"
 import { grantedAccess } from "../../tasks/journal.ts"
 import { withProgress } from "../progress.ts"
 import { stopOnSignal } from "../signals.ts"
-import { chosenStore, pathOf, placeOf, postgresPlaceOf, type StoreOptions, usingStore } from "../store.ts"
+import { chosenStore, pathOf, locationOf, postgresLocationOf, type StoreOptions, usingStore } from "../store.ts"
 import { warn } from "../terminal.ts"
 import { type ImportReport, printReport } from "./import-report.ts"
 import { cannotOpen, ImportSources, type Incoming } from "./import-sources.ts"
@@ -30,15 +30,15 @@ interface Target extends Destination {
 }
 
 export async function importThreads(paths: string[], options: StoreOptions & { json?: boolean }): Promise<void> {
-  const place = placeOf(options)
+  const location = locationOf(options)
   const report: ImportReport = { imported: 0, unchanged: 0, records: 0, failed: [], skipped: { count: 0, lines: [] } }
   const signal = stopOnSignal()
-  const sources = new ImportSources(place)
+  const sources = new ImportSources(location)
   try {
     const threads = await sources.at(paths.map(pathOf))
     if (threads.length === 0) throw new Error(`there are no rollouts in ${paths.join(" or ")}`)
     await usingStore(await chosenStore(options, { readOnly: false }), async (store) => {
-      const target = await openTarget(store, options).catch(cannotOpen(place))
+      const target = await openTarget(store, options).catch(cannotOpen(location))
       const importEach = (thread: Incoming): Promise<void> => importOne(thread, target, report)
       await withProgress("Importing", threads, importEach, signal).finally(() => target.close())
     })
@@ -47,26 +47,26 @@ export async function importThreads(paths: string[], options: StoreOptions & { j
   }
   if (signal.aborted) warn("Stopped. Run the command again to go on.")
   else if (report.failed.length > 0) process.exitCode = 1
-  await printReport(report, place, options.json)
+  await printReport(report, location, options.json)
 }
 
 async function openTarget(store: ThreadStore, options: StoreOptions): Promise<Target> {
-  const postgres = postgresPlaceOf(options)
+  const postgres = postgresLocationOf(options)
   if (postgres) {
     const { isUnreachable } = await import("../../store/postgres/pool.ts")
     return { ...(await (await import("../../store/postgres/move.ts")).openDestination(postgres)), store, isUnreachable }
   }
-  const place = placeOf(options)
+  const location = locationOf(options)
   const destination = await (options.db === undefined
-    ? openDestination(store, join(place, STATE_FILE), STATE_SCHEMA)
-    : openDestination(store, place, STORE_SCHEMA))
+    ? openDestination(store, join(location, STATE_FILE), STATE_SCHEMA)
+    : openDestination(store, location, STORE_SCHEMA))
   return { ...destination, store, isUnreachable: () => false }
 }
 
 /** One thread's failure stops no other, unless the server is gone. */
 async function importOne(thread: Incoming, target: Target, report: ImportReport): Promise<void> {
   try {
-    const added = await bring(thread, target, report.skipped)
+    const added = await copyThread(thread, target, report.skipped)
     report.records += added ?? 0
     report[added === undefined ? "unchanged" : "imported"] += 1
   } catch (error) {
@@ -79,7 +79,11 @@ async function importOne(thread: Incoming, target: Target, report: ImportReport)
 }
 
 /** Gives the number of records added, or undefined if the store had all of the thread. */
-async function bring({ rollout, whole }: Incoming, target: Target, skipped: SkippedLines): Promise<number | undefined> {
+async function copyThread(
+  { rollout, whole }: Incoming,
+  target: Target,
+  skipped: SkippedLines,
+): Promise<number | undefined> {
   if (!rollout) return target.receive(withoutPermissions(whole()))
   const chain = frozen(rollout.chain())
   // Reading it through first also finds a file that cannot be read to its end, before any of it is stored.

@@ -4,7 +4,7 @@ import { toWireJson } from "../../app-server/wire-json.ts"
 import type { Page, Thread } from "../../protocol/thread.ts"
 import type { ListOptions } from "../../runtime/api.ts"
 import { readFromRuntime } from "../runtime.ts"
-import { pathOf, placeOf, type StoreOptions } from "../store.ts"
+import { pathOf, locationOf, type StoreOptions } from "../store.ts"
 import { oneLine, print, styled, terminalWidth, timeOf, warn } from "../terminal.ts"
 
 const PAGE_SIZE = 100
@@ -26,7 +26,7 @@ export function list(options: Options): Promise<void> {
       (thread) => row(thread, options),
     )
     const hint = (options.db ?? options.home) === undefined ? " To see Codex's, add --home ~/.codex" : ""
-    if (shown === 0) warn(`No such threads in ${placeOf(options)}.${hint}`)
+    if (shown === 0) warn(`No such threads in ${locationOf(options)}.${hint}`)
   })
 }
 
@@ -37,7 +37,7 @@ export function search(text: string, options: Options): Promise<void> {
       (page) => runtime.search(text, page),
       ({ thread, snippet }) => `${row(thread, options)}\n    ${highlighted(oneLine(snippet), oneLine(text))}`,
     )
-    if (shown === 0) warn(`No thread in ${placeOf(options)} holds ${JSON.stringify(text)}.`)
+    if (shown === 0) warn(`No thread in ${locationOf(options)} holds ${JSON.stringify(text)}.`)
   })
 }
 

@@ -2,7 +2,7 @@ import { constants } from "node:os"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import { usingRuntime } from "../runtime.ts"
-import { chosenStore, placeOf, type StoreOptions, usingStore } from "../store.ts"
+import { chosenStore, locationOf, type StoreOptions, usingStore } from "../store.ts"
 import { counted, print, warn } from "../terminal.ts"
 
 interface Options extends StoreOptions {
@@ -30,7 +30,7 @@ export async function prune(options: Options): Promise<void> {
     stop.abort()
   }
   // Ctrl-C also ends whatever reads the output through a pipe.
-  const tell = (text: string): Promise<void> =>
+  const printLine = (text: string): Promise<void> =>
     print(`${text}\n`).catch(() => {
       warn(text)
       process.exitCode ||= 1
@@ -39,7 +39,7 @@ export async function prune(options: Options): Promise<void> {
   const threadIds: ThreadId[] = []
   function onDeleted(threadId: ThreadId): void {
     threadIds.push(threadId)
-    if (!json) void tell(threadId)
+    if (!json) void printLine(threadId)
   }
 
   const choice = { olderThanMs, metadata, archived, includeCodex }
@@ -54,7 +54,7 @@ export async function prune(options: Options): Promise<void> {
   } catch (error) {
     if (error !== stop.signal.reason) throw error
   } finally {
-    if (json) await tell(JSON.stringify({ threadIds }))
+    if (json) await printLine(JSON.stringify({ threadIds }))
     else warn(summary(stop.signal.aborted ? "Stopped. Deleted" : "Deleted", threadIds.length, options))
   }
 }
@@ -62,5 +62,5 @@ export async function prune(options: Options): Promise<void> {
 function summary(verb: string, count: number, options: Options): string {
   const maySpare = count === 0 && options.db === undefined && !options.includeCodex
   const hint = maySpare ? " Threads that only Codex has written go only with --include-codex." : ""
-  return `${verb} ${counted(count, "thread")} from ${placeOf(options)}.${hint}`
+  return `${verb} ${counted(count, "thread")} from ${locationOf(options)}.${hint}`
 }

@@ -6,21 +6,21 @@ import { Label } from "../../runtime/shapes.ts"
 import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
 import { followActors, followTurns, turnsBefore } from "./follow.ts"
-import type { Calls, ListedThread, Power, ServerMessage, ThreadNews } from "./wire.ts"
+import type { Calls, ListedThread, ConsoleAction, ServerMessage, ThreadUpdate } from "./wire.ts"
 
 const PAGE_SIZE = 50
 
 const Cursor = z.string().nullish()
-const Reading = z.strictObject({ threadId: Label, recoverToolCalls: z.boolean().optional() })
+const ReadTarget = z.strictObject({ threadId: Label, recoverToolCalls: z.boolean().optional() })
 
 /** Strict, so that nothing beside an answer is dropped. */
 export const PARAMS: Record<keyof Calls, z.ZodType> = {
-  powers: z.strictObject({}),
+  allowedActions: z.strictObject({}),
   threads: z.strictObject({ search: z.string().optional(), archived: z.boolean().optional(), cursor: Cursor }),
   thread: z.strictObject({ threadId: Label }),
-  turns: Reading.extend({ cursor: Cursor }),
+  turns: ReadTarget.extend({ cursor: Cursor }),
   waiters: z.strictObject({ threadId: Label.optional(), cursor: Cursor }),
-  follow: Reading.extend({ threadId: Label.nullable() }),
+  follow: ReadTarget.extend({ threadId: Label.nullable() }),
   answer: z.strictObject({ waiterId: Label, answer: z.unknown() }),
   // The text is checked here, so that no thread is started for a message that will be refused.
   send: z.strictObject({ threadId: Label.nullable(), text: z.string().min(1), key: Label.optional() }),
@@ -30,21 +30,21 @@ export const PARAMS: Record<keyof Calls, z.ZodType> = {
 export interface Attachment {
   runtime: Runtime
   actors: LiveActors | undefined
-  allow: readonly Power[]
+  allow: readonly ConsoleAction[]
 }
 
 export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer): Calls {
   let following = new AbortController()
   viewer.signal.addEventListener("abort", () => following.abort())
 
-  function need(power: Power): void {
-    if (!allow.includes(power)) throw new Error(`this console may not ${power}`)
+  function need(action: ConsoleAction): void {
+    if (!allow.includes(action)) throw new Error(`this console may not ${action}`)
   }
 
   return {
-    powers: () => Promise.resolve(allow),
+    allowedActions: () => Promise.resolve(allow),
     thread: ({ threadId }) => runtime.read(threadId),
-    turns: ({ cursor, ...reading }) => turnsBefore(runtime, reading, cursor),
+    turns: ({ cursor, ...target }) => turnsBefore(runtime, target, cursor),
     waiters: ({ threadId, cursor }) => runtime.waiters({ threadId, cursor, limit: PAGE_SIZE }),
 
     async threads({ search, archived, cursor }) {
@@ -55,16 +55,16 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
       return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
     },
 
-    async follow(reading) {
-      const { threadId } = reading
+    async follow(target) {
+      const { threadId } = target
       following.abort()
       if (threadId === null) return
       const { signal } = (following = new AbortController())
-      const tell = (news: ThreadNews): void => {
-        if (!signal.aborted) viewer.send({ type: "news", threadId, news } satisfies ServerMessage)
+      const sendUpdate = (update: ThreadUpdate): void => {
+        if (!signal.aborted) viewer.send({ type: "update", threadId, update } satisfies ServerMessage)
       }
-      if (actors) followActors(actors, parseThreadId(threadId), tell, signal)
-      void followTurns(runtime, reading, tell, signal)
+      if (actors) followActors(actors, parseThreadId(threadId), sendUpdate, signal)
+      void followTurns(runtime, target, sendUpdate, signal)
     },
 
     async answer({ waiterId, answer }) {
@@ -90,7 +90,7 @@ const threadWithId = (runtime: Runtime, text: string): Promise<{ data: ListedThr
     () => null,
   )
 
-/** No listing holds them, so they are looked for among the threads that were loaded last. */
+/** Ephemeral threads are in no listing, so they are looked for among the most recently loaded threads. */
 async function ephemeralThreads(runtime: Runtime): Promise<ListedThread[]> {
   const ids = (await runtime.loaded()).slice(-PAGE_SIZE).reverse()
   const reads = await Promise.allSettled(ids.map((id) => runtime.read(id)))

@@ -13,7 +13,7 @@ import type { Calls, ServerMessage } from "./wire.ts"
 
 const REFRESH_MS = 250
 const MAX_OPEN_CALLS = 256
-/** Of the calls under way, from all viewers. */
+/** The total size of the calls in flight, from all viewers. */
 const MAX_OPEN_BYTES = 8 * 2 ** 20
 /** The largest call is the answer to a form. */
 const CALL_LIMITS: JsonLimits = { nesting: 64, values: 10_000 }
@@ -27,11 +27,11 @@ export interface ConsoleOptions {
   allow?: readonly ("answer" | "interrupt" | "send")[]
 }
 
-const POWERS = ["answer", "interrupt", "send"] as const
+const ACTIONS = ["answer", "interrupt", "send"] as const
 const Options = z.strictObject({
   inspector: z.custom<Inspector>().optional(),
   port: Port,
-  allow: z.array(z.enum(POWERS)).default([...POWERS]),
+  allow: z.array(z.enum(ACTIONS)).default([...ACTIONS]),
 })
 const Call = z.object({ id: z.int(), method: z.string(), params: z.looseObject({}) })
 
@@ -49,7 +49,7 @@ export async function serveConsole(runtime: Runtime, options: ConsoleOptions = {
   const load = { bytes: 0 }
   return serveOnLoopback(port, page, (viewer) => {
     answerCalls(attachment, viewer, load)
-    // It fails only when the viewer leaves or the runtime closes. The page's next call is told of the second.
+    // It fails only when the viewer leaves or the runtime closes. After a close, the page's next call gets the error.
     announceChanges(runtime, viewer).catch(() => undefined)
   })
 }

@@ -6,15 +6,15 @@ import type { Page, Turn } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
 import { throttled } from "./throttled.ts"
-import type { ActorView, Reading, ThreadNews } from "./wire.ts"
+import type { ActorView, ReadTarget, ThreadUpdate } from "./wire.ts"
 
 const TURNS_PER_PAGE = 10
 const REDRAW_MS = 50
 
-type Tell = (news: ThreadNews) => void
+type SendUpdate = (update: ThreadUpdate) => void
 
-export async function turnsBefore(runtime: Runtime, reading: Reading, cursor: string | null): Promise<Page<Turn>> {
-  const { threadId, recoverToolCalls } = reading
+export async function turnsBefore(runtime: Runtime, target: ReadTarget, cursor: string | null): Promise<Page<Turn>> {
+  const { threadId, recoverToolCalls } = target
   if (!recoverToolCalls) return runtime.turns(threadId, { cursor, limit: TURNS_PER_PAGE, itemsView: "full" })
   // Recovered calls come only with a whole history. Here a cursor is the number of the turns that are still to come.
   const { turns } = await runtime.read(threadId, { includeTurns: true, recoverToolCalls })
@@ -23,34 +23,39 @@ export async function turnsBefore(runtime: Runtime, reading: Reading, cursor: st
   return { data: turns.slice(start, end).reverse(), nextCursor: start > 0 ? `${start}` : null }
 }
 
-export async function followTurns(runtime: Runtime, reading: Reading, tell: Tell, signal: AbortSignal): Promise<void> {
-  const { threadId } = reading
+export async function followTurns(
+  runtime: Runtime,
+  target: ReadTarget,
+  sendUpdate: SendUpdate,
+  signal: AbortSignal,
+): Promise<void> {
+  const { threadId } = target
   try {
     // Subscribed before the turns are read, so that nothing falls between the two.
     let events = runtime.events(threadId, { after: "now", signal })
-    const { page, replayAfter } = await startOf(runtime, reading, signal)
+    const { page, replayAfter } = await startOf(runtime, target, signal)
     if (replayAfter !== undefined) {
       await events.return?.()
       events = runtime.events(threadId, { after: replayAfter, signal })
     }
-    tell({ type: "turns", page })
-    for await (const event of events) tell({ type: "event", event })
+    sendUpdate({ type: "turns", page })
+    for await (const event of events) sendUpdate({ type: "event", event })
   } catch (error) {
-    tell({ type: "failed", message: messageOf(error) })
+    sendUpdate({ type: "failed", message: messageOf(error) })
   }
 }
 
-/** History holds no item that is still running, so a turn in progress is told from its events. */
+/** History holds no item that is still running, so a turn in progress is built from its events. */
 async function startOf(
   runtime: Runtime,
-  reading: Reading,
+  target: ReadTarget,
   signal: AbortSignal,
 ): Promise<{ page: Page<Turn>; replayAfter?: string | null }> {
   try {
-    const page = await turnsBefore(runtime, reading, null)
+    const page = await turnsBefore(runtime, target, null)
     const [last, ...earlier] = page.data
     if (last?.status !== "inProgress") return { page }
-    for await (const { type, cursor } of runtime.turn(reading.threadId, last.id).events({ signal })) {
+    for await (const { type, cursor } of runtime.turn(target.threadId, last.id).events({ signal })) {
       if (type === "turn.started")
         return { page: { ...page, data: [{ ...last, items: [] }, ...earlier] }, replayAfter: cursor }
     }
@@ -61,12 +66,17 @@ async function startOf(
   }
 }
 
-export function followActors(actors: LiveActors, threadId: ThreadId, tell: Tell, signal: AbortSignal): void {
-  let told: string | undefined
+export function followActors(
+  actors: LiveActors,
+  threadId: ThreadId,
+  sendUpdate: SendUpdate,
+  signal: AbortSignal,
+): void {
+  let lastSent: string | undefined
   function redraw(): void {
     const thread = actors.threads.get(threadId)
     const tree = (thread && viewsOf(actors, thread)[0]) ?? null
-    if (told !== (told = JSON.stringify(tree))) tell({ type: "actors", tree })
+    if (lastSent !== (lastSent = JSON.stringify(tree))) sendUpdate({ type: "actors", tree })
   }
   redraw()
   actors.listen(throttled(redraw, REDRAW_MS, signal), signal)

@@ -4,7 +4,7 @@ import type { Page, Thread, Turn } from "../../protocol/thread.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import type { AnswerResult } from "../../runtime/api.ts"
 
-export type Power = "answer" | "interrupt" | "send"
+export type ConsoleAction = "answer" | "interrupt" | "send"
 
 export interface ListedThread {
   thread: Thread
@@ -12,21 +12,21 @@ export interface ListedThread {
   snippet?: string
 }
 
-export interface Reading {
+export interface ReadTarget {
   threadId: string
   /** Also shows the commands and tool calls that legacy history drops. */
   recoverToolCalls: boolean
 }
 
 export interface Calls {
-  powers(params: object): Promise<readonly Power[]>
+  allowedActions(params: object): Promise<readonly ConsoleAction[]>
   threads(params: { search: string; archived: boolean; cursor: string | null }): Promise<Page<ListedThread>>
   thread(params: { threadId: string }): Promise<Thread>
   /** The turns before the cursor, newest first. */
-  turns(params: Reading & { cursor: string }): Promise<Page<Turn>>
+  turns(params: ReadTarget & { cursor: string }): Promise<Page<Turn>>
   waiters(params: { threadId?: string; cursor: string | null }): Promise<Page<Waiter>>
-  /** From now on the page is sent news of this thread, and of no other. */
-  follow(params: Reading | { threadId: null }): Promise<void>
+  /** From now on the page is sent updates of this thread, and of no other. */
+  follow(params: ReadTarget | { threadId: null }): Promise<void>
   answer(params: { waiterId: string; answer: Answer }): Promise<AnswerResult>
   /** Without a thread, starts one. Gives the thread's id. */
   send(params: { threadId: string | null; text: string; key: string }): Promise<string>
@@ -42,7 +42,7 @@ export interface ActorView {
   children: ActorView[]
 }
 
-export type ThreadNews =
+export type ThreadUpdate =
   /** The latest turns, newest first. The items of one in progress follow as events. */
   | { type: "turns"; page: Page<Turn> }
   | { type: "event"; event: ThreadEvent }
@@ -52,6 +52,6 @@ export type ThreadNews =
 
 export type ServerMessage =
   | { type: "reply"; id: number; result?: unknown; error?: string }
-  | { type: "news"; threadId: string; news: ThreadNews }
+  | { type: "update"; threadId: string; update: ThreadUpdate }
   /** Some thread's status, name or waiters may have changed. */
   | { type: "changed" }

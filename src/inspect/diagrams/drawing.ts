@@ -1,4 +1,4 @@
-// A chart with a place for everything. Text is monospaced, so its size is known without a browser.
+// A chart after layout, with coordinates. Text is monospaced, so its size is known without a browser.
 import type { ChartState } from "./chart.ts"
 
 export const NAME_PX = 13

@@ -1,4 +1,4 @@
-// The page's one WebSocket: calls go out, replies and news come in. It is opened again when it breaks.
+// The page's one WebSocket: calls go out, replies and updates come in. It is opened again when it breaks.
 import type { Calls, ServerMessage } from "../console/wire.ts"
 
 const RETRY_MS = 1000
@@ -11,20 +11,20 @@ const listeners = new Set<(signal: Signal) => void>()
 let socket: WebSocket | undefined
 let calls = 0
 
-const tell = (signal: Signal): void => listeners.forEach((listener) => listener(signal))
+const emit = (signal: Signal): void => listeners.forEach((listener) => listener(signal))
 
 export function connect(): void {
   socket = new WebSocket(`ws://${location.host}/${location.search}`)
-  socket.onopen = () => tell({ type: "opened" })
+  socket.onopen = () => emit({ type: "opened" })
   socket.onmessage = ({ data }: MessageEvent<string>) => {
     const message = JSON.parse(data) as ServerMessage
     if (message.type === "reply") callers.get(message.id)?.(message)
-    else tell(message)
+    else emit(message)
   }
   socket.onclose = ({ code }) => {
     const error = code === 1009 ? "The message is over 1 MiB." : "The connection was lost."
     for (const settle of callers.values()) settle({ error })
-    tell({ type: "closed" })
+    emit({ type: "closed" })
     setTimeout(connect, RETRY_MS)
   }
 }

@@ -10,7 +10,7 @@ const SUBJECT_CHARS = 200
 /** The thread's working folder. Paths inside it are shown without it. */
 export const Folder = createContext("")
 
-/** `isAwaited`: it has not begun, since a waiter stands before it. */
+/** `isAwaited`: the item has not started, because its waiter is still open. */
 export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; isAwaited: boolean }): ReactNode {
   const folder = use(Folder)
   const short = (path: string): string =>

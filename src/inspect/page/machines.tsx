@@ -14,8 +14,8 @@ export function Machines({ tree }: { tree: ActorView | null }): ReactNode {
   const [enlarged, enlarge] = useState<ActorView | null>(null)
   const actors = flattened(tree ?? NOT_LOADED)
   // An enlarged chart outlives its actor, and then follows the next one of its kind.
-  const kin = actors.filter(({ machine }) => machine === enlarged?.machine)
-  const shown = kin.find(({ sessionId }) => sessionId === enlarged?.sessionId) ?? kin[0]
+  const sameMachine = actors.filter(({ machine }) => machine === enlarged?.machine)
+  const shown = sameMachine.find(({ sessionId }) => sessionId === enlarged?.sessionId) ?? sameMachine[0]
   return (
     <aside className="machines" aria-label="Machines">
       <div className="tree">

@@ -1,6 +1,6 @@
 // What the page keeps of the server's answers. No event tells of another process's work, so they are also polled.
 import { keepPreviousData, onlineManager, QueryClient, useInfiniteQuery, useQuery } from "@tanstack/react-query"
-import type { Power } from "../console/wire.ts"
+import type { ConsoleAction } from "../console/wire.ts"
 import { call, listen } from "./connection.ts"
 
 const POLL_MS = 2000
@@ -26,9 +26,13 @@ const paged = {
   getNextPageParam: ({ nextCursor }: { nextCursor: string | null }) => nextCursor,
 }
 
-export function useAllowed(power: Power): boolean {
-  const { data } = useQuery({ queryKey: ["powers"], queryFn: () => call("powers", {}), refetchInterval: false })
-  return data?.includes(power) ?? false
+export function useAllowed(action: ConsoleAction): boolean {
+  const { data } = useQuery({
+    queryKey: ["allowedActions"],
+    queryFn: () => call("allowedActions", {}),
+    refetchInterval: false,
+  })
+  return data?.includes(action) ?? false
 }
 
 export const useThreads = (search: string, archived: boolean) =>

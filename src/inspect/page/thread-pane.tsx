@@ -1,7 +1,7 @@
 import { useState, type ReactNode } from "react"
 import { oneLine } from "../../history/item-text.ts"
 import type { Thread } from "../../protocol/thread.ts"
-import type { Reading } from "../console/wire.ts"
+import type { ReadTarget } from "../console/wire.ts"
 import { Composer } from "./composer.tsx"
 import { Folder } from "./item.tsx"
 import { Machines } from "./machines.tsx"
@@ -16,15 +16,15 @@ const isWide = (): boolean => matchMedia("(width >= 1200px)").matches
 export function ThreadPane({ threadId }: { threadId: string }): ReactNode {
   const [recoverToolCalls, setRecovering] = useState(false)
   return (
-    <Pane key={`${recoverToolCalls}`} reading={{ threadId, recoverToolCalls }} recover={() => setRecovering(true)} />
+    <Pane key={`${recoverToolCalls}`} target={{ threadId, recoverToolCalls }} recover={() => setRecovering(true)} />
   )
 }
 
-function Pane({ reading, recover }: { reading: Reading; recover: () => void }): ReactNode {
-  const { threadId } = reading
+function Pane({ target, recover }: { target: ReadTarget; recover: () => void }): ReactNode {
+  const { threadId } = target
   const { data: thread, error } = useThread(threadId)
   const { waiters } = useWaiters(threadId)
-  const [view, change] = useView(reading, thread)
+  const [view, change] = useView(target, thread)
   const [choice, choose] = useState<boolean>()
   const [hadActors, noteActors] = useState(false)
   if (view.actors && !hadActors) noteActors(true)
@@ -47,8 +47,8 @@ function Pane({ reading, recover }: { reading: Reading; recover: () => void }): 
       <div className="panes">
         <div className="conversation">
           <Folder value={thread?.cwd ?? ""}>
-            <Transcript reading={reading} view={view} change={change} waiters={waiters}>
-              {thread?.historyMode === "legacy" && !reading.recoverToolCalls && (
+            <Transcript target={target} view={view} change={change} waiters={waiters}>
+              {thread?.historyMode === "legacy" && !target.recoverToolCalls && (
                 <button className="more" title="Legacy history leaves most of them out" onClick={recover}>
                   Show all tool calls
                 </button>

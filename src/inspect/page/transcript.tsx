@@ -4,7 +4,7 @@ import { memo, useLayoutEffect, useRef, useState, type Dispatch, type ReactNode 
 import { duration, plain } from "../../history/item-text.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
-import type { Reading } from "../console/wire.ts"
+import type { ReadTarget } from "../console/wire.ts"
 import { call } from "./connection.ts"
 import { Item } from "./item.tsx"
 import { Problem, timeOf } from "./parts.tsx"
@@ -15,7 +15,7 @@ const ITEMS_AT_ONCE = 60
 const NEAR_THE_END_PX = 40
 
 interface Props {
-  reading: Reading
+  target: ReadTarget
   view: View
   change: Dispatch<Change>
   waiters: readonly Waiter[]
@@ -24,7 +24,7 @@ interface Props {
 }
 
 export function Transcript({
-  reading,
+  target,
   view: { turns, cursor, notice, failure },
   change,
   waiters,
@@ -34,10 +34,10 @@ export function Transcript({
   const place = useRef({ isAtEnd: true, fromEndPx: 0, firstTurnId: "" })
   const older = useMutation({
     mutationFn: async (cursor: string) =>
-      change({ type: "older", cursor, page: await call("turns", { ...reading, cursor }) }),
+      change({ type: "older", cursor, page: await call("turns", { ...target, cursor }) }),
   })
 
-  function notePlace(): void {
+  function trackScroll(): void {
     const { scrollHeight, scrollTop, clientHeight } = scroller.current!
     place.current.fromEndPx = scrollHeight - scrollTop
     place.current.isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR_THE_END_PX
@@ -48,12 +48,12 @@ export function Transcript({
     place.current.firstTurnId = turns?.[0]?.id ?? ""
     if (isAtEnd) box.scrollTop = box.scrollHeight
     else if (place.current.firstTurnId !== firstTurnId) box.scrollTop = box.scrollHeight - fromEndPx
-    notePlace()
+    trackScroll()
   }, [turns, notice, waiters.length, children])
 
   const awaited = waiters.map(({ callId }) => callId).join(" ")
   return (
-    <div className="transcript" role="log" aria-label="Transcript" ref={scroller} onScroll={notePlace}>
+    <div className="transcript" role="log" aria-label="Transcript" ref={scroller} onScroll={trackScroll}>
       {cursor && (
         <button className="more" disabled={older.isPending} onClick={() => older.mutate(cursor)}>
           Load older turns

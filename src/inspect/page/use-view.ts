@@ -1,12 +1,12 @@
 import { useEffect, useReducer, useRef, type Dispatch } from "react"
 import type { Thread } from "../../protocol/thread.ts"
-import type { Reading } from "../console/wire.ts"
+import type { ReadTarget } from "../console/wire.ts"
 import { call, isOpen, listen } from "./connection.ts"
 import { changed, NO_VIEW, type Change, type View } from "./view.ts"
 
 /** Follows a thread for as long as the component is shown. `summary` is the thread as it was last polled. */
 export function useView(
-  { threadId, recoverToolCalls }: Reading,
+  { threadId, recoverToolCalls }: ReadTarget,
   summary: Thread | undefined,
 ): [View, Dispatch<Change>] {
   const [view, change] = useReducer(changed, NO_VIEW)
@@ -18,11 +18,11 @@ export function useView(
       call("follow", { threadId, recoverToolCalls }).catch(({ message }: Error) => change({ type: "failed", message }))
     const stop = listen((signal) => {
       if (signal.type === "opened") readAgain()
-      if (signal.type !== "news" || signal.threadId !== threadId) return
-      const { news } = signal
-      change(news)
-      hasEvents.current ||= news.type === "event"
-      if (news.type === "event" && news.event.type === "history.rewound") readAgain()
+      if (signal.type !== "update" || signal.threadId !== threadId) return
+      const { update } = signal
+      change(update)
+      hasEvents.current ||= update.type === "event"
+      if (update.type === "event" && update.event.type === "history.rewound") readAgain()
     })
     return () => {
       stop()

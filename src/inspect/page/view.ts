@@ -1,25 +1,25 @@
-// One thread as the page knows it, and how news changes that.
+// One thread as the page knows it, and how an update changes it.
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
-import type { ActorView, ThreadNews } from "../console/wire.ts"
+import type { ActorView, ThreadUpdate } from "../console/wire.ts"
 
 export interface View {
   /** Oldest first. Null until the first have come. */
   turns: Turn[] | null
-  /** Leads to the turns before these. */
+  /** The cursor of the page of earlier turns. */
   cursor: string | null
   actors: ActorView | null
   /** When each item that is still running began, by its id. */
   running: Record<string, number>
-  /** When the last turn last moved on. */
+  /** When the latest turn last made progress. */
   movedAtMs: number | null
   /** A warning, or an error that is being retried. */
   notice: string | null
   failure: string | null
 }
 
-export type Change = ThreadNews | { type: "older"; cursor: string; page: Page<Turn> }
+export type Change = ThreadUpdate | { type: "older"; cursor: string; page: Page<Turn> }
 
 export const NO_VIEW: View = {
   turns: null,

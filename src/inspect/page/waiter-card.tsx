@@ -18,7 +18,7 @@ export function WaiterCard({ waiter, children }: { waiter: Waiter; children?: Re
       const { status } = await call("answer", { waiterId: waiter.id, answer })
       if (status === "applied") return refresh()
       const fate = status === "cancelled" ? "it was cancelled" : "someone else had answered"
-      // The card is about to go, and would take a message in it along.
+      // The card is about to be removed, so a message inside it would not be seen.
       alert(`Your answer did not count: ${fate}.`)
     },
   })

@@ -1,4 +1,4 @@
-// What one viewer is told, in the messages of `@statelyai/inspect`: first the actors as they stand, then what happens.
+// Sends one viewer the messages of `@statelyai/inspect`: first the current actors, then their events and snapshots.
 import type { StatelyInspectionEvent } from "@statelyai/inspect"
 import type { AnyActorRef, AnyEventObject, AnyMachineSnapshot } from "xstate"
 import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
@@ -6,7 +6,7 @@ import type { Viewer } from "../loopback.ts"
 
 /** The version of `@statelyai/inspect` whose messages these are. */
 const VERSION = "0.7.2"
-/** Of more, the latest are replayed. Each of the others is introduced when it next does something. */
+/** Only this many threads, the latest, are replayed. Each of the others is registered when it next does something. */
 const MAX_REPLAYED_THREADS = 100
 
 interface Feed {
@@ -17,7 +17,7 @@ interface Feed {
 }
 
 export function feed({ actors, definitionOf, shown }: Feed, viewer: Viewer): void {
-  const introduced = new WeakSet<AnyActorRef>()
+  const registered = new WeakSet<AnyActorRef>()
 
   function send(type: StatelyInspectionEvent["type"], { sessionId }: AnyActorRef, fields: object): void {
     const rootId = actors.manager?.sessionId
@@ -28,10 +28,10 @@ export function feed({ actors, definitionOf, shown }: Feed, viewer: Viewer): voi
     return { status, value, context: shown(context), ...(shown({ output, error }) as object) }
   }
 
-  function introduce(actor: AnyActorRef): void {
-    if (introduced.has(actor)) return
-    introduced.add(actor)
-    if (actor._parent) introduce(actor._parent)
+  function register(actor: AnyActorRef): void {
+    if (registered.has(actor)) return
+    registered.add(actor)
+    if (actor._parent) register(actor._parent)
     const machineId = machineSnapshotOf(actor)?.machine.id
     const name = machineId ? actor.id : typeof actor.src === "string" ? actor.src : actor.id
     send("@xstate.actor", actor, {
@@ -42,13 +42,13 @@ export function feed({ actors, definitionOf, shown }: Feed, viewer: Viewer): voi
     })
   }
 
-  function tellSnapshot(actor: AnyActorRef, event: AnyEventObject): void {
-    introduce(actor)
+  function sendSnapshot(actor: AnyActorRef, event: AnyEventObject): void {
+    register(actor)
     send("@xstate.snapshot", actor, { event: shown(event), snapshot: snapshotOf(actor.getSnapshot()) })
   }
 
   function replay(actor: AnyActorRef): void {
-    tellSnapshot(actor, { type: "xstate.init" })
+    sendSnapshot(actor, { type: "xstate.init" })
     childrenOf(actor).forEach(replay)
   }
 
@@ -57,11 +57,11 @@ export function feed({ actors, definitionOf, shown }: Feed, viewer: Viewer): voi
 
   actors.listen((inspected) => {
     const actor = inspected.actorRef as AnyActorRef
-    if (inspected.type === "@xstate.snapshot") tellSnapshot(actor, inspected.event)
+    if (inspected.type === "@xstate.snapshot") sendSnapshot(actor, inspected.event)
     if (inspected.type !== "@xstate.event") return
     const source = inspected.sourceRef as AnyActorRef | undefined
-    if (source) introduce(source)
-    introduce(actor)
+    if (source) register(source)
+    register(actor)
     send("@xstate.event", actor, { event: shown(inspected.event), sourceId: source?.sessionId })
   }, viewer.signal)
 }

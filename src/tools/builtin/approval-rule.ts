@@ -2,7 +2,7 @@
 import type { TurnContext } from "../../protocol/settings.ts"
 
 /** What must happen before a command runs or a patch is applied. */
-export function clearanceFor({ sandbox, approvalPolicy }: TurnContext): "none" | "approval" | "refusal" {
+export function approvalRequirementOf({ sandbox, approvalPolicy }: TurnContext): "none" | "approval" | "refusal" {
   if (sandbox === "danger-full-access") return approvalPolicy === "untrusted" ? "approval" : "none"
   return approvalPolicy === "never" ? "refusal" : "approval"
 }

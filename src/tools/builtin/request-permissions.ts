@@ -39,14 +39,14 @@ export function requestPermissionsTool(options: { timeoutMs?: number } = {}): To
       return {
         request: { kind: "permissions", permissions: asked, cwd, reason },
         timeoutMs,
-        conclude: (answer) => conclusionOf(asked, answer as Answers["permissions"] | null),
+        conclude: (answer) => resultOf(asked, answer as Answers["permissions"] | null),
       }
     },
   })
 }
 
 /** Only what was both asked for and given is granted. */
-function conclusionOf(asked: Profile, answer: Answers["permissions"] | null): ToolResult {
+function resultOf(asked: Profile, answer: Answers["permissions"] | null): ToolResult {
   if (!answer) return { output: "Nothing was granted: the user did not answer in time." }
   const { data: given, error } = Profile.safeParse(answer.permissions)
   if (error) return { output: `Nothing was granted: the answer is malformed.\n${z.prettifyError(error)}` }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path"
 import * as z from "zod"
 import { parse } from "../../protocol/parse.ts"
-import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
+import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
 import { digestOf } from "../digest.ts"
 import type { Tool } from "../handler.ts"
@@ -54,15 +54,15 @@ export function execCommandTool(options: ExecCommandOptions = {}): Tool {
       const cwd = resolve(context.cwd, input.workdir ?? "")
       const command = shellCommand(input.cmd, cwd, { login: false, shell })
       const item = startedCommand(call.callId, command, "agent")
-      const clearance = clearanceFor(context)
-      if (clearance === "refusal")
+      const requirement = approvalRequirementOf(context)
+      if (requirement === "refusal")
         return { output: refusalOf("command", context), item: { ...item, status: "declined" } }
       // A directory that cannot be resolved is reported when the command starts.
       const effect = [command.argv, await realPathOf(cwd).catch(() => cwd)]
       return {
         item,
         effect: () => effect,
-        ...(clearance === "approval" && {
+        ...(requirement === "approval" && {
           approval: {
             input: { cmd: input.cmd, cwd },
             reason: input.justification ?? null,

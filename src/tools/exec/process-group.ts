@@ -4,7 +4,7 @@ import { once } from "node:events"
 import { stat } from "node:fs/promises"
 import type { Readable, Writable } from "node:stream"
 
-/** From the request to stop until the group is killed. */
+/** The time from the request to stop until the group is killed. */
 const GRACE_MS = 250
 /** A daemon that has left the group can hold the pipes open for ever. */
 const DRAIN_MS = 500

@@ -95,12 +95,12 @@ export async function connect(settings: McpSettings, host: ConnectionHost): Prom
 
   // Not every step of the client's handshake heeds a signal or a timeout, but each ends with the transport.
   let timedOut = false
-  const hangUp = (): void => void transport.close()
+  const disconnect = (): void => void transport.close()
   const deadline = setTimeout(() => {
     timedOut = true
-    hangUp()
+    disconnect()
   }, settings.startupTimeoutMs)
-  host.signal.addEventListener("abort", hangUp)
+  host.signal.addEventListener("abort", disconnect)
   try {
     host.signal.throwIfAborted()
     const limits = { signal: host.signal, timeout: LONGEST_TIMER_MS }
@@ -112,7 +112,7 @@ export async function connect(settings: McpSettings, host: ConnectionHost): Prom
     throw explain(timedOut ? `it did not start within ${settings.startupTimeoutMs} ms` : error)
   } finally {
     clearTimeout(deadline)
-    host.signal.removeEventListener("abort", hangUp)
+    host.signal.removeEventListener("abort", disconnect)
   }
   return {
     isOpen: () => open,

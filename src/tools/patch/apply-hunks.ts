@@ -8,8 +8,8 @@ const plainPunctuation = (line: string): string =>
     .replace(/[\u2018-\u201b]/g, "'")
     .replace(/[\u201c-\u201f]/g, '"')
 
-/** Models misquote white space and punctuation. The strictest reading that finds the lines is taken. */
-const READINGS: ((line: string) => string)[] = [
+/** Models misquote white space and punctuation. The strictest comparison that finds the lines is taken. */
+const NORMALIZERS: ((line: string) => string)[] = [
   (line) => line,
   (line) => line.trimEnd(),
   (line) => line.trim(),
@@ -63,9 +63,9 @@ function finder(lines: readonly string[]): Find {
     return { text: framed(read), offsets: read.map(({ length }) => (offset += length + 1) - length - 1) }
   }
   return (wanted, from) => {
-    for (const [index, reading] of READINGS.entries()) {
-      const { text, offsets } = (views[index] ??= viewOf(lines.map(reading)))
-      const found = text.indexOf(framed(wanted.map(reading)), offsets[from] ?? text.length)
+    for (const [index, normalize] of NORMALIZERS.entries()) {
+      const { text, offsets } = (views[index] ??= viewOf(lines.map(normalize)))
+      const found = text.indexOf(framed(wanted.map(normalize)), offsets[from] ?? text.length)
       if (found !== -1) return offsets.indexOf(found, from)
     }
     throw new Error(`these lines were not found from line ${from + 1} on:\n${wanted.join("\n").slice(0, 2000)}`)

@@ -4,7 +4,7 @@ import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
-import { clearanceFor, refusalOf } from "../builtin/approval-rule.ts"
+import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
 import { effectOf, scopeOf } from "./approval.ts"
@@ -71,9 +71,9 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
   const edits = parsePatch(patch)
   const files = await planPatch(edits, context.cwd)
   const item: FileChangeItem = { type: "FileChange", id: call.callId, changes: changesOf(files) }
-  const clearance = clearanceFor(context)
-  if (clearance === "refusal") return { output: refusalOf("patch", context), item: { ...item, status: "declined" } }
-  const asks = clearance === "approval"
+  const requirement = approvalRequirementOf(context)
+  if (requirement === "refusal") return { output: refusalOf("patch", context), item: { ...item, status: "declined" } }
+  const asks = requirement === "approval"
   return {
     item,
     effect: () => effectOf(files),

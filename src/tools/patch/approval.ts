@@ -18,6 +18,6 @@ export const effectOf = (files: readonly PlannedFile[]): Json =>
     return [realPath, missingFolders, change]
   })
 
-/** Edits stand for later edits of the same files. A patch that deletes, moves, replaces or empties one stands for itself. */
+/** An approved edit covers later edits of its files. A deletion, move, replacement or emptying covers only itself. */
 export const scopeOf = (files: readonly PlannedFile[]): string =>
   digestOf(files.some(losesContents) ? effectOf(files) : files.map(({ realPath }) => realPath).sort())

@@ -13,7 +13,7 @@ import { unifiedDiff } from "./unified-diff.ts"
 const MAX_FILE_BYTES = 8 * 1024 * 1024
 const MAX_FILE_LINES = 500_000
 const MAX_TOTAL_BYTES = 64 * 1024 * 1024
-/** Of the diffs and contents that an item shows. */
+/** The limit of the diffs and contents that an item shows. */
 const MAX_SHOWN_CHARS = 10_000_000
 
 export interface FileState {
@@ -108,26 +108,26 @@ export function changesOf(files: readonly PlannedFile[]): Record<string, FileCha
     move_path,
   })
   const changes = new Map<string, FileChange>()
-  const arrivals = new Set(files.map(arrivalOf))
+  const moveTargets = new Set(files.map(moveTargetOf))
   let shownChars = 0
   function show(path: string, change: FileChange): void {
     shownChars += (change.type === "update" ? change.unified_diff : change.content).length
     if (shownChars > MAX_SHOWN_CHARS) throw new Error(`the patch changes more than ${MAX_SHOWN_CHARS} characters`)
     changes.set(path, change)
   }
-  for (const file of files.filter((one) => !arrivals.has(one))) {
+  for (const file of files.filter((one) => !moveTargets.has(one))) {
     const { path, before, after } = file
-    const arrival = arrivalOf(file)
+    const moveTarget = moveTargetOf(file)
     if (!before) show(path, { type: "add", content: text(after!) })
     else if (after) show(path, update(before, after, null))
-    else if (arrival) show(path, update(before, arrival.after!, arrival.path))
+    else if (moveTarget) show(path, update(before, moveTarget.after!, moveTarget.path))
     else show(path, { type: "delete", content: text(before) })
   }
   return Object.fromEntries(changes)
 }
 
 /** The new file that this one has become, if the patch as a whole moves it. */
-const arrivalOf = ({ before, after, movedTo }: PlannedFile): PlannedFile | undefined =>
+const moveTargetOf = ({ before, after, movedTo }: PlannedFile): PlannedFile | undefined =>
   before && !after && movedTo?.after && !movedTo.before ? movedTo : undefined
 
 export const statsOf = (path: string): Promise<Stats | null> => lstat(path).catch(unlessMissing)

@@ -1,4 +1,4 @@
-// Makes a patch that stopped on its way whole or absent, and removes its spare files. It bears repeating, and never
+// Completes or undoes a patch that was cut off, and removes its spare files. It is idempotent, and never
 // overwrites what someone has written since.
 import { rename, rm, rmdir } from "node:fs/promises"
 import { dirname, join } from "node:path"
