@@ -41,7 +41,13 @@ export async function serveOnLoopback(
 ): Promise<LocalServer> {
   const token = randomBytes(24).toString("base64url")
   const { html, policy } = documentOf(page)
-  const sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES, autoPong: false })
+  const sockets = new WebSocketServer({
+    noServer: true,
+    maxPayload: MAX_MESSAGE_BYTES,
+    autoPong: false,
+    // One message per turn of the event loop, so that a burst from one viewer holds up nobody else.
+    allowSynchronousEvents: false,
+  })
   const http = createServer((request, response) => {
     const refusal = refusalOf(request, token)
     response.writeHead(refusal?.status ?? 200, {
@@ -71,7 +77,7 @@ export async function serveOnLoopback(
   return { url, close, [Symbol.asyncDispose]: close }
 }
 
-/** Any port will do in `Host`, so that a tunnel may listen on another. It is the name that gives DNS rebinding away. */
+/** Any port will do in `Host`, so that a tunnel may listen on another. Checking the name stops DNS rebinding. */
 function refusalOf(request: IncomingMessage, token: string): { status: number; reason: string } | undefined {
   const { host = "", origin, "sec-websocket-origin": oldOrigin } = request.headers
   if (!/^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i.test(host)) {

@@ -106,6 +106,20 @@ describe("on a stream", () => {
   })
 })
 
+it.each(["a stream", "a WebSocket"])("another client is answered during a burst of requests on %s", async (kind) => {
+  const { server, connect } = await host()
+  const url = await server.listen(ANY_PORT)
+  const [busy, other] = [await (kind === "a stream" ? connect() : socketClient(url)), await socketClient(url)]
+  const burst = Array.from({ length: 300 }, (_, id) => JSON.stringify({ id, method: "account/read", params: {} }))
+  burst.forEach(busy.sendText)
+
+  await busy.take(({ id }) => id === 0)
+  await works(other)
+  expect(busy.received.length).toBeLessThan(burst.length / 4)
+  await busy.take(({ id }) => id === burst.length - 1)
+  expect(busy.received.filter(({ error }) => error)).toEqual([])
+})
+
 it("a server's options are checked, and its further models are listed", async () => {
   const { runtime, model } = await host()
   expect(() => appServer({ runtime: Promise.resolve(runtime), model })).toThrow("invalid runtime")
@@ -119,7 +133,7 @@ it("a server's options are checked, and its further models are listed", async ()
 
 it("messages that are ready together leave in one write, in order", async () => {
   const writes = []
-  const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), hangUp() {} })
+  const outbox = new Outbox({ incoming: null, send: async (outgoing) => void writes.push(outgoing), disconnect() {} })
   const long = (async function* () {})()
   await Promise.all([outbox.post("one", "a"), outbox.send("b"), outbox.send(long), outbox.post("two", "c")])
   await outbox.send("d")
@@ -144,7 +158,7 @@ describe("a client that does not read", () => {
 
   it("is disconnected once more than the bound waits for it", () => {
     let hungUp = false
-    const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), hangUp: () => (hungUp = true) })
+    const outbox = new Outbox({ incoming: null, send: () => new Promise(() => {}), disconnect: () => (hungUp = true) })
     for (const message of [...Array(16).fill("x".repeat(MAX_UNSENT_BYTES / 16)), "x"])
       void outbox.post("thread", message)
     expect(hungUp).toBe(false)
