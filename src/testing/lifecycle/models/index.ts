@@ -23,6 +23,7 @@ export function modelsOf(kind: ThreadKind): Model[] {
   return [
     ...ofAnyThread,
     failingStore(kind),
+    lostReplies(kind),
     ...WAITER_KINDS.flatMap((waiter) => (waiter === "elicitation" ? [] : [parked(kind, waiter)])),
     interruptedByRestart(kind),
     continuedAfterRestart(kind),
