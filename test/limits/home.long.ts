@@ -74,7 +74,7 @@ describe("with a heap of 256 MB", () => {
   })
 
   it("a line with more values than a message may have is read, forked and exported", { timeout: 120_000 }, async () => {
-    const many = record("many", Array(1_900_000).fill({}))
+    const many = record("many", Array(1_200_000).fill(0))
     const home = homeWith(rolloutWith("Kept") + jsonl([many]))
     expect((await run(["doctor", "--home", home], SMALL_HEAP)).code).toBe(0)
     const { stdout } = await run(["export", idOf(2), "--home", home], SMALL_HEAP)

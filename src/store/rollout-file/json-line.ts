@@ -7,8 +7,8 @@ import type { JsonObject } from "../../protocol/json.ts"
 
 /** A line up to this size fits any heap, and its nesting is cheaper to measure once it is parsed. */
 const PARSE_FIRST_BYTES = 1_000_000
-/** What a parsed value may take, with the copies that its readers make. */
-const HEAP_BYTES_PER_VALUE = 150
+/** A parsed value takes up to 100 bytes, and a reader may hold two copies. */
+const HEAP_BYTES_PER_VALUE = 250
 
 /** A line may hold any number of values: the heap of the process that reads it decides how many are too many. */
 export const LINE_LIMITS: JsonLimits = { nesting: MESSAGE_LIMITS.nesting, values: Infinity }
@@ -37,6 +37,7 @@ export const encodeLines = (values: readonly object[]): Buffer =>
 function toWellFormed(_name: string, value: unknown): unknown {
   if (typeof value === "string") return value.toWellFormed()
   if (typeof value !== "object" || value === null || Array.isArray(value)) return value
+  if (Object.keys(value).every((name) => name.isWellFormed())) return value
   return Object.fromEntries(Object.entries(value).map(([name, member]) => [name.toWellFormed(), member]))
 }
 
