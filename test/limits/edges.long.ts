@@ -15,7 +15,7 @@ import { commandClient, homeFor, say, socketClient } from "../app-server/clients
 import { run, start } from "../cli/run.ts"
 import { pageOf } from "../inspect/support.ts"
 import { put, scratchFolder } from "../store/rollout-file/files.ts"
-import { sample } from "./sample.ts"
+import { ALL_LIMITS, sample } from "./sample.ts"
 
 const MIB = 2 ** 20
 const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=256" }
@@ -196,7 +196,7 @@ describe("on sockets", () => {
     expect(await page.call("allowedActions")).toHaveLength(3)
   })
 
-  it("a peer that pings and does not read is sent no more than its socket holds", async () => {
+  it.runIf(ALL_LIMITS)("a peer that pings and does not read is sent no more than its socket holds", async () => {
     const { url, exited } = await listening()
     const client = await socketClient(url)
     const payload = Buffer.alloc(125)

@@ -9,7 +9,7 @@ import { rolloutStore } from "../../src/index.ts"
 import { CLI, run, start } from "../cli/run.ts"
 import { header, idOf, jsonl, legacyTurn, pathIn, put, record, scratchFolder } from "../store/rollout-file/files.ts"
 import { open } from "../support/runtime.ts"
-import { sample } from "./sample.ts"
+import { ALL_LIMITS, sample } from "./sample.ts"
 
 const MB = 2 ** 20
 const SMALL_HEAP = { NODE_OPTIONS: "--max-old-space-size=256" }
@@ -67,7 +67,7 @@ describe("with a heap of 256 MB", () => {
     expect(findings).toMatchObject([{ threadId: idOf(2), message: expect.stringMatching(why) }])
   })
 
-  it("a line that needs a larger heap is read with one", { timeout: 120_000 }, async () => {
+  it.runIf(ALL_LIMITS)("a line that needs a larger heap is read with one", { timeout: 120_000 }, async () => {
     const [home, cache] = [homeWith(rolloutWith("a".repeat(90 * MB))), { XDG_CACHE_HOME: scratchFolder() }]
     expect((await run(["doctor", "--home", home], { ...cache, ...SMALL_HEAP })).code).toBe(1)
     expect((await run(["doctor", "--home", home], cache)).code).toBe(0)

@@ -7,7 +7,7 @@ import { expect, it } from "vitest"
 import { run, start } from "../cli/run.ts"
 import { header, jsonl, listedIds, logOf, open, putRollout, scratch } from "../store/support.ts"
 import { sqliteStore, turnRecords } from "../store/support.ts"
-import { sample } from "./sample.ts"
+import { ALL_LIMITS, sample } from "./sample.ts"
 
 const TURNS = 400
 
@@ -57,7 +57,7 @@ it.each(
   }
 })
 
-it("import stops between two threads, and the next one goes on from there", async () => {
+it.runIf(ALL_LIMITS)("import stops between two threads, and the next one goes on from there", async () => {
   const { home } = largeHome(4)
   const folder = scratch()
   const args = ["import", home, "--db", join(folder, "threads.db")]

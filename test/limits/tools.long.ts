@@ -5,7 +5,7 @@ import { promisify } from "node:util"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { directory } from "../tools/builtin/support.ts"
 import { change, contents, framed } from "../tools/patch/support.ts"
-import { sample } from "./sample.ts"
+import { ALL_LIMITS, sample } from "./sample.ts"
 import { serveHttp } from "./tools/mcp-server.mjs"
 
 const program = (name) => join(import.meta.dirname, "tools", name)
@@ -112,17 +112,20 @@ describe("a patch", () => {
   const largest = `${"x".repeat(1023)}\n`.repeat(2 ** 13 - 1) + "before\n"
   const deletion = (name) => `*** Delete File: ${name}`
 
-  it("of the largest files is applied, however many a turn has, unless it changes too much", async () => {
-    const files = filesOf(8, largest)
-    const names = Object.keys(files)
-    const patches = [
-      patch(names.map(deletion)),
-      patch(names.map((name) => change(name, "before", "after"))),
-      ...names.slice(0, 3).map((name) => patch([deletion(name)])),
-    ]
-    const { outputs } = await play(patches, { folder: folderWith(files) })
-    expect(outputs).toEqual(told(/more than 10000000 characters/, ...Array(4).fill(/was applied/)))
-  })
+  it.runIf(ALL_LIMITS)(
+    "of the largest files is applied, however many a turn has, unless it changes too much",
+    async () => {
+      const files = filesOf(8, largest)
+      const names = Object.keys(files)
+      const patches = [
+        patch(names.map(deletion)),
+        patch(names.map((name) => change(name, "before", "after"))),
+        ...names.slice(0, 3).map((name) => patch([deletion(name)])),
+      ]
+      const { outputs } = await play(patches, { folder: folderWith(files) })
+      expect(outputs).toEqual(told(/more than 10000000 characters/, ...Array(4).fill(/was applied/)))
+    },
+  )
 
   it("of a file with too many lines is refused", async () => {
     const folder = folderWith({ many: "before\n" + "\n".repeat(8_000_000), most: "before\n" + "a\n".repeat(499_999) })
