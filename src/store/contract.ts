@@ -223,7 +223,8 @@ export interface JournalChanges {
   queuedTurnIds?: readonly TurnId[]
   /** Cancels and settles the waiters that have a turn id. Each that was open makes a `waiter.resolved`, before `events`. */
   cancelWaiters?: Resolution
-  /** While true, the thread is due: its writer has something to pass on to another thread. */
+  /** While true, the thread is due: its writer has something to pass on to another thread. A batch that only
+   * clears it does not make the thread younger for `prune`. */
   followUp?: boolean
   /** Resolved waiters whose outcome the writer has now taken into account. */
   settleWaiters?: readonly WaiterId[]

@@ -5,8 +5,8 @@ import type { Store } from "./contract.ts"
 import { storeOf } from "./rules/backend.ts"
 import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
-import { openFile } from "./sqlite/connection.ts"
 import { openReadOnly } from "./sqlite/read-only.ts"
+import { openWithReserve } from "./sqlite/reserve.ts"
 import { withScratchProjections } from "./sqlite/scratch-projections.ts"
 
 export interface SqliteStoreOptions extends StoreOptions {
@@ -25,7 +25,9 @@ export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Sto
     location: path,
     readOnly,
     async open(clock) {
-      const connection = await (readOnly ? openReadOnly(path, STORE_SCHEMA) : openFile(path, STORE_SCHEMA, synchronous))
+      const connection = await (readOnly
+        ? openReadOnly(path, STORE_SCHEMA)
+        : openWithReserve(path, STORE_SCHEMA, synchronous))
       const backend = sqliteBackend(connection, leaseMs, () => connection.handle.close(), clock)
       return readOnly ? withScratchProjections(backend) : backend
     },

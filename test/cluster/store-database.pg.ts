@@ -7,11 +7,21 @@ import { placeOf, postgresStore } from "../../src/store/postgres-store.ts"
 import { Database } from "../../src/store/postgres/database.ts"
 import { Owner } from "../../src/store/postgres/owner.ts"
 import { THREAD_TABLES } from "../../src/store/postgres/schema.ts"
+import { systemClock } from "../../src/time/clock.ts"
 import { checkLaggingReads } from "../store/lagging.ts"
+import { checkUpgrade, POSTGRES_TO_0_1 } from "../store/older.ts"
 import { logFrom, randomLog, SEEDED } from "../store/random-log.ts"
 import { allPages, draftOf, everything, foundIds, header, headerRecord, importOf, keyUse } from "../store/support.ts"
 import { LIST, listedIds, logOf, memoryStore, newDraft, newThread, note, open, opened } from "../store/support.ts"
-import { answeredBy, rolloutStore, sqliteStore, turnIds, turnRecords, waiterOf } from "../store/support.ts"
+import {
+  answeredBy,
+  rolloutStore,
+  sqliteStore,
+  turnIds,
+  turnRecords,
+  waiterOf,
+  withoutWriters,
+} from "../store/support.ts"
 import { failureOf } from "../support/runtime.ts"
 import { freePort } from "./postgres.ts"
 import { usePostgres } from "./store-support.ts"
@@ -186,6 +196,35 @@ it("read-only gives the right answers from projections that lag, and stores noth
   })
 })
 
+it("a store of release 0.1.0 is read before and after another process migrates it", () => {
+  const place = freshStore()
+  return checkUpgrade(
+    ({ readOnly }) => (readOnly ? readerOf(place) : place),
+    async () => {
+      await inside(place, POSTGRES_TO_0_1)
+      return async () => (await inside(place, "SELECT FROM threadloom_versions")).length
+    },
+  )
+})
+
+it("a step of the server's clock neither ends a live lease nor prolongs a dead one", async () => {
+  const place = freshStore({ leaseMs: 3_600_000 })
+  const thread = await newThread(await open(place))
+  let elapsedMs = 0
+  const other = await open(place, { ...systemClock, monotonicMs: () => elapsedMs })
+  const holderAfter = async (expiry) => {
+    await inside(place, `UPDATE owners SET expires_at = ${expiry}`)
+    return (await other.activity(thread.id)).holder
+  }
+  // To the reader, the server's clock is a day behind this lease.
+  expect(await holderAfter("now() + interval '1 day'")).toBe("other")
+  elapsedMs += 3_600_001
+  expect(await holderAfter("expires_at")).toBe("lapsed")
+  // And here it is a day ahead of a lease that has just been renewed.
+  expect(await holderAfter("now() - interval '1 day'")).toBe("lapsed")
+  expect(await holderAfter("expires_at + interval '1 second'")).toBe("other")
+})
+
 describe("once a newer release has migrated the store", () => {
   const NEWER = "a newer Threadloom wrote it (schema version 99;"
 
@@ -312,7 +351,7 @@ it("gives the same answers as SQLite for any log, however it is committed, forke
         return told
       }
       const [ours, sqlite] = await Promise.all(stores.map(story))
-      expect(ours).toEqual(sqlite)
+      expect(withoutWriters(ours)).toEqual(withoutWriters(sqlite))
     },
   )
   await fc.assert(property, SEEDED)

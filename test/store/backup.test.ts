@@ -3,7 +3,6 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { omit } from "effect/Struct"
 import { describe, expect, it } from "vitest"
-import { storeContract } from "../../src/testing/index.ts"
 import { collect, open as openRuntime, spyTool, waiterOf } from "../support/runtime.ts"
 import { everything, freshStores, header, linesOf, memoryStore, newFork, newThread, note, open } from "./support.ts"
 import { listedIds, logOf, newDraft, rolloutStore, scratch, sqliteStore, turnIds, turnRecords } from "./support.ts"
@@ -121,7 +120,7 @@ describe("a backup of a home", () => {
     const { id } = await newThread(writer)
     await writer.close()
     await (await open(rolloutStore(home, { readOnly: true }))).backup(copy)
-    for (const each of [home, copy]) expect(readdirSync(join(each, "threadloom"))).toEqual(["state.sqlite"])
+    expect([home, copy].map((each) => readdirSync(join(each, "threadloom")))).toEqual([["state.sqlite", "state.sqlite-reserve"], ["state.sqlite"]])
     expect(await turnIds(await open(rolloutStore(copy)), id)).toEqual(["t1"])
   })
 
@@ -136,13 +135,9 @@ describe("a backup of a home", () => {
   })
 })
 
-it("a store without upkeep still runs turns, and says what it lacks", async () => {
-  const bare = { open: Effect.map(memoryStore().open, (store) => omit(store, ["backup", "prune"])) }
+it("a store without backups still runs turns, and says what it lacks", async () => {
+  const bare = { open: Effect.map(memoryStore().open, (store) => omit(store, ["backup"])) }
   const { runtime } = await openRuntime(["Hello"], { store: bare })
   expect((await (await (await runtime.start()).send("Hi")).result()).text).toBe("Hello")
   await expect(runtime.backup("copy")).rejects.toMatchObject({ _tag: "StoreUnsupported" })
-  await expect(runtime.prune({ olderThanMs: 0 })).rejects.toThrow("this store cannot prune threads")
-  await storeContract({ store: () => bare })
-    .find(({ name }) => name.startsWith("pruning deletes"))
-    .run()
 })

@@ -1,6 +1,6 @@
 // What a read-only store owes when some projections lag, whichever database holds them.
 import { expect } from "vitest"
-import { allPages, everything, foundIds, header, LIST, newThread, turnRecords } from "./support.ts"
+import { allPages, everything, foundIds, header, LIST, newThread, turnRecords, withoutWriters } from "./support.ts"
 
 export async function checkLaggingReads(writer, reader, { outdate, stored }) {
   const threads = []
@@ -14,7 +14,7 @@ export async function checkLaggingReads(writer, reader, { outdate, stored }) {
         allPages((cursor) => store.search("answer t1", { ...LIST, limit: 2, direction, cursor })),
       ),
       foundIds(store, "old"),
-    ])
+    ]).then(withoutWriters)
   const expected = await shown(writer)
   for (const { id } of [first, third]) await outdate(id)
   const before = await stored()

@@ -4,6 +4,7 @@ import { join } from "node:path"
 import Sqlite from "better-sqlite3"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { checkLaggingReads } from "./lagging.ts"
+import { checkUpgrade, SQLITE_TO_0_1 } from "./older.ts"
 import { foundIds, listedIds, newThread, onDisk, open, scratch, turnIds } from "./support.ts"
 
 // The tests may run as root, whom no mode stops.
@@ -36,7 +37,7 @@ async function crashedStore(suffixes = ["", "-wal", "-shm"]) {
 
 async function olderStore() {
   const made = await closedStore()
-  const undo = `DROP INDEX activity_by_parent; ALTER TABLE activity DROP COLUMN parent;
+  const undo = `${SQLITE_TO_0_1} DROP INDEX activity_by_parent; ALTER TABLE activity DROP COLUMN parent;
     ALTER TABLE activity DROP COLUMN changed_at_ms; PRAGMA user_version = 1`
   connect(made.folder).exec(undo).close()
   return made
@@ -83,6 +84,22 @@ it.each([closedStore, olderStore])("a reader of %o sees what is written later", 
   const later = await newThread(await open(onDisk.SQLite(folder)))
   expect(await listedIds(store)).toEqual([id, later.id])
   expect(await store.revision()).not.toBe(revision)
+})
+
+it.each([
+  ["SQLite", "threads.db", 2],
+  ["rollout", "threadloom/state.sqlite", 3],
+])("a %s store of release 0.1.0 is read while that has it open, and after a migration", (kind, file, version) => {
+  const folder = scratch()
+  return checkUpgrade(
+    (options) => onDisk[kind](folder, options),
+    () => {
+      const handle = new Sqlite(join(folder, file))
+      onTestFinished(() => void handle.close())
+      handle.exec(`${SQLITE_TO_0_1} UPDATE unfinished SET continues = 0; PRAGMA user_version = ${version}`)
+      return () => handle.pragma("user_version", { simple: true })
+    },
+  )
 })
 
 it("projections that lag give the right answers, and are left as they are", async () => {

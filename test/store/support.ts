@@ -25,8 +25,8 @@ export const freshStores = {
   rollout: () => onDisk.rollout(scratch()),
 }
 
-export async function open(store) {
-  const session = await openSession(store)
+export async function open(store, clock?) {
+  const session = await openSession(store, clock)
   onTestFinished(() => session.close())
   return session
 }
@@ -67,6 +67,10 @@ export const everything = async (store, id) => ({
   turns: await allPages((cursor) => store.turns(id, { limit: 100, direction: "asc", itemsView: "summary", cursor })),
   items: await allPages((cursor) => store.items(id, { limit: 100, direction: "asc", cursor })),
 })
+
+/** For answers that differ only in who asks, or in the random ids of commits. */
+export const withoutWriters = (value) =>
+  JSON.parse(JSON.stringify(value), (name, field) => (["holder", "lastCommitId"].includes(name) ? undefined : field))
 
 /** A zstd frame of one raw block (RFC 8878), since Node 20 cannot compress. */
 export function zstdFrame(content) {

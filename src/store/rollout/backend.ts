@@ -4,9 +4,9 @@ import { setImmediate as nextTick } from "node:timers/promises"
 import { ThreadLeased } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
-import type { SortDirection } from "../../protocol/thread.ts"
+import type { SortDirection, TwoWayPage } from "../../protocol/thread.ts"
 import type { Clock } from "../../time/clock.ts"
-import type { DueQuery, StoredJournal, StoredThread } from "../contract.ts"
+import type { DueQuery, ListQuery, StoredJournal, StoredThread } from "../contract.ts"
 import type { RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import { isUnreadable } from "../rollout-file/unreadable.ts"
@@ -18,6 +18,7 @@ import type { Database } from "../sqlite/database.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
+import { openWithReserve } from "../sqlite/reserve.ts"
 import { search } from "../sqlite/search.ts"
 import { backUpHome } from "./backup.ts"
 import { Catalog } from "./catalog.ts"
@@ -47,7 +48,7 @@ export async function openRolloutBackend(
 ): Promise<Backend> {
   if (readOnly && !(await stat(path)).isDirectory()) throw new Error("it is not a folder")
   const index = new IndexFile(indexPath(path, readOnly))
-  const state = await State.open(path, readOnly, leaseMs, clock)
+  const state = await State.open(path, readOnly, leaseMs, clock, openWithReserve)
   const home = new Home(path, (threadId) => state.pathOf(threadId))
   const parts: Parts = {
     home,
@@ -122,6 +123,12 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     })
   }
 
+  /** Deleting a thread begins with a listing of its sub-agents. */
+  function list(query: ListQuery): Promise<TwoWayPage<StoredThread>> {
+    const read = (): Promise<TwoWayPage<StoredThread>> => listed((db) => db.read(() => listPage(db, query)))
+    return state.reserve ? state.reserve.borrow(read) : read()
+  }
+
   async function indexAll(db: Database): Promise<void> {
     for (const id of db.read(() => catalog.unindexed(db))) {
       const file = home.known(id)
@@ -177,7 +184,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     turn: (threadId, turnId, view) => projected(threadId, (db, projection) => readTurn(db, projection, turnId, view)),
     turns: (threadId, query) => projected(threadId, (db, projection) => readTurns(db, projection, query)),
     items: (threadId, query) => projected(threadId, (db, projection) => readItems(db, projection, query)),
-    list: (query) => listed((db) => db.read(() => listPage(db, query))),
+    list,
     search: (text, query) => listed((db) => indexAll(db).then(() => search(db, text, query))),
 
     journal: storedJournal,

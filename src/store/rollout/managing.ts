@@ -9,6 +9,7 @@ import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { refuseIfBusy } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
+import { spending } from "../sqlite/reserve.ts"
 import { RETAINED } from "./home.ts"
 import { adopt, findFile, requireFile, type Parts } from "./parts.ts"
 import { markDeleted, tidyUp } from "./tidying.ts"
@@ -62,7 +63,7 @@ export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
   await changes.queue(threadId, async () => {
     await changes.finish(threadId).catch((error: unknown) => {
       if (error instanceof ThreadLeased) throw error
-      return abandonAppends(parts, threadId)
+      return spending(parts.state.reserve, () => abandonAppends(parts, threadId))
     })
     await removeIf(parts, threadId, () => true)
   })
@@ -76,7 +77,7 @@ export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
 export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => boolean): Promise<boolean> {
   const { home, state, changes } = parts
   const found = await findFile(parts, threadId)
-  return changes.commit(threadId, () => {
+  const removeAll = (): boolean => {
     const files = found ? home.siblings(found) : []
     if (!isDue()) return false
     const row = state.journal.find(threadId)
@@ -94,7 +95,11 @@ export async function removeIf(parts: Parts, threadId: ThreadId, isDue: () => bo
       else state.outbox.add(threadId, { kind: "remove", path })
     }
     return true
-  })
+  }
+  const isRemoved = await spending(state.reserve, () => changes.commit(threadId, removeAll))
+  // Removing the files may need space too. If it fails even so, the outbox keeps it.
+  await spending(state.reserve, () => changes.finish(threadId)).catch(() => {})
+  return isRemoved
 }
 
 /** Records that cannot be written to the file must not keep their thread from being deleted. */

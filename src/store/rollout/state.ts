@@ -9,6 +9,7 @@ import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "../sqlite/journ
 import { Journal, type JournalRow } from "../sqlite/journal.ts"
 import { Owner } from "../sqlite/owner.ts"
 import { observe } from "../sqlite/read-only.ts"
+import type { Reserve } from "../sqlite/reserve.ts"
 import { STATE_FILE } from "./home.ts"
 import { Outbox, OUTBOX_NUMBERED_ONCE, OUTBOX_TABLES } from "./outbox.ts"
 
@@ -38,14 +39,18 @@ export class State {
     this.#connection = connection
   }
 
-  static async open(home: string, readOnly: boolean, leaseMs: number, clock: Clock = systemClock): Promise<State> {
+  static async open(home: string, readOnly: boolean, leaseMs: number, clock: Clock = systemClock, open = openFile): Promise<State> {
     const file = join(home, STATE_FILE)
     try {
-      const connection = await (readOnly ? observe(file, STATE_SCHEMA) : openFile(file, STATE_SCHEMA, "full"))
+      const connection = await (readOnly ? observe(file, STATE_SCHEMA) : open(file, STATE_SCHEMA, "full"))
       return new State(home, connection, leaseMs, clock)
     } catch (cause) {
       throw new StoreFailed({ operation: `open ${file}`, cause })
     }
+  }
+
+  get reserve(): Reserve | undefined {
+    return this.#connection.reserve
   }
 
   read<A>(work: () => A): A {

@@ -38,9 +38,10 @@ export interface JournalPlan {
   events: StoredEvent[]
 }
 
-export function planCommit(head: JournalHead, { id = newCommitId(), journal }: Batch, nowMs: number): JournalPlan {
+export function planCommit(head: JournalHead, batch: Batch, nowMs: number): JournalPlan {
+  const { id = newCommitId(), journal } = batch
   const { openTurn, queuedTurnIds, followUp, cancelWaiters, settleWaiters = [], events = [] } = journal
-  const after = { ...head, last_commit_id: id, changed_at_ms: nowMs }
+  const after = { ...head, last_commit_id: id, changed_at_ms: onlyEndsFollowUp(batch) ? head.changed_at_ms : nowMs }
   if (openTurn !== undefined) after.open_turn = encodeOrNull(openTurn)
   if (queuedTurnIds) after.queued_turns = encode(queuedTurnIds)
   if (followUp !== undefined) after.follow_up = followUp
@@ -48,6 +49,14 @@ export function planCommit(head: JournalHead, { id = newCommitId(), journal }: B
     if (cancelWaiters && waiter.turnId !== null) return { state: "settled", resolution: resolution ?? cancelWaiters }
     return resolution && settleWaiters.includes(waiter.id) ? { state: "settled", resolution } : undefined
   })
+}
+
+function onlyEndsFollowUp({ revertFrom, records, journal }: Batch): boolean {
+  const { followUp, entries = {}, events = [], settleWaiters = [], ...others } = journal
+  const additions = records.length + Object.keys(entries).length + events.length + settleWaiters.length
+  return (
+    followUp === false && additions === 0 && [revertFrom, ...Object.values(others)].every((each) => each === undefined)
+  )
 }
 
 /** A new epoch withdraws the waiters outside a turn. The code that raised them can no longer act on an answer. */

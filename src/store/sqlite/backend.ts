@@ -27,6 +27,7 @@ import { givenName, LOG_TABLES, logLength, readRecords, readSpans, spansOf } fro
 import { Owner } from "./owner.ts"
 import { PROJECTION_TABLES } from "./projection-schema.ts"
 import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
+import { spending } from "./reserve.ts"
 import { search } from "./search.ts"
 
 export const STORE_SCHEMA: Schema = {
@@ -141,6 +142,8 @@ export function sqliteBackend(
     histories.relist(journal.require(row.id))
   }
 
+  const deleting = <A>(work: () => A): Promise<A> => spending(connection.reserve, () => db.write(work))
+
   function remove(row: JournalRow): void {
     journal.fence(row)
     histories.remove(row)
@@ -165,7 +168,7 @@ export function sqliteBackend(
       after: (cursor) => db.read(() => rowsAfter(db, cursor).map(candidate)),
       dormantTree: (threadId) => db.read(() => dormantTree(threadId)),
       remove: (threadId) =>
-        db.write(() => {
+        deleting(() => {
           const isDue = dormantTree(threadId).length > 0
           if (isDue) remove(journal.require(threadId))
           return isDue
@@ -234,7 +237,7 @@ export function sqliteBackend(
         if (!row?.archived) throw new ThreadNotArchived({ threadId })
         setArchived(row, false)
       }),
-    delete: (threadId) => db.write(() => remove(journal.require(threadId))).then(() => eraser?.erase()),
+    delete: (threadId) => deleting(() => remove(journal.require(threadId))).then(() => eraser?.erase()),
     import: importInto,
 
     records,

@@ -5,6 +5,7 @@ import { dirname } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import type Sqlite from "better-sqlite3"
 import { refuseNewer } from "../rules/schema-version.ts"
+import type { Reserve } from "./reserve.ts"
 
 export interface Schema {
   /** Marks the file as this kind of database. */
@@ -38,6 +39,7 @@ export class Connection {
   /** The schema that its writes are made for. */
   readonly schema: Schema | undefined
   readonly isReadOnly: boolean = false
+  reserve: Reserve | undefined
   readonly #statements = new Map<string, Sqlite.Statement>()
 
   constructor(handle: Sqlite.Database, schema?: Schema) {

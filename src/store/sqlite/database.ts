@@ -11,6 +11,8 @@ interface Write {
   queuedAtMs: number
   /** Rises each time that a group with it fails, so that in the end it fails only for its own sake. */
   care: "none" | "savepoint" | "alone"
+  /** Whether it has already failed once for lack of space. */
+  foundDiskFull?: boolean
   resolve: (value: unknown) => void
   reject: (error: unknown) => void
 }
@@ -19,6 +21,7 @@ export class Database {
   readonly #connection: Connection
   readonly #queue: Write[] = []
   #ownCommits = 0
+  #pageBytes: number | undefined
   #closed = false
 
   constructor(connection: Connection) {
@@ -141,17 +144,35 @@ export class Database {
         const write = queue[taken++]!
         outcomes.push(care === "savepoint" ? this.#attempt(write) : succeed(write))
       } while (care !== "alone" && taken < queue.length && performance.now() < endMs)
+      this.#connection.reserve?.grow(this.#bytes())
       this.run("COMMIT")
     } catch (error) {
       this.#rollBack()
-      if (taken === 1) queue.shift()!.reject(error)
-      else for (const write of queue.slice(0, taken)) write.care = care === "none" ? "savepoint" : "alone"
+      if (taken > 1) for (const write of queue.slice(0, taken)) write.care = care === "none" ? "savepoint" : "alone"
+      else if (!this.#makeRoom(queue[0]!, error)) queue.shift()!.reject(error)
       return
     }
     this.#connection.commits++
     this.#ownCommits++
     queue.splice(0, taken)
     for (const tell of outcomes) tell()
+  }
+
+  /** Empties the write-ahead log, whose space a write may need. True if the write is worth another try. */
+  #makeRoom(write: Write, error: unknown): boolean {
+    if (write.foundDiskFull || !hasCode(error, "SQLITE_FULL")) return false
+    write.foundDiskFull = true
+    try {
+      this.withoutWaiting("PRAGMA wal_checkpoint(TRUNCATE)")
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  #bytes(): number {
+    const { page_count } = this.get<{ page_count: number }>("PRAGMA page_count")!
+    return page_count * (this.#pageBytes ??= this.get<{ page_size: number }>("PRAGMA page_size")!.page_size)
   }
 
   #attempt(write: Write): () => void {

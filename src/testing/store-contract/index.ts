@@ -1,9 +1,11 @@
 import type { Store } from "../../store/contract.ts"
+import type { Clock } from "../../time/clock.ts"
 import type { TestCase } from "../test-case.ts"
 import { branchingCases } from "./branching.ts"
 import { journalCases } from "./journal.ts"
 import { listingCases } from "./listing.ts"
 import { managingCases } from "./managing.ts"
+import { ownershipCases } from "./ownership.ts"
 import { pruningCases } from "./pruning.ts"
 import { readingCases } from "./reading.ts"
 import { openSession, type Session } from "./session.ts"
@@ -17,6 +19,7 @@ export interface StoreContractOptions {
 const CASES = [
   writingCases,
   journalCases,
+  ownershipCases,
   readingCases,
   branchingCases,
   managingCases,
@@ -35,8 +38,8 @@ export function storeContract(options: StoreContractOptions): TestCase[] {
     async run() {
       const store = options.store()
       const sessions: Session[] = []
-      const open = async (): Promise<Session> => {
-        const session = await openSession(store)
+      const open = async (clock?: Clock): Promise<Session> => {
+        const session = await openSession(store, clock)
         sessions.push(session)
         return session
       }

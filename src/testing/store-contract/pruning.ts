@@ -41,6 +41,17 @@ export const pruningCases: Cases = {
     assert.deepEqual(await pruned(store), all)
   },
 
+  async "pruning tells of each deletion but none of a dry run, and a signal ends the step after a tree"(store) {
+    const root = await newThread(store)
+    const [child, other] = [await newChild(store, root), await newThread(store)]
+    const [stop, told] = [new AbortController(), [] as ThreadId[]]
+    const onDeleted = (id: ThreadId): void => void (told.push(id), stop.abort())
+    await pruned(store, { dryRun: true, onDeleted })
+    const query = { untilMs: Date.now(), dryRun: false, includeCodex: true, onDeleted, signal: stop.signal }
+    const { data } = await store.prune(query)
+    assert.deepEqual([data, told, await listedIds(store)], [idsOf(root, child), data, [other.id]])
+  },
+
   async "any change makes a thread young again, but a read or a new holder does not"(store, open) {
     const other = await open()
     const changes: ((thread: Held) => Promise<unknown>)[] = [

@@ -78,11 +78,11 @@ export const readingCases: Cases = inBothModes((history_mode) => ({
     assert.deepEqual(none, { data: [], nextCursor: null, backwardsCursor: null })
   },
 
-  async "where a store gives a turn's items as JSON, they are those that it pages"(store) {
+  async "a turn's items as JSON are those that the store pages"(store) {
     const thread = await newThread(store, header({ history_mode }), FIVE)
     await thread.append(turnRecords(thread.meta, "empty").slice(0, 1))
     const { data, itemsJson = [] } = await store.turns(thread.id, { ...PAGE, limit: 9, withItemsJson: true })
-    assert.equal(data[0]?.id, "t1")
+    assert.deepEqual([data[0]?.id, itemsJson.length], ["t1", data.length])
     for (const [at, json] of itemsJson.entries()) {
       const paged = await store.items(thread.id, { ...PAGE, limit: 9, turnId: data[at]!.id })
       if (json !== null)

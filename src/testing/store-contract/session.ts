@@ -8,6 +8,7 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { Page, SortDirection } from "../../protocol/thread.ts"
 import type { Store, ThreadStore } from "../../store/contract.ts"
+import { CurrentClock, systemClock, type Clock } from "../../time/clock.ts"
 
 type Promised<Method> = Method extends (...input: infer Input) => Effect.Effect<infer A, unknown>
   ? (...input: Input) => Promise<A>
@@ -24,11 +25,11 @@ export type Session = { [Name in keyof Methods]: Promised<Methods[Name]> } & {
 }
 
 /** Keyed by the promise that each makes. `open` gives a further writer on the same store. */
-export type Cases = Record<string, (store: Session, open: () => Promise<Session>) => Promise<void>>
+export type Cases = Record<string, (store: Session, open: (clock?: Clock) => Promise<Session>) => Promise<void>>
 
-export async function openSession(store: Store): Promise<Session> {
+export async function openSession(store: Store, clock: Clock = systemClock): Promise<Session> {
   const scope = Scope.makeUnsafe()
-  const effects = await Effect.runPromise(Scope.provide(store.open, scope))
+  const effects = await Effect.runPromise(Scope.provide(Effect.provideService(store.open, CurrentClock, clock), scope))
   const own: Record<string, unknown> = {
     effects,
     records: (threadId: ThreadId, direction: SortDirection = "asc") =>

@@ -1,0 +1,78 @@
+// Deleting needs disk space too: SQLite first writes the changed pages to its write-ahead log. So a file beside the
+// database holds some space, and gives it up when the disk is full.
+import { randomBytes } from "node:crypto"
+import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs"
+import { dirname } from "node:path"
+import { hasCode, openFile, type Connection } from "./connection.ts"
+
+const MAX_BYTES = 16 * 2 ** 20
+const STEP_BYTES = 128 * 2 ** 10
+
+/** SQLite reports a full quota, or a `-shm` file that cannot grow, as an I/O error. */
+const FULL = ["SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_WRITE", "ENOSPC", "EDQUOT"]
+
+const isDiskFull = (error: unknown): boolean =>
+  FULL.some((code) => hasCode(error, code)) || (error instanceof Error && isDiskFull(error.cause))
+
+export class Reserve {
+  readonly #path: string
+  /** As last seen. */
+  #bytes = 0
+  #spenders = 0
+
+  constructor(databaseFile: string) {
+    this.#path = `${databaseFile}-reserve`
+  }
+
+  /** Grows a step towards the database's size. It leaves at least as much of the disk free as it holds. */
+  grow(databaseBytes: number): void {
+    const wanted = Math.min(databaseBytes, MAX_BYTES)
+    if (this.#bytes >= wanted || this.#spenders > 0) return
+    try {
+      this.#bytes = this.#size()
+      if (this.#bytes >= wanted) return
+      const step = Math.min(Math.max(wanted - this.#bytes, STEP_BYTES), 16 * STEP_BYTES)
+      const { bavail, bsize } = statfsSync(dirname(this.#path))
+      if (bavail * bsize - step < this.#bytes + step) return
+      // Random, since a file system may compress.
+      appendFileSync(this.#path, randomBytes(step), { mode: 0o600 })
+      this.#bytes += step
+    } catch {
+      // The next commit tries again.
+    }
+  }
+
+  /** For work that makes room. If the disk is full, it is run again with all of the reserve. */
+  spend<A>(work: () => Promise<A>): Promise<A> {
+    return this.#retry(work, Infinity)
+  }
+
+  /** For work that must come before a deletion. It gets only as much as it needs. */
+  borrow<A>(work: () => Promise<A>): Promise<A> {
+    return this.#retry(work, STEP_BYTES)
+  }
+
+  async #retry<A>(work: () => Promise<A>, bytes: number): Promise<A> {
+    try {
+      return await work()
+    } catch (error) {
+      if (!isDiskFull(error) || this.#size() === 0) throw error
+    }
+    truncateSync(this.#path, (this.#bytes = Math.max(this.#size() - bytes, 0)))
+    this.#spenders++
+    return this.#retry(work, 2 * bytes).finally(() => this.#spenders--)
+  }
+
+  #size(): number {
+    return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
+  }
+}
+
+/** Like `openFile`, also on a full disk. */
+export async function openWithReserve(...input: Parameters<typeof openFile>): Promise<Connection> {
+  const reserve = new Reserve(input[0])
+  return Object.assign(await reserve.borrow(() => openFile(...input)), { reserve })
+}
+
+export const spending = <A>(reserve: Reserve | undefined, work: () => Promise<A>): Promise<A> =>
+  reserve ? reserve.spend(work) : work()

@@ -1,0 +1,44 @@
+// Runs in a mount namespace of its own, where `folder` is a small tmpfs. Fails unless deleting makes room there.
+import assert from "node:assert/strict"
+import { randomBytes } from "node:crypto"
+import { appendFileSync } from "node:fs"
+import { join } from "node:path"
+import { openRuntime, scriptedModel } from "../../src/index.ts"
+import { onDisk } from "../store/on-disk.ts"
+
+const [folder, kind, filler] = process.argv.slice(2)
+const model = scriptedModel(() => randomBytes(20_000).toString("hex"), { keepRequests: false })
+const open = () => openRuntime({ store: onDisk[kind](join(folder, "store")), model, onError() {} })
+
+async function addThread(runtime) {
+  const thread = await runtime.start()
+  assert.equal((await (await thread.send("Write")).result()).status, "completed")
+  return thread.id
+}
+
+function fillDisk() {
+  assert.throws(() => {
+    for (;;) appendFileSync(join(folder, "other"), Buffer.alloc(4096))
+  }, /ENOSPC/)
+}
+
+let runtime = await open()
+const ids = []
+for (let count = 0; count < 8; count++) ids.push(await addThread(runtime))
+if (filler === "threads") {
+  await assert.rejects(async () => {
+    for (;;) ids.push(await addThread(runtime))
+  })
+}
+await runtime.close().catch(() => {})
+fillDisk()
+
+runtime = await open()
+await runtime.delete(ids[0])
+const { threadIds } = await runtime.prune({ olderThanMs: 0 })
+assert.deepEqual(
+  ids.filter((id) => !threadIds.includes(id)),
+  [ids[0]],
+)
+for (let count = 0; count < 4; count++) await addThread(runtime)
+await runtime.close()

@@ -1,0 +1,43 @@
+// A store whose journal is taken back to the schema of release 0.1.0, and then read and migrated.
+import { expect } from "vitest"
+import { header, newThread, open, OPEN_TURN, opened, waiterOf } from "./support.ts"
+
+const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;`
+
+export const SQLITE_TO_0_1 = `${SHARED}
+  ALTER TABLE owners DROP COLUMN expires_at_monotonic_ms;
+  ALTER TABLE activity DROP COLUMN last_commit_id; ALTER TABLE activity DROP COLUMN follow_up;`
+
+export const POSTGRES_TO_0_1 = `DO $$ BEGIN ${SHARED} DROP INDEX threads_by_owner;
+  ALTER TABLE threads DROP COLUMN last_commit_id, DROP COLUMN follow_up;
+  UPDATE threads SET continues = false WHERE parent IS NOT NULL;
+  DELETE FROM threadloom_versions WHERE version > 2; END $$`
+
+export async function checkUpgrade(storeWith, downgrade) {
+  const writer = await open(storeWith({}))
+  const metadata = { 'a"\\': "\0\ud800,", tenant: "acme" }
+  const parent = await newThread(writer, header(), ["t1"], metadata)
+  const child = await newThread(writer, header({ parent_thread_id: parent.id }))
+  const waiter = waiterOf(parent.id, { kind: "agents", agentIds: [child.id] })
+  await parent.change({ openTurn: OPEN_TURN, events: [opened(waiter)] })
+  await child.change({ openTurn: OPEN_TURN })
+  await writer.close()
+  const version = await downgrade()
+
+  const reader = await open(storeWith({ readOnly: true }))
+  const inboxes = () =>
+    Promise.all(
+      Object.entries(metadata).map(([name, value]) => reader.waiters({ limit: 9, metadata: { [name]: value } })),
+    )
+  const inbox = { data: [waiter], nextCursor: null }
+  expect(await inboxes()).toEqual([inbox, inbox])
+  expect((await reader.thread(parent.id)).activity).toMatchObject({ holder: "nobody", lastCommitId: null })
+  await reader.due({ nowMs: 0, limit: 9 })
+  const before = await version()
+
+  await open(storeWith({}))
+  expect(await version()).toBe(before + 1)
+  expect(await inboxes()).toEqual([inbox, inbox])
+  expect((await reader.activity(parent.id)).followUp).toBe(true)
+  expect(await reader.due({ nowMs: 0, limit: 9 })).toEqual([parent.id, child.id])
+}
