@@ -120,7 +120,10 @@ describe("a backup of a home", () => {
     const { id } = await newThread(writer)
     await writer.close()
     await (await open(rolloutStore(home, { readOnly: true }))).backup(copy)
-    expect([home, copy].map((each) => readdirSync(join(each, "threadloom")))).toEqual([["state.sqlite", "state.sqlite-reserve"], ["state.sqlite"]])
+    expect([home, copy].map((each) => readdirSync(join(each, "threadloom")))).toEqual([
+      ["state.sqlite", "state.sqlite-reserve"],
+      ["state.sqlite"],
+    ])
     expect(await turnIds(await open(rolloutStore(copy)), id)).toEqual(["t1"])
   })
 

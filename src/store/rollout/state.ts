@@ -39,7 +39,13 @@ export class State {
     this.#connection = connection
   }
 
-  static async open(home: string, readOnly: boolean, leaseMs: number, clock: Clock = systemClock, open = openFile): Promise<State> {
+  static async open(
+    home: string,
+    readOnly: boolean,
+    leaseMs: number,
+    clock: Clock = systemClock,
+    open = openFile,
+  ): Promise<State> {
     const file = join(home, STATE_FILE)
     try {
       const connection = await (readOnly ? observe(file, STATE_SCHEMA) : open(file, STATE_SCHEMA, "full"))
