@@ -84,7 +84,7 @@ describe("a thread", () => {
     await textsOf(page.locator(".user")).toEqual(["Tell a story", "A short one"])
     await textOf(page.getByRole("status")).toMatch(/^Waiting for a message since/)
     await textsOf(page.locator(".tree b")).toEqual(["thread"])
-    await textsOf(litIn(page, "thread")).toEqual(["idle", "ready"])
+    await textsOf(litIn(page, "thread")).toEqual(["idle", "ready", "inSync"])
   })
 
   it("opens at its end, loads older turns without moving, and drops those that are reverted", async () => {
