@@ -1,4 +1,5 @@
 // The queue of messages to one client: their order, their batching and their limit.
+import { Lanes } from "../store/rules/lanes.ts"
 import type { Outgoing, Pieces, Transport } from "./transport.ts"
 import { escapedSlices, escapeRawControls } from "./wire-json.ts"
 
@@ -31,8 +32,8 @@ async function* piecesOf(slices: Buffer[]): Pieces {
 
 export class Outbox {
   readonly #transport: Transport
-  /** For each thread with a request in flight, the tail of the queue of its requests and notifications. */
-  readonly #threadQueues = new Map<string, Promise<unknown>>()
+  /** Held for a thread while a request about it is in flight. Its other requests and its notifications wait. */
+  readonly #threads = new Lanes<string>()
   #last: Promise<unknown> = Promise.resolve()
   /** The last batch in the queue, while it still takes messages. */
   #batch: Batch | undefined
@@ -58,14 +59,14 @@ export class Outbox {
     const bytes = Math.min(Buffer.byteLength(json), MAX_COUNTED_BYTES)
     const message = encoded(json)
     this.#unsentBytes += bytes
-    if (!this.#threadQueues.has(threadId)) return this.#add(message, bytes)
-    return this.#enqueueForThread(threadId, () => [this.#add(message, bytes)]).then(([sent]) => sent)
+    if (!this.#threads.isBusy(threadId)) return this.#add(message, bytes)
+    return this.#threads.run(threadId, async () => [this.#add(message, bytes)]).then(([sent]) => sent)
   }
 
   /** Resolves when it is the caller's turn. Whatever else concerns the thread then waits for `until`. */
   hold(threadId: string, until: Promise<void>): Promise<void> {
     return new Promise((entered) => {
-      void this.#enqueueForThread(threadId, () => {
+      void this.#threads.run(threadId, () => {
         entered()
         return until
       })
@@ -73,7 +74,7 @@ export class Outbox {
   }
 
   async drained(): Promise<void> {
-    await Promise.all(this.#threadQueues.values())
+    await this.#threads.drained()
     await this.#last
   }
 
@@ -109,12 +110,5 @@ export class Outbox {
       .catch(() => this.#transport.disconnect())
     this.#last = sent
     return sent
-  }
-
-  #enqueueForThread<T>(threadId: string, work: () => T | Promise<T>): Promise<T> {
-    const done = (this.#threadQueues.get(threadId) ?? Promise.resolve()).then(work)
-    this.#threadQueues.set(threadId, done)
-    void done.then(() => this.#threadQueues.get(threadId) === done && this.#threadQueues.delete(threadId))
-    return done
   }
 }

@@ -5,8 +5,9 @@ import * as Cause from "effect/Cause"
 import { QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Op, Receipt } from "../protocol/op.ts"
+import { Lanes } from "../store/rules/lanes.ts"
 import type { Clients } from "./clients.ts"
-import { interruptOnce } from "./repeats.ts"
+import { interruptOnce } from "./interrupt-once.ts"
 import { untilAnswered } from "./retry.ts"
 import type { Roots } from "./roots.ts"
 import { decodeValue, type Method, type OwnerCalls } from "./wire.ts"
@@ -16,10 +17,8 @@ const MAX_WAITING = 512
 
 type Result<M extends Method> = Awaited<ReturnType<OwnerCalls[M]>>
 
-interface Lane {
-  last: Promise<unknown>
-  waiting: number
-  /** Those of the waiting that are calls. The others are subscriptions that have yet to open. */
+/** A thread's calls that have no answer yet. */
+interface Backlog {
   calls: number
   /** While the newest calls are interrupts: the receipt of the first that has one. */
   interrupts?: { first?: Receipt }
@@ -28,7 +27,8 @@ interface Lane {
 export class Calls {
   readonly #clients: Clients
   readonly #roots: Roots
-  readonly #lanes = new Map<ThreadId, Lane>()
+  readonly #lock = new Lanes<ThreadId>()
+  readonly #backlogs = new Map<ThreadId, Backlog>()
   readonly #underWay = new Set<() => void>()
   #barrier: Promise<unknown> = Promise.resolve()
   #isClosed = false
@@ -40,11 +40,11 @@ export class Calls {
 
   /** A thread's calls go one at a time, since a failover could otherwise change their order. */
   inOrder<A>(timeoutMs: number, threadId: ThreadId, request: Effect.Effect<A, unknown>): Promise<A> {
-    const lane = this.#lanes.get(threadId)
-    if (lane && lane.calls >= MAX_WAITING) {
+    const backlog = this.#backlogs.get(threadId) ?? { calls: 0 }
+    if (backlog.calls >= MAX_WAITING) {
       return Promise.reject(new QueueFull({ threadId, queue: "submissions", limit: MAX_WAITING }))
     }
-    const before = Promise.all([lane?.last, this.#barrier])
+    const before = Promise.all([this.#lock.run(threadId, async () => {}), this.#barrier])
     const answer = this.within(
       timeoutMs,
       Effect.andThen(
@@ -53,15 +53,15 @@ export class Calls {
       ),
     )
     this.holdBack(threadId, answer)
-    const joined = this.#lanes.get(threadId)!
-    joined.interrupts = undefined
-    joined.calls++
-    return answer.finally(() => joined.calls--)
+    this.#backlogs.set(threadId, backlog)
+    backlog.interrupts = undefined
+    backlog.calls++
+    return answer.finally(() => --backlog.calls > 0 || this.#backlogs.delete(threadId))
   }
 
   /** Interrupts in a row are for one turn: made only once the first was answered, the second would stop the next. */
   interruptInOrder(timeoutMs: number, threadId: ThreadId, expectedTurnId: string | undefined): Promise<Receipt> {
-    const row = this.#lanes.get(threadId)?.interrupts ?? {}
+    const row = this.#backlogs.get(threadId)?.interrupts ?? {}
     const request = Effect.suspend(() => {
       const isRepeat = row.first && (expectedTurnId === undefined || expectedTurnId === row.first.turnId)
       if (isRepeat) return Effect.succeed({ turnId: null })
@@ -69,7 +69,7 @@ export class Calls {
       return Effect.tap(interruptOnce(submit, expectedTurnId), (receipt) => Effect.sync(() => (row.first ??= receipt)))
     })
     const answer = this.inOrder(timeoutMs, threadId, request)
-    this.#lanes.get(threadId)!.interrupts = row
+    this.#backlogs.get(threadId)!.interrupts = row
     return answer
   }
 
@@ -79,14 +79,9 @@ export class Calls {
 
   /** Later calls in order, to one thread or to any, wait until this has settled. */
   holdBack(threadId: ThreadId | null, until: Promise<unknown>): void {
-    if (threadId === null) {
-      this.#barrier = Promise.allSettled([this.#barrier, until]).then(() => {})
-      return
-    }
-    const lane = this.#lanes.get(threadId) ?? { last: Promise.resolve(), waiting: 0, calls: 0 }
-    this.#lanes.set(threadId, lane)
-    lane.waiting++
-    lane.last = Promise.allSettled([lane.last, until]).then(() => --lane.waiting > 0 || this.#lanes.delete(threadId))
+    const settled = Promise.allSettled([until])
+    if (threadId === null) this.#barrier = Promise.all([this.#barrier, settled]).then(() => {})
+    else void this.#lock.run(threadId, () => settled)
   }
 
   /** Does not wait for the request to be withdrawn, which needs the runner that has failed to answer. */

@@ -1,32 +1,11 @@
 // A call is repeated when its answer is lost. This keeps a call that arrives twice from taking effect twice.
 import * as Effect from "effect/Effect"
-import { ThreadNotFound, WrongTurn } from "../protocol/errors.ts"
+import { ThreadNotFound } from "../protocol/errors.ts"
 import { newId, type ThreadId, type TurnId } from "../protocol/ids.ts"
-import type { Op, Receipt, Submission, TurnSubmission } from "../protocol/op.ts"
+import type { Receipt, Submission, TurnSubmission } from "../protocol/op.ts"
 import type { ThreadHost } from "../runtime/manager/thread-host.ts"
 import type { ThreadStore } from "../store/contract.ts"
 import type { Calls } from "./calls.ts"
-
-/** No turn has this id, so an interrupt that expects it stops nothing, and is told which turn is active. */
-const NO_TURN = ""
-
-/** Asks which turn is active, and then stops only that one. Either request is safe to repeat. */
-export const interruptOnce = Effect.fnUntraced(function* (
-  submit: (op: Op) => Effect.Effect<Receipt, unknown>,
-  expected: string | undefined,
-) {
-  const interrupt = (expectedTurnId: string): Effect.Effect<TurnId | null, unknown> =>
-    submit({ type: "interrupt", expectedTurnId }).pipe(
-      Effect.map(({ turnId }) => turnId),
-      Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error.actual) : Effect.fail(error))),
-    )
-  const turnId = yield* interrupt(NO_TURN)
-  if (turnId === null) return { turnId }
-  if (expected !== undefined && expected !== turnId) return yield* new WrongTurn({ expected, actual: turnId })
-  // Whether this finds the same turn, another or none, the turn's end is stored by then.
-  yield* interrupt(turnId)
-  return { turnId }
-})
 
 /** Gives the submission a key if its caller gave none, and ties a replacement to the turn that it is to replace. */
 export function submitOnce(

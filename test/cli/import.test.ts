@@ -81,6 +81,14 @@ describe("a home", () => {
     expect([metadata, entries]).toEqual([{ tenant: "acme" }, { access: {}, "agent/c": { path: "/c" } }])
   })
 
+  it("refuses a thread whose queued shell command would run on this host", async () => {
+    const { inSource, inTarget, move } = places()
+    const op = { type: "task", name: "shell", input: "make deploy", ifBusy: "queue" }
+    await inSource(async (store) => (await newThread(store)).change({ entries: { "queued/t2": { id: "t2", op } } }))
+    expect((await move()).failed).toMatchObject([{ problem: expect.stringContaining("a shell command queued") }])
+    expect(await inTarget((store) => listedIds(store))).toEqual([])
+  })
+
   it("adds the journal to a thread that has come as a log alone", async () => {
     const { inSource, inTarget, move } = places()
     const { id, meta } = await inSource((store) => newThread(store, header(), ["t1"], { tenant: "acme" }))

@@ -14,8 +14,8 @@ afterAll(() => Promise.all(Object.values(servers).map((server) => server.stop())
 
 it.each([
   ["with", ""],
-  ["with", "?sslmode=prefer"],
   ["without", ""],
+  ["without", "?sslmode=prefer"],
   ["without", "?sslmode=disable"],
 ])("a server %s TLS is reached by a URL that ends in '%s'", async (kind, query) => {
   const store = await open(postgresStore(servers[kind].url + query))
@@ -26,6 +26,7 @@ it.each([
 
 it.each([
   ["with", "disable", "no encryption"],
+  ["with", "prefer", "self-signed certificate"],
   ["with", "require", "self-signed certificate"],
   ["with", "verify-ca", "self-signed certificate"],
   ["with", "verify-full", "self-signed certificate"],

@@ -172,7 +172,7 @@ describe("a home", () => {
     expect(readdirSync(home, { recursive: true }).filter((name) => name.includes("rollout-"))).toEqual([])
   })
 
-  it("spares what only Codex has written, even if it was opened, named, archived or imported here", async () => {
+  it("spares what only Codex has written, even if it was configured, named, archived or imported here", async () => {
     const home = scratch()
     const [untouched, opened, named, archived, continued, imported] = Array.from({ length: 6 }, () => header())
     for (const meta of [untouched, opened, named, archived, continued]) putOld(home, meta)
@@ -180,7 +180,7 @@ describe("a home", () => {
     putRollout(home, headless, "not a rollout\n")
     const { runtime } = await openRuntime(() => "Hello", { store: rolloutStore(home) })
     await (await open(rolloutStore(home))).import(importOf(logOf(imported, "t1")))
-    await runtime.resume(opened.id)
+    await (await runtime.resume(opened.id)).configure({ instructions: "Be brief" })
     await runtime.rename(named.id, "Mine")
     await runtime.archive(archived.id)
     await (await (await runtime.resume(continued.id)).send("Hi")).result()

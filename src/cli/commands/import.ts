@@ -11,7 +11,7 @@ import { STATE_SCHEMA } from "../../store/rollout/state.ts"
 import type { Destination, WholeThread } from "../../store/rules/whole-thread.ts"
 import { STORE_SCHEMA } from "../../store/sqlite/backend.ts"
 import { openDestination } from "../../store/sqlite/move.ts"
-import { grantedAccess } from "../../tasks/journal.ts"
+import { type Entries, entriesOf, grantedAccess, openTurn, queuedTurns } from "../../tasks/journal.ts"
 import { withProgress } from "../progress.ts"
 import { stopOnSignal } from "../signals.ts"
 import { chosenStore, pathOf, locationOf, postgresLocationOf, type StoreOptions, usingStore } from "../store.ts"
@@ -96,8 +96,20 @@ async function copyThread(
 
 /** The grant of access is emptied, not removed: a thread without one counts as having been given what its log says. */
 function withoutPermissions(thread: WholeThread): WholeThread {
+  if (wouldRunShell(entriesOf(thread))) {
+    throw new Error(
+      "it has a shell command queued, which would run here unasked. Run or close it in its own store first",
+    )
+  }
   const kept = Object.entries(thread.entries).filter(([name]) => !PERMISSIONS.test(name))
   return { ...thread, entries: { ...Object.fromEntries(kept), ...grantedAccess.set({}).entries } }
+}
+
+/** A user's shell command needs no approval and has no sandbox. */
+function wouldRunShell(entries: Entries): boolean {
+  const open = openTurn.get(entries)?.task
+  if (open?.name === "shell" && open.reentrant) return true
+  return queuedTurns.all(entries).some(({ op }) => op.type === "task" && op.name === "shell")
 }
 
 function noteSkipped(chain: readonly Segment[], skipped: SkippedLines): void {

@@ -20,10 +20,10 @@ export function clientConfig({ url, schema }: Place): PgPoolConfig {
   }
 }
 
-/** The driver sees to the other values of `sslmode`, and to Unix sockets. It reads the URL by the same rules. */
+/** The driver sees to any `sslmode` that is given, and to Unix sockets. It reads the URL by the same rules. */
 function transportOf({ hostname, port, searchParams }: URL): PgPoolConfig | undefined {
   const given = (name: string): string | undefined => searchParams.getAll(name).at(-1)
   const host = given("host") ?? (decodeURIComponent(hostname.replace(/^\[(.*)\]$/, "$1")) || "localhost")
-  if (!["prefer", "allow"].includes(given("sslmode") ?? "prefer") || host.startsWith("/")) return undefined
+  if (given("sslmode") !== undefined || host.startsWith("/")) return undefined
   return { ssl: false, stream: () => new PreferTls(host, Number(given("port") ?? (port || 5432)), KEEP_ALIVE_MS) }
 }

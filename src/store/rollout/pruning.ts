@@ -9,7 +9,7 @@ import { openSegment } from "../rollout-file/records.ts"
 import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { isOpenInCodex } from "../rollout-file/writer-lock.ts"
 import { parentOf, pruneStep, THREADS_PER_STEP, treeIfDormant, type Candidate } from "../rules/prune.ts"
-import { childrenOf, isDormant, rowsAfter } from "../sqlite/dormancy.ts"
+import { childrenOf, hasRunTurn, isDormant, rowsAfter } from "../sqlite/dormancy.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { removeIf } from "./managing.ts"
 import type { Parts } from "./parts.ts"
@@ -73,9 +73,9 @@ function step(parts: Parts, census: Census, query: PruneQuery): Promise<Page<Thr
   const { untilMs } = query
   const exists = (id: ThreadId): boolean => !!(journal.find(id) ?? home.known(id))
 
-  /** A row does not tell by itself: resuming, naming, archiving or importing a thread of Codex's makes one. */
+  /** A row does not tell by itself: resuming, configuring, naming, archiving or importing a thread of Codex's makes one. */
   const hasOurWork = (row: JournalRow): boolean =>
-    row.last_sequence > 0 ||
+    hasRunTurn(db, row) ||
     journal.header(row).originator === ORIGINATOR ||
     Object.keys(journal.metadata(row.id)).length > 0
 

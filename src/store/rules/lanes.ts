@@ -14,6 +14,10 @@ export class Lanes<Key extends string> {
     return result
   }
 
+  isBusy(key: Key): boolean {
+    return this.#lock.isBusy(key)
+  }
+
   /** Resolves once no task runs or waits. */
   async drained(): Promise<void> {
     while (this.#unsettled.size > 0) await Promise.allSettled(this.#unsettled)

@@ -10,6 +10,10 @@ export const rowsAfter = (db: Database, cursor: string): JournalRow[] =>
 export const childrenOf = (db: Database, threadId: ThreadId): ThreadId[] =>
   db.all<{ id: ThreadId }>("SELECT id FROM activity WHERE parent = ? ORDER BY id", threadId).map(({ id }) => id)
 
+/** Whether Threadloom has run a turn of the thread. Only such a turn has events. */
+export const hasRunTurn = (db: Database, row: JournalRow): boolean =>
+  !!db.get("SELECT 1 FROM events INDEXED BY events_by_turn WHERE thread = ? AND turn IS NOT NULL", row.thread)
+
 export const isDormant = (db: Database, row: JournalRow, untilMs: number): boolean =>
   row.changed_at_ms <= untilMs &&
   row.open_turn === null &&
