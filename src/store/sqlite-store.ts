@@ -5,8 +5,8 @@ import type { Store } from "./contract.ts"
 import { storeOf } from "./rules/backend.ts"
 import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
 import { sqliteBackend, STORE_SCHEMA } from "./sqlite/backend.ts"
+import { openWithReserve } from "./sqlite/connection.ts"
 import { openReadOnly } from "./sqlite/read-only.ts"
-import { openWithReserve } from "./sqlite/reserve.ts"
 import { withScratchProjections } from "./sqlite/scratch-projections.ts"
 
 export interface SqliteStoreOptions extends StoreOptions {

@@ -2,11 +2,12 @@
 import { randomBytes } from "node:crypto"
 import { inspect } from "node:util"
 import fc from "fast-check"
-import { describe, expect, it, onTestFinished } from "vitest"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { placeOf, postgresStore } from "../../src/store/postgres-store.ts"
 import { Database } from "../../src/store/postgres/database.ts"
 import { Owner } from "../../src/store/postgres/owner.ts"
 import { THREAD_TABLES } from "../../src/store/postgres/schema.ts"
+import { sql } from "../../src/store/postgres/sql.ts"
 import { systemClock } from "../../src/time/clock.ts"
 import { checkLaggingReads } from "../store/lagging.ts"
 import { checkUpgrade, POSTGRES_TO_0_1 } from "../store/older.ts"
@@ -267,6 +268,39 @@ describe("once a newer release has migrated the store", () => {
     await expect(thread.append(turnRecords(thread.meta, "t3"))).rejects.toThrow(NEWER)
     await migration
   })
+})
+
+it("reads none of the other parked threads for one tenant's waiters, one kind's, or the due threads", async () => {
+  const place = freshStore()
+  const writer = await open(place)
+  async function park(tenant, fields) {
+    const thread = await newDraft(writer, header(), { metadata: { plan: "gold", tenant } })
+    const waiter = waiterOf(thread.id, { deadlineAtMs: 9000, ...fields })
+    await thread.change({ openTurn: { id: "t1", continues: true }, events: [opened(waiter)] })
+    return waiter
+  }
+  await Promise.all(Array.from({ length: 400 }, () => park("large", { createdAtMs: 1 })))
+  const ours = await park("small", { createdAtMs: 2, kind: "agents", agentIds: [] })
+
+  const statements = vi.spyOn(Database.prototype, "all")
+  onTestFinished(() => statements.mockRestore())
+  for (const query of [
+    { metadata: { plan: "gold", tenant: "small" } },
+    { kind: "agents" },
+    { threadId: ours.threadId },
+  ])
+    expect((await writer.waiters({ limit: 9, ...query })).data).toEqual([ours])
+  expect(await writer.due({ nowMs: 0, limit: 9 })).toEqual([])
+
+  const rowsIn = (plan) => [
+    (plan["Actual Rows"] + (plan["Rows Removed by Filter"] ?? 0)) * plan["Actual Loops"],
+    ...(plan.Plans ?? []).flatMap(rowsIn),
+  ]
+  const db = statements.mock.contexts.at(-1)
+  for (const [statement] of statements.mock.calls.splice(0)) {
+    const [explained] = await db.all(sql`EXPLAIN (ANALYZE, FORMAT JSON) ${statement}`)
+    expect(Math.max(...rowsIn(explained["QUERY PLAN"][0].Plan)), JSON.stringify(explained)).toBeLessThan(400)
+  }
 })
 
 it("keeps no row of a deleted thread", async () => {

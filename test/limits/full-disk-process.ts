@@ -8,7 +8,9 @@ import { onDisk } from "../store/on-disk.ts"
 
 const [folder, kind, filler] = process.argv.slice(2)
 const model = scriptedModel(() => randomBytes(20_000).toString("hex"), { keepRequests: false })
-const open = () => openRuntime({ store: onDisk[kind](join(folder, "store")), model, onError() {} })
+let onError = (_) => {}
+const open = () =>
+  openRuntime({ store: onDisk[kind](join(folder, "store")), model, onError: (error) => onError(error) })
 
 async function addThread(runtime) {
   const thread = await runtime.start()
@@ -27,7 +29,8 @@ const ids = []
 for (let count = 0; count < 8; count++) ids.push(await addThread(runtime))
 if (filler === "threads") {
   await assert.rejects(async () => {
-    for (;;) ids.push(await addThread(runtime))
+    const failed = new Promise((_, reject) => (onError = reject))
+    for (;;) ids.push(await Promise.race([addThread(runtime), failed]))
   })
 }
 await runtime.close().catch(() => {})

@@ -13,10 +13,10 @@ import {
   planCommit,
   planResolution,
   type JournalPlan,
+  type WaiterInState,
 } from "../rules/journal.ts"
 import { parentOf } from "../rules/prune.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
-import type { WaiterInState } from "../rules/whole-thread.ts"
 import { blankHead, Edit, THREAD } from "./head.ts"
 import { lookupOf } from "./lookup.ts"
 import type { Owner } from "./owner.ts"

@@ -6,7 +6,6 @@ import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event
 import type { Resolution } from "../../protocol/waiter.ts"
 import type { Activity, Batch, OpenTurn, StoredWaiter } from "../contract.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "./stored-text.ts"
-import type { WaiterInState } from "./whole-thread.ts"
 
 /** The columns that a plan may change. Every store has them in the thread's row. */
 export interface JournalColumns {
@@ -23,6 +22,12 @@ export interface JournalHead extends JournalColumns {
   parent: ThreadId | null
   /** Those that are not settled, oldest first. */
   waiters: readonly StoredWaiter[]
+}
+
+export interface WaiterInState extends StoredWaiter {
+  state: "open" | "resolved" | "settled"
+  /** Orders a thread's waiters. It is no greater than the sequence of the thread's last event. */
+  sequence: number
 }
 
 /** An event as a store keeps it. Those of release 0.1.0 name no commit. */

@@ -23,6 +23,12 @@ export interface StoredLease {
   leftMs: number
 }
 
+export interface LeasedThread {
+  id: ThreadId
+  owner: string | null
+  open_turn: string | null
+}
+
 /** The ids of the owners that have not died. */
 export type Owners = Record<"live" | "lapsed", string[]>
 
@@ -88,10 +94,7 @@ export class Leases {
   }
 
   /** Refuses while another live owner has a turn open. */
-  refuseIfLeased(
-    thread: { id: ThreadId; owner: string | null; open_turn: string | null },
-    lease: StoredLease | null | undefined,
-  ): void {
+  refuseIfLeased(thread: LeasedThread, lease: StoredLease | null | undefined): void {
     if (thread.open_turn === null || this.holder(thread.owner, lease) !== "other") return
     const { pid, host } = decode<OwnerProcess>(lease!.process)
     throw new ThreadLeased({ threadId: thread.id, holder: `process ${pid} on ${host}` })

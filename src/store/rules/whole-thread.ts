@@ -2,15 +2,9 @@
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
-import type { Activity, Draft, KeyUse, StoredWaiter } from "../contract.ts"
-import type { JournalColumns } from "./journal.ts"
+import type { Activity, Draft, KeyUse } from "../contract.ts"
+import type { JournalColumns, WaiterInState } from "./journal.ts"
 import { encode, encodeOrNull } from "./stored-text.ts"
-
-export interface WaiterInState extends StoredWaiter {
-  state: "open" | "resolved" | "settled"
-  /** Orders a thread's waiters. It is no greater than the sequence of the thread's last event. */
-  sequence: number
-}
 
 /** What can be long comes in batches, oldest first. */
 export interface WholeThread

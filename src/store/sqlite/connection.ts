@@ -5,7 +5,10 @@ import { dirname } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import type Sqlite from "better-sqlite3"
 import { refuseNewer } from "../rules/schema-version.ts"
-import type { Reserve } from "./reserve.ts"
+import { Reserve } from "./reserve.ts"
+import { hasCode } from "./error-code.ts"
+
+export { hasCode }
 
 export interface Schema {
   /** Marks the file as this kind of database. */
@@ -20,9 +23,6 @@ type Synchronous = "full" | "normal"
 
 /** How long another process may keep the database locked before an operation fails. */
 export const BUSY_TIMEOUT_MS = 10_000
-
-export const hasCode = (error: unknown, prefix: string): boolean =>
-  error instanceof Error && "code" in error && String(error.code).startsWith(prefix)
 
 /**
  * SQLite plans a statement again each time that a parameter is bound whose value the planner has looked at, which costs
@@ -110,6 +110,12 @@ export async function openFile(file: string, schema: Schema, synchronous: Synchr
     handle.close()
     throw error
   }
+}
+
+/** Like `openFile`, also on a full disk. */
+export async function openWithReserve(...input: Parameters<typeof openFile>): Promise<Connection> {
+  const reserve = new Reserve(input[0])
+  return Object.assign(await reserve.borrow(() => openFile(...input)), { reserve })
 }
 
 /** Takes a file that everyone may use back to its owner. One that is shared only with a group stays so. */

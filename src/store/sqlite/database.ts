@@ -109,6 +109,7 @@ export class Database {
 
   readonly #flush = (): void => {
     try {
+      if (this.#connection.reserve?.needsCheckpoint()) this.withoutWaiting("PRAGMA wal_checkpoint(PASSIVE)")
       this.withoutWaiting("BEGIN IMMEDIATE")
       this.#checkVersion()
     } catch (error) {

@@ -3,11 +3,17 @@
 import { newId } from "../../protocol/ids.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { Activity } from "../contract.ts"
-import { ABANDONED_MS, Leases, type OwnerProcess, type Owners, type StoredLease } from "../rules/leases.ts"
+import {
+  ABANDONED_MS,
+  Leases,
+  type LeasedThread,
+  type OwnerProcess,
+  type Owners,
+  type StoredLease,
+} from "../rules/leases.ts"
 import { thisProcess } from "../rules/process-identity.ts"
 import { decode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import type { JournalRow } from "./journal.ts"
 
 interface OwnerRow {
   id: string
@@ -43,11 +49,11 @@ export class Owner {
     })
   }
 
-  holderOf({ owner }: JournalRow): Activity["holder"] {
+  holderOf({ owner }: LeasedThread): Activity["holder"] {
     return this.#leases.holder(owner, this.#leaseOf(owner))
   }
 
-  refuseIfLeased(row: JournalRow): void {
+  refuseIfLeased(row: LeasedThread): void {
     this.#leases.refuseIfLeased(row, this.#leaseOf(row.owner))
   }
 

@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto"
 import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs"
 import { dirname } from "node:path"
-import { hasCode, openFile, type Connection } from "./connection.ts"
+import { hasCode } from "./error-code.ts"
 
 const MAX_BYTES = 16 * 2 ** 20
 const STEP_BYTES = 128 * 2 ** 10
@@ -15,17 +15,22 @@ const isDiskFull = (error: unknown): boolean =>
   FULL.some((code) => hasCode(error, code)) || (error instanceof Error && isDiskFull(error.cause))
 
 export class Reserve {
+  readonly #databaseFile: string
   readonly #path: string
-  /** As last seen. */
+  // Sizes as last seen: of the reserve, of the database, and of its file, which lacks the pages that are only in the log.
   #bytes = 0
+  #databaseBytes = 0
+  #fileBytes = 0
   #spenders = 0
 
   constructor(databaseFile: string) {
+    this.#databaseFile = databaseFile
     this.#path = `${databaseFile}-reserve`
   }
 
   /** Grows a step towards the database's size. It leaves at least as much of the disk free as it holds. */
   grow(databaseBytes: number): void {
+    this.#databaseBytes = databaseBytes
     const wanted = Math.min(databaseBytes, MAX_BYTES)
     if (this.#bytes >= wanted || this.#spenders > 0) return
     try {
@@ -40,6 +45,13 @@ export class Reserve {
     } catch {
       // The next commit tries again.
     }
+  }
+
+  /** The log can be emptied only once its new pages are in the file, so the reserve must have room for those too. */
+  needsCheckpoint(): boolean {
+    const isBehind = (): boolean => this.#databaseBytes - this.#fileBytes > Math.max(this.#bytes / 2, 8 * STEP_BYTES)
+    if (isBehind()) this.#fileBytes = statSync(this.#databaseFile, { throwIfNoEntry: false })?.size ?? Infinity
+    return isBehind()
   }
 
   /** For work that makes room. If the disk is full, it is run again with all of the reserve. */
@@ -66,12 +78,6 @@ export class Reserve {
   #size(): number {
     return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
   }
-}
-
-/** Like `openFile`, also on a full disk. */
-export async function openWithReserve(...input: Parameters<typeof openFile>): Promise<Connection> {
-  const reserve = new Reserve(input[0])
-  return Object.assign(await reserve.borrow(() => openFile(...input)), { reserve })
 }
 
 export const spending = <A>(reserve: Reserve | undefined, work: () => Promise<A>): Promise<A> =>

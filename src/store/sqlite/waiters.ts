@@ -5,7 +5,7 @@ import type { Waiter, WaiterKind } from "../../protocol/waiter.ts"
 import type { Activity, StoredWaiter, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
-import type { WaiterInState } from "../rules/whole-thread.ts"
+import type { WaiterInState } from "../rules/journal.ts"
 import type { Database } from "./database.ts"
 
 interface WaiterRow {
