@@ -5,7 +5,17 @@ import { expect, it } from "vitest"
 import { postgresStore } from "../../src/store/postgres-store.ts"
 import { run, start } from "../cli/run.ts"
 import { fill, longThread, shown, whole } from "../store/moved.ts"
-import { header, keyUse, LIST, listedIds, newDraft, newThread, open, rolloutStore } from "../store/support.ts"
+import {
+  header,
+  keyUse,
+  LIST,
+  listedIds,
+  newDraft,
+  newThread,
+  open,
+  rolloutStore,
+  withoutWriters,
+} from "../store/support.ts"
 import { scratch, sqliteStore, take, turnIds, turnRecords } from "../store/support.ts"
 import * as runtimes from "../support/runtime.ts"
 import { startProxy } from "./store-proxy.ts"
@@ -32,7 +42,10 @@ it("everything in a SQLite store arrives, and the source stays as it was", async
 
   const bytes = readFileSync(file)
   expect(await move()).toMatchObject({ code: 0, imported: 6, unchanged: 0, failed: [] })
-  expect([readdirSync(dirname(file)), readFileSync(file).equals(bytes)]).toEqual([["threads.db"], true])
+  expect([readdirSync(dirname(file)), readFileSync(file).equals(bytes)]).toEqual([
+    ["threads.db", "threads.db-reserve"],
+    true,
+  ])
 
   expect(await shown(await open(target), ids)).toEqual(await shown(await open(source), ids))
 })
@@ -157,7 +170,7 @@ it("a page's cursor from SQLite goes on in PostgreSQL", async () => {
   await from.close()
   await move()
   expect(first.map(({ nextCursor }) => typeof nextCursor)).toEqual(["string", "string", "string"])
-  expect(await pages(await open(target), first)).toEqual(second)
+  expect(withoutWriters(await pages(await open(target), first))).toEqual(withoutWriters(second))
 })
 
 it("a source that a live process has open is refused, even if that process is idle", async () => {

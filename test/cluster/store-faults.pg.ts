@@ -227,7 +227,7 @@ describe("a holder in another process that commits without a pause", () => {
     const { child, meta, store } = await busyHolder(HOUR_MS)
     child.kill("SIGKILL")
     await once(child, "exit")
-    expect(await store.due({ nowMs: 0, limit: 9 })).toEqual([meta.id])
+    expect((await store.activity(meta.id)).holder).toBe("nobody")
     await (await take(store, meta)).append(turnRecords(meta, "t2"))
     expect(await turnIds(store, meta.id)).toEqual(["t1", "t2"])
   })

@@ -125,7 +125,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
   /** Deleting a thread begins with a listing of its sub-agents. */
   function list(query: ListQuery): Promise<TwoWayPage<StoredThread>> {
     const read = (): Promise<TwoWayPage<StoredThread>> => listed((db) => db.read(() => listPage(db, query)))
-    return state.reserve ? state.reserve.borrow(read) : read()
+    return read().catch((error: unknown) => state.retryWithRoom(error, read))
   }
 
   async function indexAll(db: Database): Promise<void> {

@@ -9,7 +9,7 @@ import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "../sqlite/journ
 import { Journal, type JournalRow } from "../sqlite/journal.ts"
 import { Owner } from "../sqlite/owner.ts"
 import { observe } from "../sqlite/read-only.ts"
-import type { Reserve } from "../sqlite/reserve.ts"
+import { isDiskFull, type Reserve } from "../sqlite/reserve.ts"
 import { STATE_FILE } from "./home.ts"
 import { Outbox, OUTBOX_NUMBERED_ONCE, OUTBOX_TABLES } from "./outbox.ts"
 
@@ -61,6 +61,13 @@ export class State {
 
   read<A>(work: () => A): A {
     return this.db.read(work)
+  }
+
+  /** For work that found the disk full. The write-ahead log may hold more space than the reserve, so it goes first. */
+  async retryWithRoom<A>(error: unknown, work: () => Promise<A>): Promise<A> {
+    if (!this.reserve || !isDiskFull(error)) throw error
+    await this.reserve.borrow(async () => this.db.withoutWaiting("PRAGMA wal_checkpoint(TRUNCATE)"))
+    return this.reserve.borrow(work)
   }
 
   pathOf(threadId: ThreadId): string | undefined {

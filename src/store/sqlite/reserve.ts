@@ -11,7 +11,7 @@ const STEP_BYTES = 128 * 2 ** 10
 /** SQLite reports a full quota, or a `-shm` file that cannot grow, as an I/O error. */
 const FULL = ["SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_WRITE", "ENOSPC", "EDQUOT"]
 
-const isDiskFull = (error: unknown): boolean =>
+export const isDiskFull = (error: unknown): boolean =>
   FULL.some((code) => hasCode(error, code)) || (error instanceof Error && isDiskFull(error.cause))
 
 export class Reserve {

@@ -45,7 +45,10 @@ export const pruningCases: Cases = {
     const root = await newThread(store)
     const [child, other] = [await newChild(store, root), await newThread(store)]
     const [stop, told] = [new AbortController(), [] as ThreadId[]]
-    const onDeleted = (id: ThreadId): void => void (told.push(id), stop.abort())
+    const onDeleted = (id: ThreadId): void => {
+      told.push(id)
+      stop.abort()
+    }
     await pruned(store, { dryRun: true, onDeleted })
     const query = { untilMs: Date.now(), dryRun: false, includeCodex: true, onDeleted, signal: stop.signal }
     const { data } = await store.prune(query)
