@@ -13,12 +13,11 @@ import { isUnreadable } from "../rollout-file/unreadable.ts"
 import type { Backend } from "../rules/backend.ts"
 import { blankActivity } from "../rules/journal.ts"
 import { endsBackwardBatch } from "../rules/log.ts"
-import { hasCode } from "../sqlite/connection.ts"
+import { hasCode, openWithReserve } from "../sqlite/connection.ts"
 import type { Database } from "../sqlite/database.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
-import { openWithReserve } from "../sqlite/reserve.ts"
 import { search } from "../sqlite/search.ts"
 import { backUpHome } from "./backup.ts"
 import { Catalog } from "./catalog.ts"
@@ -126,7 +125,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
   /** Deleting a thread begins with a listing of its sub-agents. */
   function list(query: ListQuery): Promise<TwoWayPage<StoredThread>> {
     const read = (): Promise<TwoWayPage<StoredThread>> => listed((db) => db.read(() => listPage(db, query)))
-    return state.reserve ? state.reserve.borrow(read) : read()
+    return read().catch((error: unknown) => state.retryWithRoom(error, read))
   }
 
   async function indexAll(db: Database): Promise<void> {
