@@ -3,14 +3,17 @@ import assert from "node:assert/strict"
 import { randomBytes } from "node:crypto"
 import { appendFileSync } from "node:fs"
 import { join } from "node:path"
-import { openRuntime, scriptedModel } from "../../src/index.ts"
+import { z } from "zod"
+import { openRuntime, scriptedModel, tool } from "../../src/index.ts"
 import { onDisk } from "../store/on-disk.ts"
 
 const [folder, kind, filler] = process.argv.slice(2)
-const model = scriptedModel(() => randomBytes(20_000).toString("hex"), { keepRequests: false })
+const pay = tool({ description: "Pays", input: z.object({}), approval: "always", run: () => "paid" })
+const script = ({ input }) => (JSON.stringify(input).includes("Pay now") ? { tool: "pay" } : randomBytes(20_000).toString("hex"))
+const model = scriptedModel(script, { keepRequests: false })
 let onError = (_) => {}
 const open = () =>
-  openRuntime({ store: onDisk[kind](join(folder, "store")), model, onError: (error) => onError(error) })
+  openRuntime({ store: onDisk[kind](join(folder, "store")), model, tools: { pay }, onError: (error) => onError(error) })
 
 async function addThread(runtime) {
   const thread = await runtime.start()
@@ -27,6 +30,8 @@ function fillDisk() {
 let runtime = await open()
 const ids = []
 for (let count = 0; count < 8; count++) ids.push(await addThread(runtime))
+const parked = await runtime.start()
+for await (const { type } of (await parked.send("Pay now")).events()) if (type === "waiter.opened") break
 if (filler === "threads") {
   await assert.rejects(async () => {
     const failed = new Promise((_, reject) => (onError = reject))
@@ -37,6 +42,7 @@ await runtime.close().catch(() => {})
 fillDisk()
 
 runtime = await open()
+await runtime.delete(parked.id)
 await runtime.delete(ids[0])
 const { threadIds } = await runtime.prune({ olderThanMs: 0 })
 assert.deepEqual(

@@ -48,12 +48,18 @@ const descendantsOf = Effect.fnUntraced(function* (threads: Threads, rootId: Thr
 
 const unlessGone = (work: Work): Work => Effect.catchTag(work, "ThreadNotFound", () => Effect.void)
 
+/** A full disk takes a deletion and no other write. The deletion then ends all that closing would have. */
+const closeToDelete = (threads: Threads, threadId: ThreadId): Work =>
+  Effect.catchTag(closeFirst(threads, threadId), "StoreFailed", () =>
+    Effect.sync(() => void threads.supervisor.fence(threadId)),
+  )
+
 /** Only taking the lease shows whether another program, such as Codex, has the thread open. */
 function refuseIfInUse({ stores: { main }, supervisor }: Threads, threadId: ThreadId): Work {
   if (supervisor.isLoaded(threadId)) return Effect.void
   return main.acquire(threadId).pipe(
     Effect.flatMap(({ epoch }) => (supervisor.isLoaded(threadId) ? Effect.void : main.release(threadId, epoch))),
-    Effect.catchTag(["ThreadNotFound", "ThreadArchived", "RolloutCorrupt"], () => Effect.void),
+    Effect.catchTag(["ThreadNotFound", "ThreadArchived", "RolloutCorrupt", "StoreFailed"], () => Effect.void),
   )
 }
 
@@ -63,11 +69,11 @@ export const deleteTree = Effect.fnUntraced(function* (threads: Threads, rootId:
   if (stores.isEphemeral(rootId)) return yield* Effect.as(closeFirst(threads, rootId), [rootId])
   const before = yield* descendantsOf(threads, rootId)
   for (const threadId of before.length > 0 ? [rootId, ...before] : []) yield* refuseIfInUse(threads, threadId)
-  yield* closeFirst(threads, rootId)
+  yield* closeToDelete(threads, rootId)
   // Until it was closed, the tree could grow.
   const below = [...new Set([...before, ...(yield* descendantsOf(threads, rootId))])].reverse()
   for (const threadId of below) {
-    yield* unlessGone(Effect.andThen(closeFirst(threads, threadId), () => stores.main.delete(threadId)))
+    yield* unlessGone(Effect.andThen(closeToDelete(threads, threadId), () => stores.main.delete(threadId)))
     bus.recheck(threadId)
   }
   yield* stores.main.delete(rootId)
