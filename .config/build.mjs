@@ -43,6 +43,7 @@ const inlined = [
   "@xstate/store",
   "@opentelemetry/api",
   "uuid",
+  "async-lock",
   "commander",
   "smol-toml",
   "env-paths",

@@ -1,5 +1,5 @@
 import { assign, sendParent, sendTo, setup, type AnyActorRef } from "xstate"
-import { turnErrorOf } from "../src/history/turn-error.ts"
+import { turnErrorOf } from "../src/history/codec/turn-error.ts"
 import type { TurnId } from "../src/protocol/ids.ts"
 import type { TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd, TurnPlan, TurnProgress } from "../src/protocol/open-turn.ts"

@@ -1,5 +1,5 @@
 import { assertEvent, assign, sendParent, setup, type ActorRefFrom } from "xstate"
-import { activeFlags } from "../src/history/status.ts"
+import { activeFlags } from "../src/history/projection/status.ts"
 import { QueueFull } from "../src/protocol/errors.ts"
 import type { SubmissionId, ThreadId, TurnId, WaiterId } from "../src/protocol/ids.ts"
 import { isTooMuchPending, MAX_PENDING_CHARACTERS, type Message } from "../src/protocol/op.ts"

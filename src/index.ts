@@ -34,6 +34,7 @@ export type {
 export { openRuntime } from "./runtime/open-runtime.ts"
 
 export type { Store, TurnItemEntry } from "./store/contract.ts"
+export { CurrentClock, type Clock } from "./time/clock.ts"
 export { memoryStore } from "./store/memory-store.ts"
 export { rolloutStore } from "./store/rollout-store.ts"
 export type { StoreOptions } from "./store/rules/options.ts"

@@ -1,5 +1,5 @@
 // The queue of messages to one client: their order, their batching and their limit.
-import { Lanes } from "../store/rules/lanes.ts"
+import { KeyedLock } from "../store/rules/keyed-lock.ts"
 import type { Outgoing, Pieces, Transport } from "./transport.ts"
 import { escapedSlices, escapeRawControls } from "./wire-json.ts"
 
@@ -33,7 +33,7 @@ async function* piecesOf(slices: Buffer[]): Pieces {
 export class Outbox {
   readonly #transport: Transport
   /** Held for a thread while a request about it is in flight. Its other requests and its notifications wait. */
-  readonly #threads = new Lanes<string>()
+  readonly #threads = new KeyedLock<string>()
   #last: Promise<unknown> = Promise.resolve()
   /** The last batch in the queue, while it still takes messages. */
   #batch: Batch | undefined

@@ -1,4 +1,4 @@
-import { decodeRecord } from "../history/decode.ts"
+import { decodeRecord } from "../history/codec/decode.ts"
 import type { SkippedLines } from "../protocol/thread.ts"
 import { readEntries, type Segment } from "../store/rollout-file/records.ts"
 import { counted } from "./terminal.ts"

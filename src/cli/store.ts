@@ -4,7 +4,7 @@ import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Store, ThreadStore } from "../store/contract.ts"
-import { describePlace, parsePlace, type Place } from "../store/postgres/place.ts"
+import { describeLocation, parseLocation, type PostgresLocation } from "../store/postgres/location.ts"
 import { isConnectionString } from "../store/rules/connection-string.ts"
 import { UsageError } from "./terminal.ts"
 
@@ -36,15 +36,15 @@ export function homeOf(options: StoreOptions): string {
   return pathOf(options.home ?? process.env.THREADLOOM_HOME ?? join(homedir(), ".threadloom"))
 }
 
-export function postgresLocationOf(options: StoreOptions): Place | undefined {
+export function postgresLocationOf(options: StoreOptions): PostgresLocation | undefined {
   checkStoreOptions(options)
-  return options.db !== undefined && isConnectionString(options.db) ? parsePlace(options.db) : undefined
+  return options.db !== undefined && isConnectionString(options.db) ? parseLocation(options.db) : undefined
 }
 
 /** A path, or a URL without its password. */
 export function locationOf(options: StoreOptions): string {
   const postgres = postgresLocationOf(options)
-  if (postgres) return describePlace(postgres)
+  if (postgres) return describeLocation(postgres)
   return options.db === undefined ? homeOf(options) : pathOf(options.db)
 }
 

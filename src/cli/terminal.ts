@@ -1,6 +1,6 @@
 // Everything that a command shows goes through here.
 import { styleText } from "node:util"
-import { oneLine, plain } from "../history/item-text.ts"
+import { oneLine, plain } from "../history/projection/item-text.ts"
 import { withoutPasswords } from "../store/rules/connection-string.ts"
 
 type Style = Parameters<typeof styleText>[0]

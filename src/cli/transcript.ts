@@ -1,6 +1,6 @@
 // A thread as a person reads it. Every piece of stored text passes through `plain` or `oneLine`.
 import wrapAnsi from "wrap-ansi"
-import { describeChange, duration, inputText, mcpOutput } from "../history/item-text.ts"
+import { describeChange, duration, inputText, mcpOutput } from "../history/projection/item-text.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Thread, Turn } from "../protocol/thread.ts"

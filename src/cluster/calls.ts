@@ -5,7 +5,7 @@ import * as Cause from "effect/Cause"
 import { QueueFull, RunnerUnavailable, RuntimeClosed } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Op, Receipt } from "../protocol/op.ts"
-import { Lanes } from "../store/rules/lanes.ts"
+import { KeyedLock } from "../store/rules/keyed-lock.ts"
 import type { Clients } from "./clients.ts"
 import { interruptOnce } from "./interrupt-once.ts"
 import { untilAnswered } from "./retry.ts"
@@ -27,7 +27,7 @@ interface Backlog {
 export class Calls {
   readonly #clients: Clients
   readonly #roots: Roots
-  readonly #lock = new Lanes<ThreadId>()
+  readonly #lock = new KeyedLock<ThreadId>()
   readonly #backlogs = new Map<ThreadId, Backlog>()
   readonly #underWay = new Set<() => void>()
   #barrier: Promise<unknown> = Promise.resolve()

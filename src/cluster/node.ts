@@ -9,7 +9,7 @@ import * as Scope from "effect/Scope"
 import { messageOf } from "../protocol/errors.ts"
 import type { LocalRuntime, Placement } from "../runtime/manager/placement.ts"
 import { attempt } from "../runtime/stores.ts"
-import type { Place } from "../store/postgres/place.ts"
+import type { PostgresLocation } from "../store/postgres/location.ts"
 import { Calls } from "./calls.ts"
 import { makeClients } from "./clients.ts"
 import { entitiesLayer } from "./entities.ts"
@@ -22,7 +22,11 @@ import { shardingLayer } from "./sharding.ts"
 import { makeSnapshots } from "./snapshots.ts"
 import { Streams } from "./streams.ts"
 
-export async function joinCluster(local: LocalRuntime, place: Place, options: NodeOptions): Promise<Placement> {
+export async function joinCluster(
+  local: LocalRuntime,
+  place: PostgresLocation,
+  options: NodeOptions,
+): Promise<Placement> {
   const scope = Scope.makeUnsafe()
   let isLeaving = false
   const runReporting = <A>(effect: Effect.Effect<A, unknown>): Promise<A> =>
@@ -55,7 +59,7 @@ const reporter = ({ report }: LocalRuntime, isLeaving: () => boolean): Logger.Lo
 
 const placementIn = Effect.fnUntraced(function* (
   local: LocalRuntime,
-  place: Place,
+  place: PostgresLocation,
   options: NodeOptions,
   leave: () => Promise<void>,
 ) {

@@ -14,7 +14,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { clientConfig } from "../store/postgres/connection.ts"
-import type { Place } from "../store/postgres/place.ts"
+import type { PostgresLocation } from "../store/postgres/location.ts"
 import type { NodeOptions } from "./options.ts"
 import { watchSecret, type Secret } from "./secret.ts"
 import { clientLayer, serverLayer, serverSerializationLayer } from "./sockets.ts"
@@ -41,7 +41,7 @@ const configOf = ({ address, failoverMs, handoverMs }: NodeOptions): Layer.Layer
   })
 
 const runnerStorage = (
-  place: Place,
+  place: PostgresLocation,
   onRefresh: (askedAtMs: number) => void,
 ): Layer.Layer<RunnerStorage, unknown, SqlClient | ShardingConfig.ShardingConfig> =>
   Layer.effect(RunnerStorage)(
@@ -58,7 +58,7 @@ const runnerStorage = (
 
 /** `onRefresh` hears each time that the database has confirmed a runner's locks, with the time when it was asked. */
 export function shardingLayer(
-  place: Place,
+  place: PostgresLocation,
   options: NodeOptions,
   onRefresh: (askedAtMs: number) => void,
 ): Layer.Layer<Sharding | SqlClient, unknown> {

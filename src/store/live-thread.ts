@@ -1,5 +1,5 @@
 // The log of a loaded thread. An ephemeral thread has none.
-import { recordsFor } from "../history/policy.ts"
+import { recordsFor } from "../history/codec/policy.ts"
 import type { RolloutItem, RolloutRecord, SessionMeta } from "../protocol/rollout.ts"
 
 export class LiveThread {

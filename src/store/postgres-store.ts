@@ -1,7 +1,7 @@
 import * as z from "zod"
 import { parse } from "../protocol/parse.ts"
 import type { Store } from "./contract.ts"
-import { describePlace, parsePlace, type Place } from "./postgres/place.ts"
+import { describeLocation, parseLocation, type PostgresLocation } from "./postgres/location.ts"
 import { storeOf } from "./rules/backend.ts"
 import { withPeers } from "./rules/optional-peer.ts"
 import { CommonOptions, type StoreOptions } from "./rules/options.ts"
@@ -15,30 +15,30 @@ export interface PostgresStoreOptions extends StoreOptions {
 
 const Options = CommonOptions.extend({ schema: z.string().optional(), poolSize: z.int().positive().default(10) })
 
-const places = new WeakMap<Store, { place: Place; options: PostgresStoreOptions }>()
+const places = new WeakMap<Store, { location: PostgresLocation; options: PostgresStoreOptions }>()
 
 /** Where a store that `postgresStore` made keeps its threads. The URL may hold a password. */
-export const placeOf = (store: Store): Place | undefined => places.get(store)?.place
+export const placeOf = (store: Store): PostgresLocation | undefined => places.get(store)?.location
 
 /** The same store, with other defaults for the options that it was not given. */
 export function withDefaults(store: Store, defaults: PostgresStoreOptions): Store {
-  const { place, options } = places.get(store)!
-  return postgresStore(place.url, { ...defaults, ...options, schema: place.schema })
+  const { location, options } = places.get(store)!
+  return postgresStore(location.url, { ...defaults, ...options, schema: location.schema })
 }
 
 /** Keeps threads in a PostgreSQL database, which processes on many hosts may share. */
 export function postgresStore(url: string, options: PostgresStoreOptions = {}): Store {
   const { readOnly, leaseMs, poolSize, schema } = parse(Options, options, "")
-  const place = parsePlace(url, schema)
+  const location = parseLocation(url, schema)
   const store = storeOf({
-    location: describePlace(place),
+    location: describeLocation(location),
     readOnly,
     async open(clock) {
       const load = () => import("./postgres/backend.ts")
       const { postgresBackend } = await withPeers("the PostgreSQL store", ["@effect/sql-pg"], load)
-      return postgresBackend(place, { readOnly, leaseMs, poolSize, clock })
+      return postgresBackend(location, { readOnly, leaseMs, poolSize, clock })
     },
   })
-  places.set(store, { place, options })
+  places.set(store, { location, options })
   return store
 }

@@ -1,5 +1,5 @@
 // How a tool call leaves the journal: with exactly one output, in the commit that removes it.
-import { outputItem } from "../history/prompt.ts"
+import { outputItem } from "../history/context/prompt.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"

@@ -1,6 +1,6 @@
 // Takes one tool call as far as it can go. Each stage is stored, so any process can take the next.
 import { isDeepStrictEqual } from "node:util"
-import { toThreadItem } from "../history/items.ts"
+import { toThreadItem } from "../history/projection/items.ts"
 import { messageOf } from "../protocol/errors.ts"
 import type { Resolution, WaiterRequest } from "../protocol/waiter.ts"
 import { callItem } from "../tools/call-item.ts"

@@ -1,6 +1,6 @@
 // Replaces the model's context with a summary of it. The history that people read stays whole.
-import { message, promptItems, stamp, textOf, turnOf } from "../history/prompt.ts"
-import { worldStateItem } from "../history/settings-records.ts"
+import { message, promptItems, stamp, textOf, turnOf } from "../history/context/prompt.ts"
+import { worldStateItem } from "../history/codec/settings-records.ts"
 import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"

@@ -1,6 +1,6 @@
 // A message to a thread, as the log keeps it: once for the model and once for people.
-import { toCoreInput } from "../history/user-input.ts"
-import { message } from "../history/prompt.ts"
+import { toCoreInput } from "../history/codec/user-input.ts"
+import { message } from "../history/context/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import type { Message } from "../protocol/op.ts"
 import type { ContentItem } from "../protocol/response-item.ts"

@@ -1,5 +1,5 @@
 // The entries that the runtime keeps in a thread's journal. Those under `turn/` go when the turn ends.
-import type { Access } from "../history/access.ts"
+import type { Access } from "../history/context/access.ts"
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"

@@ -1,5 +1,5 @@
 // The items of a model's response that people see as they are.
-import { textOf } from "../history/prompt.ts"
+import { textOf } from "../history/context/prompt.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 

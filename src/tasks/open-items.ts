@@ -1,5 +1,5 @@
 // Items that take time. Each is in the journal from its start, so that it is completed however the turn ends.
-import { durationOf } from "../history/spelling.ts"
+import { durationOf } from "../history/codec/spelling.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import { openItems, type Entries } from "./journal.ts"
 import { itemCompleted, itemStarted, type TurnRef, type Write } from "./writes.ts"

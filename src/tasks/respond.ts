@@ -1,5 +1,5 @@
 // One step: asks the model, stores its response, and journals the calls in it.
-import { message } from "../history/prompt.ts"
+import { message } from "../history/context/prompt.ts"
 import type { ModelRequest } from "../models/model.ts"
 import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"

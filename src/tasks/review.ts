@@ -1,6 +1,6 @@
 // A code review, as one turn: the model sees only the request and its own work, and answers with findings.
 import * as z from "zod"
-import { message, textOf, turnOf } from "../history/prompt.ts"
+import { message, textOf, turnOf } from "../history/context/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"

@@ -1,6 +1,6 @@
 // One request to the model: retried while its failure may pass, and given up when it stalls.
 import * as Effect from "effect/Effect"
-import { turnErrorOf } from "../history/turn-error.ts"
+import { turnErrorOf } from "../history/codec/turn-error.ts"
 import type { Model, ModelEvent, ModelRequest } from "../models/model.ts"
 import { ModelFailed, ModelStalled } from "../protocol/errors.ts"
 import type { TokenUsage } from "../protocol/thread.ts"

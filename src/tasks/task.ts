@@ -1,6 +1,6 @@
 // A host's own way to run a turn.
 import * as z from "zod"
-import { message } from "../history/prompt.ts"
+import { message } from "../history/context/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"

@@ -1,7 +1,7 @@
 // What is stored when a turn begins, and when it ends in whatever way.
-import { toCoreError } from "../history/core-error.ts"
-import { toThreadItem } from "../history/items.ts"
-import { message } from "../history/prompt.ts"
+import { toCoreError } from "../history/codec/core-error.ts"
+import { toThreadItem } from "../history/projection/items.ts"
+import { message } from "../history/context/prompt.ts"
 import type { TurnEnd } from "../protocol/open-turn.ts"
 import type { Turn } from "../protocol/thread.ts"
 import { callRefused, OUTCOME_UNKNOWN } from "./call-end.ts"

@@ -1,6 +1,6 @@
 // A command that the user runs in the thread's folder. It needs no approval, and the model sees its output afterwards.
 import * as z from "zod"
-import { message } from "../history/prompt.ts"
+import { message } from "../history/context/prompt.ts"
 import { newId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import { describeOutcome, endedCommand, startedCommand } from "../tools/exec/command-item.ts"

@@ -1,6 +1,6 @@
 // The pieces that a commit is made of.
-import { stamp } from "../history/prompt.ts"
-import { toCoreUsageInfo } from "../history/usage.ts"
+import { stamp } from "../history/context/prompt.ts"
+import { toCoreUsageInfo } from "../history/codec/usage.ts"
 import type { EventMsg } from "../protocol/event-msg.ts"
 import { newId, newWaiterId, type CallId, type ThreadId, type TurnId, type WaiterId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"

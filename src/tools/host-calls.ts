@@ -1,6 +1,6 @@
 // What a host's tool or task asks of its turn.
-import { decodeRecord } from "../history/decode.ts"
-import { toTurnItem } from "../history/turn-items.ts"
+import { decodeRecord } from "../history/codec/decode.ts"
+import { toTurnItem } from "../history/projection/turn-items.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"

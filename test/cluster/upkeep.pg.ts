@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from "vitest"
 import { openParts } from "../../src/store/postgres/parts.ts"
-import { parsePlace } from "../../src/store/postgres/place.ts"
+import { parseLocation } from "../../src/store/postgres/location.ts"
 import { prunable } from "../../src/store/postgres/pruning.ts"
 import { threadWrites } from "../../src/store/postgres/threads.ts"
 import { postgresStore } from "../../src/store/postgres-store.ts"
@@ -33,7 +33,7 @@ it("the statement that deletes a parent looks at its sub-agents again", async ()
   const store = await open(postgresStore(url))
   const root = await newThread(store)
   const child = await newThread(store, header({ parent_thread_id: root.id }))
-  const parts = await openParts(parsePlace(url), { readOnly: false, leaseMs: 10_000, poolSize: 1 })
+  const parts = await openParts(parseLocation(url), { readOnly: false, leaseMs: 10_000, poolSize: 1 })
   onTestFinished(() => parts.close())
   const land = parts.receipts.land.bind(parts.receipts)
   parts.receipts.land = (write) => child.change({ openTurn: OPEN_TURN }).then(() => land(write))

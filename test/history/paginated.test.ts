@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { Replay } from "../../src/history/replay.ts"
+import { Replay } from "../../src/history/projection/replay.ts"
 import { replay } from "../support/replay.ts"
 import { aborted, agent, agentItem, completed, item, outline, paginatedLog, rolledBack } from "./records.ts"
 import { started, user, userItem, withHeader } from "./records.ts"

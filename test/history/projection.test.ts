@@ -1,9 +1,9 @@
 import fc from "fast-check"
 import { expect, it } from "vitest"
-import { MemoryRows } from "../../src/history/memory-rows.ts"
-import { canSkip, SKIP_TEST_BYTES, startProjection, step } from "../../src/history/projection.ts"
+import { MemoryRows } from "../../src/history/projection/memory-rows.ts"
+import { canSkip, SKIP_TEST_BYTES, startProjection, step } from "../../src/history/projection/projection.ts"
 import { replay } from "../support/replay.ts"
-import { restore } from "../../src/history/restore.ts"
+import { restore } from "../../src/history/context/restore.ts"
 import { anyLog } from "./random-log.ts"
 import { agent, event, item, legacyLog, modelItem, outline, paginatedLog, said, turnContext, user } from "./records.ts"
 

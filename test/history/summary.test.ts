@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest"
-import { readHeader } from "../../src/history/projection.ts"
+import { readHeader } from "../../src/history/projection/projection.ts"
 import { replay } from "../support/replay.ts"
 import { threadIdOf } from "./random-items.ts"
 import { completed, event, item, legacyLog, paginatedLog, rolledBack, started, turnContext } from "./records.ts"

@@ -9,7 +9,8 @@ import { onDisk } from "../store/on-disk.ts"
 
 const [folder, kind, filler] = process.argv.slice(2)
 const pay = tool({ description: "Pays", input: z.object({}), approval: "always", run: () => "paid" })
-const script = ({ input }) => (JSON.stringify(input).includes("Pay now") ? { tool: "pay" } : randomBytes(20_000).toString("hex"))
+const script = ({ input }) =>
+  JSON.stringify(input).includes("Pay now") ? { tool: "pay" } : randomBytes(20_000).toString("hex")
 const model = scriptedModel(script, { keepRequests: false })
 let onError = (_) => {}
 const open = () =>

@@ -63,7 +63,7 @@ it.runIf(ALL_LIMITS)("import stops between two threads, and the next one goes on
   const args = ["import", home, "--db", join(folder, "threads.db")]
 
   expect(await interrupted(args, folder)).toEqual({ stderr: "Stopped. Run the command again to go on.\n", code: 130 })
-  expect(readdirSync(folder)).toEqual(["threads.db"])
+  expect(readdirSync(folder)).toEqual(["threads.db", "threads.db-reserve"])
   const { length } = await listedIds(await open(sqliteStore(args[3])))
   expect(length).toBeLessThan(4)
   expect(JSON.parse((await run([...args, "--json"])).stdout)).toMatchObject({ imported: 4 - length, unchanged: length })

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { resolveStatus } from "../../src/history/status.ts"
+import { resolveStatus } from "../../src/history/projection/status.ts"
 
 const ACTIVE = { type: "active", activeFlags: [] }
 const ASKING = { type: "active", activeFlags: ["waitingOnApproval", "waitingOnUserInput"] }

@@ -1,4 +1,4 @@
-import { Replay, type ReplayOptions } from "../../src/history/replay.ts"
+import { Replay, type ReplayOptions } from "../../src/history/projection/replay.ts"
 import type { RolloutRecord } from "../../src/protocol/rollout.ts"
 import { headerOf } from "../../src/store/rules/log.ts"
 

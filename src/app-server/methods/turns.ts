@@ -1,6 +1,6 @@
 // The methods that start, steer and stop turns.
 import * as z from "zod"
-import { startedTurn } from "../../history/thread-events.ts"
+import { startedTurn } from "../../history/projection/thread-events.ts"
 import { NoActiveTurn, ThreadEphemeral } from "../../protocol/errors.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Runtime, TurnHandle } from "../../runtime/api.ts"

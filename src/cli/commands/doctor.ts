@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs"
 import * as Stream from "effect/Stream"
 import { toWireJson } from "../../app-server/wire-json.ts"
-import { decodeRecord } from "../../history/decode.ts"
+import { decodeRecord } from "../../history/codec/decode.ts"
 import { messageOf, StoreFailed } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Thread } from "../../protocol/thread.ts"

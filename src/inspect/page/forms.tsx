@@ -1,6 +1,6 @@
 // The waiters whose answer has to be typed.
 import type { ReactNode } from "react"
-import { plain } from "../../history/item-text.ts"
+import { plain } from "../../history/projection/item-text.ts"
 import type { Json, JsonObject } from "../../protocol/json.ts"
 import type { Answer, Question } from "../../protocol/waiter.ts"
 import { Code, jsonText } from "./text.tsx"

@@ -1,6 +1,6 @@
 // One item of a transcript.
 import { createContext, memo, use, useState, type ReactNode } from "react"
-import { describeChange, duration, inputText, mcpOutput, oneLine, plain } from "../../history/item-text.ts"
+import { describeChange, duration, inputText, mcpOutput, oneLine, plain } from "../../history/projection/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
 import { Code, jsonText, Prose } from "./text.tsx"

@@ -1,7 +1,7 @@
 // Small pieces that several panes use.
 import type { UseInfiniteQueryResult } from "@tanstack/react-query"
 import { useEffect, useState, type ReactNode } from "react"
-import { oneLine } from "../../history/item-text.ts"
+import { oneLine } from "../../history/projection/item-text.ts"
 import type { Thread } from "../../protocol/thread.ts"
 
 const UNITS = [

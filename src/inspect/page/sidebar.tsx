@@ -1,5 +1,5 @@
 import { useEffect, useState, type ReactNode } from "react"
-import { oneLine } from "../../history/item-text.ts"
+import { oneLine } from "../../history/projection/item-text.ts"
 import { useInbox } from "./inbox.tsx"
 import { Age, More, Problem, Status, titleOf } from "./parts.tsx"
 import { useAllowed, useThreads } from "./queries.ts"

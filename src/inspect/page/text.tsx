@@ -1,7 +1,7 @@
 // Stored text on the page. HTML in it stays text, and nothing in it makes the browser fetch or open anything.
 import MarkdownIt from "markdown-it"
 import { useState, type ReactNode } from "react"
-import { plain } from "../../history/item-text.ts"
+import { plain } from "../../history/projection/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
 
 /** A message is parsed again as it grows, so a longer one is shown as it was written. */

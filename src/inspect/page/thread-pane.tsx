@@ -1,5 +1,5 @@
 import { useState, type ReactNode } from "react"
-import { oneLine } from "../../history/item-text.ts"
+import { oneLine } from "../../history/projection/item-text.ts"
 import type { Thread } from "../../protocol/thread.ts"
 import type { ReadTarget } from "../console/wire.ts"
 import { Composer } from "./composer.tsx"

@@ -1,7 +1,7 @@
 // A thread's turns. It stays at the end while that grows, unless the reader has scrolled away.
 import { useMutation } from "@tanstack/react-query"
 import { memo, useLayoutEffect, useRef, useState, type Dispatch, type ReactNode } from "react"
-import { duration, plain } from "../../history/item-text.ts"
+import { duration, plain } from "../../history/projection/item-text.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
 import type { ReadTarget } from "../console/wire.ts"

@@ -1,7 +1,7 @@
 // A waiter, with the means to answer it. What is to be approved is always shown in full.
 import { useMutation } from "@tanstack/react-query"
 import { Fragment, type MouseEvent, type ReactNode } from "react"
-import { plain } from "../../history/item-text.ts"
+import { plain } from "../../history/projection/item-text.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import { call } from "./connection.ts"
 import { Elicitation, Questions, ToolResult, type Answering } from "./forms.tsx"

@@ -46,13 +46,16 @@ const answerWaits = Effect.fnUntraced(function* (threads: Threads, { clock }: Se
 })
 
 /** If another runtime has taken the thread meanwhile, the follow-up is its own. */
-export const finishFollowUp = Effect.fnUntraced(function* (threads: Threads, session: Session) {
-  const asked = session.followUps
-  const parentId = session.header.parent_thread_id
-  yield* answerWaits(threads, session, session.threadId)
-  if (parentId) yield* answerWaits(threads, session, parentId)
-  if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
-}, Effect.catchTag("Fenced", () => Effect.void))
+export const finishFollowUp = Effect.fnUntraced(
+  function* (threads: Threads, session: Session) {
+    const asked = session.followUps
+    const parentId = session.header.parent_thread_id
+    yield* answerWaits(threads, session, session.threadId)
+    if (parentId) yield* answerWaits(threads, session, parentId)
+    if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
+  },
+  Effect.catchTag("Fenced", () => Effect.void),
+)
 
 /** If it fails, the poller finds the thread due and tries again. */
 export function followUp(threads: Threads & { config: Pick<Config, "report"> }, session: Session): void {

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import manifest from "../../../package.json" with { type: "json" }
-import { accessOf, type Access } from "../../history/access.ts"
+import { accessOf, type Access } from "../../history/context/access.ts"
 import { KeyConflict, ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"

@@ -2,7 +2,7 @@
 import { createStore } from "@xstate/store"
 import * as HashMap from "effect/HashMap"
 import * as Option from "effect/Option"
-import { NOT_WATCHED, type WatchedFacts } from "../../history/status.ts"
+import { NOT_WATCHED, type WatchedFacts } from "../../history/projection/status.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ActiveFlag, ThreadStatus } from "../../protocol/thread.ts"
 

@@ -2,7 +2,7 @@
 import { setImmediate } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { Replay } from "../../history/replay.ts"
+import { Replay } from "../../history/projection/replay.ts"
 import { RepeatedCursor } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"

@@ -1,7 +1,7 @@
 // Reading threads. A read loads no thread and appends nothing.
 import * as Effect from "effect/Effect"
-import { isAbsolutePath, resolvePath } from "../../history/paths.ts"
-import { startProjection } from "../../history/projection.ts"
+import { isAbsolutePath, resolvePath } from "../../history/codec/paths.ts"
+import { startProjection } from "../../history/projection/projection.ts"
 import { HistoryTooLarge, ThreadEphemeral, ThreadNotFound, ThreadNotMaterialized } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import { parse } from "../../protocol/parse.ts"

@@ -1,6 +1,6 @@
 // How a thread stands. The store has the facts, and the supervisor resolves them against its watch.
 import * as Effect from "effect/Effect"
-import type { ResolvedStatus } from "../../history/status.ts"
+import type { ResolvedStatus } from "../../history/projection/status.ts"
 import type { SessionId, ThreadId } from "../../protocol/ids.ts"
 import type { Activity } from "../../store/contract.ts"
 import type { Stores, Work } from "../stores.ts"

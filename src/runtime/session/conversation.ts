@@ -1,6 +1,6 @@
 // A loaded thread's model context.
-import { promptItems } from "../../history/prompt.ts"
-import { agentMessageOf } from "../../history/restore.ts"
+import { promptItems } from "../../history/context/prompt.ts"
+import { agentMessageOf } from "../../history/context/restore.ts"
 import type { ResponseItem } from "../../protocol/response-item.ts"
 import type { RolloutItem } from "../../protocol/rollout.ts"
 

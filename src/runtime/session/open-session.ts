@@ -1,7 +1,7 @@
 // Reads a thread's journal and the end of its log, under a lease that has just been taken.
 import * as Effect from "effect/Effect"
 import type { LoadedThread } from "../../../machines/thread-context.ts"
-import { withinAccess } from "../../history/access.ts"
+import { withinAccess } from "../../history/context/access.ts"
 import { Fenced } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { TurnSubmission } from "../../protocol/op.ts"

@@ -1,8 +1,8 @@
 // What a thread takes from the end of its log when it is loaded.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { accessOf } from "../../history/access.ts"
-import { restore, tailCollector, type RestoredLog } from "../../history/restore.ts"
+import { accessOf } from "../../history/context/access.ts"
+import { restore, tailCollector, type RestoredLog } from "../../history/context/restore.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { StoredJournal, ThreadStore } from "../../store/contract.ts"

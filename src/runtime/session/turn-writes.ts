@@ -1,6 +1,6 @@
 // What is stored at the edges of a turn.
 import type { TurnStart } from "../../../machines/active-turn.ts"
-import { turnContextItem } from "../../history/settings-records.ts"
+import { turnContextItem } from "../../history/codec/settings-records.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { Message } from "../../protocol/op.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"

@@ -1,6 +1,5 @@
 // A store whose log, journal and projection share one PostgreSQL schema, and so one transaction.
 import { StoreUnsupported, ThreadNotFound } from "../../protocol/errors.ts"
-import type { Clock } from "../../time/clock.ts"
 import type { Backend } from "../rules/backend.ts"
 import type { DatabaseBackend } from "../rules/lagging.ts"
 import { pruneStep } from "../rules/prune.ts"
@@ -20,13 +19,13 @@ import {
 import { listPage } from "./listing.ts"
 import { readRecords } from "./log.ts"
 import { openParts, type Settings } from "./parts.ts"
-import type { Place } from "./place.ts"
+import type { PostgresLocation } from "./location.ts"
 import { prunable } from "./pruning.ts"
 import { indexMessages, search } from "./search.ts"
 import { threadWrites } from "./threads.ts"
 
-export async function postgresBackend(place: Place, settings: Settings & { clock: Clock }): Promise<Backend> {
-  const parts = await openParts(place, settings)
+export async function postgresBackend(location: PostgresLocation, settings: Settings): Promise<Backend> {
+  const parts = await openParts(location, settings)
   const { db, owner, receipts, histories, projections } = parts
   const { deleteIf, drained, ...writes } = threadWrites(parts)
   const reads = new Set<Promise<unknown>>()
@@ -74,7 +73,7 @@ export async function postgresBackend(place: Place, settings: Settings & { clock
     revision: read(() => receipts.revision()),
 
     backup() {
-      const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${place.schema}`
+      const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${location.schema}`
       throw new StoreUnsupported({ operation: "make a backup", advice })
     },
     prune: (query) => pruneStep(prunable(db, deleteIf, query.untilMs), query),

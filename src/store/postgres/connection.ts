@@ -1,13 +1,13 @@
 // How to reach a store's database with the driver.
 import type { PgPoolConfig } from "@effect/sql-pg/PgClient"
 import * as Redacted from "effect/Redacted"
-import type { Place } from "./place.ts"
+import type { PostgresLocation } from "./location.ts"
 import { PreferTls } from "./prefer-tls.ts"
 
 const KEEP_ALIVE_MS = 5000
 
 /** For `PgClient.layer` or `PgConnection.make`. Bare table names are those of the schema, which a store's `open` makes. */
-export function clientConfig({ url, schema }: Place): PgPoolConfig {
+export function clientConfig({ url, schema }: PostgresLocation): PgPoolConfig {
   const { password, searchParams } = new URL(url)
   const fromEnvironment = password || searchParams.has("password") ? undefined : process.env.PGPASSWORD
   return {

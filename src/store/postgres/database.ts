@@ -5,7 +5,7 @@ import * as Schedule from "effect/Schedule"
 import { runUntilClosed } from "../rules/run-until-closed.ts"
 import { refuseNewer } from "../rules/schema-version.ts"
 import { clientConfig } from "./connection.ts"
-import type { Place } from "./place.ts"
+import type { PostgresLocation } from "./location.ts"
 import { ConnectionPool, DatabaseError, type Work } from "./pool.ts"
 import { MIGRATIONS } from "./schema.ts"
 import { paramsOf, raw, type Sql } from "./sql.ts"
@@ -45,8 +45,8 @@ export class Database {
   /** Whether statements wait out an outage. Off until the store is open, and again once it is closing. */
   isPatient = false
 
-  constructor(place: Place, poolSize: number, readOnly = false) {
-    const config = clientConfig(place)
+  constructor(location: PostgresLocation, poolSize: number, readOnly = false) {
+    const config = clientConfig(location)
     const access = readOnly ? { default_transaction_read_only: "on" } : undefined
     const startupParameters = { ...config.startupParameters, ...SETTINGS, ...access }
     const limits = { preparedStatementCacheSize: 200, maxMessageSize: 2 ** 30 }

@@ -1,5 +1,5 @@
 // A thread's head is its row with its unsettled waiters: all that a write must know. An edit is a write in the making.
-import { PROJECTION_VERSION } from "../../history/projection.ts"
+import { PROJECTION_VERSION } from "../../history/projection/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import type { StoredWaiter } from "../contract.ts"

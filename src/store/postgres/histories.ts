@@ -1,11 +1,11 @@
 // Keeps each thread's projection and listing in step with its log. An append changes all three together. After a fork,
 // a revert or a change of the reducer, the log is projected again in slices, and reads of that thread wait for it.
 import { setTimeout as sleep } from "node:timers/promises"
-import { PROJECTION_VERSION } from "../../history/projection.ts"
+import { PROJECTION_VERSION } from "../../history/projection/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import { ProjectionLags, type LaggingThread } from "../rules/lagging.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
 import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
@@ -23,7 +23,7 @@ const BACK_OFF_MS = 100
 export class Histories {
   readonly #db: Database
   readonly #writer: Writer
-  readonly #catchingUp = new Lanes<ThreadId>()
+  readonly #catchingUp = new KeyedLock<ThreadId>()
 
   constructor(db: Database, writer: Writer) {
     this.#db = db

@@ -14,7 +14,7 @@ import { readKey } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { putRecords } from "./log.ts"
 import { openParts, type Parts } from "./parts.ts"
-import type { Place } from "./place.ts"
+import type { PostgresLocation } from "./location.ts"
 import { Projector } from "./projector.ts"
 import { THREAD_TABLES } from "./schema.ts"
 import { sql, type Sql } from "./sql.ts"
@@ -28,8 +28,8 @@ interface Found {
 
 type Step = (edit: Edit) => unknown
 
-export async function openDestination(place: Place): Promise<Destination> {
-  const parts = await openParts(place, { readOnly: false, leaseMs: DEFAULT_LEASE_MS, poolSize: 1 })
+export async function openDestination(location: PostgresLocation): Promise<Destination> {
+  const parts = await openParts(location, { readOnly: false, leaseMs: DEFAULT_LEASE_MS, poolSize: 1 })
   return { receive: (thread) => receive(parts, thread), close: () => parts.close() }
 }
 

@@ -1,10 +1,11 @@
 // Opens and closes what one writer is made of.
 import { newId } from "../../protocol/ids.ts"
+import type { Clock } from "../../time/clock.ts"
 import { Database } from "./database.ts"
 import { Histories } from "./histories.ts"
 import { migrate } from "./migrate.ts"
 import { Owner } from "./owner.ts"
-import type { Place } from "./place.ts"
+import type { PostgresLocation } from "./location.ts"
 import { Projections } from "./projection.ts"
 import { Receipts } from "./receipts.ts"
 import { Writer } from "./writer.ts"
@@ -16,6 +17,7 @@ export interface Settings {
   readOnly: boolean
   leaseMs: number
   poolSize: number
+  clock?: Clock
 }
 
 export interface Parts {
@@ -29,16 +31,19 @@ export interface Parts {
   close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void>
 }
 
-export async function openParts(place: Place, { readOnly, leaseMs, poolSize }: Settings): Promise<Parts> {
-  const [db, heartbeats] = [new Database(place, poolSize, readOnly), new Database(place, 1, readOnly)]
+export async function openParts(
+  location: PostgresLocation,
+  { readOnly, leaseMs, poolSize, clock }: Settings,
+): Promise<Parts> {
+  const [db, heartbeats] = [new Database(location, poolSize, readOnly), new Database(location, 1, readOnly)]
   try {
-    await migrate(db, place.schema, readOnly)
+    await migrate(db, location.schema, readOnly)
   } catch (error) {
     db.close()
     throw error
   }
   db.isPatient = heartbeats.isPatient = true
-  const owner = new Owner(newId(), heartbeats, leaseMs)
+  const owner = new Owner(newId(), heartbeats, leaseMs, clock)
   const receipts = new Receipts(db, owner.id)
   const writer = new Writer(db, receipts, owner.id)
   const histories = new Histories(db, writer)

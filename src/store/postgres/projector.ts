@@ -1,8 +1,8 @@
 // The SQL of a `ProjectionBatch`: it answers the batch's questions, and adds its rows to an edit.
-import { NONE_DROPPED } from "../../history/memory-rows.ts"
-import { ProjectionBatch } from "../../history/projection-batch.ts"
-import { PROJECTION_VERSION } from "../../history/projection.ts"
-import type { ItemRow, ProjectionState, Question, Step, TurnRow } from "../../history/projection.ts"
+import { NONE_DROPPED } from "../../history/projection/memory-rows.ts"
+import { ProjectionBatch } from "../../history/projection/projection-batch.ts"
+import { PROJECTION_VERSION } from "../../history/projection/projection.ts"
+import type { ItemRow, ProjectionState, Question, Step, TurnRow } from "../../history/projection/projection.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import { decode, encode } from "../rules/stored-text.ts"
 import { fold } from "../rules/text-match.ts"

@@ -1,6 +1,6 @@
 // Search over names and messages. The index holds each message's trigrams as numbers, which needs no extension and
 // knows no locale. No commit waits for it: a search first brings it up to date, and scans what it still lacks.
-import { searchText } from "../../history/projection.ts"
+import { searchText } from "../../history/projection/projection.ts"
 import type { TwoWayPage } from "../../protocol/thread.ts"
 import type { ListQuery, SearchHit, StoredThread } from "../contract.ts"
 import { pageOf } from "../rules/page-cursor.ts"

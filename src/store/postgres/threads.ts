@@ -8,7 +8,7 @@ import type { Created, Draft } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
 import { importLog } from "../rules/import-log.ts"
 import { checkFollows, refuseIfBusy } from "../rules/journal.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { forkHeader, goneAnotherWay, headerRecord, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
 import { encodeOrNull } from "../rules/stored-text.ts"
 import { isProjected, readHead, type Edit, type Head } from "./head.ts"
@@ -30,7 +30,7 @@ export interface ThreadWrites extends Pick<Backend, Writing | Managing> {
 }
 
 export function threadWrites({ db, owner, writer, histories, projections }: Parts): ThreadWrites {
-  const lanes = new Lanes<ThreadId | WaiterId>()
+  const lock = new KeyedLock<ThreadId | WaiterId>()
   const { clock } = owner
 
   function holds(edit: Edit | undefined, epoch: number): edit is Edit {
@@ -38,12 +38,12 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
   }
 
   function change<A>(threadId: ThreadId, plan: Plan<A>): Promise<A> {
-    return lanes.run(threadId, () => writer.change(threadId, plan))
+    return lock.run(threadId, () => writer.change(threadId, plan))
   }
 
   /** For a change that listings show. A projection that lags is listed again when it is whole. */
   function changeListed(threadId: ThreadId, alter: (edit: Edit | undefined) => void): Promise<void> {
-    return lanes.run(threadId, async () => {
+    return lock.run(threadId, async () => {
       const lags = await writer.change(threadId, (edit) => {
         alter(edit)
         if (edit) edit.head.changed_at_ms = clock.now()
@@ -92,10 +92,10 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
   }
 
   return {
-    drained: () => lanes.drained(),
+    drained: () => lock.drained(),
 
     create(draft) {
-      return lanes.run(draft.header.id, () => add(draft, async () => ({ edit: draftEdit(draft, clock.now()) })))
+      return lock.run(draft.header.id, () => add(draft, async () => ({ edit: draftEdit(draft, clock.now()) })))
     },
 
     fork(sourceId, draft, lastTurnId) {
@@ -111,8 +111,8 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         const { thread, reverts } = source
         return { edit, condition: sql`EXISTS (SELECT FROM threads WHERE thread = ${thread} AND reverts = ${reverts})` }
       }
-      const sourceWritten = lanes.run(sourceId, async () => {})
-      return lanes.run(draft.header.id, async () => {
+      const sourceWritten = lock.run(sourceId, async () => {})
+      return lock.run(draft.header.id, async () => {
         await sourceWritten
         const earlier = draft.key && (await readKey(db, null, draft.key.key))
         if (earlier) return { earlier }
@@ -123,7 +123,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     },
 
     acquire(threadId, force = false) {
-      return lanes.run(threadId, async () => {
+      return lock.run(threadId, async () => {
         await owner.announce()
         return writer.change(threadId, (edit) => {
           if (!edit) throw new ThreadNotFound({ threadId })
@@ -152,7 +152,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         } else if (records.length > 0) await histories.append(edit, records)
         return commit(edit, batch, clock.now())
       }
-      return lanes.run(threadId, async () => {
+      return lock.run(threadId, async () => {
         const events = await writer.change(threadId, plan)
         if (revertFrom !== undefined) await finishProjection(threadId)
         return events
@@ -160,7 +160,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
     },
 
     resolveWaiter(waiterId, resolution) {
-      return lanes.run(waiterId, async () => {
+      return lock.run(waiterId, async () => {
         for (;;) {
           const found = await readWaiter(db, waiterId)
           if (!found) return undefined
@@ -234,7 +234,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         return {
           existing: head ? oneByOne(readRecords(db, head, "asc")) : [],
           append: (position, records) =>
-            position === 0 ? lanes.run(threadId, () => begin(records)) : extend(position, records),
+            position === 0 ? lock.run(threadId, () => begin(records)) : extend(position, records),
         }
       })
     },

@@ -1,5 +1,4 @@
 // One line of JSON, to a value and back.
-/// <reference lib="es2024.string" />
 import { isAscii } from "node:buffer"
 import { getHeapStatistics } from "node:v8"
 import { excessOf, MESSAGE_LIMITS, type JsonLimits } from "../../protocol/json-limits.ts"

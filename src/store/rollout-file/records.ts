@@ -1,6 +1,6 @@
 // From one file's lines to its records. A file of 2025, from before the `{type, payload}` envelope, reads like any other.
-import { flatReader, isFlatHeader } from "../../history/flat-2025.ts"
-import { readHeader } from "../../history/projection.ts"
+import { flatReader, isFlatHeader } from "../../history/codec/flat-2025.ts"
+import { readHeader } from "../../history/projection/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import { parseObject } from "./json-line.ts"

@@ -1,7 +1,7 @@
 // Keeps the listing in step with the home. An entry comes from a sample of the thread's file and never from its
 // projection, so it is the same whatever has been indexed, and no file, however large or damaged, holds up the others.
 import { setImmediate as nextTick } from "node:timers/promises"
-import { startProjection } from "../../history/projection.ts"
+import { startProjection } from "../../history/projection/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
 import type { StoredThread } from "../contract.ts"
@@ -13,7 +13,7 @@ import type { Database } from "../sqlite/database.ts"
 import { listThread, unlistThread } from "../sqlite/listing.ts"
 import { eraseForgotten, forget } from "./erasing.ts"
 import type { Home } from "./home.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { versionedStamp } from "./progress.ts"
 import { sampleSummary } from "./sample.ts"
 import { stampOf } from "./stamp.ts"
@@ -37,7 +37,7 @@ type Labels = Pick<StoredThread, "name" | "metadata">
 export class Catalog {
   readonly #home: Home
   readonly #state: State
-  readonly #lock = new Lanes<"update">()
+  readonly #lock = new KeyedLock<"update">()
   /** The index that has been compared with the whole home. */
   #checked: Database | undefined
   #updatedAtMs = 0

@@ -4,7 +4,7 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import { unlessUnreadable } from "../rollout-file/unreadable.ts"
 import { Flusher } from "./flusher.ts"
 import type { Home } from "./home.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { clearAbandoned, withStaged } from "./staging.ts"
 import type { State } from "./state.ts"
 import { WriterLocks } from "./writer-locks.ts"
@@ -14,7 +14,7 @@ export class Changes {
   readonly #state: State
   readonly #flusher: Flusher
   readonly #locks: WriterLocks
-  readonly #lanes = new Lanes<ThreadId>()
+  readonly #lock = new KeyedLock<ThreadId>()
 
   constructor(home: Home, state: State) {
     this.#home = home
@@ -33,7 +33,7 @@ export class Changes {
 
   /** Like `inTurn`, for a task that does not need the files to be up to date. */
   queue<A>(threadId: ThreadId, task: () => Promise<A>): Promise<A> {
-    return this.#lanes.run(threadId, async () => {
+    return this.#lock.run(threadId, async () => {
       try {
         return await task()
       } finally {
@@ -89,7 +89,7 @@ export class Changes {
   }
 
   async close(): Promise<void> {
-    await this.#lanes.drained()
+    await this.#lock.drained()
     await this.#flusher.close()
     this.#locks.close()
   }

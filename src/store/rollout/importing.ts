@@ -37,7 +37,7 @@ function targetOf(parts: Parts, log: Import, header: SessionMeta): ImportTarget 
     const path = firstPath(parts, header)
     journal.setArchived(row, log.archived)
     beginFile(parts, row, log.archived ? archivedPath(home.path, path) : path, records)
-    if (log.name !== null) appendThreadName(home.path, id, log.name)
+    if (log.name !== null) appendThreadName(home.path, id, log.name, state.clock)
   }
 
   function extend(records: RolloutRecord[]): void {

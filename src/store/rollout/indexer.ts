@@ -1,6 +1,6 @@
 // Brings one thread's projection up to the end of its files, a batch at a time. Lines are read and parsed outside the
 // write lock, and the rows land together with the place that they reach, so any process can take over at any point.
-import { canSkip, SKIP_TEST_BYTES, startProjection, type ProjectionState } from "../../history/projection.ts"
+import { canSkip, SKIP_TEST_BYTES, startProjection, type ProjectionState } from "../../history/projection/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { positionAfter } from "../rollout-file/lines.ts"

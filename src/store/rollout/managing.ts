@@ -20,7 +20,7 @@ export function rename(parts: Parts, threadId: ThreadId, name: string | null): P
     const isDraft = state.read(() => state.journal.find(threadId))?.materialized === 0
     const file = isDraft ? undefined : await requireFile(parts, threadId)
     await state.db.write(() => touch(parts, threadId, file))
-    appendThreadName(home.path, threadId, name)
+    appendThreadName(home.path, threadId, name, state.clock)
   })
 }
 

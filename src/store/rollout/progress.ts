@@ -1,5 +1,5 @@
 // How far a thread's projection has read its files, and whether that still holds.
-import { PROJECTION_VERSION } from "../../history/projection.ts"
+import { PROJECTION_VERSION } from "../../history/projection/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { SkippedLines } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"

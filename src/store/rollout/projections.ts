@@ -8,7 +8,7 @@ import type { Home } from "./home.ts"
 import type { IndexFile } from "./index-file.ts"
 import { IndexWorkers } from "./index-workers.ts"
 import { JobTooLarge, runIndexJob } from "./indexer.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { estimatedBytesLeft, isUpToDate, nextProgress, parseProgress, storedProgress } from "./progress.ts"
 import type { Progress } from "./progress.ts"
 
@@ -21,7 +21,7 @@ export class Projections {
   readonly #home: Home
   readonly #index: IndexFile
   readonly #workers = new IndexWorkers()
-  readonly #lock = new Lanes<ThreadId>()
+  readonly #lock = new KeyedLock<ThreadId>()
 
   constructor(home: Home, index: IndexFile) {
     this.#home = home

@@ -1,6 +1,6 @@
 // A thread's summary from the two ends of its log, at a cost that does not grow with the log.
 import { statSync } from "node:fs"
-import { ProjectionBatch } from "../../history/projection-batch.ts"
+import { ProjectionBatch } from "../../history/projection/projection-batch.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
 import { isCompressed } from "../rollout-file/bytes.ts"

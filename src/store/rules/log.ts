@@ -1,6 +1,6 @@
 // What a log looks like when it is written, forked, exported or imported, wherever it is kept.
 import { isDeepStrictEqual } from "node:util"
-import { readHeader } from "../../history/projection.ts"
+import { readHeader } from "../../history/projection/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"

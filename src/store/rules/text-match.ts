@@ -5,11 +5,7 @@ const AFTER = 96
 
 /** Text that differs only in case folds to the same. So do NUL and lone surrogates, which an index cannot hold. */
 export const fold = (text: string): string =>
-  text
-    .toLowerCase()
-    .replaceAll("ς", "σ")
-    .replace(/\p{Surrogate}/gu, "\ufffd")
-    .replaceAll("\0", "\ufffd")
+  text.toLowerCase().replaceAll("ς", "σ").toWellFormed().replaceAll("\0", "\ufffd")
 
 /** The first match of `folded` with some of the text around it, on one line. */
 export function snippetOf(text: string, folded: string): string | undefined {

@@ -1,5 +1,5 @@
 // How a projection's rows are shown as turns, wherever they are kept.
-import { summaryKeys, type TurnRow } from "../../history/projection.ts"
+import { summaryKeys, type TurnRow } from "../../history/projection/projection.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { StoredItemsView } from "../contract.ts"

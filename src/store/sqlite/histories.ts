@@ -1,6 +1,6 @@
 // Keeps each thread's projection and listing in step with its log. An append changes all three together. After a fork,
 // a revert or a change of the reducer, a long log is projected again in slices, and reads of that thread wait for it.
-import { PROJECTION_VERSION } from "../../history/projection.ts"
+import { PROJECTION_VERSION } from "../../history/projection/projection.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"

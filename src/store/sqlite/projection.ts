@@ -1,5 +1,5 @@
 // Reads a thread's turns and items. Each page is one range of one index, wherever it lies in the history.
-import { PROJECTION_VERSION, type TurnRow } from "../../history/projection.ts"
+import { PROJECTION_VERSION, type TurnRow } from "../../history/projection/projection.ts"
 import { TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadSummary, Turn, TwoWayPage } from "../../protocol/thread.ts"

@@ -1,7 +1,12 @@
 // The SQL of a `ProjectionBatch`: it answers the batch's questions and writes its rows. One lives no longer than its write.
-import { NONE_DROPPED } from "../../history/memory-rows.ts"
-import { ProjectionBatch } from "../../history/projection-batch.ts"
-import { PROJECTION_VERSION, type ProjectionState, type Question, type Step } from "../../history/projection.ts"
+import { NONE_DROPPED } from "../../history/projection/memory-rows.ts"
+import { ProjectionBatch } from "../../history/projection/projection-batch.ts"
+import {
+  PROJECTION_VERSION,
+  type ProjectionState,
+  type Question,
+  type Step,
+} from "../../history/projection/projection.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"

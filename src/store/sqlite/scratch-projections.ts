@@ -4,7 +4,7 @@ import type { TwoWayPage } from "../../protocol/thread.ts"
 import type { ListQuery, SearchHit } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
 import { ProjectionLags, type DatabaseBackend, type LaggingThread } from "../rules/lagging.ts"
-import { Lanes } from "../rules/lanes.ts"
+import { KeyedLock } from "../rules/keyed-lock.ts"
 import { streamOf } from "../rules/operation.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
@@ -14,13 +14,13 @@ import { sqliteBackend, STORE_SCHEMA } from "./backend.ts"
 import { openTemporary } from "./connection.ts"
 
 export function withScratchProjections(store: DatabaseBackend): Backend {
-  const lanes = new Lanes<"scratch">()
+  const lock = new KeyedLock<"scratch">()
   /** What each copy was made from. Null until it is whole. */
   const copies = new Map<ThreadId, string | null>()
   let scratch: Backend | undefined
 
   const inScratch = <A>(work: (scratch: Backend) => Promise<A>): Promise<A> =>
-    lanes.run("scratch", async () => work((scratch ??= await openScratch())))
+    lock.run("scratch", async () => work((scratch ??= await openScratch())))
 
   async function discard(scratch: Backend, id: ThreadId): Promise<void> {
     // A copy that failed may have left nothing to delete.
@@ -68,7 +68,7 @@ export function withScratchProjections(store: DatabaseBackend): Backend {
     items: (id, query) => projected(id, (from) => from.items(id, query)),
     search,
     async close() {
-      await lanes.drained()
+      await lock.drained()
       await scratch?.close()
       await store.close()
     },

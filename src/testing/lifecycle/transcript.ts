@@ -1,5 +1,5 @@
 // Events, histories and statuses as the short lines that the models are written in.
-import { textOf } from "../../history/prompt.ts"
+import { textOf } from "../../history/context/prompt.ts"
 import type { ResponseItem } from "../../protocol/response-item.ts"
 import type { DurableEvent, ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"

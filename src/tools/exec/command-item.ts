@@ -1,6 +1,6 @@
 // A command as people and the model see it.
 import { pathToFileURL } from "node:url"
-import { durationOf } from "../../history/spelling.ts"
+import { durationOf } from "../../history/codec/spelling.ts"
 import type { CommandExecutionItem } from "../../protocol/turn-item.ts"
 import { purposeOf } from "./command-purpose.ts"
 import type { Command, CommandOutcome } from "./run-command.ts"

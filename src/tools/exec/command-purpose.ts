@@ -1,7 +1,7 @@
 // Labels a command for clients, which show "Read a.txt" in place of "cat a.txt". The label grants no permission.
 // Anything but a single plain read, listing or search is labelled unknown.
 import { basename } from "node:path"
-import { showCommand } from "../../history/command-text.ts"
+import { showCommand } from "../../history/codec/command-text.ts"
 import type { ParsedCommand } from "../../protocol/turn-item.ts"
 
 const MAX_CHARS = 1000

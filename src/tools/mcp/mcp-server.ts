@@ -1,7 +1,7 @@
 // The tools of an MCP server, offered to the model in the namespace `mcp__<name>`.
 import type { Tool as McpTool } from "@modelcontextprotocol/client"
 import { providerName } from "../../models/tool-name.ts"
-import { durationOf } from "../../history/spelling.ts"
+import { durationOf } from "../../history/codec/spelling.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { JsonObject } from "../../protocol/json.ts"
 import type { McpToolCallItem } from "../../protocol/turn-item.ts"

@@ -3,13 +3,13 @@
 import { randomUUID } from "node:crypto"
 import { access, chmod, chown, constants, mkdir, writeFile } from "node:fs/promises"
 import { messageOf } from "../../protocol/errors.ts"
-import { Lanes } from "../../store/rules/lanes.ts"
+import { KeyedLock } from "../../store/rules/keyed-lock.ts"
 import { digestOf } from "../digest.ts"
 import type { ToolInvocation } from "../handler.ts"
 import { statsOf, type FileState, type PlannedFile } from "./plan.ts"
 import { applySwap, removeSpares, swapsOf, undoPatch, type PatchRecord, type Swap } from "./recover.ts"
 
-const lock = new Lanes<"patch">()
+const lock = new KeyedLock<"patch">()
 
 /** Threads may share a directory, and two patches that read a file together would lose one's change. */
 export const oneAtATime = <T>(work: () => Promise<T>): Promise<T> => lock.run("patch", work)

@@ -1,0 +1,27 @@
+// What a thread may reach. A log can come from anywhere, so the access that it names is only ever a wish.
+import type { SandboxMode, ThreadSettings } from "../../protocol/settings.ts"
+
+export type Access = Pick<ThreadSettings, "sandbox" | "approvalPolicy" | "tools" | "cwd">
+
+const WIDTH: Record<SandboxMode, number> = { "read-only": 0, "workspace-write": 1, "danger-full-access": 2 }
+
+export const accessOf = ({ sandbox, approvalPolicy, tools, cwd }: Partial<ThreadSettings>): Partial<Access> => ({
+  ...(sandbox !== undefined && { sandbox }),
+  ...(approvalPolicy !== undefined && { approvalPolicy }),
+  ...(tools !== undefined && { tools }),
+  ...(cwd !== undefined && { cwd }),
+})
+
+/** The folder stays, since the thread's work is there. Where the host has not given it, no file in it can be attached. */
+export function withinAccess<Settings extends Access>(settings: Settings, most: Access): Settings {
+  const { approvalPolicy, tools } = settings
+  const sandbox = WIDTH[settings.sandbox] > WIDTH[most.sandbox] ? most.sandbox : settings.sandbox
+  // Without full access, `never` refuses what the other policies ask about. With it, only `untrusted` asks.
+  const refusesAll = most.approvalPolicy === "never" && sandbox !== "danger-full-access"
+  return {
+    ...settings,
+    sandbox,
+    approvalPolicy: refusesAll || most.approvalPolicy === "untrusted" ? most.approvalPolicy : approvalPolicy,
+    tools: most.tools && tools ? tools.filter((name) => most.tools?.includes(name)) : (most.tools ?? tools),
+  }
+}

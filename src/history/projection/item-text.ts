@@ -1,0 +1,41 @@
+// Parts of items in words, for the terminal and the console alike.
+import type { Json } from "../../protocol/json.ts"
+import type { FileUpdateChange, ThreadItemOf, UserInput } from "../../protocol/thread-item.ts"
+
+// oxlint-disable-next-line no-control-regex
+const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
+/** Controls other than tab and line feed, and the marks that reorder text. */
+const UNSAFE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu
+
+/** Stored text, made safe to show: its colours are dropped, and whatever else could disguise it is spelled out. */
+export const plain = (text: string): string =>
+  text
+    .replace(COLOUR_CODE, "")
+    .replace(/(?<!\r)\r+\n/g, "\n")
+    .replace(UNSAFE, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+export const oneLine = (text: string): string => plain(text).replace(/\s+/g, " ").trim()
+
+export function inputText(input: UserInput): string {
+  if (input.type === "text") return input.text
+  if ("name" in input) return `[${input.type} ${input.name}]`
+  if ("path" in input) return `[${input.type === "localImage" ? "image" : "audio"} ${input.path}]`
+  return input.url.startsWith("data:") ? `[${input.type}]` : `[${input.type} ${input.url}]`
+}
+
+export function describeChange({ kind, path }: FileUpdateChange): [verb: string, subject: string] {
+  if (kind.type === "update") return ["Edited", kind.move_path ? `${path} → ${kind.move_path}` : path]
+  return [kind.type === "add" ? "Added" : "Deleted", path]
+}
+
+export function mcpOutput({ error, result }: ThreadItemOf<"mcpToolCall">): string {
+  const text = (part: Json): string =>
+    part && typeof part === "object" && "text" in part && typeof part.text === "string" ? part.text : "[media]"
+  return error?.message ?? result?.content.map(text).join("\n") ?? ""
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${ms} ms`
+  const seconds = Math.round(ms / 1000)
+  return seconds < 60 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`
+}
