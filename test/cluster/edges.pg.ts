@@ -1,7 +1,7 @@
 // What works in one process, and a cluster could get wrong.
 import * as Effect from "effect/Effect"
-import { expect, it, onTestFinished } from "vitest"
-import { memoryStore, subAgentTools, ThreadNotFound } from "../../src/index.ts"
+import { expect, it } from "vitest"
+import { subAgentTools, ThreadNotFound } from "../../src/index.ts"
 import { newThreadId } from "../../src/protocol/ids.ts"
 import { collect, ended, forever, gate, until } from "../support/runtime.ts"
 import { nodesOn } from "./nodes.ts"

@@ -299,7 +299,7 @@ it("reads none of the other parked threads for one tenant's waiters, one kind's,
   const db = statements.mock.contexts.at(-1)
   for (const [statement] of statements.mock.calls.splice(0)) {
     const [explained] = await db.all(sql`EXPLAIN (ANALYZE, FORMAT JSON) ${statement}`)
-    expect(Math.max(...rowsIn(explained["QUERY PLAN"][0].Plan)), JSON.stringify(explained)).toBeLessThan(400)
+    expect(Math.max(...rowsIn(explained["QUERY PLAN"][0].Plan))).toBeLessThan(400)
   }
 })
 

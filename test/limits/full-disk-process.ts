@@ -8,11 +8,11 @@ import { openRuntime, scriptedModel, tool } from "../../src/index.ts"
 import { onDisk } from "../store/on-disk.ts"
 
 const [folder, kind, filler] = process.argv.slice(2)
-const pay = tool({ description: "Pays", input: z.object({}), approval: "always", run: () => "paid" })
+const pay = tool({ description: "Pays", input: z.object({}), needsApproval: true, run: () => "paid" })
 const script = ({ input }) =>
   JSON.stringify(input).includes("Pay now") ? { tool: "pay" } : randomBytes(20_000).toString("hex")
 const model = scriptedModel(script, { keepRequests: false })
-let onError = (_) => {}
+let onError = () => {}
 const open = () =>
   openRuntime({ store: onDisk[kind](join(folder, "store")), model, tools: { pay }, onError: (error) => onError(error) })
 

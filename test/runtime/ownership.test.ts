@@ -223,7 +223,9 @@ it("a start or a fork that finds no room stores nothing, and a repeated key need
 
 it("openRuntime names what a store lacks", async () => {
   const { open: opening } = sqliteStore(join(folder(), "threads.db"))
-  const store = { open: Effect.map(opening, ({ prune: _, countParked: __, backup: ___, ...rest }) => rest) }
+  const store = {
+    open: Effect.map(opening, (whole) => ({ ...whole, prune: undefined, countParked: undefined, backup: undefined })),
+  }
   expect(await failureOf(openRuntime({ store: store as never }))).toMatchObject({
     problem: "it lacks prune, countParked",
   })

@@ -29,7 +29,7 @@ export interface LoadServices extends Threads {
   clock: Clock
   leases: Leases
   admit: Admit
-  followUp(session: Session): void
+  followUp: (session: Session) => void
 }
 
 const CLOSED: Exit.Exit<unknown> = Exit.succeed("closed")

@@ -20,11 +20,11 @@ export interface RecoveryServices extends Threads {
 
 export interface Recovery {
   /** Loads the thread if nobody holds it and this runtime can do its work. False if that is not possible now. */
-  recover(threadId: ThreadId): Work<boolean>
+  recover: (threadId: ThreadId) => Work<boolean>
   /** A thread that runs elsewhere, or that has work which this runtime cannot do, is not loaded. That is no error. */
-  resume(threadId: ThreadId): Work
+  resume: (threadId: ThreadId) => Work
   /** The resolution is stored. If its thread cannot be loaded now, the poller tries again. */
-  deliverResolution(resolved: Resolved): Work
+  deliverResolution: (resolved: Resolved) => Work
 }
 
 export function makeRecovery(services: RecoveryServices): Recovery {

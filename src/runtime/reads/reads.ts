@@ -21,7 +21,7 @@ export interface ReadSources {
   stores: Stores
   statuses: StatusReader
   /** The persistence barrier: resolves once what the loaded thread is storing has landed or failed. */
-  flushed(threadId: ThreadId): Effect.Effect<void>
+  flushed: (threadId: ThreadId) => Effect.Effect<void>
 }
 
 /** Only a true "not found" of this very thread lets a read try another source. */

@@ -19,9 +19,9 @@ export interface StatusQuery {
 export interface StatusSources {
   stores: Stores
   /** The supervisor's answer for each thread. It loads none. */
-  route(queries: readonly StatusQuery[]): Effect.Effect<ThreadOverlay[]>
+  route: (queries: readonly StatusQuery[]) => Effect.Effect<ThreadOverlay[]>
   /** The answer of the other process that holds the thread, if that process can be asked. */
-  askHolder(threadId: ThreadId): Work<ThreadOverlay | undefined>
+  askHolder: (threadId: ThreadId) => Work<ThreadOverlay | undefined>
 }
 
 export interface StatusReader {
