@@ -14,7 +14,8 @@ const open = () =>
 
 async function addThread(runtime) {
   const thread = await runtime.start()
-  assert.equal((await (await thread.send("Write")).result()).status, "completed")
+  const { status, error } = await (await thread.send("Write")).result()
+  assert.equal(status, "completed", error?.message)
   return thread.id
 }
 

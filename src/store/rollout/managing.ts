@@ -67,8 +67,12 @@ export async function remove(parts: Parts, threadId: ThreadId): Promise<void> {
     })
     await removeIf(parts, threadId, () => true)
   })
-  await tidyUp(parts)
+  await tidyAfterDeletion(parts)
 }
+
+/** Tidying frees much of a deleted thread's space, but first needs some. */
+export const tidyAfterDeletion = (parts: Parts): Promise<void> =>
+  parts.state.reserve?.spendIfLow(() => tidyUp(parts)) ?? tidyUp(parts)
 
 /**
  * Within a task. `isDue` is asked in the write that deletes. Whether a file's records may be part of a fork cannot be

@@ -11,10 +11,9 @@ import { isOpenInCodex } from "../rollout-file/writer-lock.ts"
 import { parentOf, pruneStep, THREADS_PER_STEP, treeIfDormant, type Candidate } from "../rules/prune.ts"
 import { childrenOf, isDormant, rowsAfter } from "../sqlite/dormancy.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
-import { removeIf } from "./managing.ts"
+import { removeIf, tidyAfterDeletion } from "./managing.ts"
 import type { Parts } from "./parts.ts"
 import { stampOf } from "./stamp.ts"
-import { tidyUp } from "./tidying.ts"
 
 const HEADERS_PER_TICK = 20
 
@@ -37,7 +36,7 @@ export function pruner(parts: Parts): (query: PruneQuery) => Promise<Page<Thread
     try {
       return await step(parts, census, query)
     } finally {
-      if (!query.dryRun) await tidyUp(parts)
+      if (!query.dryRun) await tidyAfterDeletion(parts)
     }
   }
 }

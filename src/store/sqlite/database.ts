@@ -1,6 +1,7 @@
 // One writer's use of a connection: reads from a snapshot, and writes that share a transaction and its fsync.
 import { refuseNewer } from "../rules/schema-version.ts"
 import { BUSY_TIMEOUT_MS, hasCode, type Connection } from "./connection.ts"
+import { isDiskFull } from "./reserve.ts"
 
 /** A group is cut off after this long, so that the event loop gets its turn. */
 const GROUP_MS = 10
@@ -161,7 +162,7 @@ export class Database {
 
   /** Empties the write-ahead log, whose space a write may need. True if the write is worth another try. */
   #makeRoom(write: Write, error: unknown): boolean {
-    if (write.foundDiskFull || !hasCode(error, "SQLITE_FULL")) return false
+    if (write.foundDiskFull || !isDiskFull(error)) return false
     write.foundDiskFull = true
     try {
       this.withoutWaiting("PRAGMA wal_checkpoint(TRUNCATE)")

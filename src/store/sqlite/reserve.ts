@@ -6,6 +6,8 @@ import { dirname } from "node:path"
 import { hasCode } from "./error-code.ts"
 
 const MAX_BYTES = 16 * 2 ** 20
+/** A deletion in a home also writes the index, and vacuums. */
+const TIMES_THE_DATABASE = 3
 const STEP_BYTES = 128 * 2 ** 10
 
 /** SQLite reports a full quota, or a `-shm` file that cannot grow, as an I/O error. */
@@ -28,17 +30,16 @@ export class Reserve {
     this.#path = `${databaseFile}-reserve`
   }
 
-  /** Grows a step towards the database's size. It leaves at least as much of the disk free as it holds. */
+  /** Grows a step with the database. It leaves at least as much of the disk free as it holds. */
   grow(databaseBytes: number): void {
     this.#databaseBytes = databaseBytes
-    const wanted = Math.min(databaseBytes, MAX_BYTES)
+    const wanted = Math.min(TIMES_THE_DATABASE * databaseBytes, MAX_BYTES)
     if (this.#bytes >= wanted || this.#spenders > 0) return
     try {
       this.#bytes = this.#size()
       if (this.#bytes >= wanted) return
       const step = Math.min(Math.max(wanted - this.#bytes, STEP_BYTES), 16 * STEP_BYTES)
-      const { bavail, bsize } = statfsSync(dirname(this.#path))
-      if (bavail * bsize - step < this.#bytes + step) return
+      if (this.#freeBytes() - step < this.#bytes + step) return
       // Random, since a file system may compress.
       appendFileSync(this.#path, randomBytes(step), { mode: 0o600 })
       this.#bytes += step
@@ -59,6 +60,12 @@ export class Reserve {
     return this.#retry(work, Infinity)
   }
 
+  /** Like `spend`, for work that does not report a full disk. It gets the reserve if less than that is free. */
+  spendIfLow<A>(work: () => Promise<A>): Promise<A> {
+    const size = this.#size()
+    return size > 0 && this.#freeBytes() < size ? this.#give(size, work) : work()
+  }
+
   /** For work that must come before a deletion. It gets only as much as it needs. */
   borrow<A>(work: () => Promise<A>): Promise<A> {
     return this.#retry(work, STEP_BYTES)
@@ -70,9 +77,18 @@ export class Reserve {
     } catch (error) {
       if (!isDiskFull(error) || this.#size() === 0) throw error
     }
+    return this.#give(bytes, () => this.#retry(work, 2 * bytes))
+  }
+
+  #give<A>(bytes: number, work: () => Promise<A>): Promise<A> {
     truncateSync(this.#path, (this.#bytes = Math.max(this.#size() - bytes, 0)))
     this.#spenders++
-    return this.#retry(work, 2 * bytes).finally(() => this.#spenders--)
+    return work().finally(() => this.#spenders--)
+  }
+
+  #freeBytes(): number {
+    const { bavail, bsize } = statfsSync(dirname(this.#path))
+    return bavail * bsize
   }
 
   #size(): number {
