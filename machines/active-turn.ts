@@ -117,7 +117,7 @@ export const activeTurnMachine = setup({
       (start.continues || waitersOf(turnState.getSnapshot().context.waiters).some(({ waiter }) => waiter.durable)),
   },
   actions: {
-    tell: sendParent((_, news: TurnNotice) => news),
+    tell: sendParent((_, notice: TurnNotice) => notice),
     tellStarted: sendParent((): TurnNotice => ({ type: "turn.started" })),
     passToThread: sendParent(({ event }) => event),
     passToTurnState: sendTo("turnState", ({ event }) => event),

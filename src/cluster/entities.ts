@@ -38,7 +38,7 @@ interface RunnerParts {
   local: LocalRuntime
   roots: Roots
   trees: HostedTrees
-  isSure: () => boolean
+  holdsLocks: () => boolean
   shardOf: (entityId: string) => ShardId
 }
 
@@ -47,7 +47,7 @@ const options = { concurrency: "unbounded", disableFatalDefects: true } as const
 export const entitiesLayer = (parts: RunnerParts): Layer.Layer<never, never, Sharding> =>
   Layer.merge(Tree.toLayer(treeHandlers(parts), options), ShardEvents.toLayer(shardEventHandlers(parts), options))
 
-const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, isSure }: RunnerParts) {
+const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, holdsLocks }: RunnerParts) {
   const { host: here, phase, statuses } = local
   const { stores } = local.events
   const root: string = (yield* Entity.CurrentAddress).entityId
@@ -62,7 +62,7 @@ const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, isSure 
   }
 
   async function carryOut(call: Call): Promise<string> {
-    if (!isSure()) throw new RuntimeClosed()
+    if (!holdsLocks()) throw new RuntimeClosed()
     if (isWelcomeWhileClosing(call)) phase.assertReadable()
     else phase.assertOpen()
     // A caller also gives a thread that does not exist as its own root, and that one may yet be born into another tree.

@@ -22,7 +22,7 @@ interface HostingParts {
   roots: Roots
   handoverMs: number
   /** False after a stall, until the database has said which shards are still this runner's. */
-  isSure: () => boolean
+  holdsLocks: () => boolean
   /** Called when a tree gets its first loaded thread. */
   keep: (root: string) => void
 }
@@ -60,12 +60,12 @@ export class HostedTrees {
   /** Whoever else holds the thread has lost its shard, so the epoch is taken without waiting for their lease. */
   readonly admit: Admit = (threadId, newHeader) =>
     Effect.gen({ self: this }, function* () {
-      const { supervisor, roots, isSure, keep } = this.#parts
+      const { supervisor, roots, holdsLocks, keep } = this.#parts
       if (newHeader) roots.remember(threadId, newHeader.session_id ?? threadId)
       const root = yield* attempt(() => roots.of(threadId))
       const tree = this.#trees.get(root)
       const leftMs = (tree?.leaveByMs ?? Infinity) - performance.now()
-      if (!tree || leftMs <= 0 || !isSure()) return yield* new RuntimeClosed()
+      if (!tree || leftMs <= 0 || !holdsLocks()) return yield* new RuntimeClosed()
       this.#roots.set(threadId, root)
       tree.threads.add(threadId)
       tree.empty.closeUnsafe()

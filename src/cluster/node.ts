@@ -65,17 +65,17 @@ const placementIn = Effect.fnUntraced(function* (
 ) {
   const { failoverMs, handoverMs, callTimeoutMs } = options
   let confirmedAtMs = performance.now()
-  const isSure = (): boolean => performance.now() - confirmedAtMs < failoverMs
+  const holdsLocks = (): boolean => performance.now() - confirmedAtMs < failoverMs
   const sharding = yield* Layer.build(shardingLayer(place, options, (askedAtMs) => (confirmedAtMs = askedAtMs)))
   const clients = yield* Effect.provide(makeClients, sharding)
 
   const { stores } = local.events
   const roots = new Roots(stores)
   const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
-  const trees = new HostedTrees({ supervisor: local.supervisor, roots, handoverMs, isSure, keep })
+  const trees = new HostedTrees({ supervisor: local.supervisor, roots, handoverMs, holdsLocks, keep })
   const calls = new Calls(clients, roots)
   const streams = new Streams(clients, roots, stores.main, yield* Effect.provide(makeSnapshots, sharding))
-  const entities = entitiesLayer({ local, roots, trees, isSure, shardOf: clients.shardOf })
+  const entities = entitiesLayer({ local, roots, trees, holdsLocks, shardOf: clients.shardOf })
   if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
 
   return {

@@ -4,7 +4,7 @@ import { systemClock } from "../time/clock.ts"
 import { openRuntimeIn, type Environment } from "../runtime/open-runtime.ts"
 import type { Store } from "../store/contract.ts"
 import { memoryStore } from "../store/memory-store.ts"
-import { placeOf, withDefaults } from "../store/postgres-store.ts"
+import { locationOfStore, withDefaults } from "../store/postgres-store.ts"
 import { withPeers } from "../store/rules/optional-peer.ts"
 import { splitOptions, type ClusterOptions } from "./options.ts"
 
@@ -18,11 +18,11 @@ export async function openClusterIn(
   options: ClusterOptions,
 ): Promise<Runtime> {
   const { node, runtime } = splitOptions(options)
-  const place = placeOf(runtime.store)
-  if (!place) throw new InvalidInput({ field: "store", problem: "a cluster needs postgresStore(url)" })
+  const location = locationOfStore(runtime.store)
+  if (!location) throw new InvalidInput({ field: "store", problem: "a cluster needs postgresStore(url)" })
   const peers = ["@effect/sql-pg", "@effect/platform-node-shared"] as const
   const { joinCluster } = await withPeers("a cluster", [...peers], () => import("./node.ts"))
   // A silent runner's leases run out as its shards move, so its turns are due by the time they have a new owner.
   const store = watched ?? withDefaults(runtime.store, { leaseMs: node.failoverMs })
-  return openRuntimeIn({ ...environment, place: (local) => joinCluster(local, place, node) }, { ...runtime, store })
+  return openRuntimeIn({ ...environment, place: (local) => joinCluster(local, location, node) }, { ...runtime, store })
 }

@@ -27,7 +27,7 @@ export class Progress {
     return { threadId, turnId, after: positionCursor(threadId, seen) }
   }
 
-  /** Whether the event is news, which then counts as passed on. */
+  /** Whether the event is new. It then counts as passed on. */
   takes(event: ThreadEvent): boolean {
     if (this.isOver) return false
     if (event.type === "item.delta") {

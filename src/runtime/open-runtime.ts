@@ -82,16 +82,16 @@ const assemble = Effect.fnUntraced(function* (
   const bus = new EventBus((event) => logEvent(config.log, event))
   const watch = createWatch((threadId, status) => bus.show(threadId, { type: "status.changed", turnId: null, status }))
   const supervisor = new Supervisor(watch, keepAlive)
-  const threads: Threads = { stores, supervisor, bus }
+  const leases = yield* makeLeases(clock, config.report, (threadId) => bus.recheck(threadId))
+  const threads: Threads = { stores, leases, supervisor, bus }
   const phase = new RuntimePhase()
   const handles = new OpenHandles()
 
   // A cluster's node serves calls as soon as it has joined, which can be a moment before `place` resolves.
   let placement: Placement | undefined
-  const leases = yield* makeLeases(clock, config.report)
   const admit: Placement["admit"] = (...args) => placement?.admit(...args) ?? Effect.fail(new RuntimeClosed())
   const onClosed = (threadId: ThreadId): void => handles.end(threadId)
-  supervisor.start(wire({ ...threads, config, clock, leases, admit, opening, onClosed }), config, clock)
+  supervisor.start(wire({ ...threads, config, clock, admit, opening, onClosed }), config, clock)
   const statuses = statusReader({
     stores,
     route: (queries) => supervisor.route(queries),

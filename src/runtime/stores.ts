@@ -30,7 +30,7 @@ export class Stores {
     const scope = yield* Scope.fork(yield* Effect.scope)
     const open = (which: Store) => withClock(Scope.provide(which.open, scope), clock)
     const main = yield* open(store)
-    const lacking = Object.keys(OPERATIONS).filter((name) => name !== "backup" && !(name in main))
+    const lacking = Object.keys(OPERATIONS).filter((name) => name !== "backup" && !main[name as keyof ThreadStore])
     if (lacking.length > 0)
       return yield* new InvalidInput({ field: "store", problem: `it lacks ${lacking.join(", ")}` })
     return new Stores(main, yield* Effect.cached(open(scratch)))

@@ -15,14 +15,14 @@ export interface PostgresStoreOptions extends StoreOptions {
 
 const Options = CommonOptions.extend({ schema: z.string().optional(), poolSize: z.int().positive().default(10) })
 
-const places = new WeakMap<Store, { location: PostgresLocation; options: PostgresStoreOptions }>()
+const locations = new WeakMap<Store, { location: PostgresLocation; options: PostgresStoreOptions }>()
 
 /** Where a store that `postgresStore` made keeps its threads. The URL may hold a password. */
-export const placeOf = (store: Store): PostgresLocation | undefined => places.get(store)?.location
+export const locationOfStore = (store: Store): PostgresLocation | undefined => locations.get(store)?.location
 
 /** The same store, with other defaults for the options that it was not given. */
 export function withDefaults(store: Store, defaults: PostgresStoreOptions): Store {
-  const { location, options } = places.get(store)!
+  const { location, options } = locations.get(store)!
   return postgresStore(location.url, { ...defaults, ...options, schema: location.schema })
 }
 
@@ -39,6 +39,6 @@ export function postgresStore(url: string, options: PostgresStoreOptions = {}): 
       return postgresBackend(location, { readOnly, leaseMs, poolSize, clock })
     },
   })
-  places.set(store, { location, options })
+  locations.set(store, { location, options })
   return store
 }

@@ -8,7 +8,7 @@ import { digestOf } from "../tools/digest.ts"
 import type { Action, Inquiry, Prepared, ToolInvocation, ToolResult } from "../tools/handler.ts"
 import { callFinished, callRefused, OUTCOME_UNKNOWN, recoverCall } from "./call-end.ts"
 import { invocationOf } from "./invocation.ts"
-import { openItems, openTurn, pendingCalls, standingApprovals, type PendingCall } from "./journal.ts"
+import { openItems, openTurn, pendingCalls, sessionApprovals, type PendingCall } from "./journal.ts"
 import { openItem } from "./open-items.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { newWaiter, waiterOpened, type Write } from "./writes.ts"
@@ -126,9 +126,9 @@ async function startOrAsk(
   const { waiterId, ...rest } = pending
   const { call, stage } = pending
   const { approval, item, repeatable } = action
-  const standing = approval && standingApprovals(JSON.stringify([call.namespace, call.name, approval.scope]))
+  const sessionApproval = approval && sessionApprovals(JSON.stringify([call.namespace, call.name, approval.scope]))
 
-  if (approval && stage !== "approving" && stage !== "started" && !standing?.get(turn.entries)) {
+  if (approval && stage !== "approving" && stage !== "started" && !sessionApproval?.get(turn.entries)) {
     const { input, reason, timeoutMs } = approval
     const shown = toThreadItem(item ?? callItem(call, input))
     const request: WaiterRequest = { kind: "approval", tool: call.name, input, item: shown, reason }
@@ -139,7 +139,7 @@ async function startOrAsk(
     pendingCalls(pending.order).set({ ...rest, stage: "started", repeatable }),
     ...(item ? openItem(turn, item) : []),
     { settled: waiterId ? [waiterId] : [] },
-    standing && decisionOf(resolution) === "acceptForSession" ? standing.set(true) : {},
+    sessionApproval && decisionOf(resolution) === "acceptForSession" ? sessionApproval.set(true) : {},
   )
   return true
 }

@@ -97,7 +97,7 @@ export const queuedTurns = family<TurnSubmission>("queued/")
 export const subAgents = family<{ id: string; path: string }>("agent/")
 export const spawnCount = entry<number>("spawned")
 /** By tool and scope: what was accepted for the session. */
-export const standingApprovals = family<true>("approved/")
+export const sessionApprovals = family<true>("approved/")
 export const threadGrants = family<JsonObject>("grant/")
 
 // Of the open turn
@@ -182,11 +182,11 @@ export const withoutTurnEntries = (entries: Entries): Write =>
 
 /** Ends what was accepted or granted for the session. Undefined if there is nothing to end. */
 export function approvalsRevoked(entries: Entries): Write | undefined {
-  const names = [standingApprovals, threadGrants].flatMap(({ prefix }) => [...entries.namesIn(prefix)])
+  const names = [sessionApprovals, threadGrants].flatMap(({ prefix }) => [...entries.namesIn(prefix)])
   return names.length > 0 ? removed(names) : undefined
 }
 
 /** Whether closing the thread would change anything. */
 export const needsClosing = (entries: Entries): boolean =>
   openTurn.get(entries) !== undefined ||
-  [queuedTurns, subAgents, standingApprovals, threadGrants].some((each) => each.all(entries).length > 0)
+  [queuedTurns, subAgents, sessionApprovals, threadGrants].some((each) => each.all(entries).length > 0)

@@ -19,7 +19,7 @@ export interface TurnRef {
 }
 
 export interface Write {
-  /** Candidates for the log, which the persistence policy filters. Those that are news to clients become events too. */
+  /** Candidates for the log, which the persistence policy filters. Those that clients are told of become events too. */
   items?: RolloutItem[]
   /** Events that no record stands for. */
   events?: DurableEventBody[]

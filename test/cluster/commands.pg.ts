@@ -46,7 +46,7 @@ it("the console sends a message that a runner answers", async () => {
   const page = await pageOf(await firstLine(child.stdout))
   const threadId = await page.call("send", { threadId: null, text: "Hi", key: "first" })
   await page.call("follow", { threadId })
-  await page.first(({ news }) => JSON.stringify(news ?? "").includes('"text":"Hello"'))
+  await page.first(({ update }) => JSON.stringify(update ?? "").includes('"text":"Hello"'))
   child.kill("SIGINT")
   expect(await exited).toBe(0)
 })

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto"
 import { inspect } from "node:util"
 import fc from "fast-check"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { placeOf, postgresStore } from "../../src/store/postgres-store.ts"
+import { locationOfStore, postgresStore } from "../../src/store/postgres-store.ts"
 import { Database } from "../../src/store/postgres/database.ts"
 import { Owner } from "../../src/store/postgres/owner.ts"
 import { THREAD_TABLES } from "../../src/store/postgres/schema.ts"
@@ -28,8 +28,8 @@ import { freePort } from "./postgres.ts"
 import { usePostgres } from "./store-support.ts"
 
 const { server, freshStore, urlWith } = usePostgres()
-const inside = (store, sql) => server.query(sql, placeOf(store).schema)
-const readerOf = (store) => postgresStore(server.url, { schema: placeOf(store).schema, readOnly: true })
+const inside = (store, sql) => server.query(sql, locationOfStore(store).schema)
+const readerOf = (store) => postgresStore(server.url, { schema: locationOfStore(store).schema, readOnly: true })
 const allRows = (store) =>
   Promise.all(
     ["threads", "owners", "receipts", ...THREAD_TABLES].map((table) =>
@@ -43,7 +43,11 @@ describe("opening", () => {
     const stores = await Promise.all(Array.from({ length: 12 }, () => open(place)))
     const { id } = await newThread(stores[0])
     for (const store of stores) expect(await listedIds(store)).toEqual([id])
-    expect(await inside(place, "SELECT version FROM threadloom_versions")).toEqual([{ version: 1 }, { version: 2 }])
+    expect(await inside(place, "SELECT version FROM threadloom_versions")).toEqual([
+      { version: 1 },
+      { version: 2 },
+      { version: 3 },
+    ])
   })
 
   it("refuses a newer schema", async () => {
@@ -236,7 +240,7 @@ describe("once a newer release has migrated the store", () => {
     const waiter = waiterOf(thread.id)
     await thread.change({ events: [opened(waiter)] })
     await inside(place, "INSERT INTO threadloom_versions VALUES (99, now())")
-    const other = new Database(placeOf(place), 1)
+    const other = new Database(locationOfStore(place), 1)
     onTestFinished(() => other.close())
     const before = await allRows(place)
 

@@ -52,6 +52,34 @@ describe("a commit that lands but reports failure", () => {
     },
   )
 
+  it.each([
+    ["is lost", () => Promise.reject(new Error("the connection was reset"))],
+    ["is slow", () => undefined],
+  ])("is not made again when another runtime takes the thread while the reply %s", async (_, reply) => {
+    const { runtime, thread, store, faults } = await openThread(() => "Done", {}, { historyMode: "legacy" })
+    for (const text of ["1", "2", "3"]) await (await thread.send(text)).result()
+    const other = await open([], { store })
+    faults.onReply.add(function takeOver(operation) {
+      if (!isCommit(operation)) return undefined
+      faults.onReply.delete(takeOver)
+      return other.runtime
+        .resume(thread.id)
+        .then(() => void runtime.archive(thread.id).catch(() => {}))
+        .then(() => runtime.read(thread.id))
+        .then(reply)
+    })
+    await thread.rollback(1).catch(() => {})
+    expect(await turnsOf(other.runtime, thread.id)).toHaveLength(2)
+  })
+
+  it.each(["create", "fork"])("is like a %s whose reply is lost: its caller gets the thread", async (lost) => {
+    const { runtime, thread, faults } = await openThread(() => "Done")
+    await (await thread.send("Go")).result()
+    faults.loseReply(({ name }) => name === lost)
+    const made = await (lost === "fork" ? runtime.fork(thread.id) : runtime.start())
+    expect((await (await made.send("Go")).result()).status).toBe("completed")
+  })
+
   it("unloads its thread if the store cannot say so, and the turn goes on from the store", async () => {
     const { thread, faults, model } = await openThread(["Done"])
     faults.loseReply(commitOf("turn.started"))
@@ -244,4 +272,35 @@ it("a store that throws, where it should give an effect that fails, fails only i
   await expect(thread.send("Go")).rejects.toThrow("not connected")
   throws = false
   expect((await (await thread.send("Go")).result()).text).toBe("Done")
+})
+
+it("a lease whose acquire lost its reply is given back, so that its turn goes on", async () => {
+  const store = memoryStore()
+  const first = await openThread([[forever]], { store })
+  const turn = await first.thread.send("Go")
+  const second = await open(["Done"], { store })
+  second.faults.loseReply(({ name }) => name === "acquire")
+  await first.runtime.close({ drainMs: 0 })
+  expect((await second.runtime.turn(first.thread.id, turn.id).result()).text).toBe("Done")
+  expect(second.errors.splice(0)).toMatchObject([{ _tag: "StoreFailed" }])
+})
+
+describe("an idle thread that another runtime has taken", () => {
+  const payOnce = ({ input }) => (input.at(-1).type === "function_call_output" ? "Paid" : { tool: "pay" })
+
+  it("revokes what was accepted there, and can be archived", async () => {
+    const tools = { pay: spyTool({ needsApproval: true }) }
+    const { runtime, thread, store } = await openThread(payOnce, { tools })
+    const draft = await runtime.start()
+    const other = await open(payOnce, { store, tools })
+    for (const { id } of [thread, draft]) {
+      const turn = await (await other.runtime.resume(id)).send("Pay")
+      await other.runtime.answer((await waiterOf(turn)).id, { decision: "acceptForSession" })
+      await turn.result()
+    }
+    await runtime.archive(draft.id)
+    await thread.configure({}, { revokeApprovals: true })
+    await waiterOf(await (await other.runtime.resume(thread.id)).send("Pay"))
+    expect(tools.pay.runs).toHaveLength(2)
+  })
 })

@@ -110,6 +110,33 @@ it("send_input tells the model nothing of the process that holds the agent", asy
   expect(text).toMatch(/^Error: agent \S+ is busy elsewhere; try again later$/)
 })
 
+it("close_agent fails for an agent whose turn another runtime has begun", async () => {
+  const store = memoryStore()
+  const elsewhere = await open([[forever]], { store })
+  const { thread } = await openThread(
+    async (request) => {
+      const next = tree(["wait_agent", "close_agent"])(request)
+      if (next.tool === "close_agent") await (await elsewhere.runtime.resume(next.input.id)).send("Work")
+      return next
+    },
+    { store, tools },
+  )
+  expect((await (await thread.send("Delegate")).result()).text).toMatch(/is busy elsewhere/)
+})
+
+it("a sub-agent that is made only after its parent was deleted does not stay", async () => {
+  const { runtime, thread, faults } = await openThread(tree([]), { tools })
+  const creating = faults.hold(({ name }) => name === "create")
+  await thread.send("Delegate")
+  await creating.reached
+  await runtime.delete(thread.id)
+  const deleted = gate()
+  faults.onReply.add(({ name }) => void (name === "delete" && deleted.open()))
+  creating.release()
+  await deleted.opened
+  expect(await runtime.loaded()).toEqual([])
+})
+
 it("revoking a parent's approvals revokes those of its sub-agents, which follow its sandbox", async () => {
   const script = (request) =>
     request.input[0].type !== "agent_message"

@@ -1,4 +1,4 @@
-// Which of a thread's facts are news to its subscribers.
+// Which of a thread's facts its subscribers are told.
 import type { EventMsg } from "../../protocol/event-msg.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"

@@ -24,7 +24,7 @@ export interface CaughtUp {
   type: "caughtUp"
   sequence: number
   /** Whether anything was read, or looked for in the store, since the last time. */
-  hadNews: boolean
+  hasChanged: boolean
 }
 
 /**
@@ -102,7 +102,7 @@ export async function* followThread(
 ): AsyncGenerator<ThreadEvent | CaughtUp, void> {
   let seen = after
   let backlog: DurableEvent[] = []
-  let hadNews = true
+  let hasChanged = true
   mailbox.isStale = true
   for (;;) {
     const mail = mailbox.first
@@ -111,7 +111,7 @@ export async function* followThread(
       mailbox.take()
       if (!("event" in mail) || (mail.event.cursor && mail.after < seen)) continue
       if (mail.event.cursor) seen++
-      hadNews = true
+      hasChanged = true
       yield mail.event
     } else if (backlog.length > 0) {
       const event = backlog.shift()!
@@ -126,10 +126,10 @@ export async function* followThread(
       if (feed?.isBehind) backlog = backlog.slice(0, Math.max(0, (feed.sequence ?? 0) - seen))
       if (backlog.length === PAGE) mailbox.isStale = true
       if (mail && backlog.length === 0) throw new Error(`the store lacks events of thread ${threadId} after ${seen}`)
-      hadNews = true
+      hasChanged = true
     } else {
-      if (!mailbox.end) yield { type: "caughtUp", sequence: seen, hadNews }
-      hadNews = false
+      if (!mailbox.end) yield { type: "caughtUp", sequence: seen, hasChanged }
+      hasChanged = false
       if (!(await hasMore(sources, mailbox))) return
     }
   }

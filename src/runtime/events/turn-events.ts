@@ -17,11 +17,11 @@ import type { Mailbox } from "./mailbox.ts"
 type Completed = Extract<ThreadEvent, { type: "turn.completed" }>
 
 /** Where a turn is in its loaded thread. `endError` is why the store has twice refused the turn's end. */
-export type TurnPlace = { type: "queued" } | { type: "open"; endError?: unknown }
+export type LoadedTurn = { type: "queued" } | { type: "open"; endError?: unknown }
 
 export interface TurnSources extends EventSources {
   statuses: Pick<StatusReader, "here">
-  placeOf(threadId: ThreadId, turnId: TurnId): TurnPlace | undefined
+  loadedTurn(threadId: ThreadId, turnId: TurnId): LoadedTurn | undefined
   /** Takes the thread from a holder whose lease has run out, which ends a turn that is not to continue. */
   recover(threadId: ThreadId): Work<unknown>
 }
@@ -48,7 +48,7 @@ export function turnEvents(
 
 /** The events of the turns ahead are not taken in, so waiting costs the same however long the queue is. */
 async function whileQueued(sources: TurnSources, threadId: ThreadId, turnId: TurnId, mailbox: Mailbox): Promise<void> {
-  const isQueued = (): boolean => sources.placeOf(threadId, turnId)?.type === "queued"
+  const isQueued = (): boolean => sources.loadedTurn(threadId, turnId)?.type === "queued"
   if (!isQueued()) return
   mailbox.wants = (mail) => "event" in mail && mail.event.turnId === turnId
   while (mailbox.take());
@@ -76,7 +76,7 @@ function endWatcher(
   mailbox: Mailbox,
   hasEvents: boolean,
 ): (caughtUp: CaughtUp) => Promise<Completed | undefined> | undefined {
-  // Another process can die without a trace in the store. Anything else that ends a turn is news.
+  // Another process can die without a trace in the store. Anything else that ends a turn wakes the subscriber.
   let isHeldElsewhere = false
 
   const lookInStore = Effect.fnUntraced(function* (sequence: number) {
@@ -95,11 +95,11 @@ function endWatcher(
     return { type: "turn.completed", threadId, turnId, turn, usage: NO_USAGE, cursor } satisfies Completed
   })
 
-  return ({ sequence, hadNews }) => {
-    const place = sources.placeOf(threadId, turnId)
+  return ({ sequence, hasChanged }) => {
+    const loaded = sources.loadedTurn(threadId, turnId)
     // An end that is not stored is not reported, since the next runtime may continue the turn.
-    if (place?.type === "open" && place.endError) throw place.endError
-    return place || !(hadNews || isHeldElsewhere) ? undefined : Effect.runPromise(lookInStore(sequence))
+    if (loaded?.type === "open" && loaded.endError) throw loaded.endError
+    return loaded || !(hasChanged || isHeldElsewhere) ? undefined : Effect.runPromise(lookInStore(sequence))
   }
 }
 

@@ -40,8 +40,7 @@ export const prune = Effect.fnUntraced(function* (services: UpkeepServices, opti
   const untilMs = Math.max(0, Math.floor(clock.now() - olderThanMs))
   const threadIds: ThreadId[] = []
   function tellDeleted(threadId: ThreadId): void {
-    // A loaded thread would otherwise find that it is gone only when it next writes.
-    supervisor.fence(threadId)
+    supervisor.deleted(threadId)
     bus.recheck(threadId)
     // A listener that fails must not leave a tree half deleted.
     if (onDeleted) shielded(onDeleted, (error) => config.report(error, threadId))(threadId)

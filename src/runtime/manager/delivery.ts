@@ -57,8 +57,10 @@ export function deliver(threads: Threads, threadId: ThreadId, submission: Omit<S
     Effect.catchTag("NoActiveTurn", (error) => unlessTaken(Effect.fail(error))),
     Effect.catchTag("ThreadLeased", earlierReceipt),
   )
-  if (op.type === "configure" && op.revokeApprovals)
-    return Effect.tap(delivered, () => revokeBelow(threads, threadId, op))
+  if (op.type === "configure" && op.revokeApprovals) {
+    const revoked = Effect.andThen(unloadIfTaken(threads, threadId), delivered)
+    return Effect.tap(revoked, () => revokeBelow(threads, threadId, op))
+  }
   return op.type === "shutdown" ? Effect.andThen(refuseIfRunningElsewhere(threads, threadId), delivered) : delivered
 }
 
@@ -95,10 +97,10 @@ export const stateOf = Effect.fnUntraced(function* (threads: Threads, threadId: 
   return state
 })
 
-const unloadIfTaken = Effect.fnUntraced(function* ({ stores, supervisor }: Threads, threadId: ThreadId) {
+export const unloadIfTaken = Effect.fnUntraced(function* ({ stores, supervisor }: Threads, threadId: ThreadId) {
   if (!supervisor.context(threadId)) return false
   const { holder } = yield* stores.of(threadId).activity(threadId)
-  return holder !== "self" && supervisor.fence(threadId)
+  return holder !== "self" && (yield* supervisor.checkFenced(threadId))
 })
 
 /** A tree of threads is closed whole or not at all. */

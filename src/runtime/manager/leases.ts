@@ -4,6 +4,7 @@ import * as FiberMap from "effect/FiberMap"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { ThreadloomError } from "../../protocol/any-error.ts"
+import { StoreFailed } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Creation } from "../../protocol/op.ts"
 import type { KeyUse, Lease, ThreadStore } from "../../store/contract.ts"
@@ -23,38 +24,68 @@ export class KeyTaken extends Error {
 }
 
 export interface Leases {
-  /** Takes the lease of a stored thread, or makes the thread with it. */
-  hold(
-    store: ThreadStore,
-    threadId: ThreadId,
-    how: { force: boolean; creation?: Creation },
-  ): Effect.Effect<Lease, ThreadloomError | KeyTaken, Scope.Scope>
+  acquire(store: ThreadStore, threadId: ThreadId, force: boolean): Effect.Effect<Lease, ThreadloomError, Scope.Scope>
+  /** Makes the thread, and holds it. */
+  create(store: ThreadStore, creation: Creation): Effect.Effect<Lease, ThreadloomError | KeyTaken, Scope.Scope>
 }
 
-const create = Effect.fnUntraced(function* (store: ThreadStore, { forkOf, ...draft }: Creation) {
+const createOrFork = Effect.fnUntraced(function* (store: ThreadStore, { forkOf, ...draft }: Creation) {
   const created = yield* forkOf ? store.fork(forkOf.sourceId, draft, forkOf.lastTurnId) : store.create(draft)
   return "lease" in created ? created.lease : yield* Effect.fail(new KeyTaken(created.earlier))
 })
 
-export const makeLeases = Effect.fnUntraced(function* (clock: Clock, report: Config["report"]) {
-  /** Releases that failed, and are tried again until the runtime closes. */
-  const retries = yield* FiberMap.make<ThreadId>()
+const hasStoreFailed = (error: unknown): boolean => error instanceof StoreFailed
 
-  function release(store: ThreadStore, threadId: ThreadId, { epoch }: Lease): Effect.Effect<unknown> {
-    const once = Effect.suspend(() => store.release(threadId, epoch)).pipe(
-      Effect.tapError((error) => Effect.sync(() => report(error, threadId))),
-    )
-    const again = Effect.delay(Effect.retry(once, Schedule.spaced(RETRY_MS)), RETRY_MS)
-    return Effect.catch(once, () => FiberMap.run(retries, threadId, withClock(again, clock)))
+export const makeLeases = Effect.fnUntraced(function* (
+  clock: Clock,
+  report: Config["report"],
+  onReleasedLate: (threadId: ThreadId) => void,
+) {
+  /** By thread, the release of a lease that the store may still take for ours. Until then no other runtime runs its turn. */
+  const lateReleases = yield* FiberMap.make<ThreadId>()
+
+  function releaseLater(store: ThreadStore, threadId: ThreadId): Effect.Effect<unknown> {
+    const once = Effect.gen(function* () {
+      const { holder } = yield* store.activity(threadId)
+      if (holder === "self") yield* store.release(threadId, (yield* store.acquire(threadId)).epoch)
+      onReleasedLate(threadId)
+    })
+    const retried = Effect.retry(once, { schedule: Schedule.spaced(RETRY_MS), while: hasStoreFailed })
+    return FiberMap.run(lateReleases, threadId, withClock(Effect.delay(Effect.ignore(retried), RETRY_MS), clock))
   }
 
-  const hold: Leases["hold"] = Effect.fnUntraced(function* (store, threadId, { force, creation }) {
-    // The holder gets its own epoch again, which a retry must not then release.
-    yield* FiberMap.remove(retries, threadId)
-    const taking: Effect.Effect<Lease, ThreadloomError | KeyTaken> = creation
-      ? create(store, creation)
-      : store.acquire(threadId, force)
-    return yield* Effect.acquireRelease(taking, (lease) => release(store, threadId, lease))
-  })
-  return { hold } satisfies Leases
+  function hold<E>(
+    store: ThreadStore,
+    threadId: ThreadId,
+    taking: Effect.Effect<Lease, E>,
+  ): Effect.Effect<Lease, E, Scope.Scope> {
+    // The holder gets its own epoch again, which a late release must not then end.
+    const taken = Effect.andThen(FiberMap.remove(lateReleases, threadId), taking).pipe(
+      Effect.tapError((error) => (hasStoreFailed(error) ? releaseLater(store, threadId) : Effect.void)),
+    )
+    return Effect.acquireRelease(taken, ({ epoch }) =>
+      Effect.suspend(() => store.release(threadId, epoch)).pipe(
+        Effect.tapError((error) => Effect.sync(() => report(error, threadId))),
+        Effect.catch(() => releaseLater(store, threadId)),
+      ),
+    )
+  }
+
+  const leases: Leases = {
+    acquire: (store, threadId, force) =>
+      hold(
+        store,
+        threadId,
+        Effect.suspend(() => store.acquire(threadId, force)),
+      ),
+    create(store, creation) {
+      const threadId = creation.header.id
+      // If only the reply was lost, the thread is there.
+      const made = Effect.catchTag(createOrFork(store, creation), "StoreFailed", (error) =>
+        Effect.mapError(store.acquire(threadId), () => error),
+      )
+      return hold(store, threadId, made)
+    },
+  }
+  return leases
 })

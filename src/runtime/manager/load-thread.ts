@@ -14,7 +14,6 @@ import type { Config } from "../config.ts"
 import type { ThreadFeed } from "../events/thread-feed.ts"
 import { openSession } from "../session/open-session.ts"
 import type { Session, SessionOwner } from "../session/session.ts"
-import type { Leases } from "./leases.ts"
 import { resolveWaiter } from "./resolutions.ts"
 import type { Threads } from "./threads.ts"
 
@@ -27,7 +26,6 @@ export type Admit = (
 export interface LoadServices extends Threads {
   config: Pick<Config, "defaults" | "model" | "models" | "report">
   clock: Clock
-  leases: Leases
   admit: Admit
   followUp: (session: Session) => void
 }
@@ -36,13 +34,13 @@ const CLOSED: Exit.Exit<unknown> = Exit.succeed("closed")
 
 export const loadThread = Effect.fnUntraced(
   function* (services: LoadServices, { threadId, creation, thread }: Loading) {
-    const { stores, bus, supervisor, config, clock } = services
+    const { stores, leases, bus, supervisor, config, clock } = services
     const store = stores.of(threadId)
     const { force } = yield* services.admit(threadId, creation?.header)
     const feed = yield* bus.openFeed(threadId)
     yield* Effect.addFinalizer((exit) => announceUnloaded(services, threadId, feed, exit === CLOSED))
     // Released after all that follows, so that a successor finds nothing of ours still running.
-    const lease = yield* services.leases.hold(store, threadId, { force, creation })
+    const lease = yield* creation ? leases.create(store, creation) : leases.acquire(store, threadId, force)
     supervisor.watch.add(threadId, creation ? "resting" : "loading")
     const loaded = yield* openSession({
       threadId,

@@ -45,7 +45,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
   const catchUp = Effect.fnUntraced(function* (threadId: ThreadId) {
     const { waiters } = yield* stores.main.journal(threadId)
     const { holder, lastSequence, followUp } = yield* stores.main.activity(threadId)
-    if (holder !== "self") supervisor.fence(threadId)
+    if (holder !== "self") yield* supervisor.checkFenced(threadId)
     // What this runtime has stored itself is published by whoever stored it.
     yield* supervisor.flushed(threadId)
     const session = supervisor.context(threadId) && supervisor.session(threadId)

@@ -2,9 +2,10 @@
 import * as Effect from "effect/Effect"
 import { ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
+import { isDiskFull } from "../../store/sqlite/error-code.ts"
 import { entriesOf, needsClosing, NO_ENTRIES, subAgents, type Entries } from "../../tasks/journal.ts"
 import type { Work } from "../stores.ts"
-import { deliver } from "./delivery.ts"
+import { deliver, unloadIfTaken } from "./delivery.ts"
 import type { Threads } from "./threads.ts"
 
 /** A thread whose log cannot be read can still be archived or deleted. */
@@ -22,6 +23,7 @@ const closeFirst = Effect.fnUntraced(function* (threads: Threads, threadId: Thre
 export const archive = Effect.fnUntraced(function* (threads: Threads, threadId: ThreadId) {
   const { stores, supervisor } = threads
   if (stores.isEphemeral(threadId)) return yield* new ThreadEphemeral({ threadId })
+  yield* unloadIfTaken(threads, threadId)
   if (supervisor.context(threadId)?.log === "draft") return yield* new ThreadNotMaterialized({ threadId })
   yield* closeFirst(threads, threadId)
   yield* stores.main.archive(threadId)
@@ -49,34 +51,35 @@ const descendantsOf = Effect.fnUntraced(function* (threads: Threads, rootId: Thr
 const unlessGone = (work: Work): Work => Effect.catchTag(work, "ThreadNotFound", () => Effect.void)
 
 /** A full disk takes a deletion and no other write. The deletion then ends all that closing would have. */
-const closeToDelete = (threads: Threads, threadId: ThreadId): Work =>
-  Effect.catchTag(closeFirst(threads, threadId), "StoreFailed", () =>
-    Effect.sync(() => void threads.supervisor.fence(threadId)),
-  )
+const unlessDiskFull = (work: Work): Work => Effect.catchIf(work, isDiskFull, () => Effect.void)
+
+const deleteOne = ({ stores, supervisor, bus }: Threads, threadId: ThreadId): Work =>
+  Effect.map(stores.main.delete(threadId), () => {
+    supervisor.deleted(threadId)
+    bus.recheck(threadId)
+  })
 
 /** Only taking the lease shows whether another program, such as Codex, has the thread open. */
-function refuseIfInUse({ stores: { main }, supervisor }: Threads, threadId: ThreadId): Work {
+function refuseIfInUse({ stores, supervisor, leases }: Threads, threadId: ThreadId): Work {
   if (supervisor.isLoaded(threadId)) return Effect.void
-  return main.acquire(threadId).pipe(
-    Effect.flatMap(({ epoch }) => (supervisor.isLoaded(threadId) ? Effect.void : main.release(threadId, epoch))),
-    Effect.catchTag(["ThreadNotFound", "ThreadArchived", "RolloutCorrupt", "StoreFailed"], () => Effect.void),
+  return Effect.scoped(leases.acquire(stores.main, threadId, false)).pipe(
+    Effect.asVoid,
+    Effect.catchTag(["ThreadNotFound", "ThreadArchived", "RolloutCorrupt"], () => Effect.void),
+    unlessDiskFull,
   )
 }
 
 /** Gives the ids of all that were deleted. The root goes last, so a deletion that was cut off can be repeated. */
 export const deleteTree = Effect.fnUntraced(function* (threads: Threads, rootId: ThreadId) {
-  const { stores, bus } = threads
-  if (stores.isEphemeral(rootId)) return yield* Effect.as(closeFirst(threads, rootId), [rootId])
+  if (threads.stores.isEphemeral(rootId)) return yield* Effect.as(closeFirst(threads, rootId), [rootId])
   const before = yield* descendantsOf(threads, rootId)
   for (const threadId of before.length > 0 ? [rootId, ...before] : []) yield* refuseIfInUse(threads, threadId)
-  yield* closeToDelete(threads, rootId)
+  yield* unlessDiskFull(closeFirst(threads, rootId))
   // Until it was closed, the tree could grow.
   const below = [...new Set([...before, ...(yield* descendantsOf(threads, rootId))])].reverse()
   for (const threadId of below) {
-    yield* unlessGone(Effect.andThen(closeToDelete(threads, threadId), () => stores.main.delete(threadId)))
-    bus.recheck(threadId)
+    yield* unlessGone(Effect.andThen(unlessDiskFull(closeFirst(threads, threadId)), () => deleteOne(threads, threadId)))
   }
-  yield* stores.main.delete(rootId)
-  bus.recheck(rootId)
+  yield* deleteOne(threads, rootId)
   return [...below, rootId]
 })

@@ -16,6 +16,7 @@ import type { Session } from "../session/session.ts"
 import { keyUse } from "../session/thread-writes.ts"
 import { attempt, type Work } from "../stores.ts"
 import { agentStatusOf } from "./agent-waits.ts"
+import { deliver } from "./delivery.ts"
 import { createThread, firstEntries, newHeader, type Creating } from "./new-thread.ts"
 import type { Threads } from "./threads.ts"
 
@@ -84,8 +85,9 @@ const spawn = Effect.fnUntraced(function* (
     if (!(yield* exists(services, id))) yield* createChild(services, parent, id, invocation)
     yield* send(services, parent, invocation, id, message)
   })
-  // The model hears that the spawn failed, so no child may stay. A turn that is being stopped may yet repeat the call.
-  yield* Effect.tapError(start, () => (invocation.signal.aborted ? Effect.void : discardChild(services, parent, id)))
+  // A failed spawn leaves no child, unless its turn is being stopped and may yet repeat the call.
+  const mayRepeat = (): boolean => invocation.signal.aborted && !!subAgents(id).get(parent.entries)
+  yield* Effect.onError(start, () => (mayRepeat() ? Effect.void : Effect.orDie(discardChild(services, parent, id))))
   return id
 })
 
@@ -115,16 +117,21 @@ function createChild(services: Creating, parent: Session, id: ThreadId, { contex
   return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })
 }
 
-const discardChild = (threads: Threads, parent: Session, id: ThreadId): Work =>
-  Effect.andThen(closeChild(threads, parent, id), () =>
-    Effect.catchTag(threads.stores.main.delete(id), "ThreadNotFound", () => Effect.void),
+const shutDown = (threads: Threads, id: ThreadId): Work<unknown> =>
+  Effect.catchTag(
+    deliver(threads, id, { op: { type: "shutdown" } }),
+    ["ThreadArchived", "ThreadNotFound"],
+    () => Effect.void,
   )
 
+const discardChild = Effect.fnUntraced(function* (threads: Threads, parent: Session, id: ThreadId) {
+  yield* shutDown(threads, id)
+  yield* Effect.catchTag(threads.stores.main.delete(id), "ThreadNotFound", () => Effect.void)
+  if (subAgents(id).get(parent.entries)) yield* attempt(() => parent.commit([subAgents(id).set(null)]))
+})
+
 const closeChild = Effect.fnUntraced(function* (threads: Threads, parent: Session, id: ThreadId, also: Write[] = []) {
-  if (yield* exists(threads, id)) {
-    const closing = threads.supervisor.submit(id, { op: { type: "shutdown" } })
-    yield* Effect.catchTag(closing, ["ThreadArchived", "ThreadNotFound"], () => Effect.void)
-  }
+  yield* shutDown(threads, id)
   yield* attempt(() => parent.commit([subAgents(id).set(null), ...also]))
 })
 

@@ -86,11 +86,18 @@ export class Supervisor {
     if (this.#isRunning) this.#manager.send({ type: "handOver", threadId, withinMs })
   }
 
-  /** Tells a loaded thread that the store no longer takes it for the writer. False if it is not open. */
-  fence(threadId: ThreadId): boolean {
-    if (!this.context(threadId)) return false
-    this.#threads.get(threadId)!.send({ type: "fenced" })
-    return true
+  /**
+   * Has a loaded thread find out that it is fenced, by an empty commit. Unloading it at once could cut off a commit that has
+   * landed, whose submission would then be made again. False if the thread was not open, or is still the writer.
+   */
+  checkFenced(threadId: ThreadId): Effect.Effect<boolean> {
+    const session = this.context(threadId) && this.session(threadId)
+    return session ? Effect.isFailure(attempt(() => session.commit([]))) : Effect.succeed(false)
+  }
+
+  /** Unloads a thread that the store no longer has. */
+  deleted(threadId: ThreadId): void {
+    if (this.context(threadId)) this.#threads.get(threadId)!.send({ type: "fenced" })
   }
 
   /** From the start of its loading to the end of its unloading. */

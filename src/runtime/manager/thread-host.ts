@@ -8,7 +8,7 @@ import type { Resolved } from "../../store/contract.ts"
 import type { EventsOptions, ThreadState } from "../api.ts"
 import type { Config } from "../config.ts"
 import { allEvents, threadEvents } from "../events/follow.ts"
-import { turnEvents, type TurnPlace, type TurnSources } from "../events/turn-events.ts"
+import { turnEvents, type LoadedTurn, type TurnSources } from "../events/turn-events.ts"
 import type { KeepAlive } from "../keep-alive.ts"
 import type { StatusReader } from "../reads/status.ts"
 import type { Work } from "../stores.ts"
@@ -44,7 +44,7 @@ export interface ThreadHost extends HostCalls {
 
 type HostServices = Creating & RecoveryServices & { config: Config; keepAlive: KeepAlive; statuses: StatusReader }
 
-function placeOf(supervisor: Supervisor, threadId: ThreadId, turnId: TurnId): TurnPlace | undefined {
+function loadedTurn(supervisor: Supervisor, threadId: ThreadId, turnId: TurnId): LoadedTurn | undefined {
   const thread = supervisor.context(threadId)
   if (thread?.turn?.plan.context.turnId === turnId) return { type: "open" }
   if (thread?.owedEnd?.turnId === turnId) return { type: "open", endError: thread.endError }
@@ -61,7 +61,7 @@ export function localHost(services: HostServices): ThreadHost {
     keepAlive,
     statuses,
     recover: recovery.recover,
-    placeOf: (threadId, turnId) => placeOf(supervisor, threadId, turnId),
+    loadedTurn: (threadId, turnId) => loadedTurn(supervisor, threadId, turnId),
   }
   const call =
     <Args extends unknown[], Result>(work: (...args: Args) => Work<Result>) =>

@@ -1,10 +1,12 @@
 import type { EventBus } from "../events/event-bus.ts"
 import type { Stores } from "../stores.ts"
+import type { Leases } from "./leases.ts"
 import type { Supervisor } from "./supervisor.ts"
 
-/** The three places in which a thread is found: stored, loaded and followed. */
+/** Where a thread is stored, leased, loaded and followed. */
 export interface Threads {
   stores: Stores
+  leases: Leases
   supervisor: Supervisor
   bus: EventBus
 }

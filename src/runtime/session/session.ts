@@ -19,7 +19,7 @@ import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { ThreadFeed } from "../events/thread-feed.ts"
-import type { Work } from "../stores.ts"
+import { attempt, type Work } from "../stores.ts"
 import { CommitQueue, type Change, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
 import { readTail, type Restored } from "./restored.ts"
@@ -109,9 +109,13 @@ export class Session implements SessionHandle {
           feed.publish(events)
         },
         failed: () => {
-          const isFenced = this.commits.unknown?.error instanceof Fenced
-          if (isFenced) owner.fenced()
-          if (isFenced || !owner.commitUnknown()) this.commits.abandon()
+          if (this.commits.unknown?.error instanceof Fenced) {
+            // First the machine must hear of any earlier commit that has just landed.
+            setImmediate(() => {
+              owner.fenced()
+              this.commits.abandon()
+            })
+          } else if (!owner.commitUnknown()) this.commits.abandon()
         },
       },
       lastCommitId,
@@ -159,9 +163,10 @@ export class Session implements SessionHandle {
   reconcile(): Work {
     return Effect.gen({ self: this }, function* () {
       const { threadId, store, commits } = this
-      const { id } = commits.unknown!
+      const { id, error } = commits.unknown!
       const { holder, lastCommitId, lastSequence } = yield* store.activity(threadId)
-      if (holder !== "self") return yield* new Fenced({ threadId })
+      // Not `Fenced`, which says that nothing was stored, and has the submission made again.
+      if (holder !== "self") return yield* attempt(() => Promise.reject(error))
       if (lastCommitId === id) return commits.stored(yield* this.#eventsOfCommit(id, lastSequence))
       const journal = yield* store.journal(threadId)
       // An ephemeral thread's conversation is nowhere else.

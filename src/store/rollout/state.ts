@@ -9,7 +9,8 @@ import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "../sqlite/journ
 import { Journal, type JournalRow } from "../sqlite/journal.ts"
 import { Owner } from "../sqlite/owner.ts"
 import { observe } from "../sqlite/read-only.ts"
-import { isDiskFull, type Reserve } from "../sqlite/reserve.ts"
+import { isDiskFull } from "../sqlite/error-code.ts"
+import type { Reserve } from "../sqlite/reserve.ts"
 import { STATE_FILE } from "./home.ts"
 import { Outbox, OUTBOX_NUMBERED_ONCE, OUTBOX_TABLES } from "./outbox.ts"
 

@@ -1,7 +1,7 @@
 // One writer's use of a connection: reads from a snapshot, and writes that share a transaction and its fsync.
 import { refuseNewer } from "../rules/schema-version.ts"
 import { BUSY_TIMEOUT_MS, hasCode, type Connection } from "./connection.ts"
-import { isDiskFull } from "./reserve.ts"
+import { isDiskFull } from "./error-code.ts"
 
 /** A group is cut off after this long, so that the event loop gets its turn. */
 const GROUP_MS = 10

@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto"
 import { appendFileSync, statfsSync, statSync, truncateSync } from "node:fs"
 import { dirname } from "node:path"
-import { hasCode } from "./error-code.ts"
+import { isDiskFull } from "./error-code.ts"
 
 const MAX_BYTES = 16 * 2 ** 20
 /** A deletion in a home also writes the index, and vacuums. */
@@ -11,10 +11,6 @@ const TIMES_THE_DATABASE = 3
 const STEP_BYTES = 128 * 2 ** 10
 
 /** SQLite reports a full quota, or a `-shm` file that cannot grow, as an I/O error. */
-const FULL = ["SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_WRITE", "ENOSPC", "EDQUOT"]
-
-export const isDiskFull = (error: unknown): boolean =>
-  FULL.some((code) => hasCode(error, code)) || (error instanceof Error && isDiskFull(error.cause))
 
 export class Reserve {
   readonly #databaseFile: string

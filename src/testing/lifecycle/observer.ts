@@ -34,11 +34,11 @@ export class Observer {
 
   async check(seen: Seen, told: Told): Promise<void> {
     const { host, puppets } = this.#simulation
-    const news = this.#news()
+    const newEvents = this.#newEvents()
     const expected = told.events.filter(this.#matters)
-    assert.deepEqual(news.flatMap(eventLines).filter(this.#matters), expected, "the events")
+    assert.deepEqual(newEvents.flatMap(eventLines).filter(this.#matters), expected, "the events")
     assert.equal(this.#reply(), told.reply, "the reply")
-    this.#add(expected, news)
+    this.#add(expected, newEvents)
 
     const writes = (): number => host.faults.log.filter(({ name }) => WRITES.includes(name)).length
     const before = writes()
@@ -60,7 +60,7 @@ export class Observer {
   }
 
   /** A process that is ending may tell what its successor then replays. */
-  #news(): DurableEvent[] {
+  #newEvents(): DurableEvent[] {
     const { hosts, threadId } = this.#simulation
     return durable(hosts.flatMap(({ own }) => own.events)).filter(
       ({ cursor }) => sequenceOf(threadId, cursor) > this.#sequence && ++this.#sequence,
@@ -78,8 +78,8 @@ export class Observer {
     return outcome === "ok" && (name === "answer" || name === "resume") ? String(value) : outcome
   }
 
-  #add(lines: string[], news: DurableEvent[]): void {
-    const texts = news.flatMap((event) => (event.type === "item.completed" ? sentText(event.item) : []))
+  #add(lines: string[], newEvents: DurableEvent[]): void {
+    const texts = newEvents.flatMap((event) => (event.type === "item.completed" ? sentText(event.item) : []))
     const keepsCalls = this.#simulation.setting.kind !== "legacy"
     for (const line of lines) {
       const turn = this.#turns.at(-1)!

@@ -5,11 +5,12 @@ import { afterwards, unloadedStatus } from "./common.ts"
 
 type Worker = "tool" | "task"
 
-function beginning(worker: Worker, manner: "Heedful" | "Heedless"): States {
-  if (worker === "task") return { started: { status: "idle", on: { [`run${manner}`]: to("working", "turn started") } } }
+function beginning(worker: Worker, conduct: "Heedful" | "Heedless"): States {
+  if (worker === "task")
+    return { started: { status: "idle", on: { [`run${conduct}`]: to("working", "turn started") } } }
   return {
     started: { status: "idle", on: { send: to("running", ...STARTS) } },
-    running: { status: "active", awaits: "model", on: { [`call${manner}`]: to("working") } },
+    running: { status: "active", awaits: "model", on: { [`call${conduct}`]: to("working") } },
   }
 }
 
