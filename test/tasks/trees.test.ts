@@ -131,7 +131,7 @@ it("a sub-agent that is made only after its parent was deleted does not stay", a
   await creating.reached
   await runtime.delete(thread.id)
   const deleted = gate()
-  faults.onReply.add(({ name }) => void (name === "delete" && deleted.open()))
+  faults.onReply.add(({ name }) => (name === "delete" ? deleted.open() : undefined))
   creating.release()
   await deleted.opened
   expect(await runtime.loaded()).toEqual([])

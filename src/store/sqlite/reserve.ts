@@ -10,8 +10,6 @@ const MAX_BYTES = 16 * 2 ** 20
 const TIMES_THE_DATABASE = 3
 const STEP_BYTES = 128 * 2 ** 10
 
-/** SQLite reports a full quota, or a `-shm` file that cannot grow, as an I/O error. */
-
 export class Reserve {
   readonly #databaseFile: string
   readonly #path: string
