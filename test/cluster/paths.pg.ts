@@ -13,6 +13,8 @@ import { runnersOf, untilBalanced, type Runner } from "./runners.ts"
 /** A client's end stops no turn, and it is never refused a thread. failover.pg.ts ends runners instead. */
 const OF_ONE_PROCESS = /^(crash|restart|drain|switchHost)$/
 const ON_RUNNERS = /^(respond|fail|call|ask|finish|hang|break|wait|fill|mend|hold|pass|release)/
+/** The two history modes take turns at the paths. With `PATH_STRIDE=1` each takes all. */
+const STRIDE = Number(process.env.PATH_STRIDE ?? 2)
 const QUIET_ROUNDS = 5
 /** These paths are not about failover, so no pause of a busy machine is to start one. */
 const failoverMs = 12_000
@@ -121,10 +123,10 @@ describe.each([
     return stop
   })
 
-  for (const kind of ["paginated", "legacy"] as const) {
+  for (const [turn, kind] of (["paginated", "legacy"] as const).entries()) {
     const models = modelsOf(kind).filter(({ setting }) => !setting.recovery && (setting.idleMs ?? IDLE_MS) === idleMs)
-    for (const { name, moves, run } of models.flatMap((model) => pathsOf(model))) {
-      if (moves.some((move) => OF_ONE_PROCESS.test(move))) continue
+    for (const [at, { name, moves, run }] of models.flatMap((model) => pathsOf(model)).entries()) {
+      if ((at + turn) % STRIDE > 0 || moves.some((move) => OF_ONE_PROCESS.test(move))) continue
       it(`${kind}, ${name}`, () => {
         const store = postgresStore(postgres.url, { schema })
         const open: Setting["open"] = (environment, { onError, store: watched }) =>

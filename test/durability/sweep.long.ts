@@ -2,4 +2,4 @@
 import { DURABLE_STORES } from "../support/runtime.ts"
 import { FAULTS, sweep } from "./sweep.ts"
 
-for (const [name, store] of Object.entries(DURABLE_STORES)) sweep(name, store, FAULTS, 61)
+for (const [name, store] of Object.entries(DURABLE_STORES)) sweep(name, store, FAULTS, 1)

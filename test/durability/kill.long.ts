@@ -8,7 +8,7 @@ import { checkReading, checkStore, settle } from "./invariants.ts"
 import { program } from "./processes.ts"
 import { booksIn, nextJob, optionsFor, playJob, storeIn } from "./scenario.ts"
 
-const KILLS = Number(process.env.KILLS ?? 4)
+const KILLS = Number(process.env.KILLS ?? 26)
 const SEED = Number(process.env.SEED ?? randomInt(2 ** 31))
 const KILLS_PER_STORE = Math.min(13, KILLS / 2)
 const LANES = 4

@@ -1,4 +1,0 @@
-import { defineConfig } from "vitest/config"
-import { common } from "./vitest.config.ts"
-
-export default defineConfig({ test: { ...common, include: ["test/limits/**/*.long.ts"], maxWorkers: "100%" } })
