@@ -94,7 +94,7 @@ it("`app-server --inspect` serves the console and the relay until its client lea
   send(2, "thread/start", { ephemeral: true })
   const page = await visit(consoleUrl)
   await page.getByRole("link", { name: "Untitled" }).click()
-  await textOf(page.locator(".tree .mono")).toBe("idle, ready")
+  await textOf(page.locator(".tree .mono")).toBe("idle, ready, inSync")
   await textOf((await visit(relayUrl)).getByRole("main")).toContain("errors are removed")
   child.stdout.resume()
   child.stdin.end()
