@@ -83,7 +83,7 @@ const assemble = Effect.fnUntraced(function* (
   const watch = createWatch((threadId, status) => bus.show(threadId, { type: "status.changed", turnId: null, status }))
   const supervisor = new Supervisor(watch, keepAlive)
   const leases = yield* makeLeases(clock, config.report, (threadId) => bus.recheck(threadId))
-  const threads: Threads = { stores, leases, supervisor, bus }
+  const threads: Threads = { stores, leases, supervisor, bus, untoldEnds: new Map() }
   const phase = new RuntimePhase()
   const handles = new OpenHandles()
 

@@ -2,8 +2,8 @@
 export const FAULTS = {
   "idle is announced before the turn's end is stored": {
     file: "src/runtime/manager/wiring.ts",
-    find: "recordSuspension: port<OfSession, void>(recordSuspension),",
-    put: `$& recordEnd: port((input) => (watch.change(input.session.threadId, { phase: "resting" }), recordEnd(services, input))),`,
+    find: "recordEnd(services, input)),\n      recordSuspension:",
+    put: `(watch.change(input.session.threadId, { phase: "resting" }), recordEnd(services, input))), recordSuspension:`,
   },
   "a turn's end leaves its waiters open": {
     file: "src/runtime/session/turn-writes.ts",

@@ -72,6 +72,18 @@ describe("a commit that lands but reports failure", () => {
     expect(await turnsOf(other.runtime, thread.id)).toHaveLength(2)
   })
 
+  it("at a turn's end is told to those who follow all threads, even if the store could not say so then", async () => {
+    const { runtime, thread, faults } = await openThread(["Done"])
+    const events = runtime.events()
+    faults.onReply.add((operation) => {
+      if (!commitOf("turn.completed")(operation)) return undefined
+      faults.fail(({ name }) => name === "activity")
+      return Promise.reject(new Error("the connection was reset"))
+    })
+    const { id } = await thread.send("Go")
+    expect(await until(events, "turn.completed")).toMatchObject({ turnId: id, turn: { status: "completed" } })
+  })
+
   it.each(["create", "fork"])("is like a %s whose reply is lost: its caller gets the thread", async (lost) => {
     const { runtime, thread, faults } = await openThread(() => "Done")
     await (await thread.send("Go")).result()

@@ -13,6 +13,8 @@ export type PendingEvents = (DurableEvent | LiveEventBody)[]
 export interface CommitsInFlight {
   /** How many events they hold. */
   readonly backlog: number
+  /** Set if one of them may be stored, and will not be published from here. */
+  readonly abandoned: object | undefined
   flushed(): Promise<void>
 }
 
@@ -75,7 +77,7 @@ export class ThreadFeed {
 
   /** The store has events up to here, whoever stored them. Subscribers read the missing ones from there. */
   advanceTo(through: number): void {
-    if (!this.#started || this.#sequence >= through) return
+    if (!this.#started || this.#started.commits.abandoned || this.#sequence >= through) return
     this.#post({ threadId: this.#threadId, after: this.#sequence, through })
     this.#sequence = through
   }
@@ -95,7 +97,7 @@ export class ThreadFeed {
     const after = sequenceOf(this.#threadId, event.cursor) - 1
     if (!this.#started) this.#sequence = Math.max(this.#sequence, after + 1)
     // An event from before the thread loaded is published only by whoever stored it, so it is no repeat.
-    else if (after >= this.#started.since) {
+    else if (after >= this.#started.since && !(this.#started.commits.abandoned && after > this.#sequence)) {
       if (after < this.#sequence) return
       this.advanceTo(after)
       this.#sequence = after + 1

@@ -16,6 +16,7 @@ import { openSession } from "../session/open-session.ts"
 import type { Session, SessionOwner } from "../session/session.ts"
 import { resolveWaiter } from "./resolutions.ts"
 import type { Threads } from "./threads.ts"
+import { noteUntoldEnd, publishUntoldEnd } from "./untold-ends.ts"
 
 /** Lets a thread be loaded in this process for the length of a scope. With `force`, its last holder is deposed. */
 export type Admit = (
@@ -41,6 +42,8 @@ export const loadThread = Effect.fnUntraced(
     yield* Effect.addFinalizer((exit) => announceUnloaded(services, threadId, feed, exit === CLOSED))
     // Released after all that follows, so that a successor finds nothing of ours still running.
     const lease = yield* creation ? leases.create(store, creation) : leases.acquire(store, threadId, force)
+    let session: Session | undefined
+    yield* Effect.addFinalizer(() => Effect.sync(() => session && noteUntoldEnd(services, session)))
     supervisor.watch.add(threadId, creation ? "resting" : "loading")
     const loaded = yield* openSession({
       threadId,
@@ -53,6 +56,8 @@ export const loadThread = Effect.fnUntraced(
       owner: ownerOf(thread as ThreadActor, services.followUp),
       resolveWaiter: (waiter, resolution) => resolveWaiter(services, waiter, resolution),
     })
+    session = loaded.session
+    yield* publishUntoldEnd(services, session)
     bus.recheck(threadId)
     return loaded
   },

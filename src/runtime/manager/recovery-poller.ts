@@ -11,6 +11,7 @@ import type { RuntimePhase } from "../phase.ts"
 import type { Work } from "../stores.ts"
 import { finishFollowUp } from "./agent-waits.ts"
 import type { Threads } from "./threads.ts"
+import { loadUntoldEnds } from "./untold-ends.ts"
 
 const PAGE = 100
 /** Rounds for which a thread that could not be recovered is left alone. */
@@ -71,6 +72,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
     lastRevision = revision
     bus.wakeAll(services.isToldOfEvents ? rounds % RECHECK_ROUNDS === 0 : hasChanged)
     if (hasChanged) yield* Effect.forEach(supervisor.loadedIds().filter(asksOutsideTurn), visit)
+    yield* loadUntoldEnds(services, (threadId) => services.recover(threadId))
     if (!config.model && supervisor.countLoaded() === 0) return
 
     const query = { nowMs: clock.now(), limit: PAGE }

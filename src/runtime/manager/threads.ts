@@ -1,3 +1,4 @@
+import type { ThreadId } from "../../protocol/ids.ts"
 import type { EventBus } from "../events/event-bus.ts"
 import type { Stores } from "../stores.ts"
 import type { Leases } from "./leases.ts"
@@ -9,4 +10,6 @@ export interface Threads {
   leases: Leases
   supervisor: Supervisor
   bus: EventBus
+  /** A turn's end that may be stored, though nobody was told: its commit, and the last sequence that was told. */
+  untoldEnds: Map<ThreadId, { commitId: string; after: number }>
 }

@@ -1,5 +1,6 @@
 // A thread's way to the store. Writes that come before the event loop's next turn, or while a commit is under way, share
 // one commit. A commit is stored, refused or unknown. When one is refused, so are all behind it, since they build on it.
+import { Fenced } from "../../protocol/errors.ts"
 import { newCommitId, type WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
@@ -80,6 +81,8 @@ export class CommitQueue implements CommitsInFlight {
   #end: { error: unknown } | undefined
   /** The first commit of the queue, while its outcome is not known. */
   unknown: { id: string; error: unknown } | undefined
+  /** A commit that may have landed, though the thread never found out. */
+  abandoned: { id: string; endsTurn: boolean } | undefined
 
   constructor(outlets: Outlets, lastCommitId: string | null) {
     this.#outlets = outlets
@@ -142,6 +145,8 @@ export class CommitQueue implements CommitsInFlight {
   abandon(): void {
     if (!this.unknown) return
     this.#end = this.unknown
+    const endsTurn = this.#queue[0]!.events.some(({ type }) => type === "turn.completed")
+    if (!(this.unknown.error instanceof Fenced)) this.abandoned = { id: this.unknown.id, endsTurn }
     this.refused()
   }
 

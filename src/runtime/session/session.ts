@@ -167,12 +167,25 @@ export class Session implements SessionHandle {
       const { holder, lastCommitId, lastSequence } = yield* store.activity(threadId)
       // Not `Fenced`, which says that nothing was stored, and has the submission made again.
       if (holder !== "self") return yield* attempt(() => Promise.reject(error))
-      if (lastCommitId === id) return commits.stored(yield* this.#eventsOfCommit(id, lastSequence))
+      if (lastCommitId === id)
+        return commits.stored(yield* this.eventsOfCommit(id, this.feed.sequence ?? 0, lastSequence))
       const journal = yield* store.journal(threadId)
       // An ephemeral thread's conversation is nowhere else.
       if (this.liveThread) this.#copyContext(yield* readTail(store, { ...journal, header: this.header }))
       this.#copyJournal(journal, !this.liveThread)
       commits.refused()
+    })
+  }
+
+  eventsOfCommit(commitId: string, since: number, lastSequence: number): Work<DurableEvent[]> {
+    return Effect.gen({ self: this }, function* () {
+      const found: DurableEvent[] = []
+      for (let after = since; after < lastSequence;) {
+        const page = yield* this.store.events(this.threadId, { after, limit: EVENTS_PER_PAGE })
+        found.push(...page.filter(({ cursor }) => commitIdOf(cursor) === commitId))
+        after = sequenceOf(this.threadId, page.at(-1)!.cursor)
+      }
+      return found
     })
   }
 
@@ -206,18 +219,6 @@ export class Session implements SessionHandle {
   /** An inspector sees the session in the machines' contexts. */
   toJSON(): SessionHandle {
     return { threadId: this.threadId }
-  }
-
-  #eventsOfCommit(commitId: string, lastSequence: number): Work<DurableEvent[]> {
-    return Effect.gen({ self: this }, function* () {
-      const found: DurableEvent[] = []
-      for (let after = this.feed.sequence ?? 0; after < lastSequence;) {
-        const page = yield* this.store.events(this.threadId, { after, limit: EVENTS_PER_PAGE })
-        found.push(...page.filter(({ cursor }) => commitIdOf(cursor) === commitId))
-        after = sequenceOf(this.threadId, page.at(-1)!.cursor)
-      }
-      return found
-    })
   }
 
   /** A parent that waits for a sub-agent must be told when it rests, even if the process dies first. */

@@ -5,7 +5,6 @@ import * as Scope from "effect/Scope"
 import { messageOf } from "../../protocol/errors.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { TurnContext } from "../../protocol/settings.ts"
-import { withClock } from "../../time/clock.ts"
 import { dynamicTool } from "../../tools/dynamic.ts"
 import type { AgentControl, Ask, OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../../tools/handler.ts"
 import { ToolRouter, type Route } from "../../tools/router.ts"
@@ -13,6 +12,7 @@ import type { Config } from "../config.ts"
 import { askOutsideTurn, type AskServices } from "./ask.ts"
 import type { Session } from "./session.ts"
 
+/** Of real time, since a server closes no faster for a clock that a test moves on. */
 const CLOSE_MS = 5000
 
 export interface ThreadTools {
@@ -25,7 +25,7 @@ export interface ToolServices extends AskServices {
 }
 
 export function threadTools(services: ToolServices, session: Session): ThreadTools {
-  const { threadId, scope, clock } = session
+  const { threadId, scope } = session
   const sources = new Map<string, Promise<OpenTools | { failedIn: TurnId }>>()
 
   async function open(
@@ -54,10 +54,7 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
     const finalizer = Effect.interruptible(
       Effect.timeoutOrElse(Effect.promise(close), { duration: CLOSE_MS, orElse: () => giveUp }),
     )
-    await Promise.all([
-      Effect.runPromise(Scope.addFinalizer(scope, withClock(finalizer, clock))),
-      opening.catch(() => {}),
-    ])
+    await Promise.all([Effect.runPromise(Scope.addFinalizer(scope, finalizer)), opening.catch(() => {})])
     return opening.catch((error: unknown) => {
       session.feed.show({ type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
       return { failedIn: turnId }
