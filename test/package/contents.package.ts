@@ -24,6 +24,13 @@ async function importedByCode() {
   return packagesOf(Object.values(metafile.outputs).flatMap(({ imports }) => imports.map(({ path }) => path)))
 }
 
+/** The bundler does not see what is loaded through `createRequire`. */
+function requiredByCode() {
+  const required = (file: string) =>
+    readFileSync(file, "utf8").match(/(?<=createRequire\d*\(import\.meta\.url\)\(")[^"]+/g) ?? []
+  return packagesOf(filesLike(/\.js$/).flatMap(required))
+}
+
 function importedByTypes() {
   const imports = (file: string) => readFileSync(file, "utf8").match(/(?<=(from |import\()")[^"]+/g) ?? []
   return packagesOf(filesLike(/\.d\.ts$/).flatMap(imports))

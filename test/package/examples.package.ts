@@ -44,7 +44,7 @@ it("lifecycle.ts fails, as it says it does", async () => {
 
 // A folder holds a server, which needs a client. Its test is that client.
 it.each(services)("%s/ passes its own test", async (name) => {
-  const args = ["run", "--config", ".config/vitest.config.ts", `test/examples/${name}.test.ts`]
+  const args = ["run", "--config", ".config/vitest.long.config.ts", `test/examples/${name}.long.ts`]
   const env = { ...process.env, THREADLOOM_EXAMPLES: join(project.folder, "examples") }
   const { code, stdout, stderr } = await execute("node_modules/.bin/vitest", args, { env })
 
