@@ -57,7 +57,7 @@ it("the types of every entry point resolve, under Node and under a bundler", asy
 })
 
 it("besides its peers, the package depends on exactly what it imports", async () => {
-  const imported = [...(await importedByCode()), ...importedByTypes()]
+  const imported = [...(await importedByCode()), ...requiredByCode(), ...importedByTypes()]
 
   expect(new Set(imported.filter((name) => !(name in manifest.peerDependencies)))).toEqual(
     new Set(Object.keys(manifest.dependencies)),
