@@ -1,4 +1,5 @@
 import type { ThreadId } from "../../protocol/ids.ts"
+import type { UntoldCommit } from "../events/commit-events.ts"
 import type { EventBus } from "../events/event-bus.ts"
 import type { Stores } from "../stores.ts"
 import type { Leases } from "./leases.ts"
@@ -10,6 +11,6 @@ export interface Threads {
   leases: Leases
   supervisor: Supervisor
   bus: EventBus
-  /** A turn's end that may be stored, though nobody was told: its commit, and the last sequence that was told. */
-  untoldEnds: Map<ThreadId, { commitId: string; after: number }>
+  /** A turn's end that may be stored, though nobody was told. */
+  untoldEnds: Map<ThreadId, UntoldCommit>
 }

@@ -5,7 +5,6 @@ import type * as Scope from "effect/Scope"
 import type { SessionHandle } from "../../../machines/port.ts"
 import type { Access } from "../../history/context/access.ts"
 import { durableEventOf } from "../../history/projection/thread-events.ts"
-import { commitIdOf, sequenceOf } from "../../protocol/cursor.ts"
 import { Fenced } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
@@ -18,13 +17,12 @@ import { grantedAccess, JournalCopy, openTurn, type Entries } from "../../tasks/
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
+import { eventsOfCommit } from "../events/commit-events.ts"
 import type { ThreadFeed } from "../events/thread-feed.ts"
 import { attempt, type Work } from "../stores.ts"
 import { CommitQueue, type Change, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
 import { readTail, type Restored } from "./restored.ts"
-
-const EVENTS_PER_PAGE = 200
 
 /** What the session tells its thread's machine. */
 export interface SessionOwner {
@@ -164,28 +162,16 @@ export class Session implements SessionHandle {
     return Effect.gen({ self: this }, function* () {
       const { threadId, store, commits } = this
       const { id, error } = commits.unknown!
-      const { holder, lastCommitId, lastSequence } = yield* store.activity(threadId)
+      const { holder, lastCommitId } = yield* store.activity(threadId)
       // Not `Fenced`, which says that nothing was stored, and has the submission made again.
       if (holder !== "self") return yield* attempt(() => Promise.reject(error))
       if (lastCommitId === id)
-        return commits.stored(yield* this.eventsOfCommit(id, this.feed.sequence ?? 0, lastSequence))
+        return commits.stored(yield* eventsOfCommit(store, threadId, { commitId: id, after: this.feed.sequence ?? 0 }))
       const journal = yield* store.journal(threadId)
       // An ephemeral thread's conversation is nowhere else.
       if (this.liveThread) this.#copyContext(yield* readTail(store, { ...journal, header: this.header }))
       this.#copyJournal(journal, !this.liveThread)
       commits.refused()
-    })
-  }
-
-  eventsOfCommit(commitId: string, since: number, lastSequence: number): Work<DurableEvent[]> {
-    return Effect.gen({ self: this }, function* () {
-      const found: DurableEvent[] = []
-      for (let after = since; after < lastSequence;) {
-        const page = yield* this.store.events(this.threadId, { after, limit: EVENTS_PER_PAGE })
-        found.push(...page.filter(({ cursor }) => commitIdOf(cursor) === commitId))
-        after = sequenceOf(this.threadId, page.at(-1)!.cursor)
-      }
-      return found
     })
   }
 
