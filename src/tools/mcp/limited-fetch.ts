@@ -2,10 +2,11 @@
 import type { FetchLike } from "@modelcontextprotocol/client"
 import { createParser } from "eventsource-parser"
 import { GrowingBuffer } from "../../protocol/growing-buffer.ts"
+import { httpFetch } from "../../protocol/http.ts"
 import { errorResponse, excessOfMessage, MAX_MESSAGE_BYTES, TOO_LARGE, withinLimits } from "./message-limits.ts"
 
 export const limitedFetch: FetchLike = async (url, init) => {
-  const response = await fetch(url, init)
+  const response = await httpFetch(url, init)
   if (!response.body) return response
   const isEventStream = response.ok && /^\s*text\/event-stream/i.test(response.headers.get("content-type") ?? "")
   const body = isEventStream
