@@ -1,7 +1,9 @@
 // A provider's package reads and parses the response itself, without a limit, and a call cannot name a `fetch`. The
-// SDK's providers take theirs from the model's `config`, so that is where the bytes are counted.
+// SDK's providers take theirs from the model's `config`, so that is where the bytes are counted and a proxy is used.
+import { httpFetch, mayUseProxy } from "../protocol/http.ts"
 import { MESSAGE_LIMITS } from "../protocol/json-limits.ts"
-import { MAX_ERROR_SIZE } from "./event-stream.ts"
+import { looksLikeEvents, MAX_ERROR_SIZE } from "./event-stream.ts"
+import { notAStream } from "./failure.ts"
 import { MAX_EVENT_SIZE, pastLimit } from "./response-limits.ts"
 
 const [COMMA, OPEN_ARRAY, OPEN_OBJECT] = [0x2c, 0x5b, 0x7b]
@@ -29,13 +31,28 @@ export function limitReading(model: object, signal: AbortSignal): Unparsed {
 
 function limited(own: typeof fetch | undefined): typeof fetch {
   const limitedFetch: typeof fetch = async (input, init) => {
-    const response = await (own ?? fetch)(input, init)
     const unparsed = init?.signal && unparsedBySignal.get(init.signal)
-    if (!unparsed || !response.body) return response
-    return new Response(response.body.pipeThrough(response.ok ? counting(unparsed) : truncating()), response)
+    if (!unparsed) return (own ?? fetch)(input, init)
+    const url = new URL(input instanceof Request ? input.url : input)
+    const response = await (own ?? (mayUseProxy(url) ? httpFetch : fetch))(input, init)
+    if (!response.body) return response
+    const body = response.body.pipeThrough(response.ok ? counting(unparsed) : truncating())
+    return response.ok ? checkedStream(new Response(body, response)) : new Response(body, response)
   }
   limitedFetches.add(limitedFetch)
   return limitedFetch
+}
+
+/** A provider's package finds no events in a web page or in one JSON value, and says only that the stream ended. */
+async function checkedStream(response: Response): Promise<Response> {
+  const contentType = response.headers.get("content-type")
+  if (!/html|\/json/.test(contentType ?? "")) return response
+  const [peeked, whole] = response.body!.tee()
+  const reader = peeked.pipeThrough(new TextDecoderStream()).getReader()
+  const { value: start = "" } = await reader.read()
+  reader.cancel().catch(() => {})
+  if (looksLikeEvents(start)) return new Response(whole, response)
+  throw notAStream(contentType, start)
 }
 
 const counting = (unparsed: Unparsed): TransformStream<Uint8Array, Uint8Array> =>

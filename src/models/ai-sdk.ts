@@ -1,7 +1,6 @@
 // A model from any provider of the AI SDK. Only the provider's own package is needed at run time.
 import type {
   LanguageModelV3,
-  LanguageModelV3CallOptions,
   LanguageModelV3FinishReason,
   LanguageModelV3StreamPart,
   LanguageModelV3Usage,
@@ -14,21 +13,14 @@ import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { sdkCallOf, type AiSdkLanguageModel, type SdkCall } from "./ai-sdk-call.ts"
 import { limitReading } from "./ai-sdk-fetch.ts"
-import { promptOf, type Version } from "./ai-sdk-prompt.ts"
-import { callOf, offersOf } from "./ai-sdk-tools.ts"
-import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
+import { reportOf } from "./error-report.ts"
+import { connectionFailure, finalFailure, incomplete, providerFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits } from "./model.ts"
+import { fromPlainFunction } from "./plain-functions.ts"
 import { responseMeter } from "./response-limits.ts"
-
-/** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
-export interface AiSdkLanguageModel {
-  readonly specificationVersion: Version
-  readonly provider: string
-  readonly modelId: string
-  doStream(options: never): PromiseLike<unknown>
-}
 
 export interface AiSdkModelOptions extends ModelLimits {
   /** The AI SDK's settings for each call, such as `maxOutputTokens`, `temperature` and `providerOptions`. */
@@ -53,21 +45,15 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
       const attempt = new AbortController()
       const abort = (): void => attempt.abort()
       signal.addEventListener("abort", abort)
+      let call: SdkCall | undefined
       let answered = false
       try {
-        const offers = offersOf(request)
+        call = sdkCallOf(model, request, settings as JsonObject)
         const unparsed = limitReading(model, attempt.signal)
-        const { stream } = await (model as LanguageModelV3).doStream({
-          ...settings,
-          prompt: promptOf(request, version),
-          ...(offers.size > 0 && { tools: [...offers.values()].map(({ tool }) => tool) }),
-          ...(request.outputSchema && { responseFormat: { type: "json", schema: request.outputSchema } }),
-          ...(version === "v4" && request.effort && { reasoning: request.effort }),
-          abortSignal: attempt.signal,
-        } as LanguageModelV3CallOptions)
+        const { stream } = await (model as LanguageModelV3).doStream({ ...call.options, abortSignal: attempt.signal })
         answered = true
         const counted = responseMeter()
-        for await (const event of translate(stream, offers)) {
+        for await (const event of translate(stream, call)) {
           // The provider holds on to a call's arguments, which stream as mere progress.
           if (event.type !== "progress") unparsed.bytes = 0
           unparsed.values = 0
@@ -75,7 +61,7 @@ export function aiSdkModel(model: AiSdkLanguageModel, options: AiSdkModelOptions
         }
       } catch (error) {
         signal.throwIfAborted()
-        throw failureOf(error, answered)
+        throw failureOf(error, answered, call)
       } finally {
         signal.removeEventListener("abort", abort)
         abort()
@@ -92,10 +78,7 @@ interface Block {
   metadata?: SharedV3ProviderMetadata
 }
 
-async function* translate(
-  parts: AsyncIterable<LanguageModelV3StreamPart>,
-  offers: ReturnType<typeof offersOf>,
-): AsyncIterable<ModelEvent> {
+async function* translate(parts: AsyncIterable<LanguageModelV3StreamPart>, call: SdkCall): AsyncIterable<ModelEvent> {
   const blocks = new Map<string, Block>()
   let responseId: string | undefined
   for await (const part of parts) {
@@ -125,21 +108,27 @@ async function* translate(
         } else yield { type: "progress" }
         break
       }
-      case "tool-call":
+      case "tool-call": {
+        const { toolCallId: call_id, toolName: name, input } = part
+        const item = fromPlainFunction({ type: "function_call", call_id, name, arguments: input || "{}" }, call.offers)
         if (part.providerExecuted) yield { type: "progress" }
-        else yield { type: "itemDone", item: withMetadata(callOf(part, offers), part.providerMetadata) }
+        else yield { type: "itemDone", item: withMetadata(item, part.providerMetadata) }
         break
+      }
       case "response-metadata":
         responseId = part.id ?? responseId
         yield { type: "progress" }
         break
-      case "finish":
-        checkFinish(part.finishReason)
+      case "finish": {
+        const usage = usageOf(part.usage)
+        checkFinish(part.finishReason, usage)
         for (const block of blocks.values()) yield { type: "itemDone", item: itemOf(block) }
-        yield { type: "completed", usage: usageOf(part.usage), ...(responseId && { responseId }) }
+        const goesOn = part.finishReason.raw === "pause_turn"
+        yield { type: "completed", usage, ...(responseId && { responseId }), ...(goesOn && { endTurn: false }) }
         return
+      }
       case "error":
-        throw failureInStream(part.error)
+        throw failureInStream(part.error, call)
       default:
         yield { type: "progress" }
     }
@@ -159,10 +148,8 @@ function itemOf({ kind, id, text, metadata }: Block): ResponseItem {
   return withMetadata({ type: "reasoning", id, summary: parts("summary_text" as const) }, metadata ?? {})
 }
 
-function checkFinish({ unified, raw }: LanguageModelV3FinishReason): void {
-  if (unified === "length" || unified === "content-filter") {
-    throw finalFailure(`the model's response is incomplete: ${raw ?? unified}`)
-  }
+function checkFinish({ unified, raw }: LanguageModelV3FinishReason, usage: TokenUsage | null): void {
+  if (unified === "length" || unified === "content-filter") throw incomplete(raw ?? unified, usage)
   // Some providers report a finish, with no reason, even when the stream was cut.
   if (unified !== "stop" && unified !== "tool-calls" && !(unified === "other" && raw)) {
     throw connectionFailure(`the model's response broke off: ${raw ?? "no reason given"}`)
@@ -181,32 +168,46 @@ function usageOf({ inputTokens: input, outputTokens: output }: LanguageModelV3Us
   }
 }
 
-/** The fields of the SDK's `APICallError`, and of the errors that providers put into a stream. */
-interface Reported {
+/** The fields of the SDK's `APICallError`. */
+interface CallError {
   name?: string
-  message?: string
-  code?: unknown
-  type?: unknown
   statusCode?: number
   responseHeaders?: Record<string, string>
-  data?: { error?: Reported }
+  responseBody?: string
+  data?: unknown
 }
 
-function failureInStream(cause: unknown): ModelFailed {
-  const { message = messageOf(cause), code, type } = Object(cause) as Reported
-  return providerFailure({ message, codes: [code, type], cause })
+function failureInStream(cause: unknown, call: SdkCall): ModelFailed {
+  if ((cause as CallError | undefined)?.name === "AI_APICallError") return failureOf(cause, false, call)
+  const report = reportOf(cause instanceof Error ? { ...cause, message: cause.message } : cause)
+  return providerFailure({ ...report, locate: call.locate, cause })
 }
 
-function failureOf(cause: unknown, answered: boolean): ModelFailed {
+function failureOf(cause: unknown, answered: boolean, call: SdkCall | undefined): ModelFailed {
   if (cause instanceof ModelFailed) return cause
   // A provider wraps what its `fetch` has thrown.
   if (cause instanceof Error && cause.cause instanceof ModelFailed) return cause.cause
   if (answered) return connectionFailure("the model's response broke off", cause)
-  const { name, statusCode: status, responseHeaders, data } = Object(cause) as Reported
-  const message = messageOf(cause)
-  if (name === "AI_LoadAPIKeyError") return new ModelFailed({ message, info: "unauthorized", retryable: false, cause })
-  if (name !== "AI_APICallError") return finalFailure(`could not build the model's request: ${message}`, cause)
+  const { name, statusCode: status, responseHeaders, responseBody, data } = Object(cause) as CallError
+  const said = messageOf(cause)
+  if (name === "AI_LoadAPIKeyError")
+    return new ModelFailed({ message: said, info: "unauthorized", retryable: false, cause })
+  if (name !== "AI_APICallError") {
+    const { message, info } = finalFailure(`could not build the model's request: ${said}`)
+    // A provider's package refuses media that its service does not take.
+    const refusedInput = name === "AI_UnsupportedFunctionalityError" ? [] : undefined
+    return new ModelFailed({ message, info, retryable: false, refusedInput, cause })
+  }
   if (status === undefined || status < 400) return connectionFailure("could not reach the model", cause)
-  const codes = [data?.error?.code, data?.error?.type]
-  return providerFailure({ message, status, headers: new Headers(responseHeaders), codes, cause })
+  // A package that does not know the shape of the error gives only the name of the status.
+  const report = reportOf(responseBody || data || said)
+  const message = report.message.includes(said) ? report.message : `${said}: ${report.message}`
+  return providerFailure({
+    ...report,
+    message,
+    status,
+    headers: new Headers(responseHeaders),
+    locate: call!.locate,
+    cause,
+  })
 }

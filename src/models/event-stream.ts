@@ -1,69 +1,108 @@
 // A POST that is answered with server-sent events. Node's own client takes a fraction of the CPU that `fetch` does.
-import type { ClientRequest, IncomingMessage } from "node:http"
+import { validateHeaderName, validateHeaderValue, type IncomingHttpHeaders } from "node:http"
+import type { Readable } from "node:stream"
+import { createParser, type EventSourceMessage } from "eventsource-parser"
+import { httpDispatcher, mayUseProxy } from "../protocol/http.ts"
+import { notAStream } from "./failure.ts"
 import { MAX_EVENT_SIZE, pastLimit } from "./response-limits.ts"
 
 /** How long a server may take to end a response after its last event. */
 const LINGER_MS = 1000
 /** How much is read of an error response's body. */
 export const MAX_ERROR_SIZE = 64 * 1024
-/** What it costs to hold a line or a chunk, however short. It counts towards the size of the event. */
-const PIECE_SIZE = 32
+/** The parser counts an event's characters. Each of its lines and chunks takes memory too, however short it is. */
+const MAX_EVENT_PIECES = 1_000_000
 
-/** Throws if a header cannot be sent. Redirects are not followed. */
-export function newPost(url: URL, headers: Record<string, string>): ClientRequest {
-  const client = process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http")
-  return client.request(url, { method: "POST", headers })
+export interface Reply {
+  status: number
+  headers: Pick<Headers, "get">
+  body: Readable
 }
 
-export const responseTo = (request: ClientRequest, body: string): Promise<IncomingMessage> =>
-  new Promise((resolve, reject) => {
-    request.on("error", reject).once("response", (response) => resolve(response.setEncoding("utf8")))
-    request.end(body)
+/** Throws, without showing the value, if a header cannot be sent. */
+export function checkHeaders(headers: Record<string, string>): void {
+  for (const [name, value] of Object.entries(headers)) {
+    validateHeaderName(name)
+    validateHeaderValue(name, value)
+  }
+}
+
+/** Redirects are not followed. The signal closes the connection. */
+export async function post(
+  url: URL,
+  headers: Record<string, string>,
+  text: string,
+  signal: AbortSignal,
+): Promise<Reply> {
+  if (mayUseProxy(url)) {
+    const request = { origin: url.origin, path: url.pathname + url.search, method: "POST", headers, body: text, signal }
+    const response = await (await httpDispatcher()).request(request)
+    return replyOf(response.statusCode, response.headers, response.body)
+  }
+  const client = process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http")
+  return new Promise((resolve, reject) => {
+    const request = client.request(url, { method: "POST", headers })
+    signal.addEventListener("abort", () => request.destroy())
+    request.on("error", reject).once("response", (body) => resolve(replyOf(body.statusCode!, body.headers, body)))
+    request.end(text)
   })
+}
+
+const replyOf = (status: number, headers: IncomingHttpHeaders, body: Readable): Reply => ({
+  status,
+  headers: { get: (name) => headers[name]?.toString() ?? null },
+  // Whoever reads the body gets its error. Without a listener, one that comes later would end the process.
+  body: body.on("error", () => {}),
+})
+
+async function* chunksOf(body: Readable): AsyncGenerator<string> {
+  const decoder = new TextDecoder()
+  for await (const chunk of body.iterator({ destroyOnReturn: false })) yield decoder.decode(chunk, { stream: true })
+}
 
 /** The beginning of a response's body, or as much of it as came. */
-export async function textOf(response: IncomingMessage): Promise<string> {
+export async function textOf({ body }: Reply): Promise<string> {
   let text = ""
   try {
-    for await (const chunk of response) if ((text += chunk).length >= MAX_ERROR_SIZE) break
+    for await (const chunk of chunksOf(body)) if ((text += chunk).length >= MAX_ERROR_SIZE) break
   } catch {
     // The status says enough.
   }
   return text
 }
 
-/** The `data` of each event, in the groups in which they arrive. Leaving the loop leaves the response open. */
-export async function* eventData(response: IncomingMessage): AsyncGenerator<string[]> {
-  let unfinished = ""
-  let data: string[] = []
-  let unfinishedSize = 0
-  let dataSize = 0
-  for await (const chunk of response.iterator({ destroyOnReturn: false }) as AsyncIterable<string>) {
-    const lines = chunk.split("\n")
-    unfinishedSize += lines[0]!.length + PIECE_SIZE
-    if (dataSize + unfinishedSize > MAX_EVENT_SIZE) throw pastLimit("an event", `is over ${MAX_EVENT_SIZE} characters`)
-    lines[0] = unfinished + lines[0]
-    unfinished = lines.pop()!
-    if (lines.length > 0) unfinishedSize = unfinished.length
-    const events: string[] = []
-    for (const line of lines) {
-      if (line.startsWith("data:")) data.push(line.slice("data:".length).trim())
-      // A part of a chunk keeps all of it in memory, so the lines between those of data count too.
-      if (data.length > 0) dataSize += line.length + PIECE_SIZE
-      if ((line !== "" && line !== "\r") || data.length === 0) continue
-      events.push(data.join("\n"))
-      data = []
-      dataSize = 0
-    }
-    yield events
+/** Servers do not all label a stream as one, so its beginning decides. An empty body is a stream that broke off. */
+export const looksLikeEvents = (start: string): boolean => /^\s*($|(data|event|id|retry|error)?:)/.test(start)
+
+/** The events, in the groups in which they arrive. Leaving the loop leaves the response open. */
+export async function* eventsOf({ headers, body }: Reply): AsyncGenerator<EventSourceMessage[]> {
+  const events: EventSourceMessage[] = []
+  const parser = createParser({
+    maxBufferSize: MAX_EVENT_SIZE,
+    onEvent: (event) => events.push(event),
+    onError({ type, field, value = "" }) {
+      if (type === "max-buffer-size-exceeded") throw pastLimit("an event", `is over ${MAX_EVENT_SIZE} characters`)
+      // Older releases of llama.cpp report a failure in a field of this name.
+      if (field === "error") events.push({ event: "error", data: value })
+    },
+  })
+  let start = ""
+  let hasEvents = false
+  let pieces = 0
+  for await (const chunk of chunksOf(body)) {
+    if (!hasEvents && start.length < MAX_ERROR_SIZE) start += chunk
+    parser.feed(chunk)
+    hasEvents ||= events.length > 0
+    pieces = events.length > 0 ? 0 : pieces + chunk.split("\n").length
+    if (pieces > MAX_EVENT_PIECES) throw pastLimit("an event", `is over ${MAX_EVENT_PIECES} lines`)
+    if (!hasEvents && start.length >= MAX_ERROR_SIZE && !looksLikeEvents(start)) break
+    yield events.splice(0)
   }
+  if (!hasEvents && !looksLikeEvents(start)) throw notAStream(headers.get("content-type"), start)
 }
 
 /** Reads past the rest of a response, so that its connection can serve the next request. */
-export function drain(response: IncomingMessage): void {
-  if (!response.complete) {
-    const timer = setTimeout(() => response.destroy(), LINGER_MS).unref()
-    response.once("close", () => clearTimeout(timer))
-  }
-  response.resume()
+export function drain({ body }: Reply): void {
+  const timer = setTimeout(() => body.destroy(), LINGER_MS).unref()
+  body.once("close", () => clearTimeout(timer)).resume()
 }

@@ -9,7 +9,7 @@ export interface ModelLimits {
   readonly contextWindow?: number
   /** Retries after a transient failure. Default 4. */
   readonly maxRetries?: number
-  /** The wait before the first retry; it doubles each time. Default 200. */
+  /** The wait before the first retry; it doubles each time, and is longer for a rate limit. Default 200. */
   readonly retryDelayMs?: number
   /** A response that sends nothing for this long has stalled. Default 300,000. */
   readonly stallMs?: number
@@ -66,5 +66,5 @@ export type ModelEvent =
   /** The provider is alive, though it has nothing to show: arguments are streaming, say. */
   | { type: "progress" }
   | { type: "itemDone"; item: ResponseItem }
-  /** `responseId` is the provider's own name for this response. */
-  | { type: "completed"; usage: TokenUsage | null; responseId?: string }
+  /** `responseId` is the provider's own name for this response. With `endTurn: false`, the model wants to go on. */
+  | { type: "completed"; usage: TokenUsage | null; responseId?: string; endTurn?: boolean }

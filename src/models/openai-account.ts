@@ -16,6 +16,10 @@ export function takesOpenAiCredentials(baseURL: string): boolean {
   return URL.canParse(configured) && endpointOf(new URL(configured)) === endpointOf(url)
 }
 
+/** Whether OpenAI's own software serves this address, at OpenAI or at Azure. */
+export const isOpenAiServer = ({ hostname }: URL): boolean =>
+  /(^|\.)(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn))$/.test(hostname)
+
 export function accountHeaders(): Record<string, string> {
   const organization = process.env.OPENAI_ORG_ID?.trim()
   const project = process.env.OPENAI_PROJECT_ID?.trim()

@@ -1,23 +1,24 @@
 // A ModelRequest as the body that the Responses API accepts.
-import type { Json, JsonObject } from "../protocol/json.ts"
-import { withoutAgentMessage } from "./agent-message.ts"
-import type { ModelRequest } from "./model.ts"
-import { isStrictSchema } from "./strict-schema.ts"
+import { isJsonObject, type JsonObject } from "../protocol/json.ts"
+import type { Fitted } from "./fit/fit.ts"
+import { wellFormed } from "./fit/text.ts"
+import type { ModelRequest, ToolSpec } from "./model.ts"
+import { strictSchemaOf } from "./strict-schema.ts"
 
-export function responsesRequest(request: ModelRequest): JsonObject {
-  const { effort, summary, outputSchema, tools } = request
+export function responsesRequest(request: ModelRequest, input: Fitted[], tools: readonly ToolSpec[]): JsonObject {
+  const { effort, summary, outputSchema } = request
   const reasoning = { effort: effort ?? undefined, summary: summary === "none" ? undefined : (summary ?? undefined) }
   return {
     model: request.model,
-    instructions: request.instructions ?? undefined,
-    input: inputOf(request.input.map(withoutAgentMessage) as JsonObject[]),
-    ...(tools.length > 0 && { tools: tools as readonly JsonObject[], tool_choice: "auto", parallel_tool_calls: true }),
-    ...((reasoning.effort ?? reasoning.summary) && { reasoning }),
-    ...(outputSchema && {
-      text: {
-        format: { type: "json_schema", name: "output", schema: outputSchema, strict: isStrictSchema(outputSchema) },
-      },
+    instructions: request.instructions?.toWellFormed(),
+    input: input.map(({ item }) => ({ ...item, ...OWN_FIELDS }) as JsonObject),
+    ...(tools.length > 0 && {
+      tools: wellFormed(tools) as readonly JsonObject[],
+      tool_choice: "auto",
+      parallel_tool_calls: true,
     }),
+    ...((reasoning.effort ?? reasoning.summary) && { reasoning }),
+    ...(outputSchema && { text: { format: formatOf(wellFormed(outputSchema)) } }),
     // The thread's log is the only copy of the conversation, so reasoning has to travel with it.
     store: false,
     include: ["reasoning.encrypted_content"],
@@ -26,33 +27,19 @@ export function responsesRequest(request: ModelRequest): JsonObject {
   }
 }
 
-/** The API refuses an id that does not begin as its own ids for that type do. */
-const ID_PREFIXES = new Map<unknown, string>([
-  ["message", "msg_"],
-  ["reasoning", "rs_"],
-  ["function_call", "fc_"],
-  ["function_call_output", "fco_"],
-  ["custom_tool_call", "ctc_"],
-  ["custom_tool_call_output", "ctco_"],
-])
+/** Stored with an item, and not sent. */
+const OWN_FIELDS = { internal_chat_message_metadata_passthrough: undefined, provider_metadata: undefined }
 
-function inputOf(items: readonly JsonObject[]): JsonObject[] {
-  return items.flatMap((item, index) => {
-    if (item.type === "reasoning" && !canReplay(item, items[index + 1])) return []
-    const sent: Record<string, Json | undefined> = { ...item }
-    delete sent.internal_chat_message_metadata_passthrough
-    delete sent.provider_metadata
-    const prefix = ID_PREFIXES.get(item.type)
-    if (prefix && !(typeof sent.id === "string" && sent.id.startsWith(prefix))) delete sent.id
-    if (item.type !== "reasoning") return [sent]
-    // Given an id and nothing to decrypt, the API looks for a stored item, and none was stored.
-    if (!sent.encrypted_content) delete sent.id
-    return [Object.fromEntries(Object.entries(sent).filter(([, value]) => value !== null))]
-  })
+function formatOf(schema: JsonObject): JsonObject {
+  const strict = strictSchemaOf(schema)
+  return { type: "json_schema", name: "output", schema: strict ?? schema, strict: strict !== undefined }
 }
 
-/** The API refuses other providers' reasoning, and reasoning that no message or call follows, as after an interrupt. */
-function canReplay(reasoning: JsonObject, next: JsonObject | undefined): boolean {
-  if (reasoning.provider_metadata !== undefined || next === undefined) return false
-  return next.type !== "message" || next.role === "assistant"
+/** Objects are merged field by field, and any other value replaces. A field that is undefined is then not sent. */
+export function merged(base: JsonObject, changes: JsonObject): JsonObject {
+  const changed = Object.entries(changes).map(([name, value]) => {
+    const before = base[name]
+    return [name, isJsonObject(before) && isJsonObject(value) ? merged(before, value) : value]
+  })
+  return { ...base, ...Object.fromEntries(changed) }
 }

@@ -1,20 +1,28 @@
 // A model behind OpenAI's Responses API, or behind any server that speaks it.
-import type { ClientRequest, IncomingMessage } from "node:http"
-import type { ResponseStreamEvent, ResponseUsage } from "openai/resources/responses/responses"
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { InvalidInput, messageOf, ModelFailed } from "../protocol/errors.ts"
-import { excessOf, MESSAGE_LIMITS } from "../protocol/json-limits.ts"
+import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
-import type { ResponseItem } from "../protocol/response-item.ts"
-import type { TokenUsage } from "../protocol/thread.ts"
-import { eventData, drain, newPost, responseTo, textOf } from "./event-stream.ts"
+import { reportOf } from "./error-report.ts"
+import { checkHeaders, drain, eventsOf, post, textOf, type Reply } from "./event-stream.ts"
 import { connectionFailure, finalFailure, providerFailure } from "./failure.ts"
+import { OPENAI, PLAIN_RESPONSES } from "./fit/dialect.ts"
+import { fit } from "./fit/fit.ts"
+import { locate } from "./fit/locate.ts"
 import { Limits } from "./limits.ts"
-import type { Model, ModelEvent, ModelLimits } from "./model.ts"
-import { accountHeaders, configuredBaseUrl, OPENAI_URL, takesOpenAiCredentials } from "./openai-account.ts"
-import { pastLimit, responseMeter } from "./response-limits.ts"
-import { responsesRequest } from "./responses-request.ts"
+import type { Model, ModelLimits, ModelRequest } from "./model.ts"
+import {
+  accountHeaders,
+  configuredBaseUrl,
+  isOpenAiServer,
+  OPENAI_URL,
+  takesOpenAiCredentials,
+} from "./openai-account.ts"
+import { offersOf, refuseSealedCompaction } from "./plain-functions.ts"
+import { responseMeter } from "./response-limits.ts"
+import { closedEarly, translate, type Exchange } from "./responses-events.ts"
+import { merged, responsesRequest } from "./responses-request.ts"
 
 export interface ResponsesModelOptions extends ModelLimits {
   model: string
@@ -27,6 +35,10 @@ export interface ResponsesModelOptions extends ModelLimits {
   query?: Record<string, string>
   /** The provider's name, as threads record it. Default "openai". */
   provider?: string
+  /** Whether every tool is offered as a plain function. Default: true, unless the server is OpenAI's or Azure's. */
+  functionsOnly?: boolean
+  /** Merged into the body of each request. A field that is undefined is left out of it. */
+  body?: JsonObject
 }
 
 const Strings = z.record(z.string(), z.string()).default({})
@@ -37,6 +49,8 @@ const Options = Limits.extend({
   headers: Strings,
   query: Strings,
   provider: z.string().default("openai"),
+  functionsOnly: z.boolean().optional(),
+  body: z.looseObject({}).default({}),
 })
 
 export function responsesModel(options: ResponsesModelOptions): Model {
@@ -47,6 +61,8 @@ export function responsesModel(options: ResponsesModelOptions): Model {
     baseURL = configuredBaseUrl(),
     apiKey: key,
     headers: further,
+    functionsOnly: givenFunctionsOnly,
+    body: changes,
     ...limits
   } = parse(Options, options, "")
   if (baseURL !== undefined && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
@@ -55,7 +71,29 @@ export function responsesModel(options: ResponsesModelOptions): Model {
   const isOpenAI = takesOpenAiCredentials(baseURL ?? OPENAI_URL)
   const apiKey = (key === undefined && isOpenAI ? process.env.OPENAI_API_KEY : key)?.trim()
   const url = urlOf(baseURL ?? OPENAI_URL, query)
-  const headers = { ...ownHeaders(apiKey), ...(isOpenAI && accountHeaders()), ...further }
+  const named = Object.entries({ ...ownHeaders(apiKey), ...(isOpenAI && accountHeaders()), ...further })
+  const headers = Object.fromEntries(named.map(([name, value]) => [name.toLowerCase(), value]))
+  const functionsOnly = givenFunctionsOnly ?? !isOpenAiServer(url)
+
+  function exchangeOf(request: ModelRequest): Exchange & { body: string } {
+    try {
+      checkHeaders(headers)
+      if (functionsOnly) refuseSealedCompaction(request.input)
+      const offers = functionsOnly ? offersOf(request) : undefined
+      const tools = offers ? Array.from(offers.values(), ({ offered }) => offered) : request.tools
+      const input = fit(request.input, functionsOnly ? PLAIN_RESPONSES : OPENAI)
+      const body = JSON.stringify(merged(responsesRequest(request, input, tools), changes as JsonObject))
+      // A gateway may pass on positions in a list of messages that it has made.
+      return {
+        body,
+        offers,
+        locate: (text) => locate(text, input, /\binput[.[]/.test(text) ? input.map((each) => [each]) : []),
+      }
+    } catch (error) {
+      if (error instanceof ModelFailed) throw error
+      throw finalFailure(`could not build the model's request: ${messageOf(error)}`, error)
+    }
+  }
 
   return {
     name: model,
@@ -67,20 +105,19 @@ export function responsesModel(options: ResponsesModelOptions): Model {
         throw new ModelFailed({ message, info: "unauthorized", retryable: false })
       }
       signal.throwIfAborted()
-      let post: ClientRequest | undefined
-      let response: IncomingMessage | undefined
-      let isCompleted = false
-      const disconnect = (): void => void post?.destroy()
+      const exchange = exchangeOf(request)
+      const connection = new AbortController()
+      const disconnect = (): void => connection.abort()
       signal.addEventListener("abort", disconnect)
+      let reply: Reply | undefined
+      let isCompleted = false
       try {
-        const body = JSON.stringify(responsesRequest(request))
-        post = newPost(url, headers)
-        response = await responseTo(post, body)
-        if (response.statusCode! >= 300) throw refusalOf(response, await textOf(response))
+        reply = await post(url, headers, exchange.body, connection.signal)
+        if (reply.status >= 300) throw refusalOf(reply, await textOf(reply), exchange)
         const counted = responseMeter()
-        for await (const group of eventData(response)) {
-          for (const data of group) {
-            const event = counted(translate(data))
+        for await (const group of eventsOf(reply)) {
+          for (const sent of group) {
+            const event = counted(translate(sent, exchange))
             isCompleted = event.type === "completed"
             yield event
             if (isCompleted) return
@@ -90,11 +127,10 @@ export function responsesModel(options: ResponsesModelOptions): Model {
       } catch (error) {
         signal.throwIfAborted()
         if (error instanceof ModelFailed) throw error
-        if (!post) throw finalFailure(`could not build the model's request: ${messageOf(error)}`, error)
-        throw connectionFailure(response ? "the model's response broke off" : "could not reach the model", error)
+        throw connectionFailure(reply ? "the model's response broke off" : "could not reach the model", error)
       } finally {
         signal.removeEventListener("abort", disconnect)
-        if (isCompleted) drain(response!)
+        if (isCompleted) drain(reply!)
         else disconnect()
       }
     },
@@ -117,99 +153,8 @@ function ownHeaders(apiKey: string | undefined): Record<string, string> {
   }
 }
 
-const closedEarly = (): ModelFailed => connectionFailure("the model's stream closed before response.completed")
-
-/** Providers agree on the field `error`, though not on what it holds. */
-function reportOf(error: unknown): { message: string; codes: unknown[] } {
-  const { message, code, type } = Object(error) as Record<string, unknown>
-  const said = message || error
-  return { message: typeof said === "string" ? said : JSON.stringify(said), codes: [code, type] }
-}
-
-function refusalOf({ statusCode: status, headers }: IncomingMessage, body: string): ModelFailed {
-  const { message, codes } = reportOf(errorIn(body) || body.trim() || "status code (no body)")
-  const get = (name: string): string | null => headers[name]?.toString() ?? null
-  return providerFailure({ message: `${status} ${message}`, status, codes, headers: { get } })
-}
-
-function errorIn(body: string): unknown {
-  try {
-    return excessOf(body, MESSAGE_LIMITS) ? undefined : (JSON.parse(body) as { error?: unknown }).error
-  } catch {
-    return undefined
-  }
-}
-
-/** Servers other than OpenAI's leave out fields that the types promise, so indexes and details have defaults. */
-function translate(data: string): ModelEvent {
-  if (data === "[DONE]") throw closedEarly()
-  if (data === "") return { type: "progress" }
-  const excess = excessOf(data, MESSAGE_LIMITS)
-  if (excess) throw pastLimit("an event", excess)
-  const event = JSON.parse(data) as ResponseStreamEvent & { error?: unknown }
-  if (event.error) throw providerFailure(reportOf(event.error))
-  switch (event.type) {
-    case "response.output_item.added":
-      return { type: "itemAdded", item: itemOf(event.item) }
-    case "response.output_text.delta":
-      return delta("text", 0, event)
-    case "response.reasoning_summary_text.delta":
-      return delta("reasoningSummary", event.summary_index, event)
-    case "response.reasoning_text.delta":
-      return delta("reasoningText", event.content_index, event)
-    case "response.output_item.done": {
-      const refusal = event.item.type === "message" && event.item.content?.find((part) => part.type === "refusal")
-      if (refusal) throw finalFailure(`the model refused: ${refusal.refusal}`)
-      return { type: "itemDone", item: itemOf(event.item) }
-    }
-    case "response.completed": {
-      const { id, usage } = event.response ?? {}
-      return { type: "completed", usage: usage ? usageOf(usage) : null, ...(id && { responseId: id }) }
-    }
-    case "response.incomplete":
-      throw finalFailure(
-        `the model's response is incomplete: ${event.response?.incomplete_details?.reason ?? "no reason given"}`,
-      )
-    case "response.failed": {
-      const { code, message = "the model's response failed" } = event.response?.error ?? {}
-      throw providerFailure({ message, codes: [code] })
-    }
-    case "error":
-      throw providerFailure({ message: event.message ?? "the model's response failed", codes: [event.code] })
-    default:
-      return { type: "progress" }
-  }
-}
-
-function itemOf(item: { type: string }): ResponseItem {
-  const lists = item.type === "message" ? { content: [] } : item.type === "reasoning" ? { summary: [] } : {}
-  return { ...lists, ...item } as ResponseItem
-}
-
-function delta(
-  kind: Extract<ModelEvent, { type: "delta" }>["kind"],
-  index: number | undefined,
-  event: { delta: string; item_id?: string },
-): ModelEvent {
-  if (typeof event.delta !== "string") throw connectionFailure("the model sent a delta that is not text")
-  return {
-    type: "delta",
-    kind,
-    index: Number.isInteger(index) ? index! : 0,
-    delta: event.delta,
-    ...(event.item_id && { itemId: event.item_id }),
-  }
-}
-
-function usageOf(usage: Partial<ResponseUsage>): TokenUsage {
-  const inputTokens = usage.input_tokens ?? 0
-  const outputTokens = usage.output_tokens ?? 0
-  return {
-    totalTokens: usage.total_tokens ?? inputTokens + outputTokens,
-    inputTokens,
-    cachedInputTokens: usage.input_tokens_details?.cached_tokens ?? 0,
-    cacheWriteInputTokens: usage.input_tokens_details?.cache_write_tokens ?? 0,
-    outputTokens,
-    reasoningOutputTokens: usage.output_tokens_details?.reasoning_tokens ?? 0,
-  }
+function refusalOf({ status, headers }: Reply, body: string, { locate }: Exchange): ModelFailed {
+  const report = reportOf(body)
+  const message = `${status} ${report.message || "status code (no body)"}`
+  return providerFailure({ ...report, message, status, headers, locate })
 }

@@ -2,7 +2,7 @@
 import { inspect } from "node:util"
 import * as Data from "effect/Data"
 import type { ThreadId, TurnId } from "./ids.ts"
-import type { CodexErrorInfo, HistoryMode } from "./thread.ts"
+import type { CodexErrorInfo, HistoryMode, TokenUsage } from "./thread.ts"
 
 export { InvalidThreadId } from "./ids.ts"
 
@@ -214,6 +214,13 @@ export class ModelFailed extends Data.TaggedError("ModelFailed")<{
   retryable: boolean
   /** How long the provider asked us to wait. */
   retryAfterMs?: number
+  /**
+   * Set if the provider may have refused something in the request's `input`. It holds the indexes of the items that the
+   * provider pointed at, and is empty if it pointed at none.
+   */
+  refusedInput?: readonly number[]
+  /** What the response had cost when it failed. */
+  usage?: TokenUsage | null
   cause?: unknown
 }> {}
 

@@ -12,7 +12,13 @@ let dispatcher: Promise<Dispatcher> | undefined
  * always reached directly. Once connected it waits for as long as the caller's signal allows.
  */
 export const httpFetch: typeof fetch = async (input, init) =>
-  fetch(input, { ...init, dispatcher: await (dispatcher ??= newDispatcher()) } as unknown as RequestInit)
+  fetch(input, { ...init, dispatcher: await httpDispatcher() } as unknown as RequestInit)
+
+export const httpDispatcher = (): Promise<Dispatcher> => (dispatcher ??= newDispatcher())
+
+/** False if no variable names a proxy, or the address is loopback. NO_PROXY may still exempt the host. */
+export const mayUseProxy = (url: URL): boolean =>
+  (variable("HTTPS_PROXY") || variable("HTTP_PROXY")) !== "" && !LOOPBACK.test(url.hostname)
 
 async function newDispatcher(): Promise<Dispatcher> {
   // Importing undici makes its agent the process's global dispatcher, unless there is one. This has Node set its own.

@@ -6,8 +6,9 @@ export type ImageDetail = "auto" | "low" | "high" | "original"
 export type MessagePhase = "commentary" | "final_answer"
 
 type InputText = { type: "input_text"; text: string }
-type InputImage = { type: "input_image"; image_url: string; detail?: ImageDetail }
-type InputAudio = { type: "input_audio"; audio_url: string }
+/** In a log of Codex, media may have no URL, but the id of a file that was uploaded to the provider. */
+type InputImage = { type: "input_image"; image_url?: string; file_id?: string; detail?: ImageDetail }
+type InputAudio = { type: "input_audio"; audio_url?: string; file_id?: string }
 type EncryptedContent = { type: "encrypted_content"; encrypted_content: string }
 
 export type ContentItem = InputText | InputImage | InputAudio | { type: "output_text"; text: string }
@@ -23,8 +24,8 @@ export type CoreWebSearchAction =
 type Item<Type extends string, Fields> = Fields & {
   type: Type
   id?: string
-  /** Ours and Codex's own: it is stored, and never sent to a provider. */
-  internal_chat_message_metadata_passthrough?: { turn_id?: string }
+  /** Ours and Codex's own: it is stored, and never sent to a provider. `failed` marks the output of a failed call. */
+  internal_chat_message_metadata_passthrough?: { turn_id?: string; failed?: boolean }
 }
 
 export type Message = Item<"message", { role: string; content: ContentItem[]; phase?: MessagePhase }>

@@ -39,8 +39,19 @@ export type LiveEventBody =
   | { type: "thread.started"; turnId: null }
   | { type: "thread.closed"; turnId: null }
   | { type: "status.changed"; turnId: null; status: ThreadStatus }
-  /** `index` is the part of a reasoning item that grows, and 0 for the other kinds. */
-  | { type: "item.delta"; turnId: TurnId; itemId: string; kind: DeltaKind; index: number; delta: string }
+  /**
+   * `index` is the part of a reasoning item that grows, and 0 for the other kinds. With `snapshot`, `delta` is all the
+   * text so far, and replaces what the subscriber has of it.
+   */
+  | {
+      type: "item.delta"
+      turnId: TurnId
+      itemId: string
+      kind: DeltaKind
+      index: number
+      delta: string
+      snapshot?: true
+    }
   /** Something went wrong that the turn can do without, such as an MCP server that did not start. */
   | { type: "warning"; turnId: TurnId; message: string }
   | { type: "error"; turnId: TurnId; error: TurnError; willRetry: boolean }

@@ -40,10 +40,12 @@ const bounded = (output: ToolOutput): ToolOutput =>
     ? clip(output)
     : output.map((part) => (part.type === "input_text" ? { ...part, text: clip(part.text) } : part))
 
-function answered(turn: Turn, { call, order, waiterId }: PendingCall, { output, tools }: ToolResult): Write[] {
+function answered(turn: Turn, { call, order, waiterId }: PendingCall, result: ToolResult, failed: boolean): Write[] {
+  const { output, tools } = result
   const item = outputItem(callTypeOf(call), call.callId, bounded(output))
   const found: ResponseItem = item.type === "tool_search_output" && tools ? { ...item, tools: tools as Json[] } : item
-  return [told(turn, found), pendingCalls(order).set(null), { settled: waiterId ? [waiterId] : [] }]
+  const marked = failed ? { ...found, internal_chat_message_metadata_passthrough: { failed } } : found
+  return [told(turn, marked), pendingCalls(order).set(null), { settled: waiterId ? [waiterId] : [] }]
 }
 
 export function callFinished(turn: Turn, pending: PendingCall, result: ToolResult): Write[] {
@@ -51,7 +53,7 @@ export function callFinished(turn: Turn, pending: PendingCall, result: ToolResul
   const { item, plan, diff, remember = {}, grant } = result
   const grants = grant?.scope === "session" ? threadGrants : turnGrants
   return [
-    ...answered(turn, pending, result),
+    ...answered(turn, pending, result, !!item && "status" in item && item.status === "failed"),
     ...(item
       ? closeItem(turn, boundedItem(item))
       : abandonItem(turn, pending.call.callId, "The call gave no result.", "failed")),
@@ -69,6 +71,6 @@ export async function recoverCall({ patch }: PendingCall): Promise<undefined> {
 
 /** Ends a call that has no result, and tells the model and people why. */
 export const callRefused = (turn: Turn, pending: PendingCall, why: string, status: Abandoned): Write[] => [
-  ...answered(turn, pending, { output: why }),
+  ...answered(turn, pending, { output: why }, true),
   ...abandonItem(turn, pending.call.callId, clip(why), status),
 ]

@@ -1,15 +1,15 @@
 // Replaces the model's context with a summary of it. The history that people read stays whole.
-import { message, promptItems, stamp, textOf, turnOf } from "../history/context/prompt.ts"
+import { isSealedCompaction, message, promptItems, stamp, textOf, turnOf } from "../history/context/prompt.ts"
 import { worldStateItem } from "../history/codec/settings-records.ts"
 import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
-import { memory, NO_USAGE, tally, tallyOf } from "./journal.ts"
-import { responseCounted } from "./respond.ts"
+import { memory, NO_USAGE } from "./journal.ts"
 import type { RunningTurn, SessionTask } from "./running-turn.ts"
 import { sample } from "./sampling.ts"
-import { addUsage, itemCompleted, itemStarted } from "./writes.ts"
+import { spentOn } from "./usage.ts"
+import { itemCompleted, itemStarted } from "./writes.ts"
 
 const REQUEST = `The conversation above is about to be replaced by your summary of it. Write that summary for someone who
 must carry on without seeing any of it: the goal, what has been decided and done, what is left, and every name, number,
@@ -22,6 +22,7 @@ const FULL_AT = 0.9
 /** The user's latest messages are kept word for word, up to this many tokens or a tenth of the window. */
 const MAX_KEPT_TOKENS = 20_000
 const CLIPPED_TEXT = 2_000
+const LONG_FIELDS = new Set(["text", "output", "arguments", "input"])
 const TOKENS_PER_MEDIUM = 1_000
 
 const compacted = memory("compacted")
@@ -40,6 +41,10 @@ export const compactTask: SessionTask = {
 export const isContextFull = (error: unknown): boolean =>
   error instanceof ModelFailed && error.info === "contextWindowExceeded"
 
+/** Whether the provider may have refused a sealed compaction, as it does one that another account has made. */
+export const isSealRefused = (error: unknown, context: readonly ResponseItem[]): boolean =>
+  error instanceof ModelFailed && error.refusedInput !== undefined && context.some(isSealedCompaction)
+
 export function isNearLimit(turn: RunningTurn): boolean {
   const { contextWindow } = turn.model().model
   const counted = turn.usage()?.last.totalTokens
@@ -57,7 +62,10 @@ export async function compact(turn: RunningTurn): Promise<void> {
   const prompt = turn.prompt()
   const cut = unansweredFrom(turn, prompt)
   const past = prompt.slice(0, cut)
-  const { text, usage } = await summarize(turn, past)
+  const { text, usage } = await summarize(turn, past).catch((error: unknown) => {
+    if (!isSealRefused(error, past)) throw error
+    return summarizeLog(turn)
+  })
   const summary = `${PREFACE}\n\n${text}`
   const budget = Math.min(MAX_KEPT_TOKENS, (turn.model().model.contextWindow ?? Infinity) / 10)
   const context = [
@@ -65,14 +73,12 @@ export async function compact(turn: RunningTurn): Promise<void> {
     stamp(message("user", summary), turn.turnId, newId),
     ...prompt.slice(cut),
   ]
-  const before = tallyOf(turn.entries)
   await turn.commit(
     { items: [{ type: "compacted", payload: { message: summary, replacement_history: context } }] },
     // So that a resume need not read past this compaction.
     { items: [worldStateItem(turn.threadSettings())] },
-    responseCounted(turn, usage, { ...NO_USAGE, totalTokens: estimateTokens(context) }),
+    ...spentOn(turn, usage, { ...NO_USAGE, totalTokens: estimateTokens(context) }),
     itemCompleted(turn, item, startedAtMs),
-    tally.set({ ...before, usage: addUsage(before.usage, usage) }),
     compacted.set(true),
   )
 }
@@ -81,8 +87,23 @@ export async function compact(turn: RunningTurn): Promise<void> {
 export const unansweredFrom = ({ turnId }: RunningTurn, prompt: ResponseItem[]): number =>
   prompt.findLastIndex((item) => !isInput(item) || (turnOf(item) ?? turnId) !== turnId) + 1
 
+interface Summary {
+  text: string
+  usage: TokenUsage
+}
+
+/** Summarizes the records that a sealed compaction stands for. */
+async function summarizeLog(turn: RunningTurn): Promise<Summary> {
+  const logged = promptItems(await turn.unsealed())
+  const summary = await summarize(turn, logged.slice(0, unansweredFrom(turn, logged)))
+  const warning =
+    "the provider cannot read an encrypted compaction, so the conversation was summarized anew from its log"
+  turn.show({ type: "warning", turnId: turn.turnId, message: warning })
+  return summary
+}
+
 /** A conversation that does not fit is tried again with its long texts cut short, and then without its older half. */
-async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ text: string; usage: TokenUsage }> {
+async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<Summary> {
   try {
     return await sample(turn, () => {
       let text = ""
@@ -91,8 +112,9 @@ async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ tex
         take(event) {
           if (event.type === "itemDone" && event.item.type === "message") text = textOf(event.item)
         },
-        finish(usage) {
+        finish({ usage }) {
           if (text.trim()) return { text, usage: usage ?? NO_USAGE }
+          if (usage) turn.write(...spentOn(turn, usage))
           throw new ModelFailed({ message: "the model gave no summary", info: "other", retryable: false })
         },
       }
@@ -101,14 +123,14 @@ async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<{ tex
     if (!isContextFull(error)) throw error
     const clipped = withShortTexts(past)
     if (estimateTokens(clipped) < estimateTokens(past)) return summarize(turn, clipped)
-    if (past.length <= 1) throw error
-    return summarize(turn, promptItems(past.slice(past.length >> 1)))
+    if (past.length === 0) throw error
+    return summarize(turn, promptItems(past.slice(Math.ceil(past.length / 2))))
   }
 }
 
 const withShortTexts = (items: ResponseItem[]): ResponseItem[] =>
   JSON.parse(JSON.stringify(items), (field, value: unknown) =>
-    (field === "text" || field === "output") && typeof value === "string" ? value.slice(0, CLIPPED_TEXT) : value,
+    LONG_FIELDS.has(field) && typeof value === "string" ? value.slice(0, CLIPPED_TEXT).toWellFormed() : value,
   ) as ResponseItem[]
 
 const isInput = (item: ResponseItem): boolean =>

@@ -1,5 +1,6 @@
 // The entries that the runtime keeps in a thread's journal. Those under `turn/` go when the turn ends.
 import type { Access } from "../history/context/access.ts"
+import type { Omission } from "../history/context/omissions.ts"
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
@@ -99,6 +100,8 @@ export const spawnCount = entry<number>("spawned")
 /** By tool and scope: what was accepted for the session. */
 export const sessionApprovals = family<true>("approved/")
 export const threadGrants = family<JsonObject>("grant/")
+/** By provider and model: what it has refused of the context, and is no longer sent. */
+export const refusedItems = family<Omission[]>("refused/")
 
 // Of the open turn
 
@@ -116,7 +119,7 @@ interface Tally {
   steps: number
   toolCalls: number
   usage: TokenUsage
-  /** Whether the model's last response called no tool, and no input has come since. */
+  /** Whether the model's last response called no tool and ended its turn, and no input has come since. */
   answered: boolean
 }
 
@@ -146,6 +149,7 @@ interface OpenItem {
 export const openTurn = entry<OpenTurnEntry>("turn/plan")
 export const stepSettings = entry<Partial<StepSettings>>("turn/step")
 export const tally = entry<Tally>("turn/tally")
+export const lastCompaction = entry<{ step: number; work: string; futile: number }>("turn/compaction")
 export const lastMessage = entry<TurnItem>("turn/message")
 export const pendingCalls = family<PendingCall>("turn/call/")
 export const openItems = family<OpenItem>("turn/item/")
@@ -168,6 +172,12 @@ export const NO_USAGE: TokenUsage = {
 
 export const tallyOf = (entries: Entries): Tally =>
   tally.get(entries) ?? { steps: 0, toolCalls: 0, usage: NO_USAGE, answered: false }
+
+/** For new input: the model owes an answer, and it is no fault of a compaction if the context fills up again. */
+export const awaitsAnswer = (entries: Entries): Write[] => [
+  tally.set({ ...tallyOf(entries), answered: false }),
+  lastCompaction.set(null),
+]
 
 export const callsOf = (entries: Entries): PendingCall[] => pendingCalls.all(entries).sort((a, b) => a.order - b.order)
 

@@ -1,11 +1,16 @@
 // The agent loop. It keeps nothing in memory between steps: what comes next follows from the journal.
-import { StepLimitReached } from "../protocol/errors.ts"
+import { isOutput } from "../history/context/prompt.ts"
+import { ModelFailed, StepLimitReached } from "../protocol/errors.ts"
+import { digestOf } from "../tools/digest.ts"
 import { runCalls } from "./calls.ts"
-import { compact, isContextFull, isNearLimit, unansweredFrom } from "./compact.ts"
+import { compact, isContextFull, isNearLimit, isSealRefused, unansweredFrom } from "./compact.ts"
 import { messageLogged } from "./input.ts"
-import { steeringInput, tally, tallyOf } from "./journal.ts"
+import { awaitsAnswer, lastCompaction, steeringInput, tallyOf } from "./journal.ts"
 import { respond, type SamplingOptions } from "./respond.ts"
 import type { RunningTurn, SessionTask, TaskReturn } from "./running-turn.ts"
+
+/** Compactions in a row after which the context was full again with no work done. */
+const MAX_FUTILE_COMPACTIONS = 3
 
 export const regularTask: SessionTask = {
   kind: "regular",
@@ -32,7 +37,7 @@ function takeInput(turn: RunningTurn): void {
   if (messages.length === 0) return
   turn.write(
     ...messages.flatMap((message) => [...messageLogged(turn, message), steeringInput(message.id).set(null)]),
-    tally.set({ ...tallyOf(turn.entries), answered: false }),
+    ...awaitsAnswer(turn.entries),
   )
 }
 
@@ -41,10 +46,34 @@ async function respondWithinLimit(turn: RunningTurn, options: SamplingOptions): 
     try {
       return await respond(turn, options)
     } catch (error) {
+      const prompt = turn.prompt()
       // With nothing before the new input, there is nothing that a summary could shorten.
-      if (!isContextFull(error) || unansweredFrom(turn, turn.prompt()) === 0) throw error
+      if (!(isContextFull(error) || isSealRefused(error, prompt)) || unansweredFrom(turn, prompt) === 0) throw error
     }
   }
+  countCompaction(turn)
   await compact(turn)
-  await respond(turn, options)
+  await respond(turn, options).catch((error: unknown) => {
+    throw isContextFull(error) ? stillFull(`after a compaction: ${(error as Error).message}`, error) : error
+  })
 }
+
+/** The last compaction was futile if one response has filled the context again, or the model only repeated its work. */
+function countCompaction(turn: RunningTurn): void {
+  const { steps: step } = tallyOf(turn.entries)
+  const work = digestOf(turn.recent().flatMap((item) => (isOutput(item) && "output" in item ? [item.output] : [])))
+  const last = lastCompaction.get(turn.entries)
+  const futile = last && (step - last.step <= 1 || work === last.work) ? last.futile + 1 : 0
+  if (futile >= MAX_FUTILE_COMPACTIONS) {
+    throw stillFull(`after ${futile} compactions in a row: a tool's output or the instructions may be too large for it`)
+  }
+  turn.write(lastCompaction.set({ step, work, futile }))
+}
+
+const stillFull = (when: string, cause?: unknown): ModelFailed =>
+  new ModelFailed({
+    message: `the context is still full ${when}`,
+    info: "contextWindowExceeded",
+    retryable: false,
+    cause,
+  })

@@ -5,14 +5,14 @@ import { newId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
-import type { TokenUsage } from "../protocol/thread.ts"
 import { toolCallOf, type ToolRouter } from "../tools/router.ts"
 import { NO_USAGE, pendingCalls, tally, tallyOf } from "./journal.ts"
 import { PLAN_INSTRUCTIONS } from "./plan-mode.ts"
 import { ResponseView } from "./response-view.ts"
 import type { RunningTurn } from "./running-turn.ts"
-import { sample } from "./sampling.ts"
-import { addUsage, told, usageCounted, type Write } from "./writes.ts"
+import { sample, type Completed } from "./sampling.ts"
+import { responseCounted } from "./usage.ts"
+import { addUsage, told, type Write } from "./writes.ts"
 
 /** How a task that is not the regular one talks to the model. */
 export interface SamplingOptions {
@@ -62,7 +62,7 @@ export async function respond(turn: RunningTurn, options: SamplingOptions): Prom
         }
         if (writes.length > 0) turn.write(...writes)
       },
-      finish: (usage) => turn.write(...responseEnded(turn, router, held, usage)),
+      finish: (completed) => turn.write(...responseEnded(turn, router, held, completed)),
     }
   })
 }
@@ -73,7 +73,12 @@ const withCallId = (item: ResponseItem): ResponseItem =>
     ? { ...item, call_id: `call_${newId()}` }
     : item
 
-function responseEnded(turn: RunningTurn, router: ToolRouter, held: ResponseItem[], usage: TokenUsage | null): Write[] {
+function responseEnded(
+  turn: RunningTurn,
+  router: ToolRouter,
+  held: ResponseItem[],
+  { usage, endTurn }: Completed,
+): Write[] {
   const before = tallyOf(turn.entries)
   const usedIds = new Set(turn.recent().map((item) => toolCallOf(item)?.callId))
   let order = before.toolCalls
@@ -95,15 +100,7 @@ function responseEnded(turn: RunningTurn, router: ToolRouter, held: ResponseItem
       steps: before.steps + 1,
       toolCalls: order,
       usage: addUsage(before.usage, usage ?? NO_USAGE),
-      answered: order === before.toolCalls,
+      answered: order === before.toolCalls && endTurn !== false,
     }),
   ]
 }
-
-/** Adds what was `spent` to the thread's total. `last` says how full the context now is. */
-export const responseCounted = (turn: RunningTurn, spent: TokenUsage, last: TokenUsage): Write =>
-  usageCounted({
-    total: addUsage(turn.usage()?.total ?? NO_USAGE, spent),
-    last,
-    modelContextWindow: turn.model().model.contextWindow ?? null,
-  })

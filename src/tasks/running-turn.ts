@@ -42,6 +42,8 @@ export interface RunningTurn extends TurnRef {
   conversation(): ResponseItem[]
   /** As a provider accepts it. */
   prompt(): ResponseItem[]
+  /** The conversation as the log has it without its sealed compactions: what those stand for. */
+  unsealed(): Promise<ResponseItem[]>
   /** The part of the conversation that this turn has added since it was last loaded or compacted. */
   recent(): readonly ResponseItem[]
   usage(): ThreadUsage | null

@@ -1,21 +1,25 @@
-// One request to the model: retried while its failure may pass, and given up when it stalls.
+// One request to the model: retried while its failure may pass, narrowed while its input is refused, and given up when
+// it stalls.
 import * as Effect from "effect/Effect"
 import { turnErrorOf } from "../history/codec/turn-error.ts"
 import type { Model, ModelEvent, ModelRequest } from "../models/model.ts"
 import { ModelFailed, ModelStalled } from "../protocol/errors.ts"
-import type { TokenUsage } from "../protocol/thread.ts"
 import { withClock } from "../time/clock.ts"
+import { RefusalSearch } from "./refusals.ts"
 import type { RunningTurn } from "./running-turn.ts"
+import { spentOn } from "./usage.ts"
 
 const MAX_RETRY_DELAY_MS = 60_000
+/** A provider that asks for a longer wait fails the turn, since an earlier retry would be refused too. */
+const MAX_ASKED_DELAY_MS = 600_000
 
 interface Attempt<Result> {
   request: Pick<ModelRequest, "input"> & Partial<Pick<ModelRequest, "tools" | "outputSchema">>
   take(event: Exclude<ModelEvent, { type: "completed" }>): void
-  finish(usage: TokenUsage | null): Result
+  finish(completed: Completed): Result
 }
 
-type Completed = Extract<ModelEvent, { type: "completed" }>
+export type Completed = Extract<ModelEvent, { type: "completed" }>
 type Sampled<Result> = Completed & { attempt: Attempt<Result> }
 
 /** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
@@ -25,31 +29,50 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
   const { maxRetries = 4 } = model
   const base = { model: name, instructions, effort, summary, tools: [], outputSchema: null, cacheKey: turn.threadId }
 
-  const once = async (attempt: Attempt<Result>, signal: AbortSignal): Promise<Sampled<Result>> => ({
-    attempt,
-    ...(await stream(turn, model, { ...base, ...attempt.request }, attempt, signal)),
-  })
+  const search = new RefusalSearch(turn, `${model.provider}/${name}`)
 
-  const tryFrom = (retry: number): Effect.Effect<Sampled<Result>, unknown> =>
-    Effect.tryPromise({ try: (signal) => once(begin(), signal), catch: (error) => error }).pipe(
+  function tryFrom(retry: number): Effect.Effect<Sampled<Result>, unknown> {
+    const attempt = begin()
+    const request = { ...base, ...attempt.request }
+    const once = async (signal: AbortSignal): Promise<Sampled<Result>> => ({
+      attempt,
+      ...(await stream(turn, model, search.narrow(request), attempt, signal)),
+    })
+    return Effect.tryPromise({ try: once, catch: (error) => error }).pipe(
       Effect.catch((error) => {
-        if (!(error instanceof ModelFailed && error.retryable) || retry > maxRetries) return Effect.fail(error)
+        if (!(error instanceof ModelFailed)) return Effect.fail(error)
+        if (error.usage) turn.write(...spentOn(turn, error.usage))
+        if (search.next(error, request.input)) return tryFrom(retry)
+        const waitMs = delayMs(model, error, retry)
+        if (!error.retryable || retry > maxRetries || waitMs > MAX_ASKED_DELAY_MS) return Effect.fail(error)
         showRetry(turn, error, `${retry}/${maxRetries}`)
-        return Effect.andThen(Effect.sleep(delayMs(model, error, retry)), () => tryFrom(retry + 1))
+        return Effect.andThen(Effect.sleep(waitMs), () => tryFrom(retry + 1))
       }),
     )
+  }
 
   const { signal, span } = turn
   signal.throwIfAborted()
   const request = (): Promise<Sampled<Result>> =>
-    Effect.runPromise(withClock(tryFrom(1), turn.clock, { holdsProcess: true }), { signal })
-  const { attempt, usage } = await span.chat({ provider: model.provider, model: name }, signal, request)
-  return attempt.finish(usage)
+    Effect.runPromise(
+      withClock(
+        Effect.suspend(() => tryFrom(1)),
+        turn.clock,
+        { holdsProcess: true },
+      ),
+      { signal },
+    )
+  const { attempt, ...completed } = await span.chat({ provider: model.provider, model: name }, signal, request)
+  search.accepted()
+  return attempt.finish(completed)
 }
 
-function delayMs({ retryDelayMs = 200 }: Model, { retryAfterMs }: ModelFailed, retry: number): number {
+/** Providers count their limits by the minute, so by default the retries after a rate limit last longer than one. */
+function delayMs({ retryDelayMs = 200 }: Model, { retryAfterMs, info }: ModelFailed, retry: number): number {
+  const isBusy = info === "serverOverloaded" || (typeof info === "object" && "responseTooManyFailedAttempts" in info)
+  const growth = isBusy ? 5 * 4 ** (retry - 1) : 2 ** (retry - 1)
   const jitter = 0.9 + Math.random() * 0.2
-  return Math.min(retryAfterMs ?? retryDelayMs * 2 ** (retry - 1) * jitter, MAX_RETRY_DELAY_MS)
+  return retryAfterMs ?? Math.min(retryDelayMs * growth * jitter, MAX_RETRY_DELAY_MS)
 }
 
 function showRetry(turn: RunningTurn, failure: ModelFailed, count: string): void {

@@ -6,7 +6,7 @@ import type { Json } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import { hostCall, storable, storableRequest } from "../tools/host-calls.ts"
 import type { ToolContext } from "../tools/tool.ts"
-import { lastMessage, tally, tallyOf } from "./journal.ts"
+import { awaitsAnswer, lastMessage } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
 import { converse } from "./regular.ts"
 import type { RunningTurn, SessionTask } from "./running-turn.ts"
@@ -71,8 +71,7 @@ function say(turn: RunningTurn, text: string): Promise<void> {
 }
 
 async function prompt(turn: RunningTurn, text: string): Promise<string | null> {
-  const unanswered = tally.set({ ...tallyOf(turn.entries), answered: false })
-  turn.write(told(turn, message("user", text)), unanswered, lastMessage.set(null))
+  turn.write(told(turn, message("user", text)), ...awaitsAnswer(turn.entries), lastMessage.set(null))
   await converse(turn, {})
   await turn.stored()
   const answer = lastMessage.get(turn.entries)

@@ -1,6 +1,6 @@
 // From the items of a log to a conversation that a provider accepts.
 import type { TurnId } from "../../protocol/ids.ts"
-import type { ContentItem, Message, ResponseItem, ToolOutput } from "../../protocol/response-item.ts"
+import type { ContentItem, Message, ResponseItem, ToolOutput, ToolOutputItem } from "../../protocol/response-item.ts"
 
 const ID_PREFIXES: Partial<Record<string, string>> = {
   message: "msg",
@@ -37,15 +37,42 @@ export function message(role: "user" | "developer" | "assistant", content: strin
 export const textOf = ({ content }: Message): string =>
   content.map((part) => ("text" in part ? part.text : "")).join("")
 
+type Part = ContentItem | ToolOutputItem
+type Medium = Extract<Part, { type: "input_image" | "input_audio" }>
+
+/** The parts of a message, or of an output that is more than text. */
+export function partsOf(item: ResponseItem): readonly Part[] {
+  if (item.type === "message" || item.type === "agent_message") return item.content
+  return "output" in item && Array.isArray(item.output) ? item.output : []
+}
+
+export const isMedium = (part: Part): part is Medium => part.type === "input_image" || part.type === "input_audio"
+export const urlOf = (part: Medium): string | undefined =>
+  part.type === "input_image" ? part.image_url : part.audio_url
+
+/** Tells the model that it is not shown something. */
+export const leftOut = (what: string): { type: "input_text"; text: string } => ({
+  type: "input_text",
+  text: `[${what} was left out here, since the model's provider does not accept it.]`,
+})
+
 const CALLS = new Set(["function_call", "custom_tool_call", "tool_search_call", "local_shell_call"])
 const OUTPUTS = new Set(["function_call_output", "custom_tool_call_output", "tool_search_output"])
 
-const callIdOf = (item: ResponseItem, types: Set<string>): string | undefined =>
-  (types.has(item.type) && "call_id" in item && item.call_id) || undefined
+export const isCall = ({ type }: ResponseItem): boolean => CALLS.has(type)
+export const isOutput = ({ type }: ResponseItem): boolean => OUTPUTS.has(type)
 
-const isFromModel = (item: ResponseItem | undefined): boolean =>
+/** The id that joins a call and its output. */
+export const callIdOf = (item: ResponseItem): string | undefined =>
+  ((isCall(item) || isOutput(item)) && "call_id" in item && item.call_id) || undefined
+
+export const isFromModel = (item: ResponseItem | undefined): boolean =>
   item !== undefined &&
-  (item.type === "message" ? item.role === "assistant" : item.type !== "agent_message" && !OUTPUTS.has(item.type))
+  (item.type === "message" ? item.role === "assistant" : item.type !== "agent_message" && !isOutput(item))
+
+/** A summary that only the provider's account that made it can read. */
+export const isSealedCompaction = (item: ResponseItem): boolean =>
+  item.type.includes("compaction") && "encrypted_content" in item && !!item.encrypted_content
 
 /** The output that answers a call of this type. */
 export function outputItem(callType: string, call_id: string, output: ToolOutput): ResponseItem {
@@ -69,9 +96,9 @@ export function promptItems(logged: readonly ResponseItem[]): ResponseItem[] {
   }
   for (const item of logged) {
     if (!isFromModel(item)) endResponse()
-    if (callIdOf(item, OUTPUTS)) continue
+    const callId = callIdOf(item)
+    if (callId && isOutput(item)) continue
     items.push(item)
-    const callId = callIdOf(item, CALLS)
     if (callId) owed.push(outputs.get(item) ?? outputItem(item.type, callId, "This call left no output."))
   }
   endResponse()
@@ -80,15 +107,17 @@ export function promptItems(logged: readonly ResponseItem[]): ResponseItem[] {
 
 /** An output belongs to the latest call with its id, since providers use ids again. */
 function pairOutputs(logged: readonly ResponseItem[]): Map<ResponseItem, ResponseItem> {
-  const unanswered = new Map<string | undefined, ResponseItem>()
+  const unanswered = new Map<string, ResponseItem>()
   const outputs = new Map<ResponseItem, ResponseItem>()
   for (const item of logged) {
-    const callId = callIdOf(item, CALLS)
-    if (callId) unanswered.set(callId, item)
-    const answeredId = callIdOf(item, OUTPUTS)
-    const call = unanswered.get(answeredId)
-    if (call) outputs.set(call, item)
-    unanswered.delete(answeredId)
+    const callId = callIdOf(item)
+    if (!callId) continue
+    const call = unanswered.get(callId)
+    if (isCall(item)) unanswered.set(callId, item)
+    else if (call) {
+      outputs.set(call, item)
+      unanswered.delete(callId)
+    }
   }
   return outputs
 }

@@ -92,10 +92,12 @@ function afterEvent(view: View, event: ThreadEvent): View {
   }
 }
 
-function grown(item: ThreadItem, { kind, index, delta }: Extract<ThreadEvent, { type: "item.delta" }>): ThreadItem {
-  if (item.type === "agentMessage" || item.type === "plan") return { ...item, text: item.text + delta }
-  if (item.type === "commandExecution") return { ...item, aggregatedOutput: (item.aggregatedOutput ?? "") + delta }
+function grown(item: ThreadItem, event: Extract<ThreadEvent, { type: "item.delta" }>): ThreadItem {
+  const { kind, index, delta, snapshot } = event
+  const longer = (text: string | null | undefined): string => (snapshot ? delta : (text ?? "") + delta)
+  if (item.type === "agentMessage" || item.type === "plan") return { ...item, text: longer(item.text) }
+  if (item.type === "commandExecution") return { ...item, aggregatedOutput: longer(item.aggregatedOutput) }
   if (item.type !== "reasoning") return item
   const field = kind === "reasoningSummary" ? "summary" : "content"
-  return { ...item, [field]: Object.assign([...item[field]], { [index]: (item[field][index] ?? "") + delta }) }
+  return { ...item, [field]: Object.assign([...item[field]], { [index]: longer(item[field][index]) }) }
 }

@@ -21,7 +21,10 @@ export class EventBus {
     const mailbox = new Mailbox()
     this.#mailboxes.set(threadId, (this.#mailboxes.get(threadId) ?? new Set()).add(mailbox))
     const feed = threadId && this.feed(threadId)
-    if (feed) for (const event of feed.partial) mailbox.post({ threadId, after: feed.sequence ?? 0, event })
+    if (!feed) return mailbox
+    for (const soFar of feed.partial) {
+      mailbox.post({ threadId, after: feed.sequence ?? 0, event: { ...soFar, snapshot: true } })
+    }
     return mailbox
   }
 

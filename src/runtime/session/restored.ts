@@ -1,13 +1,18 @@
 // What a thread takes from the end of its log when it is loaded.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { decodeRecord } from "../../history/codec/decode.ts"
 import { accessOf } from "../../history/context/access.ts"
+import { isSealedCompaction } from "../../history/context/prompt.ts"
 import { restore, tailCollector, type RestoredLog } from "../../history/context/restore.ts"
 import type { TurnId } from "../../protocol/ids.ts"
-import type { RolloutRecord } from "../../protocol/rollout.ts"
+import type { ResponseItem } from "../../protocol/response-item.ts"
+import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { StoredJournal, ThreadStore } from "../../store/contract.ts"
 import { entriesOf, grantedAccess, unloggedSettings } from "../../tasks/journal.ts"
 import type { Work } from "../stores.ts"
+
+const MAX_UNSEALED_CHARACTERS = 32 * 2 ** 20
 
 export interface Restored extends RestoredLog {
   usageTurnId: TurnId | null
@@ -29,6 +34,24 @@ export function readTail(
     }),
   )
   return Effect.map(reading, () => ({ ...restore(header, tail.records), usageTurnId: usageTurn.turnId }))
+}
+
+/** The context as it would be without sealed compactions, as far back as a model could be shown it. */
+export function readUnsealed(store: ThreadStore, header: SessionMeta): Work<ResponseItem[]> {
+  const tail = tailCollector(header)
+  let characters = 0
+  const isSealed = (record: RolloutRecord): boolean => {
+    const { item } = record.type === "compacted" ? decodeRecord(record) : {}
+    return item?.type === "compacted" && !!item.payload.replacement_history?.some(isSealedCompaction)
+  }
+  const reading = Stream.runForEachWhile(store.records(header.id, "desc"), (record) =>
+    Effect.sync(() => {
+      if (isSealed(record)) return true
+      characters += JSON.stringify(record.payload ?? null).length
+      return !tail.add(record) && characters < MAX_UNSEALED_CHARACTERS
+    }),
+  )
+  return Effect.map(reading, () => restore(header, tail.records).context.filter((item) => !isSealedCompaction(item)))
 }
 
 /**

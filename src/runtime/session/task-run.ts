@@ -1,5 +1,6 @@
 // One run of a task: what it sees of its turn, and the point after which it can store nothing more.
 import { setMaxListeners } from "node:events"
+import * as Effect from "effect/Effect"
 import type * as Semaphore from "effect/Semaphore"
 import type { TaskRun } from "../../../machines/running-task.ts"
 import type { TurnStateActor } from "../../../machines/turn-state.ts"
@@ -11,6 +12,7 @@ import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
 import { askInTurn, type AskServices } from "./ask.ts"
 import { modelFor } from "./models.ts"
+import { readUnsealed } from "./restored.ts"
 import { RunningSlot } from "./running-slot.ts"
 import type { Session } from "./session.ts"
 import type { ThreadTools } from "./thread-tools.ts"
@@ -151,6 +153,7 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     threadSettings: () => services.settingsOf(session),
     conversation: () => session.conversation.logged(),
     prompt: () => session.conversation.prompt(),
+    unsealed: () => turn.stored().then(() => Effect.runPromise(readUnsealed(session.store, session.header))),
     recent: () => session.conversation.recent,
     usage: () => session.usage,
     model() {

@@ -1,0 +1,103 @@
+// Finds, by trying, what a provider refuses in a thread's context, and remembers it once a request gets through.
+import { itemOfOmission, wholeItem, without, type Omission } from "../history/context/omissions.ts"
+import { isSealedCompaction } from "../history/context/prompt.ts"
+import { likely, likelyMedia, pointedAt, unanswered, type Suspects } from "../history/context/suspects.ts"
+import type { ModelRequest } from "../models/model.ts"
+import type { ModelFailed } from "../protocol/errors.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
+import { refusedItems, type Entry } from "./journal.ts"
+import type { RunningTurn } from "./running-turn.ts"
+
+/** Requests that follow the first refusal. The last three leave out every kind of suspect together. */
+export const MAX_TRIALS = 16
+const LAST_RESORTS = 3
+/** After these, the search no longer goes from one item that is pointed at to the next. */
+const MAX_POINTED_TRIALS = 6
+
+const NO_REASONING = "Your earlier reasoning was left out of this conversation, since the provider does not accept it."
+
+const omissionsOf = (all: readonly Suspects[]): Omission[] => all.flatMap(({ omissions }) => omissions)
+
+/** The search of one request. Nothing is stored unless it succeeds, so an error of another kind costs no history. */
+export class RefusalSearch {
+  readonly #turn: RunningTurn
+  readonly #remembered: Entry<Omission[]>
+  /** What the latest request left out, beyond what is remembered. */
+  #trial: Suspects[] = []
+  /** Suspects that stay out, since leaving them out changed the provider's error. */
+  #confirmed: Suspects[] = []
+  readonly #tried = new Set<string>()
+  #sent: readonly ResponseItem[] = []
+  #lastError: string | undefined
+  /** The refusal that began the search. */
+  #first: ModelFailed | undefined
+
+  constructor(turn: RunningTurn, model: string) {
+    this.#turn = turn
+    this.#remembered = refusedItems(model)
+  }
+
+  /** The request without what is remembered, and without the suspects on trial. */
+  narrow(request: ModelRequest): ModelRequest {
+    const omissions = this.#omissions()
+    this.#sent = request.input
+    if (omissions.size === 0) return request
+    const { items, originals, lacksReasoning } = without(request.input, omissions)
+    this.#sent = originals
+    const instructions = lacksReasoning
+      ? [request.instructions ?? "", NO_REASONING].join("\n\n").trim()
+      : request.instructions
+    return { ...request, instructions, input: items }
+  }
+
+  /** Chooses the next suspects. False if the failure is no refusal of `context`, or nothing is left to try. */
+  next(failure: ModelFailed, context: readonly ResponseItem[]): boolean {
+    if (!failure.refusedInput || this.#tried.size >= MAX_TRIALS) return false
+    this.#first ??= failure
+    const pointed = failure.refusedInput.flatMap((index) => this.#sent[index] ?? [])
+    // A sealed compaction stands for the whole conversation before it, so it is summarized anew and never left out.
+    if (pointed.length > 0 && pointed.every(isSealedCompaction)) return false
+    // Positions, sizes and request ids differ between two errors of one cause.
+    const error = `${pointed.map(wholeItem).join()} ${failure.message.replace(/\S*\d\S*/g, "")}`
+    if (error !== this.#lastError) this.#confirmed = this.#trial
+    this.#lastError = error
+
+    const known = new Set([...(this.#remembered.get(this.#turn.entries) ?? []), ...omissionsOf(this.#confirmed)])
+    for (const candidate of this.#candidates(failure, context, pointed)) {
+      const fresh = candidate.filter(({ omissions }) => omissions.some((omission) => !known.has(omission)))
+      const trial = [...this.#confirmed, ...fresh]
+      const key = [...new Set([...known, ...omissionsOf(fresh)])].sort().join()
+      if (fresh.length === 0 || this.#tried.has(key)) continue
+      this.#tried.add(key)
+      this.#trial = trial
+      return true
+    }
+    return false
+  }
+
+  #candidates(failure: ModelFailed, context: readonly ResponseItem[], pointed: ResponseItem[]): Suspects[][] {
+    const { turnId } = this.#turn
+    if (failure.info === "contextWindowExceeded") return likelyMedia(context).map((one) => [one])
+    const usual = likely(context, failure.message)
+    const stuck = unanswered(context, turnId)
+    const lastResorts = [usual, ...stuck.map((one) => [...usual, one])]
+    if (this.#tried.size >= MAX_TRIALS - LAST_RESORTS) return lastResorts
+    const named = this.#tried.size < MAX_POINTED_TRIALS ? pointedAt(context, pointed, turnId) : []
+    return [...[...named, ...usual, ...stuck].map((one) => [one]), ...lastResorts]
+  }
+
+  /** The provider took the latest request. */
+  accepted(): void {
+    if (this.#trial.length === 0) return
+    const turn = this.#turn
+    const present = new Set(turn.prompt().map(wholeItem))
+    turn.write(this.#remembered.set([...this.#omissions()].filter((each) => present.has(itemOfOmission(each)))))
+    const what = [...new Set(this.#trial.map((suspects) => suspects.what))].join(" and ")
+    const message = `the provider refused the request, so the model is no longer shown ${what}: ${this.#first!.message}`
+    turn.show({ type: "warning", turnId: turn.turnId, message })
+  }
+
+  #omissions(): Set<Omission> {
+    return new Set([...(this.#remembered.get(this.#turn.entries) ?? []), ...omissionsOf(this.#trial)])
+  }
+}
