@@ -20,6 +20,7 @@ interface Line {
 const MAX_PATCH_CHARS = 4_000_000
 const MAX_FILES = 1000
 const HEADER = /^\*\*\* (Add|Delete|Update) File:(.*)$/s
+const HEREDOC = /^(?:apply_?patch\s*)?<<-?\s*(['"]?)([\w-]+)\1\s*$/
 const MOVE = "*** Move to:"
 
 const fault = ({ text, number }: Line, expected: string): Error =>
@@ -27,10 +28,8 @@ const fault = ({ text, number }: Line, expected: string): Error =>
 
 export function parsePatch(patch: string): FileEdit[] {
   if (patch.length > MAX_PATCH_CHARS) throw new Error(`the patch is longer than ${MAX_PATCH_CHARS} characters`)
-  const lines = patch
-    .trim()
-    .split(/\r?\n/)
-    .map((text, index) => ({ text, number: index + 1 }))
+  const texts = patch.trim().split(/\r?\n/)
+  const lines = withoutHeredoc(texts.map((text, index) => ({ text, number: index + 1 })))
   if (lines[0]!.text.trim() !== "*** Begin Patch") throw fault(lines[0]!, '"*** Begin Patch"')
   if (lines.at(-1)!.text.trim() !== "*** End Patch") throw fault(lines.at(-1)!, '"*** End Patch"')
 
@@ -43,6 +42,16 @@ export function parsePatch(patch: string): FileEdit[] {
   if (sections.length === 0) throw new Error("the patch names no file")
   if (sections.length > MAX_FILES) throw new Error(`the patch names more than ${MAX_FILES} files`)
   return sections.map(({ header, body }) => editOf(header, body))
+}
+
+/** Some models wrap the patch as they would for a shell. Nothing in it is expanded. */
+function withoutHeredoc(lines: Line[]): Line[] {
+  const delimiter = HEREDOC.exec(lines[0]!.text)?.[2]
+  if (delimiter === undefined) return lines
+  if (!lines.at(-1)!.text.endsWith(delimiter)) throw fault(lines.at(-1)!, `"${delimiter}", which ends the heredoc`)
+  const inner = lines.slice(1, -1)
+  const isFilled = ({ text }: Line): boolean => text.trim() !== ""
+  return inner.some(isFilled) ? inner.slice(inner.findIndex(isFilled), inner.findLastIndex(isFilled) + 1) : lines
 }
 
 function editOf(header: Line, section: Line[]): FileEdit {

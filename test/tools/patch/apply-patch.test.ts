@@ -41,6 +41,23 @@ describe("a patch", () => {
     expect(model.requests[0].tools).toMatchObject([{ type: form, name: "apply_patch" }])
   })
 
+  it.each([
+    ["<<EOF", "EOF"],
+    ["<<'EOF'", "EOF\n"],
+    ['<<"EOF"\r', "  EOF\r\n"],
+    ["apply_patch << 'PATCH'\n", "\nPATCH"],
+  ])("may be wrapped in the heredoc %j", (first, last) => {
+    const plain = framed("*** Add File: a\n+$HOME\n+EOF")
+    expect(parsePatch(`${first}\n${plain}\n${last}`)).toEqual(parsePatch(plain))
+  })
+
+  it.each([
+    [`<<EOF\n${framed("*** Delete File: a")}`, /line 4 .* ends the heredoc/],
+    [`<<EOF\n${framed("*** Delete File: a")}\nEOF\nls`, /line 6 .* ends the heredoc/],
+    [`cd sub && apply_patch <<EOF\n${framed("*** Delete File: a")}\nEOF`, /line 1 .* Begin Patch/],
+    ["<<EOF\nEOF", /line 1 .* Begin Patch/],
+  ])("is refused as %j", (text, cause) => expect(() => parsePatch(text)).toThrow(cause))
+
   it("keeps a file's mode, and writes through a link", async () => {
     const { cwd, run } = await editor({ script: "a\nb\n" }, [
       patch(change("link", "a", "1"), change("script", "b", "2")),
