@@ -9,6 +9,7 @@ import { ARCHIVED_SESSIONS, SESSIONS } from "../store/rollout-file/layout.ts"
 import type { Segment } from "../store/rollout-file/records.ts"
 import { readThreadNames, threadNamesPath } from "../store/rollout-file/thread-names.ts"
 import { RETAINED } from "../store/rollout/home.ts"
+import { isOpenDatabaseFile } from "../store/sqlite/open-databases.ts"
 import { warn } from "./terminal.ts"
 
 const ROOTS = [SESSIONS, ARCHIVED_SESSIONS]
@@ -24,6 +25,7 @@ export interface Source {
 }
 
 export function isSqliteFile(path: string): boolean {
+  if (isOpenDatabaseFile(path)) return true
   const magic = Buffer.from("SQLite format 3\0")
   const start = Buffer.alloc(magic.length)
   let file: number | undefined

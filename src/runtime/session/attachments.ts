@@ -5,6 +5,7 @@ import { extname, isAbsolute, relative, resolve, sep } from "node:path"
 import { InvalidInput, messageOf } from "../../protocol/errors.ts"
 import type { FileCheck, Submission } from "../../protocol/op.ts"
 import type { UserInput } from "../../protocol/thread-item.ts"
+import { refuseDatabaseInUse } from "../../store/sqlite/open-databases.ts"
 import { MAX_MEDIA } from "../shapes.ts"
 
 const MEDIA_TYPES: Partial<Record<string, string>> = {
@@ -52,6 +53,7 @@ export function readAttachments(
       if (!mediaType) throw new Error(`its name ends in none of ${Object.keys(MEDIA_TYPES).join(" ")}`)
       const stats = statSync(realPath)
       if (!stats.isFile()) throw new Error("it is not a file")
+      refuseDatabaseInUse(realPath)
       if ((room -= stats.size) < 0) throw new Error(`the files of one message may hold ${MAX_MEDIA} bytes in all`)
       files.push([path, `data:${mediaType};base64,${readFileSync(realPath, "base64")}`])
     } catch (cause) {

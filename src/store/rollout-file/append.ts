@@ -2,6 +2,7 @@
 import { closeSync, existsSync, fdatasyncSync, fstatSync, fsyncSync, mkdirSync, openSync, writeFileSync } from "node:fs"
 import { open } from "node:fs/promises"
 import { dirname, resolve } from "node:path"
+import { openUnlessDatabase } from "../sqlite/open-databases.ts"
 import { readAt } from "./bytes.ts"
 import { renumberedFor } from "./chain.ts"
 import { LINE_FEED } from "./lines.ts"
@@ -76,7 +77,7 @@ function appending(
 ): void {
   const folder = dirname(resolve(file))
   const firstMade = existsSync(file) ? undefined : mkdirSync(folder, { recursive: true, mode: 0o700 })
-  const fd = openSync(file, "a+", 0o600)
+  const fd = openUnlessDatabase(file, "a+")
   try {
     const { size } = fstatSync(fd)
     write(fd, size)

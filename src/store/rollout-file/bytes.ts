@@ -4,6 +4,7 @@ import { closeSync, fstatSync, openSync, readSync, unlinkSync, writeFileSync } f
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
+import { openUnlessDatabase } from "../sqlite/open-databases.ts"
 import { unpack } from "./zstd.ts"
 
 // Chunks start small, since most reads want only a header or the last few lines.
@@ -19,7 +20,7 @@ export function chunks(file: string, start: number, end: number): Generator<Buff
 
 /** The last chunk first, each with its offset. */
 export function* chunksBackwards(file: string, start: number, end: number): Generator<[Buffer, number]> {
-  const fd = isCompressed(file) ? unpackedCopy(file, end) : openSync(file, "r")
+  const fd = isCompressed(file) ? unpackedCopy(file, end) : openUnlessDatabase(file, "r")
   try {
     for (let offset = Math.min(end, fstatSync(fd).size), size = FIRST_CHUNK_BYTES; offset > start; size = grown(size)) {
       const length = Math.min(size, offset - start)
@@ -49,7 +50,7 @@ function unpackedCopy(file: string, end: number): number {
 }
 
 function* storedChunks(file: string, start: number, end: number): Generator<Buffer> {
-  const fd = openSync(file, "r")
+  const fd = openUnlessDatabase(file, "r")
   try {
     for (let offset = start, size = FIRST_CHUNK_BYTES; offset < end; size = grown(size)) {
       const chunk = readAt(fd, offset, Math.min(size, end - offset))

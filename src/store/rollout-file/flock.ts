@@ -1,7 +1,8 @@
 // flock(2), which Node lacks. A lock lasts until its descriptor is closed or its process ends.
-import { closeSync, openSync } from "node:fs"
+import { closeSync } from "node:fs"
 import { createRequire } from "node:module"
 import type * as FsExt from "fs-ext-extra-prebuilt"
+import { openUnlessDatabase } from "../sqlite/open-databases.ts"
 
 type Mode = "shared" | "exclusive"
 
@@ -22,7 +23,7 @@ export function tryFlock(fd: number, mode: Mode): boolean {
 
 /** The locked descriptor, or undefined if the file is locked already. With `"a+"`, a missing file is made. */
 export function openLocked(path: string, flags: "r" | "a+", mode: Mode): number | undefined {
-  const fd = openSync(path, flags, 0o600)
+  const fd = openUnlessDatabase(path, flags)
   let isLocked = false
   try {
     isLocked = tryFlock(fd, mode)

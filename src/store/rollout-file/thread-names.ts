@@ -1,8 +1,9 @@
 // session_index.jsonl: one line for each time that a thread was named. The last one counts.
-import { closeSync, existsSync, fdatasyncSync, openSync, writeSync } from "node:fs"
+import { closeSync, existsSync, fdatasyncSync, writeSync } from "node:fs"
 import { join } from "node:path"
 import { isUuid, parseThreadId, type ThreadId } from "../../protocol/ids.ts"
 import { systemClock } from "../../time/clock.ts"
+import { openUnlessDatabase } from "../sqlite/open-databases.ts"
 import { appendLines } from "./append.ts"
 import { readAt } from "./bytes.ts"
 import { encodeLines, parseObject } from "./json-line.ts"
@@ -34,7 +35,7 @@ export function eraseThreadNames(home: string, ids: readonly ThreadId[]): void {
   const file = threadNamesPath(home)
   if (!existsSync(file)) return
   const wanted = new Set<string>(ids)
-  const fd = openSync(file, "r+")
+  const fd = openUnlessDatabase(file, "r+")
   try {
     for (const { bytes, start, end } of readLines(file)) {
       const entry = parseObject(bytes)

@@ -1,5 +1,6 @@
 // One file that cannot be read must not fail what goes through many.
 import { RolloutCorrupt } from "../../protocol/errors.ts"
+import { DATABASE_IN_USE } from "../sqlite/open-databases.ts"
 
 const FAULTS_OF_ONE_FILE = new Set([
   "ENOENT",
@@ -10,6 +11,7 @@ const FAULTS_OF_ONE_FILE = new Set([
   "EIO",
   "ERR_LINE_EXCEEDS_HEAP",
   "ERR_WORKER_OUT_OF_MEMORY",
+  DATABASE_IN_USE,
 ])
 
 /** Whether the fault lies with one file. This process running out of memory or descriptors says nothing about it. */

@@ -14,6 +14,7 @@ import { writeBackup } from "../rules/backup.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { saveSnapshot, snapshotOfFile } from "../sqlite/backup.ts"
 import { connect, hasCode, whenUnlocked } from "../sqlite/connection.ts"
+import { isOpenDatabaseFile } from "../sqlite/open-databases.ts"
 import { isWritable } from "../sqlite/read-only.ts"
 import { Changes } from "./changes.ts"
 import { Home, RETAINED, STAGING, STATE_FILE } from "./home.ts"
@@ -124,8 +125,9 @@ function* filesUnder(path: string, depth: number): Generator<string> {
   }
 }
 
-/** Undefined if the file has gone. */
+/** Undefined if the file has gone, or is only a link to an open database. */
 async function hold(path: string): Promise<HeldFile | undefined> {
+  if (isOpenDatabaseFile(path)) return undefined
   try {
     const handle = await open(path, "r")
     return { path, handle, stats: await handle.stat() }

@@ -1,7 +1,8 @@
 // How to tell, without reading a file again, whether what was read of it still holds.
 import { createHash } from "node:crypto"
-import { closeSync, openSync, statSync } from "node:fs"
+import { closeSync, statSync } from "node:fs"
 import { isCompressed, readAt } from "../rollout-file/bytes.ts"
+import { openUnlessDatabase } from "../sqlite/open-databases.ts"
 
 const FINGERPRINT_BYTES = 4096
 
@@ -43,7 +44,7 @@ export function continues(before: Stamp, now: Stamp): boolean {
 export function fingerprint(path: string, length: number): string {
   if (length === 0 || isCompressed(path)) return ""
   const size = Math.min(length, FINGERPRINT_BYTES)
-  const fd = openSync(path, "r")
+  const fd = openUnlessDatabase(path, "r")
   try {
     return createHash("sha256")
       .update(readAt(fd, 0, size))

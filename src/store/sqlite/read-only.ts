@@ -5,6 +5,7 @@ import { dirname, join } from "node:path"
 import type Sqlite from "better-sqlite3"
 import { stampOf } from "../rollout/stamp.ts"
 import { BUSY_TIMEOUT_MS, Connection, migrate, versionOf, type Schema } from "./connection.ts"
+import { isOpenDatabaseFile, openDatabase } from "./open-databases.ts"
 
 type Driver = typeof Sqlite
 
@@ -19,7 +20,7 @@ export async function openReadOnly(path: string, schema: Schema): Promise<Connec
 export async function observe(path: string, schema: Schema): Promise<Connection> {
   const { default: Driver } = await import("better-sqlite3")
   const file = existsSync(path) ? realpathSync(path) : path
-  const openLive = (): Sqlite.Database => new Driver(file, { readonly: true, timeout: BUSY_TIMEOUT_MS })
+  const openLive = (): Sqlite.Database => openDatabase(Driver, file, { readonly: true, timeout: BUSY_TIMEOUT_MS })
   return new ReadOnlyConnection(file, () => {
     if (existsSync(file)) return inSchema(Driver, liveOrCopy(Driver, file, openLive), schema)
     const blank = new Driver(":memory:")
@@ -75,15 +76,19 @@ export function openUnchanged(Driver: Driver, path: string): Sqlite.Database {
   const file = realpathSync(path)
   // A connection that may write removes those two if it closes last, but first moves the -wal's content into the file.
   const openLive = (): Sqlite.Database =>
-    new Driver(file, { readonly: Boolean(stampOf(`${file}-wal`)?.size), fileMustExist: true, timeout: BUSY_TIMEOUT_MS })
+    openDatabase(Driver, file, {
+      readonly: Boolean(stampOf(`${file}-wal`)?.size),
+      fileMustExist: true,
+      timeout: BUSY_TIMEOUT_MS,
+    })
   return isWritable(file) ? openLive() : liveOrCopy(Driver, file, openLive)
 }
 
-/** Without a -wal and a -shm file no connection has it open, so copying drops none of this process's locks. */
+/** Only a database that no connection has open is copied, so copying drops none of this process's locks. */
 function liveOrCopy(Driver: Driver, file: string, openLive: () => Sqlite.Database): Sqlite.Database {
   const stamp = stampOfDatabase(file)
   const hasWal = existsSync(`${file}-wal`)
-  if (hasWal && existsSync(`${file}-shm`)) return openLive()
+  if (isOpenDatabaseFile(file) || (hasWal && existsSync(`${file}-shm`))) return openLive()
   try {
     const handle = privateCopy(Driver, (copy) => {
       for (const suffix of hasWal ? ["", "-wal"] : [""]) {

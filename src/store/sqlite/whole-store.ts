@@ -12,6 +12,7 @@ import { Connection, hasCode, versionOf, type Schema } from "./connection.ts"
 import { Database } from "./database.ts"
 import { Journal, type JournalRow } from "./journal.ts"
 import { givenName, logLength, readSpans, spansOf } from "./log.ts"
+import { openDatabase } from "./open-databases.ts"
 import { Owner } from "./owner.ts"
 import { isWritable, openUnchanged } from "./read-only.ts"
 
@@ -52,7 +53,9 @@ export function journalOn(connection: Connection): OpenJournal {
 /** An older schema is migrated in a transaction that is never committed. */
 export async function lockJournal(file: string, schema: Schema): Promise<OpenJournal> {
   const { default: Driver } = await import("better-sqlite3")
-  const handle = isWritable(file) ? new Driver(file, { fileMustExist: true, timeout: 0 }) : openUnchanged(Driver, file)
+  const handle = isWritable(file)
+    ? openDatabase(Driver, file, { fileMustExist: true, timeout: 0 })
+    : openUnchanged(Driver, file)
   try {
     // In WAL mode every open connection keeps a shared lock, so this fails even beside one that is idle.
     handle.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")

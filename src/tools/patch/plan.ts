@@ -5,6 +5,7 @@ import { lstat, readFile } from "node:fs/promises"
 import { dirname, join, relative, resolve, sep } from "node:path"
 import { messageOf } from "../../protocol/errors.ts"
 import type { FileChange } from "../../protocol/turn-item.ts"
+import { refuseDatabaseInUse } from "../../store/sqlite/open-databases.ts"
 import { realPathOf, unlessMissing } from "../real-path.ts"
 import { applyHunks } from "./apply-hunks.ts"
 import type { FileEdit } from "./parse.ts"
@@ -137,17 +138,11 @@ async function missingFoldersOf(path: string): Promise<string[]> {
   return (await statsOf(folder)) ? [] : [...(await missingFoldersOf(folder)), folder]
 }
 
-/** Such a file must not even be read: closing it would drop the locks that this process holds on the database. */
-async function isOpenDatabase(realPath: string): Promise<boolean> {
-  const sharedMemory = `${realPath.replace(/-(wal|shm)$/, "")}-shm`
-  return (await lstat(sharedMemory).catch(() => null)) !== null
-}
-
 export async function stateOf(realPath: string): Promise<FileState | null> {
   const stats = await statsOf(realPath)
   if (!stats) return null
   if (!stats.isFile()) throw new Error("it is not a regular file")
-  if (await isOpenDatabase(realPath)) throw new Error("it belongs to a SQLite database that is in use")
+  refuseDatabaseInUse(realPath)
   if (stats.size > MAX_FILE_BYTES) throw new Error(`it holds more than ${MAX_FILE_BYTES} bytes`)
   return { bytes: await readFile(realPath), stats }
 }
