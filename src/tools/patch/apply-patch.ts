@@ -95,7 +95,7 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
 async function applyPatch(files: PlannedFile[], item: FileChangeItem, invocation: ToolInvocation): Promise<ToolResult> {
   const { context } = invocation
   const changes = changesOf(files)
-  const diff = turnDiff(files, invocation)
+  const diff = await turnDiff(files, invocation)
   await writePlan(files, invocation)
   const lines = Object.entries(changes).map(([path, change]) => {
     const moved = change.type === "update" && change.move_path ? `, now ${relative(context.cwd, change.move_path)}` : ""
