@@ -74,7 +74,7 @@ const placementIn = Effect.fnUntraced(function* (
   const keep = (root: string): unknown => clients.fork(Effect.ignoreCause(clients.tree(root).Stay()))
   const trees = new HostedTrees({ supervisor: local.supervisor, roots, handoverMs, holdsLocks, keep })
   const calls = new Calls(clients, roots)
-  const streams = new Streams(clients, roots, stores.main, yield* Effect.provide(makeSnapshots, sharding))
+  const streams = new Streams(clients, roots, stores.main, yield* Effect.provide(makeSnapshots(place.schema), sharding))
   const entities = entitiesLayer({ local, roots, trees, holdsLocks, shardOf: clients.shardOf })
   if (options.address) yield* Effect.provide(Layer.build(entities), sharding)
 

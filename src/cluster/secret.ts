@@ -11,9 +11,10 @@ export type Secret = () => Redacted.Redacted<Uint8Array>
 const createIfMissing = (schema: string): string => `DO $$ BEGIN
   PERFORM pg_advisory_xact_lock(hashtextextended('threadloom secret ${schema}', 0));
   IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '${schema}' AND tablename = 'cluster_secret') THEN
-    CREATE TABLE cluster_secret (is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only), secret bytea NOT NULL);
+    CREATE TABLE "${schema}".cluster_secret (is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only), secret bytea NOT NULL);
   END IF;
-  INSERT INTO cluster_secret (secret) VALUES (sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())))
+  INSERT INTO "${schema}".cluster_secret (secret)
+    VALUES (sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())))
     ON CONFLICT DO NOTHING;
 END $$`
 
@@ -23,7 +24,7 @@ export function watchSecret(schema: string, intervalMs: number): Effect.Effect<S
     const sql = yield* SqlClient
     const create = sql.unsafe(createIfMissing(schema))
     const read: Effect.Effect<ReturnType<Secret>, unknown> = Effect.flatMap(
-      sql<{ secret: Uint8Array }>`SELECT secret FROM cluster_secret`,
+      sql<{ secret: Uint8Array }>`SELECT secret FROM ${sql(schema)}.cluster_secret`,
       ([row]) => (row ? Effect.succeed(Redacted.make(row.secret)) : Effect.andThen(create, read)),
     )
     let secret = yield* Effect.andThen(create, read)

@@ -16,6 +16,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { clientConfig } from "../store/postgres/connection.ts"
 import type { PostgresLocation } from "../store/postgres/location.ts"
 import type { NodeOptions } from "./options.ts"
+import { refuseTransactionPooler } from "./pooler.ts"
 import { watchSecret, type Secret } from "./secret.ts"
 import { clientLayer, serverLayer, serverSerializationLayer } from "./sockets.ts"
 
@@ -71,8 +72,10 @@ export function shardingLayer(
         : SocketRunner.layerClientOnly,
       [clientLayer(options.failoverMs, secret), runnerStorage(place, onRefresh), MessageStorage.layerNoop],
     )
+  const config = clientConfig(place.url)
+  const database = Effect.as(refuseTransactionPooler(config), PgClient.layer({ ...config, maxConnections: 3 }))
   return Layer.unwrap(Effect.map(watchSecret(place.schema, options.failoverMs / 3), nodeWith)).pipe(
     Layer.provide(configOf(options)),
-    Layer.provideMerge(PgClient.layer({ ...clientConfig(place), maxConnections: 3 })),
+    Layer.provideMerge(Layer.unwrap(database)),
   )
 }

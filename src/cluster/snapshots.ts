@@ -25,8 +25,11 @@ export interface Snapshots {
 /** Transaction ids come round again, so a thread's age rules out what only looks new. It allows for a node's wrong clock. */
 const SLACK_MS = 24 * 3_600_000
 
-export const makeSnapshots: Effect.Effect<Snapshots, never, SqlClient> = Effect.gen(function* () {
+export const makeSnapshots = Effect.fnUntraced(function* (
+  schemaName: string,
+): Effect.fn.Return<Snapshots, never, SqlClient> {
   const sql = yield* SqlClient
+  const schema = sql(schemaName)
   /** The runners' own queries share these connections. */
   const oneAtATime = Semaphore.makeUnsafe(1).withPermits(1)
 
@@ -36,8 +39,8 @@ export const makeSnapshots: Effect.Effect<Snapshots, never, SqlClient> = Effect.
 
   /** For a query of `threads t`. The events that a thread has brought from another store are never new. */
   const sequenceAt = (snapshot: Snapshot): Fragment => sql`coalesce((
-    SELECT sequence FROM events e WHERE e.thread = t.thread AND (NOT ${isAfter("e", snapshot)} OR EXISTS (
-      SELECT FROM moves m WHERE m.id = t.id AND m.thread = t.thread AND ${isAfter("m", snapshot)} AND age(e.xmin) >= age(m.xmin)))
+    SELECT sequence FROM ${schema}.events e WHERE e.thread = t.thread AND (NOT ${isAfter("e", snapshot)} OR EXISTS (
+      SELECT FROM ${schema}.moves m WHERE m.id = t.id AND m.thread = t.thread AND ${isAfter("m", snapshot)} AND age(e.xmin) >= age(m.xmin)))
     ORDER BY sequence DESC LIMIT 1), 0)::float8`
 
   return {
@@ -50,13 +53,15 @@ export const makeSnapshots: Effect.Effect<Snapshots, never, SqlClient> = Effect.
     ),
     sequenceAt: (snapshot, threadId) =>
       Effect.map(
-        sql<{ sequence: number }>`SELECT ${sequenceAt(snapshot)} AS sequence FROM threads t WHERE id = ${threadId}`,
+        sql<{
+          sequence: number
+        }>`SELECT ${sequenceAt(snapshot)} AS sequence FROM ${schema}.threads t WHERE id = ${threadId}`,
         ([row]) => row?.sequence ?? 0,
       ),
     changed: (from, to) =>
       oneAtATime(sql<{ id: ThreadId; sequence: number }>`
         WITH t AS MATERIALIZED (
-          SELECT thread, id FROM threads
+          SELECT thread, id FROM ${schema}.threads
           WHERE ${isAfter("threads", from)} AND changed_at_ms > ${from.atMs - SLACK_MS}::float8)
         SELECT id, ${sequenceAt(to)} AS sequence FROM t WHERE ${sequenceAt(to)} > ${sequenceAt(from)}`),
   }

@@ -32,7 +32,7 @@ export async function startPostgres(): Promise<Postgres> {
   const url = own?.url ?? given!
   const schemas: string[] = []
   const query = (sql: string, schema = "public") =>
-    PgConnection.make(clientConfig({ url, schema })).pipe(
+    PgConnection.make({ ...clientConfig(url), startupParameters: { search_path: `"${schema}"` } }).pipe(
       Effect.flatMap((connection) => connection.query(sql)),
       Effect.map(({ rows }) => [...rows]),
       Effect.scoped,
@@ -52,8 +52,10 @@ export async function startPostgres(): Promise<Postgres> {
   }
 }
 
-/** With `tls` it has a self-signed certificate, and takes no plain connection. */
-export async function startServer({ tls = false } = {}): Promise<Pick<Postgres, "url" | "restart" | "stop">> {
+/** With `tls` it has a self-signed certificate for localhost, in the file `certificate`, and takes no plain connection. */
+export async function startServer({ tls = false } = {}): Promise<
+  Pick<Postgres, "url" | "restart" | "stop"> & { certificate: string }
+> {
   const binaries = findBinaries()
   const folder = mkdtempSync(join(tmpdir(), "threadloom-postgres-"))
   const [data, passwordFile] = [join(folder, "data"), join(folder, "password")]
@@ -78,7 +80,7 @@ export async function startServer({ tls = false } = {}): Promise<Pick<Postgres, 
   const start = (): Promise<void> => {
     const flags = ["-D", data, ...settings.flatMap((setting) => ["-c", setting])]
     server = spawn(join(binaries, "postgres"), flags, { ...asUser, stdio: ["ignore", "ignore", "pipe"] })
-    return untilReady(server)
+    return untilLogged(server, "ready to accept connections")
   }
   const halt = async (signal: "SIGINT" | "SIGQUIT"): Promise<void> => {
     if (server.kill(signal)) await once(server, "exit")
@@ -88,6 +90,7 @@ export async function startServer({ tls = false } = {}): Promise<Pick<Postgres, 
   process.once("exit", abandon)
   return {
     url: `postgres://threadloom:${password}@127.0.0.1:${port}/postgres`,
+    certificate: join(data, "server.crt"),
     async restart({ crash = false, whileDown } = {}) {
       await halt(crash ? "SIGQUIT" : "SIGINT")
       try {
@@ -104,16 +107,16 @@ export async function startServer({ tls = false } = {}): Promise<Pick<Postgres, 
   }
 }
 
-function untilReady(server: ChildProcess): Promise<void> {
+export function untilLogged(server: ChildProcess, words: string): Promise<void> {
   return new Promise((resolve, reject) => {
     let log = ""
     const read = (chunk: Buffer): void => {
-      if (!(log += chunk.toString()).includes("ready to accept connections")) return
+      if (!(log += chunk.toString()).includes(words)) return
       server.stderr!.off("data", read).resume()
       resolve()
     }
     server.stderr!.on("data", read)
-    server.once("error", reject).once("exit", () => reject(new Error(`PostgreSQL did not start:\n${log}`)))
+    server.once("error", reject).once("exit", () => reject(new Error(`${server.spawnfile} did not start:\n${log}`)))
   })
 }
 
@@ -126,8 +129,8 @@ function findBinaries(): string {
   return found
 }
 
-/** PostgreSQL refuses to run as root. */
-function unprivilegedUser(): { uid: number; gid: number } | undefined {
+/** PostgreSQL and PgBouncer refuse to run as root. */
+export function unprivilegedUser(): { uid: number; gid: number } | undefined {
   if (process.getuid?.() !== 0) return undefined
   const idOf = (flag: string): number => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }))
   return { uid: idOf("-u"), gid: idOf("-g") }

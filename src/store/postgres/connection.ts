@@ -1,13 +1,14 @@
 // How to reach a store's database with the driver.
 import type { PgPoolConfig } from "@effect/sql-pg/PgClient"
 import * as Redacted from "effect/Redacted"
-import type { PostgresLocation } from "./location.ts"
+import { parameterOf } from "./location.ts"
 import { PreferTls } from "./prefer-tls.ts"
+import { tlsOf } from "./tls.ts"
 
 const KEEP_ALIVE_MS = 5000
 
-/** For `PgClient.layer` or `PgConnection.make`. Bare table names are those of the schema, which a store's `open` makes. */
-export function clientConfig({ url, schema }: PostgresLocation): PgPoolConfig {
+/** For `PgClient.layer` or `PgConnection.make`. It has no start-up parameter that a pooler would refuse or drop. */
+export function clientConfig(url: string): PgPoolConfig {
   const { password, searchParams } = new URL(url)
   const fromEnvironment = password || searchParams.has("password") ? undefined : process.env.PGPASSWORD
   return {
@@ -15,15 +16,15 @@ export function clientConfig({ url, schema }: PostgresLocation): PgPoolConfig {
     password: fromEnvironment ? Redacted.make(fromEnvironment) : undefined,
     applicationName: searchParams.get("application_name") ?? "threadloom",
     keepAlive: KEEP_ALIVE_MS,
-    startupParameters: { search_path: `"${schema}"` },
     ...transportOf(new URL(url)),
   }
 }
 
-/** The driver sees to any `sslmode` that is given, and to Unix sockets. It reads the URL by the same rules. */
-function transportOf({ hostname, port, searchParams }: URL): PgPoolConfig | undefined {
-  const given = (name: string): string | undefined => searchParams.getAll(name).at(-1)
-  const host = given("host") ?? (decodeURIComponent(hostname.replace(/^\[(.*)\]$/, "$1")) || "localhost")
-  if (given("sslmode") !== undefined || host.startsWith("/")) return undefined
-  return { ssl: false, stream: () => new PreferTls(host, Number(given("port") ?? (port || 5432)), KEEP_ALIVE_MS) }
+/** The driver finds the host and the port in the URL by the same rules. As in libpq, a Unix socket has no TLS. */
+function transportOf(url: URL): PgPoolConfig {
+  const host = parameterOf(url, "host") ?? (decodeURIComponent(url.hostname.replace(/^\[(.*)\]$/, "$1")) || "localhost")
+  const tls = host.startsWith("/") ? undefined : tlsOf(url)
+  if (!tls?.isOptional) return { ssl: tls?.options ?? false }
+  const port = Number(parameterOf(url, "port") ?? (url.port || 5432))
+  return { ssl: false, stream: () => new PreferTls(host, port, KEEP_ALIVE_MS, tls.options) }
 }

@@ -8,6 +8,7 @@ import { clientConfig } from "./connection.ts"
 import type { PostgresLocation } from "./location.ts"
 import { ConnectionPool, DatabaseError, type Work } from "./pool.ts"
 import { MIGRATIONS } from "./schema.ts"
+import { Session } from "./session.ts"
 import { paramsOf, raw, type Sql } from "./sql.ts"
 
 /** How long statements are retried during an outage. After that each statement gets one try, until one gets through. */
@@ -28,15 +29,13 @@ export const IS_CURRENT_SCHEMA = raw(`1 / (${VERSION} <= ${MIGRATIONS.length})::
 
 // A statement is planned once, perhaps while its tables are nearly empty, and must stay fast when they are not.
 const SETTINGS = {
-  default_transaction_isolation: "read committed",
   plan_cache_mode: "force_generic_plan",
   enable_seqscan: "off",
   enable_bitmapscan: "off",
   jit: "off",
 }
 
-const PLAN_FREELY = `SELECT set_config('plan_cache_mode', 'force_custom_plan', true),
-  set_config('enable_seqscan', 'on', true), set_config('enable_bitmapscan', 'on', true)`
+const PLAN_FREELY = { plan_cache_mode: "force_custom_plan", enable_seqscan: "on", enable_bitmapscan: "on" }
 
 export class Database {
   readonly isReadOnly: boolean
@@ -46,19 +45,17 @@ export class Database {
   isPatient = false
 
   constructor(location: PostgresLocation, poolSize: number, readOnly = false) {
-    const config = clientConfig(location)
-    const access = readOnly ? { default_transaction_read_only: "on" } : undefined
-    const startupParameters = { ...config.startupParameters, ...SETTINGS, ...access }
-    const limits = { preparedStatementCacheSize: 200, maxMessageSize: 2 ** 30 }
+    const config = { ...clientConfig(location.url), preparedStatementCacheSize: 200, maxMessageSize: 2 ** 30 }
+    const settings = { ...SETTINGS, search_path: `"${location.schema}"` }
     this.isReadOnly = readOnly
-    this.#pool = new ConnectionPool({ ...config, ...limits, startupParameters }, poolSize)
+    this.#pool = new ConnectionPool(config, poolSize, (connection) => new Session(connection, settings, readOnly))
   }
 
   /** `onLost` is told each time that the statement may have run without an answer. It may throw, to give up. */
   async all<Row>(statement: Sql, onLost?: () => void): Promise<Row[]> {
     const [text, params] = [statement.text, paramsOf(statement)]
     try {
-      const { rows } = await this.#withRetries((connection) => connection.query(text, params), onLost)
+      const { rows } = await this.#withRetries((session) => session.query(text, params), onLost)
       return rows.map(withNumbers<Row>)
     } catch (error) {
       if (error instanceof DatabaseError && error.code === DIVISION_BY_ZERO) {
@@ -74,9 +71,10 @@ export class Database {
 
   /** For a read whose best plan depends on its values. */
   async allPlannedAfresh<Row>(statement: Sql): Promise<Row[]> {
-    const batch = [{ sql: PLAN_FREELY }, { sql: statement.text, params: paramsOf(statement) }]
-    const [, result] = await this.#withRetries((connection) => connection.batch(batch))
-    return result!.rows.map(withNumbers<Row>)
+    const { rows } = await this.#withRetries((session) =>
+      session.query(statement.text, paramsOf(statement), PLAN_FREELY),
+    )
+    return rows.map(withNumbers<Row>)
   }
 
   close(): void {

@@ -25,6 +25,9 @@ export function parseLocation(url: string, schema?: string): PostgresLocation {
   throw new InvalidInput({ field: "schema", problem })
 }
 
+/** As in libpq, the last one counts. */
+export const parameterOf = (url: URL, name: string): string | undefined => url.searchParams.getAll(name).at(-1)
+
 /** Without the password, wherever the URL has it. */
 export function describeLocation({ url, schema }: PostgresLocation): string {
   const { protocol, username, host, pathname } = new URL(url)

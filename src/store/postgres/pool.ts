@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import * as Pool from "effect/Pool"
 import * as Scope from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
+import type { Session } from "./session.ts"
 
 /** A connection that is silent for this long in the middle of a statement counts as lost. */
 const SILENCE_MS = 30_000
@@ -42,10 +43,10 @@ function fromDriver({ reason }: SqlError): DatabaseError {
   return new DatabaseError(words, isLost, state)
 }
 
-export type Work<A> = (connection: PgConnection.PgConnection) => Effect.Effect<A, SqlError>
+export type Work<A> = (session: Session) => Effect.Effect<A, SqlError>
 
-interface Session {
-  connection: PgConnection.PgConnection
+interface Member {
+  session: Session
   /** Closing it fails the statement that is under way. */
   scope: Scope.Closeable
 }
@@ -54,12 +55,19 @@ const closeScope = (scope: Scope.Closeable): Effect.Effect<void> => Scope.close(
 
 export class ConnectionPool {
   readonly #poolScope = Scope.makeUnsafe()
-  readonly #sessionsScope = Scope.makeUnsafe()
-  readonly #pool: Pool.Pool<Session, SqlError>
+  readonly #membersScope = Scope.makeUnsafe()
+  readonly #pool: Pool.Pool<Member, SqlError>
 
-  constructor(config: PgConnection.Config, size: number) {
-    const acquire = Effect.flatMap(Effect.acquireRelease(Scope.fork(this.#sessionsScope), closeScope), (scope) =>
-      Effect.map(Scope.provide(PgConnection.make(config), scope), (connection) => ({ connection, scope })),
+  constructor(
+    config: PgConnection.Config,
+    size: number,
+    sessionOn: (connection: PgConnection.PgConnection) => Session,
+  ) {
+    const acquire = Effect.flatMap(Effect.acquireRelease(Scope.fork(this.#membersScope), closeScope), (scope) =>
+      Effect.map(Scope.provide(PgConnection.make(config), scope), (connection) => ({
+        session: sessionOn(connection),
+        scope,
+      })),
     )
     const pool = Pool.makeWithTTL({ acquire, min: 0, max: size, timeToLive: Duration.infinity })
     this.#pool = Effect.runSync(Scope.provide(pool, this.#poolScope))
@@ -67,11 +75,11 @@ export class ConnectionPool {
 
   /** Is interrupted if the pool closes before a connection is free. */
   use<A>(work: Work<A>): Effect.Effect<A, DatabaseError> {
-    const result = Pool.use(this.#pool, (session) => {
-      const silence = setTimeout(() => Effect.runFork(closeScope(session.scope)), SILENCE_MS)
-      return Effect.onExit(work(session.connection), (exit) => {
+    const result = Pool.use(this.#pool, (member) => {
+      const silence = setTimeout(() => Effect.runFork(closeScope(member.scope)), SILENCE_MS)
+      return Effect.onExit(work(member.session), (exit) => {
         clearTimeout(silence)
-        return Exit.isSuccess(exit) ? Effect.void : this.#discard(session, Exit.findErrorOption(exit))
+        return Exit.isSuccess(exit) ? Effect.void : this.#discard(member, Exit.findErrorOption(exit))
       })
     })
     return Effect.mapError(result, fromDriver)
@@ -79,14 +87,14 @@ export class ConnectionPool {
 
   /** Fails the statements that are under way. It waits for no server. */
   close(): void {
-    for (const scope of [this.#poolScope, this.#sessionsScope]) Effect.runFork(closeScope(scope))
+    for (const scope of [this.#poolScope, this.#membersScope]) Effect.runFork(closeScope(scope))
   }
 
   /** What has cut one connection off has probably cut off the idle ones too. */
-  #discard(session: Session, error: Option.Option<SqlError>): Effect.Effect<void> {
+  #discard(member: Member, error: Option.Option<SqlError>): Effect.Effect<void> {
     const items = Option.exists(error, (cause) => fromDriver(cause).isLost) ? [...this.#pool.state.items] : []
     const idle = items.flatMap(({ exit, refCount }) => (refCount === 0 && Exit.isSuccess(exit) ? [exit.value] : []))
-    const invalidate = (each: Session): Effect.Effect<void> => Pool.invalidate(this.#pool, each)
-    return Effect.andThen(closeScope(session.scope), Effect.forEach([...idle, session], invalidate, { discard: true }))
+    const invalidate = (each: Member): Effect.Effect<void> => Pool.invalidate(this.#pool, each)
+    return Effect.andThen(closeScope(member.scope), Effect.forEach([...idle, member], invalidate, { discard: true }))
   }
 }

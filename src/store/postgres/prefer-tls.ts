@@ -1,15 +1,15 @@
-// libpq's `sslmode=prefer`: TLS if the server offers it, with whatever certificate. The driver's own `prefer` checks the
-// certificate, and so could not be the default: most servers have one that Node does not trust.
+// libpq's `sslmode=prefer`: TLS if the server offers it. The driver's own `prefer` takes no options, and so refuses the
+// certificates of most servers, which Node does not trust.
 import { connect, isIP, type Socket } from "node:net"
 import { Duplex } from "node:stream"
-import { connect as connectTls } from "node:tls"
+import { connect as connectTls, type ConnectionOptions } from "node:tls"
 import { encodeSslRequest } from "@effect/sql-pg/PgProtocol"
 
 /** A connection for the driver, which takes it for a plain one. What it writes waits until the server has answered. */
 export class PreferTls extends Duplex {
   #socket: Socket
 
-  constructor(host: string, port: number, keepAliveMs: number) {
+  constructor(host: string, port: number, keepAliveMs: number, options: ConnectionOptions) {
     super({ allowHalfOpen: false })
     this.cork()
     this.#socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: keepAliveMs })
@@ -19,11 +19,11 @@ export class PreferTls extends Duplex {
       const answer = chunk.toString("latin1")
       if (answer === "S") {
         const servername = isIP(host) ? undefined : host
-        this.#socket = connectTls({ socket: this.#socket, servername, rejectUnauthorized: false })
+        this.#socket = connectTls({ ...options, socket: this.#socket, servername }, () => this.uncork())
         this.#follow()
       } else if (answer !== "N") this.push(chunk) // An error, or no PostgreSQL at all: the driver tells which.
       this.#socket.on("data", (data: Buffer) => this.push(data) || this.#socket.pause())
-      this.uncork()
+      if (answer !== "S") this.uncork()
     })
   }
 
