@@ -13,11 +13,9 @@ export const refuseTransactionPooler = (config: PgConnection.Config): Effect.Eff
     const first = yield* PgConnection.make(config)
     if (yield* isDirect(first)) return
     const second = yield* PgConnection.make(config)
-    const [firstPids, secondPids] = [new Set(), new Set()]
-    for (const connection of [first, first, second, second, first, second, first]) {
-      const pids = connection === first ? firstPids : secondPids
-      pids.add(yield* backendPidOf(connection))
-    }
-    const ownSessions = firstPids.size === 1 && secondPids.size === 1 && !firstPids.has([...secondPids][0])
-    if (!ownSessions) yield* Effect.fail(new Error(REFUSAL))
+    // The order is uneven, so that a pooler which hands out its sessions in turn cannot keep in step with it.
+    const order = [first, first, second, second, first, second, first]
+    const pids = yield* Effect.forEach(order, backendPidOf)
+    const isSteady = order.every((connection, index) => pids[index] === pids[order.indexOf(connection)])
+    if (!isSteady || new Set(pids).size === 1) yield* Effect.fail(new Error(REFUSAL))
   }).pipe(Effect.scoped)

@@ -53,9 +53,8 @@ export const makeSnapshots = Effect.fnUntraced(function* (
     ),
     sequenceAt: (snapshot, threadId) =>
       Effect.map(
-        sql<{
-          sequence: number
-        }>`SELECT ${sequenceAt(snapshot)} AS sequence FROM ${schema}.threads t WHERE id = ${threadId}`,
+        sql<{ sequence: number }>`
+          SELECT ${sequenceAt(snapshot)} AS sequence FROM ${schema}.threads t WHERE id = ${threadId}`,
         ([row]) => row?.sequence ?? 0,
       ),
     changed: (from, to) =>

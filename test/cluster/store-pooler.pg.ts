@@ -9,6 +9,8 @@ import { Database } from "../../src/store/postgres/database.ts"
 import { raw } from "../../src/store/postgres/sql.ts"
 import { storeContract } from "../../src/testing/store-contract/index.ts"
 import { foundIds, newThread, open, turnRecords } from "../store/support.ts"
+import { collect, ended } from "../support/runtime.ts"
+import { breakableCluster } from "./nodes.ts"
 import { startPgBouncer } from "./pgbouncer.ts"
 import { freePort } from "./postgres.ts"
 import { usePostgres } from "./store-support.ts"
@@ -68,7 +70,8 @@ describe("in transaction mode", () => {
 
   it("the store goes on when the pooler has lost its server sessions", async () => {
     const thread = await newThread(await open(storeAt(`${pooler.urlOf("transaction")}?application_name=cut`)))
-    await server.query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cut'")
+    const cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cut'"
+    expect(await server.query(cut)).not.toEqual([])
     await expect(thread.append(turnRecords(thread.meta, "t2"))).resolves.toEqual([])
   })
 
@@ -85,12 +88,14 @@ it("a direct connection has the same settings, and prepares its statements", asy
   ])
 })
 
-it("a cluster runs through a pooler in session mode", async () => {
-  const store = storeAt(pooler.urlOf("session"))
-  const runner = await openCluster({ store, address: `127.0.0.1:${await freePort()}`, model: scriptedModel(["Hello"]) })
-  onTestFinished(() => runner.close())
-  const client = await openCluster({ store })
-  onTestFinished(() => client.close())
-  const turn = await (await client.start()).send("Hi")
-  expect((await turn.result()).text).toBe("Hello")
+it("a cluster runs through a pooler in session mode, and finds in the store what a cut link has missed", async () => {
+  const { owner, client, relay } = await breakableCluster(storeAt(pooler.urlOf("session")), () => "Hello")
+  const play = async (thread) => (await thread.send("Hi")).result()
+  let ends = 0
+  const heard = collect(client.events(), (event) => ended(event) && ++ends === 2)
+  const told = await play(await client.start())
+  relay.cut()
+  const missed = await play(await owner.start())
+  relay.mend()
+  expect((await heard).filter(ended).map(({ turnId }) => turnId)).toEqual(expect.arrayContaining([told.id, missed.id]))
 })

@@ -17,7 +17,7 @@ const git = (cwd, args, input = "") => execFileSync("git", args, { cwd, input, s
 function repositoryWith(files) {
   const root = directory()
   git(root, ["init", "--template="])
-  for (const [name, content] of Object.entries<any>(files)) {
+  for (const [name, content] of Object.entries(files)) {
     const path = join(root, name)
     fs.mkdirSync(dirname(path), { recursive: true })
     if (content.linkTo) fs.symlinkSync(content.linkTo, path)
