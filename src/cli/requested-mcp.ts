@@ -47,7 +47,8 @@ export function requestedMcpServers(configured: readonly string[]): RequestedMcp
     async open(host) {
       const opened = await Promise.all(byThread.get(host.threadId)?.map((open) => open(host)) ?? [])
       return {
-        handlers: () => opened.flatMap((tools) => tools?.handlers() ?? []),
+        handlers: async (turnId) =>
+          (await Promise.all(opened.map(async (tools) => tools?.handlers(turnId) ?? []))).flat(),
         async close() {
           await Promise.all(opened.map(async (tools) => tools?.close()))
         },

@@ -1,7 +1,7 @@
 // What a tool is given of the turn that calls it.
 import type { Answer, WaiterRequest } from "../protocol/waiter.ts"
 import { digestOf } from "../tools/digest.ts"
-import type { Ask, ToolInvocation } from "../tools/handler.ts"
+import type { AskUntil, ToolInvocation } from "../tools/handler.ts"
 import { memory, pendingCalls, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { itemShown } from "./writes.ts"
@@ -30,7 +30,7 @@ export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, ov
       if (over.aborted) return
       turn.show({ type: "item.delta", turnId, itemId: call.callId, kind: "commandOutput", index: 0, delta })
     },
-    ask: ((request: WaiterRequest, timeoutMs?: number): Promise<Answer | null> =>
-      turn.ask(request, { callId: call.callId, timeoutMs, signal: over })) as Ask,
+    ask: ((request: WaiterRequest, timeoutMs?: number, until = over): Promise<Answer | null> =>
+      turn.ask(request, { callId: call.callId, timeoutMs, signal: until })) as AskUntil,
   }
 }

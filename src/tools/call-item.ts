@@ -5,6 +5,7 @@ import type { Json } from "../protocol/json.ts"
 import type { DynamicToolContent } from "../protocol/thread-item.ts"
 import type { DynamicToolCallItem } from "../protocol/turn-item.ts"
 import type { ToolCall } from "./handler.ts"
+import { replaceLargeIntegers } from "./large-integers.ts"
 import type { Shape } from "./schema.ts"
 
 const MAX_ARGUMENT_CHARS = 10_000_000
@@ -16,11 +17,19 @@ export function argumentsOf({ payload }: ToolCall): Json {
   if (payload.type === "custom") return text
   const excess = excessOf(text, VALUE_LIMITS)
   if (excess) throw new Error(`the input ${excess}`)
+  replaceLargeIntegers(text, refuseLargeInteger)
   try {
     return JSON.parse(text.trim() || "{}") as Json
   } catch (cause) {
     throw new Error(`the arguments are not usable JSON: ${messageOf(cause)}`, { cause })
   }
+}
+
+function refuseLargeInteger(literal: string): never {
+  throw new Error(
+    `the call was not run, since ${literal.slice(0, 100)} is past 2^53 and would be rounded as a JSON number. ` +
+      "Give the same digits as a string, in quotes. If the tool takes no string there, tell the user; never shorten the number.",
+  )
 }
 
 export async function checked<Value>(shape: Shape<Value>, input: Json): Promise<Value> {

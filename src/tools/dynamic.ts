@@ -5,6 +5,7 @@ import type { DynamicToolContent } from "../protocol/thread-item.ts"
 import type { Answers } from "../protocol/waiter.ts"
 import { argumentsOf, callItem, endedCallItem } from "./call-item.ts"
 import type { Inquiry, ToolHandler } from "./handler.ts"
+import { parametersOf } from "./parameters.ts"
 
 const NO_ANSWER: Answers["dynamicTool"] = {
   success: false,
@@ -23,12 +24,13 @@ function outputOf(content: DynamicToolContent[]): ToolOutput {
 }
 
 export function dynamicTool({ name, namespace, description, inputSchema, ...tool }: DynamicTool): ToolHandler {
+  const parameters = parametersOf(inputSchema)
   return {
-    spec: { type: "function", name, description, parameters: inputSchema, strict: false },
+    spec: { type: "function", name, description, parameters: parameters.schema, strict: false },
     namespace,
     deferred: tool.deferLoading,
     prepare({ call }): Inquiry {
-      const input = argumentsOf(call)
+      const input = parameters.inputOf(argumentsOf(call))
       const item = callItem(call, input)
       return {
         item,

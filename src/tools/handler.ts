@@ -27,6 +27,13 @@ export type Ask = <Request extends WaiterRequest>(
   timeoutMs?: number,
 ) => Promise<Answers[Request["kind"]] | null>
 
+/** Given `until`, the waiter is withdrawn when that aborts, and no longer when the call that asked has ended. */
+export type AskUntil = <Request extends WaiterRequest>(
+  request: Request,
+  timeoutMs?: number,
+  until?: AbortSignal,
+) => Promise<Answers[Request["kind"]] | null>
+
 /** A call together with the turn and step that it runs in. */
 export interface ToolInvocation {
   readonly call: ToolCall
@@ -49,7 +56,7 @@ export interface ToolInvocation {
   streamOutput(delta: string): void
   /** Stores and shows a finished item beside the call's own. */
   emitItem(item: TurnItem): Promise<void>
-  readonly ask: Ask
+  readonly ask: AskUntil
   /** A value that this tool stored with `remember` earlier in the turn. */
   recall(name: string): Json | undefined
   /** Stores how far the call's patch has come, for the process that finds the call cut off. */
@@ -103,6 +110,8 @@ export interface Inquiry {
 export interface ToolHandler {
   readonly spec: ToolSpec
   readonly namespace?: string
+  /** What the model is told about all tools of the namespace. */
+  readonly namespaceDescription?: string
   /** Hidden from the model until it finds the tool by searching. */
   readonly deferred?: boolean
   /** Runs alone and in call order: it waits for earlier calls of its response, and later ones wait for it. */
@@ -130,7 +139,9 @@ export interface ToolSourceHost {
   readonly signal: AbortSignal
   readonly agents: AgentControl
   /** Asks while no call is running. */
-  readonly ask: Ask
+  readonly ask: AskUntil
+  /** Shows a warning in the turn that last needed the tools, unless it is one of those shown recently. */
+  readonly warn: (message: string) => void
 }
 
 /** What a thread may do with its sub-agents. `spawn` and `send` are safe to repeat for one invocation. */
@@ -150,8 +161,8 @@ export interface AgentControl {
 }
 
 export interface OpenTools {
-  /** The tools on offer now. */
-  handlers(): readonly ToolHandler[]
+  /** The tools on offer now, for this turn. */
+  handlers(turnId: TurnId): readonly ToolHandler[] | Promise<readonly ToolHandler[]>
   /** Ends every connection and process that `open` began. */
   close(): Promise<void>
 }

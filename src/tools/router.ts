@@ -1,5 +1,5 @@
 // Finds the handler of a model's call, and tells the model which tools there are.
-import type { FunctionSpec, ToolSpec } from "../models/model.ts"
+import type { ToolSpec } from "../models/model.ts"
 import type { CallId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { ToolCall, ToolHandler } from "./handler.ts"
@@ -63,12 +63,14 @@ export class ToolRouter {
 
 function specsOf(handlers: readonly ToolHandler[]): ToolSpec[] {
   const specs: ToolSpec[] = []
-  const namespaces = new Map<string, FunctionSpec[]>()
-  for (const { spec, namespace } of handlers) {
-    if (namespace === undefined || spec.type !== "function") specs.push(spec)
-    else namespaces.set(namespace, [...(namespaces.get(namespace) ?? []), spec])
+  const namespaces = new Map<string, Extract<ToolSpec, { type: "namespace" }>>()
+  for (const { spec, namespace: name, namespaceDescription } of handlers) {
+    if (name === undefined || spec.type !== "function") specs.push(spec)
+    else if (namespaces.has(name)) namespaces.get(name)!.tools.push(spec)
+    else {
+      const description = namespaceDescription ?? `Tools of ${name}.`
+      namespaces.set(name, { type: "namespace", name, description, tools: [spec] })
+    }
   }
-  for (const [name, tools] of namespaces)
-    specs.push({ type: "namespace", name, description: `Tools of ${name}.`, tools })
-  return specs
+  return [...specs, ...namespaces.values()]
 }

@@ -14,6 +14,7 @@ import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
 import { digestOf } from "./digest.ts"
 import { sealed, type Action, type Ask, type Tool, type ToolInvocation } from "./handler.ts"
 import { hostCall, storable, storableRequest } from "./host-calls.ts"
+import { parametersOf } from "./parameters.ts"
 import { shapeOf, type Schema } from "./schema.ts"
 
 export interface ToolContext {
@@ -75,16 +76,17 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
   parse(Options, options, "")
   const { description, input: schema = NO_ARGUMENTS, needsApproval = false } = options
   const shape = shapeOf<Input>(schema === "text" ? { type: "string" } : schema, "input", options.jsonSchema)
+  const parameters = parametersOf(shape.jsonSchema)
   const specOf = (name: string): ToolSpec =>
     schema === "text"
       ? { type: "custom", name, description }
-      : { type: "function", name, description, parameters: shape.jsonSchema, strict: false }
+      : { type: "function", name, description, parameters: parameters.schema, strict: false }
 
   return sealed((name) => ({
     spec: specOf(name),
     deferred: options.deferred,
     async prepare(invocation): Promise<Action> {
-      const given = argumentsOf(invocation.call)
+      const given = parameters.inputOf(argumentsOf(invocation.call))
       const input = await checked(shape, given)
       const { metadata, context: settings } = invocation
       const asks =

@@ -67,7 +67,7 @@ describe.each(sample(["stdio", "events"], ["stdio", "json", "events"]))("an MCP 
     const together = ["huge", "deep", "wide", "malformed", "deepish", "large", "fine"].map(call)
     const { outputs } = await play([together, call("endless"), call("fine")], { mcp: await server() })
     expect(outputs).toEqual(
-      told(/10 MB/, /512 levels/, /\d values/, /call failed/, /^{"a":{"a"/, /^x+$/, /^fine$/, /\d MB/, /^fine$/),
+      told(/10 MB/, /512 levels/, /\d values/, /^0\n0\n/, /^{"a":{"a"/, /^x+$/, /^fine$/, /\d MB/, /^fine$/),
     )
   })
 
@@ -75,12 +75,12 @@ describe.each(sample(["stdio", "events"], ["stdio", "json", "events"]))("an MCP 
     sample(
       ["deep"],
       [
-        ["deep", /list of tools is nested more than 64/],
+        ["deep", /input schema is nested more than 64/],
         ["paged", /list of tools is larger than 10 MB/],
-        ["malformed", /not available/],
+        ["malformed", /has no name/],
       ],
     ),
-  )("is left out if its list of tools is %s past a limit", async (list, cause) => {
+  )("has its tools left out if its list of tools is %s past a limit", async (list, cause) => {
     expect((await play([], { mcp: await server(list) })).warnings).toEqual(told(cause))
   })
 

@@ -6,7 +6,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { TurnContext } from "../../protocol/settings.ts"
 import { dynamicTool } from "../../tools/dynamic.ts"
-import type { AgentControl, Ask, OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../../tools/handler.ts"
+import type { AgentControl, AskUntil, OpenTools, ToolHandler, ToolSource, ToolSourceHost } from "../../tools/handler.ts"
 import { ToolRouter, type Route } from "../../tools/router.ts"
 import type { Config } from "../config.ts"
 import { askOutsideTurn, type AskServices } from "./ask.ts"
@@ -14,6 +14,8 @@ import type { Session } from "./session.ts"
 
 /** Of real time, since a server closes no faster for a clock that a test moves on. */
 const CLOSE_MS = 5000
+/** A source finds the same faults each time that it lists its tools. */
+const RECENT_WARNINGS = 20
 
 export interface ThreadTools {
   router(context: TurnContext): Promise<ToolRouter>
@@ -27,6 +29,14 @@ export interface ToolServices extends AskServices {
 export function threadTools(services: ToolServices, session: Session): ThreadTools {
   const { threadId, scope } = session
   const sources = new Map<string, Promise<OpenTools | { failedIn: TurnId }>>()
+  let lastTurnId: TurnId
+  let warnings: string[] = []
+
+  function warn(message: string): void {
+    if (warnings.includes(message)) return
+    warnings = [message, ...warnings].slice(0, RECENT_WARNINGS)
+    session.feed.show({ type: "warning", turnId: lastTurnId, message })
+  }
 
   async function open(
     name: string,
@@ -42,7 +52,12 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
       cwd,
       signal,
       agents: services.agentsOf(session),
-      ask: ((request, timeoutMs) => askOutsideTurn(services, session, request, { timeoutMs, signal })) as Ask,
+      ask: ((request, timeoutMs, until = signal) =>
+        askOutsideTurn(services, session, request, {
+          timeoutMs,
+          signal: AbortSignal.any([signal, until]),
+        })) as AskUntil,
+      warn,
     }
     const opening = (async () => source.open(host))()
     const close = async (): Promise<void> => {
@@ -66,7 +81,7 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
     const attempt = sources.get(name) ?? open(name, source, context)
     sources.set(name, attempt)
     const opened = await attempt
-    if (!("failedIn" in opened)) return opened.handlers()
+    if (!("failedIn" in opened)) return opened.handlers(context.turnId)
     if (opened.failedIn === context.turnId) return []
     if (sources.get(name) === attempt) sources.delete(name)
     return handlersOf(name, source, context)
@@ -74,6 +89,7 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
 
   return {
     async router(context) {
+      lastTurnId = context.turnId
       const chosen = [...services.tools].filter(([name]) => context.tools?.includes(name) ?? true)
       const routes = await Promise.all(
         chosen.map(async ([entry, tool]): Promise<Route[]> => {

@@ -3,16 +3,30 @@ import type { FetchLike } from "@modelcontextprotocol/client"
 import { createParser } from "eventsource-parser"
 import { GrowingBuffer } from "../../protocol/growing-buffer.ts"
 import { httpFetch } from "../../protocol/http.ts"
-import { errorResponse, excessOfMessage, MAX_MESSAGE_BYTES, TOO_LARGE, withinLimits } from "./message-limits.ts"
+import {
+  errorResponse,
+  excessOfMessage,
+  MAX_MESSAGE_BYTES,
+  TOO_LARGE,
+  withExactIntegers,
+  withinLimits,
+} from "./message-limits.ts"
 
 export const limitedFetch: FetchLike = async (url, init) => {
   const response = await httpFetch(url, init)
   if (!response.body) return response
   const isEventStream = response.ok && /^\s*text\/event-stream/i.test(response.headers.get("content-type") ?? "")
   const body = isEventStream
-    ? response.body.pipeThrough(new TextDecoderStream()).pipeThrough(limitedEvents(init?.body))
+    ? textUntilBroken(response.body).pipeThrough(limitedEvents(init?.body))
     : response.body.pipeThrough(limitedBody())
   return new Response(body, response)
+}
+
+/** A break ends the text like any other end. An error would discard the events that are still on their way. */
+function textUntilBroken(body: ReadableStream<Uint8Array>): ReadableStream<string> {
+  const { writable, readable } = new TextDecoderStream()
+  body.pipeTo(writable, { preventAbort: true }).catch(() => writable.close().catch(() => {}))
+  return readable
 }
 
 /** Gives the body once all of it is measured, and fails as soon as it is too large. */
@@ -26,7 +40,7 @@ function limitedBody(): TransformStream<Uint8Array, Uint8Array> {
       const body = received.take()
       const excess = excessOfMessage(body)
       if (excess) throw new Error(`the result ${excess}`)
-      output.enqueue(body)
+      output.enqueue(Buffer.from(withExactIntegers(body.toString())))
     },
   })
 }

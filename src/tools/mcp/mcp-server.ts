@@ -1,16 +1,24 @@
 // The tools of an MCP server, offered to the model in the namespace `mcp__<name>`.
-import type { Tool as McpTool } from "@modelcontextprotocol/client"
 import { providerName } from "../../models/tool-name.ts"
 import { durationOf } from "../../history/codec/spelling.ts"
 import { messageOf } from "../../protocol/errors.ts"
-import type { JsonObject } from "../../protocol/json.ts"
+import type { Json } from "../../protocol/json.ts"
 import type { McpToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf } from "../call-item.ts"
 import { digestOf } from "../digest.ts"
+import { ClippedText } from "../exec/clipped-text.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
+import { isJsonObject } from "../json-schema.ts"
+import { parametersOf } from "../parameters.ts"
+import type { Listing } from "./connection.ts"
+import { outcomeOf } from "./failure.ts"
 import { settingsOf, type McpServerOptions, type McpSettings } from "./options.ts"
 import { clipped, outputOf, storedResult } from "./result.ts"
 import { openSession, type Session } from "./session.ts"
+import type { ListedTool } from "./tool-list.ts"
+
+/** They are part of every request. */
+const MAX_INSTRUCTION_CHARS = 20_000
 
 interface Server {
   name: string
@@ -23,53 +31,66 @@ export function mcpServer(options: McpServerOptions): Tool {
   return sealed({
     async open(host) {
       const session = await openSession(settings, host)
+      const server = { name: host.name, settings, session }
+      const offers = new WeakMap<Listing, ToolHandler[]>()
       return {
-        handlers: () =>
-          session
-            .tools()
-            .filter(({ name }) => (settings.tools?.includes(name) ?? true) && !settings.withoutTools.includes(name))
-            .map((tool) => handlerOf(tool, { name: host.name, settings, session })),
+        async handlers(turnId) {
+          const listing = await session.listing(turnId)
+          if (!offers.has(listing)) offers.set(listing, handlersOf(listing, server, host.warn))
+          return offers.get(listing)!
+        },
         close: () => session.close(),
       }
     },
   })
 }
 
-function handlerOf(tool: McpTool, server: Server): ToolHandler {
-  const { $schema: _, ...schema } = tool.inputSchema
+function handlersOf({ tools, instructions }: Listing, server: Server, warn: (message: string) => void): ToolHandler[] {
+  const { settings } = server
+  const chosen = tools.filter(
+    ({ name }) => (settings.tools?.includes(name) ?? true) && !settings.withoutTools.includes(name),
+  )
+  const faults = chosen.flatMap(({ name, fault }) =>
+    fault ? `the tool ${JSON.stringify(name)} of ${server.name} is not available: ${fault}` : [],
+  )
+  if (faults.length > 0) warn(clipped(faults.join("\n")))
+  const guidance = new ClippedText(MAX_INSTRUCTION_CHARS).append(instructions?.trim() ?? "").toString() || undefined
+  return chosen.filter(({ fault }) => !fault).map((tool) => handlerOf(tool, server, guidance))
+}
+
+function handlerOf(tool: ListedTool, server: Server, namespaceDescription: string | undefined): ToolHandler {
+  const parameters = parametersOf(tool.inputSchema)
   return {
     spec: {
       type: "function",
       name: providerName(tool.name),
-      description: tool.description ?? "",
-      // Providers refuse an object schema without properties.
-      parameters: { properties: {}, ...schema } as JsonObject,
+      description: tool.description,
+      parameters: parameters.schema,
       strict: false,
     },
     namespace: providerName(`mcp__${server.name}`),
+    namespaceDescription,
     deferred: server.settings.deferred,
-    prepare: (invocation) => prepareCall(tool, server, invocation),
+    prepare: (invocation) => prepareCall(tool, parameters.inputOf(argumentsOf(invocation.call)), server, invocation),
   }
 }
 
 async function prepareCall(
-  { name, annotations }: McpTool,
+  { name, readOnlyHint }: ListedTool,
+  input: Json,
   server: Server,
   invocation: ToolInvocation,
 ): Promise<Prepared> {
   const { needsApproval, answerTimeoutMs: timeoutMs } = server.settings
-  const input = argumentsOf(invocation.call) as JsonObject
-  if (typeof input !== "object" || input === null || Array.isArray(input)) {
-    throw new Error("the arguments must be a JSON object")
-  }
-  const readOnly = annotations?.readOnlyHint === true
+  if (!isJsonObject(input)) throw new Error("the arguments must be a JSON object")
+  const readOnly = readOnlyHint === true
   const item: McpToolCallItem = {
     type: "McpToolCall",
     id: invocation.call.callId,
     server: server.name,
     tool: name,
     arguments: input,
-    readOnlyHint: annotations?.readOnlyHint,
+    readOnlyHint,
     status: "inProgress",
   }
   const asks =
@@ -99,7 +120,11 @@ async function prepareCall(
         return { output: outputOf(result), item: ended({ status, result: storedResult(result) }) }
       } catch (error) {
         const message = clipped(messageOf(error))
-        return { output: `The call failed: ${message}`, item: ended({ status: "failed", error: { message } }) }
+        const caution = outcomeOf(error) === "unknown" ? "\nIt may have taken effect all the same." : ""
+        return {
+          output: `The call failed: ${message}${caution}`,
+          item: ended({ status: "failed", error: { message } }),
+        }
       }
     },
   }

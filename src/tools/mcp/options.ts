@@ -37,7 +37,7 @@ export type McpServerOptions = (
   needsApproval?: NeedsApproval
   /** For connecting and listing the tools. Default 30,000. */
   startupTimeoutMs?: number
-  /** For one call, not counting the time that a person takes over an elicitation. Default 120,000. */
+  /** How long a call may go without a result, progress or an open elicitation. Default 120,000. */
   callTimeoutMs?: number
   /** For an approval or an elicitation. Default: no limit. */
   answerTimeoutMs?: number

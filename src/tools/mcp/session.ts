@@ -1,82 +1,104 @@
-// A thread's use of one MCP server: the connection, made again when it is lost, and the calls in flight.
-import type { CallToolResult, ElicitResult, Tool as McpTool } from "@modelcontextprotocol/client"
+// A thread's use of one MCP server: the connection, made again when it is lost, and what the server offers.
+import { setTimeout as sleep } from "node:timers/promises"
+import type { CallToolResult } from "@modelcontextprotocol/client"
+import { messageOf } from "../../protocol/errors.ts"
+import type { TurnId } from "../../protocol/ids.ts"
 import type { JsonObject } from "../../protocol/json.ts"
-import { storableJson } from "../bounded-json.ts"
 import type { ToolInvocation, ToolSourceHost } from "../handler.ts"
-import type { Connection } from "./connection.ts"
+import type { Connection, Listing } from "./connection.ts"
+import { outcomeOf } from "./failure.ts"
 import type { McpSettings } from "./options.ts"
+import { runningCalls } from "./running-calls.ts"
 
-/** Each open question is held in memory, and is meant for a person to read. */
-const MAX_OPEN_QUESTIONS = 100
-const MAX_QUESTION_CHARS = 100_000
+/** How long a turn waits for a list that the server has not said is changed. */
+const RECHECK_WAIT_MS = 2000
 
 export interface Session {
-  tools(): readonly McpTool[]
+  /** Takes in each change that the server has announced so far. The same object while nothing was listed anew. */
+  listing(turnId: TurnId): Promise<Listing>
   call(tool: string, input: JsonObject, invocation: ToolInvocation): Promise<CallToolResult>
   close(): Promise<void>
 }
 
 export async function openSession(settings: McpSettings, host: ToolSourceHost): Promise<Session> {
   const { connect } = await import("./connection.ts")
-  const { callTimeoutMs, answerTimeoutMs } = settings
   const closing = new AbortController()
-  const deadlines = new Map<ToolInvocation, NodeJS.Timeout>()
-  let tools: readonly McpTool[] = []
-  let openQuestions = 0
-
-  /** The protocol does not say which call a question belongs to, so it goes with the latest. */
-  async function elicit(request: JsonObject): Promise<ElicitResult> {
-    if (storableJson(request).length > MAX_QUESTION_CHARS) {
-      throw new Error(`it is longer than ${MAX_QUESTION_CHARS} characters`)
-    }
-    if (openQuestions >= MAX_OPEN_QUESTIONS) throw new Error(`${MAX_OPEN_QUESTIONS} questions are open already`)
-    const asker = [...deadlines.keys()].at(-1) ?? host
-    openQuestions += 1
-    try {
-      const answer = await asker.ask({ kind: "elicitation", server: host.name, request }, answerTimeoutMs)
-      if (answer?.action !== "accept") return { action: answer?.action ?? "cancel" }
-      return { action: "accept", content: (answer.content ?? undefined) as ElicitResult["content"] }
-    } finally {
-      openQuestions -= 1
-      for (const deadline of deadlines.values()) deadline.refresh()
-    }
-  }
-
   const signal = AbortSignal.any([host.signal, closing.signal])
+  const calls = runningCalls(settings, host)
+  let hasChanged = false
+  let hasFailedToList = false
+  let lastTurnId: TurnId | undefined
+  let relisting = Promise.resolve()
+
   const dial = (): Promise<Connection> =>
-    connect(settings, { cwd: host.cwd, signal, elicit, onTools: (listed) => (tools = listed) })
+    connect(settings, {
+      cwd: host.cwd,
+      signal,
+      elicit: calls.elicit,
+      warn: host.warn,
+      onToolsChanged: () => (hasChanged = true),
+    })
   let current = await dial()
   let redialing: Promise<Connection> | undefined
+  /** Connections that were replaced, and stay until their calls have ended. */
+  const draining = new Set<Connection>()
+
+  async function redial(): Promise<Connection> {
+    const old = current
+    draining.add(old)
+    void old.drain().then(() => draining.delete(old))
+    return (current = await dial())
+  }
 
   function connection(): Connection | Promise<Connection> {
     signal.throwIfAborted()
-    if (current.isOpen()) return current
-    return (redialing ??= current
-      .close()
-      .then(async () => (current = await dial()))
-      .finally(() => (redialing = undefined)))
+    return current.isOpen() ? current : (redialing ??= redial().finally(() => (redialing = undefined)))
+  }
+
+  /** A request that met an expired session was not taken, so it is sent once more in a new one. */
+  async function request<T>(send: (server: Connection) => Promise<T>): Promise<T> {
+    try {
+      return await send(await connection())
+    } catch (error) {
+      if (outcomeOf(error) !== "sessionExpired") throw error
+      return send(await connection())
+    }
+  }
+
+  async function relist(): Promise<void> {
+    const before = current
+    hasFailedToList = false
+    try {
+      // A new connection has just listed its tools.
+      await request(async (server) => server === before && server.list())
+    } catch (error) {
+      hasFailedToList = true
+      if (!signal.aborted) host.warn(`${host.name} keeps its earlier list of tools: ${messageOf(error)}`)
+    }
   }
 
   return {
-    tools: () => tools,
-    async call(tool, input, invocation) {
-      const server = await connection()
-      const stop = new AbortController()
-      const expire = (): void => {
-        if (openQuestions === 0) stop.abort(new Error(`the server did not answer within ${callTimeoutMs} ms`))
+    async listing(turnId) {
+      const isNewTurn = turnId !== (lastTurnId ?? turnId)
+      lastTurnId = turnId
+      if (isNewTurn && current.hasLostSubscription()) void current.drain()
+      if (hasChanged) {
+        hasChanged = false
+        relisting = relisting.then(relist)
+      } else if (isNewTurn && ("url" in settings || hasFailedToList)) {
+        // Over HTTP an announcement can be missed, and a server that was deployed anew makes none.
+        const recheck = Promise.race([relist(), sleep(RECHECK_WAIT_MS, undefined, { ref: false })])
+        relisting = relisting.then(() => recheck)
       }
-      deadlines.set(invocation, setTimeout(expire, callTimeoutMs))
-      try {
-        return await server.call(tool, input, AbortSignal.any([invocation.signal, stop.signal]))
-      } finally {
-        clearTimeout(deadlines.get(invocation))
-        deadlines.delete(invocation)
-      }
+      await relisting
+      return current.listing()
     },
+    call: (tool, input, invocation) =>
+      request((server) => calls.run(invocation, (options) => server.call(tool, input, options))),
     async close() {
       closing.abort()
       await redialing?.catch(() => {})
-      await current.close()
+      await Promise.all([current, ...draining].map((server) => server.close()))
     },
   }
 }

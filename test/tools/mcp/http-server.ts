@@ -6,7 +6,7 @@ import { createMcpHandler, WebStandardStreamableHTTPServerTransport } from "@mod
 import { onTestFinished } from "vitest"
 import { shop } from "./shop.mjs"
 
-async function serve(handle) {
+export async function serve(handle) {
   const requests = []
   const server = createServer((incoming, outgoing) => {
     const { method, headers } = incoming
@@ -25,13 +25,33 @@ async function serve(handle) {
   })
   await once(server.listen(0, "127.0.0.1"), "listening")
   onTestFinished(() => new Promise((closed) => server.close(closed).closeAllConnections()))
-  return { url: `http://127.0.0.1:${server.address().port}/mcp`, requests }
+  return { url: `http://127.0.0.1:${server.address().port}/mcp`, requests, hangUp: () => server.closeAllConnections() }
 }
 
 export const silentServer = () => serve(() => new Promise(() => {}))
 
 /** The shop under the protocol of 2026, which has no sessions. */
-export const statelessShop = () => serve(createMcpHandler(() => shop(), { legacy: "reject" }).fetch)
+export async function statelessShop() {
+  let added
+  let subscriptions = 0
+  function release() {
+    const server = shop()
+    if (added) server.registerTool(added, {}, () => ({ content: [] }))
+    return server
+  }
+  const handler = createMcpHandler(release, { legacy: "reject" })
+  const http = await serve((request) => {
+    if (request.headers.get("mcp-method") === "subscriptions/listen") subscriptions += 1
+    return handler.fetch(request)
+  })
+  /** Adds a tool and ends all connections. Gives a count of the subscriptions since. */
+  function deploy(tool) {
+    ;[added, subscriptions] = [tool, 0]
+    http.hangUp()
+    return () => subscriptions
+  }
+  return { ...http, deploy }
+}
 
 /** The shop under the protocol of 2025, with a server for each session. */
 export async function sessionShop(onHang) {

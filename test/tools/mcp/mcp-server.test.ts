@@ -71,6 +71,14 @@ describe("a server's tools", () => {
     await eventually(() => run().then(() => offered(model))).toContain("late")
   })
 
+  it("follow a new deployment of a server without sessions, and subscribe to it again", async () => {
+    const { url, deploy } = await statelessShop()
+    const { model, run } = await customer({ url }, [])
+    await run()
+    const subscriptions = deploy("late")
+    await eventually(() => run().then(() => [offered(model).at(-1), subscriptions()])).toEqual(["late", 1])
+  })
+
   it("can need approval", async () => {
     const needsApproval = async ({ readOnly, metadata }) => !readOnly && metadata.trusted === undefined
     const options = { url: (await sessionShop()).url, needsApproval }
@@ -123,10 +131,10 @@ describe("a call", () => {
     expect(outputs).toEqual([expect.stringContaining("out of luck"), expect.stringContaining("back")])
   })
 
-  it("fails when the server has forgotten the session, and the next call opens another", async () => {
+  it("opens a new session when the server has forgotten the old one", async () => {
     const { url, sessions } = await sessionShop()
-    const { run } = await customer({ url }, [[() => sessions.clear(), call("broken")], call("echo", { text: "back" })])
-    expect((await run()).outputs).toEqual([expect.stringContaining("The call failed"), expect.stringContaining("back")])
+    const { run } = await customer({ url }, [[() => sessions.clear(), call("echo", { text: "back" })]])
+    expect((await run()).outputs).toEqual([expect.stringMatching(/^back/)])
   })
 })
 
