@@ -5,6 +5,7 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import { finalFailure } from "./failure.ts"
 import type { ModelRequest, ToolSpec } from "./model.ts"
+import { describedTools } from "./namespace.ts"
 import { providerName } from "./tool-name.ts"
 
 export const TOOL_SEARCH = "tool_search"
@@ -24,7 +25,7 @@ interface Offer {
 export function offersOf({ tools, input }: ModelRequest): Map<string, Offer> {
   const offers = new Map<string, Offer>()
   function offer(spec: ToolSpec, wasFound: boolean, namespace?: string): void {
-    if (spec.type === "namespace") return spec.tools.forEach((inner) => offer(inner, wasFound, spec.name))
+    if (spec.type === "namespace") return describedTools(spec).forEach((inner) => offer(inner, wasFound, spec.name))
     if (spec.type !== "function" && spec.type !== "custom" && spec.type !== "tool_search") {
       throw finalFailure(`${spec.type} is hosted by the Responses API, so it needs responsesModel`)
     }

@@ -25,10 +25,11 @@ export function argumentsOf({ payload }: ToolCall): Json {
   }
 }
 
+/** A provider that parses the arguments itself has rounded the literal already, so the model must not copy that. */
 function refuseLargeInteger(literal: string): never {
   throw new Error(
     `the call was not run, since ${literal.slice(0, 100)} is past 2^53 and would be rounded as a JSON number. ` +
-      "Give the same digits as a string, in quotes. If the tool takes no string there, tell the user; never shorten the number.",
+      "Copy the number from where you found it, as a string in quotes. If the tool takes no string there, tell the user.",
   )
 }
 

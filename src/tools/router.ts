@@ -1,5 +1,6 @@
 // Finds the handler of a model's call, and tells the model which tools there are.
 import type { ToolSpec } from "../models/model.ts"
+import { defaultDescription } from "../models/namespace.ts"
 import type { CallId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { ToolCall, ToolHandler } from "./handler.ts"
@@ -68,7 +69,7 @@ function specsOf(handlers: readonly ToolHandler[]): ToolSpec[] {
     if (name === undefined || spec.type !== "function") specs.push(spec)
     else if (namespaces.has(name)) namespaces.get(name)!.tools.push(spec)
     else {
-      const description = namespaceDescription ?? `Tools of ${name}.`
+      const description = namespaceDescription ?? defaultDescription(name)
       namespaces.set(name, { type: "namespace", name, description, tools: [spec] })
     }
   }

@@ -80,6 +80,20 @@ describe.each([
     ])
   })
 
+  it("is sent a namespace's description once, with its first tool", async () => {
+    const { model, server } = await serve([{ steps: [] }])
+    const tools = [
+      { type: "namespace", name: "shop", description: "Prices are in cents.", tools: [fn("find"), fn("pay")] },
+      { type: "namespace", name: "bank", description: "Tools of bank.", tools: [fn("lend")] },
+    ]
+    await eventsOf(model, { tools })
+    expect(server.requests[0].body.tools.map(({ description }) => description)).toEqual([
+      "find\n\nFor all tools of shop:\nPrices are in cents.",
+      "pay",
+      "lend",
+    ])
+  })
+
   it("is sent instructions, images and settings, and nothing that only the Responses API reads", async () => {
     const { model, server } = await serve([{ steps: [] }], { settings: { maxOutputTokens: 77 } })
     const image = { type: "input_image", image_url: "data:image/png;base64,AAAA" }

@@ -3,14 +3,8 @@ import type { FetchLike } from "@modelcontextprotocol/client"
 import { createParser } from "eventsource-parser"
 import { GrowingBuffer } from "../../protocol/growing-buffer.ts"
 import { httpFetch } from "../../protocol/http.ts"
-import {
-  errorResponse,
-  excessOfMessage,
-  MAX_MESSAGE_BYTES,
-  TOO_LARGE,
-  withExactIntegers,
-  withinLimits,
-} from "./message-limits.ts"
+import { errorResponse, excessOfMessage, MAX_MESSAGE_BYTES, TOO_LARGE, withinLimits } from "./message-limits.ts"
+import { readableResponse } from "./readable-response.ts"
 
 export const limitedFetch: FetchLike = async (url, init) => {
   const response = await httpFetch(url, init)
@@ -40,7 +34,7 @@ function limitedBody(): TransformStream<Uint8Array, Uint8Array> {
       const body = received.take()
       const excess = excessOfMessage(body)
       if (excess) throw new Error(`the result ${excess}`)
-      output.enqueue(Buffer.from(withExactIntegers(body.toString())))
+      output.enqueue(Buffer.from(readableResponse(body.toString())))
     },
   })
 }

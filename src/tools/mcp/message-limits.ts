@@ -1,7 +1,7 @@
 // Limits on what an MCP server sends. A message is measured before the client parses it.
 import { INTERNAL_ERROR } from "@modelcontextprotocol/client"
 import { excessOf, MESSAGE_LIMITS, type JsonLimits } from "../../protocol/json-limits.ts"
-import { replaceLargeIntegers } from "../large-integers.ts"
+import { readableResponse } from "./readable-response.ts"
 
 export const MAX_MESSAGE_BYTES = 10 * 1024 * 1024
 /** The client checks each value against its schemas, which takes far more memory than parsing it. */
@@ -16,19 +16,13 @@ export const excessOfMessage = (message: Buffer): string | undefined =>
 export const errorResponse = (id: unknown, excess: string): string =>
   JSON.stringify({ jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message: `the result ${excess}` } })
 
-/** In a result, an integer that parsing would round becomes a string. A list of tools needs its numbers as numbers. */
-export const withExactIntegers = (message: string): string =>
-  message.includes('"structuredContent"') && !message.includes('"inputSchema"')
-    ? replaceLargeIntegers(message, (digits) => `"${digits}"`)
-    : message
-
 /**
  * The message, or what stands in for one that is past a limit: an error for a response, and for a request the same
  * without its params, which the client refuses. Undefined if it is past a limit and no JSON-RPC message.
  */
 export function withinLimits(message: Buffer): string | undefined {
   const excess = excessOfMessage(message)
-  if (!excess) return withExactIntegers(message.toString())
+  if (!excess) return readableResponse(message.toString())
   const envelope = envelopeOf(message)
   return envelope && ("method" in envelope ? JSON.stringify(envelope) : errorResponse(envelope.id, excess))
 }

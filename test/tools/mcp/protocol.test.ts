@@ -73,7 +73,8 @@ describe("the list of tools", () => {
       taking({ $ref: "#/$defs/x" }),
     ]
     const faulty = schemas.map((inputSchema, n) => listed(`bad${n}`, undefined, { inputSchema }))
-    const sloppy = listed("sloppy", undefined, { description: null, inputSchema: { required: null }, outputSchema: 1 })
+    const inputSchema = { ...taking({ maximum: 2 ** 63 }), required: null }
+    const sloppy = listed("sloppy", undefined, { description: null, inputSchema, outputSchema: 1 })
     const tools = [...faulty, null, sloppy, listed("pay")]
     const { model, run } = await shopWith(tools, [call("sloppy")], {}, { withoutTools: ["bad1"] })
     const { of, outputs } = await run()
@@ -155,15 +156,20 @@ describe("a call", () => {
     [{ ...text("paid"), structuredContent: [1] }, "paid\n[1]"],
     [{ content: [{ type: "text", text: "paid", annotations: null }, { type: "video" }] }, 'paid\n{"type":"video"}'],
     [{ content: "paid" }, "paid"],
+    [{ ...text("paid"), _meta: null }, "paid"],
   ])("keeps a result that is off its schema or the protocol: %j", async (result, output) => {
     const outputSchema = { type: "object", properties: { id: { type: "integer" } } }
     expect(await outputOf(() => result, { outputSchema })).toBe(output)
   })
 
   it("keeps each digit of a large integer in its result", async () => {
-    const result = '{"content":[],"structuredContent":{"id":9007199254740993,"n":1}}'
+    const result = '{"content":[],"structuredContent":{"id":9007199254740993,"inputSchema":1}}'
     const output = await outputOf(({ id, raw }) => void raw(`{"jsonrpc":"2.0","id":${id},"result":${result}}`))
-    expect(output).toBe('{"id":"9007199254740993","n":1}')
+    expect(output).toBe('{"id":"9007199254740993","inputSchema":1}')
+  })
+
+  it("keeps a result that comes with a null error", async () => {
+    expect(await outputOf(({ id, send }) => void send({ id, result: text("paid"), error: null }))).toBe("paid")
   })
 
   it("that needs a visit to a page gives its address", async () => {
@@ -219,7 +225,10 @@ describe("running calls", () => {
     vi.useFakeTimers()
     onTestFinished(() => void vi.useRealTimers())
     const { signal, onprogress, end } = begin(runningCalls({ callTimeoutMs: 100 }, {}))
-    for (let step = 0; step < 5; step++) (vi.advanceTimersByTime(99), onprogress())
+    for (let step = 0; step < 5; step++) {
+      vi.advanceTimersByTime(99)
+      onprogress()
+    }
     expect(signal.aborted).toBe(false)
     vi.advanceTimersByTime(100)
     expect(signal.aborted).toBe(true)

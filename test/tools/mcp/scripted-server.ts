@@ -22,7 +22,9 @@ export async function scriptedServer(tools, { instructions, forgotten = 404 } = 
     }
     const { run } = state.tools.find((tool) => tool?.name === params.name)
     void Promise.resolve(run({ id, raw, send, ask, end: () => events.close() }, params)).then((result) => {
-      if (result) (send({ id, result }), events.close())
+      if (!result) return
+      send({ id, result })
+      events.close()
     })
     return new Response(body, { headers: { "content-type": "text/event-stream" } })
   }
