@@ -5,6 +5,7 @@ import type { FunctionCall, ResponseItem } from "../protocol/response-item.ts"
 import { finalFailure } from "./failure.ts"
 import { objectIn } from "./fit/text.ts"
 import type { FunctionSpec, ModelRequest, ToolSpec } from "./model.ts"
+import { describedTools } from "./namespace.ts"
 import { providerName } from "./tool-name.ts"
 
 const TOOL_SEARCH = "tool_search"
@@ -12,10 +13,8 @@ const TEXT_INPUT = { type: "object", properties: { input: { type: "string" } }, 
 
 const flatName = (name: string, namespace?: string): string => providerName(namespace ? `${namespace}__${name}` : name)
 
-type Namespace = Extract<ToolSpec, { type: "namespace" }>
-
 interface Offer {
-  spec: Exclude<Extract<ToolSpec, { description: string }>, Namespace>
+  spec: Exclude<Extract<ToolSpec, { description: string }>, { type: "namespace" }>
   namespace?: string
   offered: FunctionSpec
 }
@@ -26,24 +25,19 @@ export type Offers = ReadonlyMap<string, Offer>
 /** What a tool search has found stays on offer. */
 export function offersOf({ tools, input }: ModelRequest): Offers {
   const offers = new Map<string, Offer>()
-  const described = new Set<string>()
 
-  function offer(spec: ToolSpec, wasFound: boolean, within?: Namespace): void {
-    if (spec.type === "namespace") return spec.tools.forEach((inner) => offer(inner, wasFound, spec))
+  function offer(spec: ToolSpec, wasFound: boolean, namespace?: string): void {
+    if (spec.type === "namespace") return describedTools(spec).forEach((inner) => offer(inner, wasFound, spec.name))
     if (spec.type !== "function" && spec.type !== "custom" && spec.type !== "tool_search") {
       throw finalFailure(`${spec.type} is hosted by OpenAI, so it needs responsesModel with functionsOnly: false`)
     }
     if (spec.type === "function" && spec.defer_loading && !wasFound) return
-    const namespace = within?.name
     const name = spec.type === "tool_search" ? TOOL_SEARCH : flatName(spec.name, namespace)
     const earlier = offers.get(name)
     if (earlier && wasFound) return
     if (earlier) throw finalFailure(`two tools would both be offered as the function ${name}: rename one`)
-    // What is said about a namespace, such as a server's instructions, goes with its first tool.
-    const preface = within?.description && !described.has(within.name) ? `${within.description}\n\n` : ""
-    if (within) described.add(within.name)
     const parameters = spec.type === "custom" ? TEXT_INPUT : spec.parameters
-    const description = preface + spec.description
+    const { description } = spec
     offers.set(name, { spec, namespace, offered: { type: "function", name, description, parameters, strict: false } })
   }
 

@@ -7,7 +7,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import { refuseDatabaseInUse } from "../sqlite/open-databases.ts"
 import { parameterOf } from "./location.ts"
 
-const MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
+const MODES = ["disable", "allow", "prefer", "no-verify", "require", "verify-ca", "verify-full"]
 
 export interface Tls {
   /** Whether a server that offers no TLS is used without. */
@@ -27,11 +27,12 @@ export function tlsOf(url: URL): Tls | undefined {
     throw new Error(`sslrootcert=system needs sslmode=verify-full, not ${mode}`)
   }
   if (mode === "disable") return undefined
+  if (mode === "no-verify") return { isOptional: false, options: { rejectUnauthorized: false } }
   const isOptional = mode === "allow" || mode === "prefer"
   const rootFile = rootCert ?? (isOptional ? undefined : [join(homedir(), ".postgresql", "root.crt")].find(existsSync))
   if (rootFile === undefined || rootFile === "system") {
-    // Anyone can get a certificate from a public authority, so with those even `verify-ca` checks the host's name.
-    return { isOptional, options: { rejectUnauthorized: mode.startsWith("verify-") } }
+    // Anyone can get a certificate from a public authority, so with those every mode that checks also checks the host's name.
+    return { isOptional, options: { rejectUnauthorized: !isOptional } }
   }
   const anyName = mode === "verify-full" ? undefined : { checkServerIdentity: () => undefined }
   return { isOptional, options: { rejectUnauthorized: true, ca: readCertificates(rootFile), ...anyName } }
