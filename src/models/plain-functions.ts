@@ -86,9 +86,9 @@ export function asPlainFunction(item: ResponseItem): ResponseItem | undefined {
       }
     }
     case "tool_search_output": {
-      const { call_id, execution, tools } = item
+      const { call_id, tools } = item
       const output = tools.length > 0 ? "The tools that were found are now on offer." : "None found."
-      return call_id && execution === "client" ? { type: "function_call_output", call_id, output } : undefined
+      return call_id ? { type: "function_call_output", call_id, output } : undefined
     }
     default:
       return item

@@ -41,7 +41,7 @@ function storeWith(settings: string, kind = "with") {
 
 it.each([
   ["with", ""],
-  ["with", "?sslmode=require"],
+  ["with", "?sslmode=no-verify"],
   ["without", ""],
   ["without", "?sslmode=prefer"],
   ["without", "?sslmode=disable"],
@@ -72,6 +72,8 @@ it.each([
 it.each([
   ["sslmode=disable", "no encryption"],
   ["PGSSLMODE=disable", "no encryption"],
+  ["sslmode=require", /self-signed certificate.*sslrootcert/],
+  ["ssl=true", "self-signed certificate"],
   ["sslmode=verify-ca", "self-signed certificate"],
   ["PGSSLMODE=verify-full&host=localhost", "self-signed certificate"],
   ["sslrootcert=<other>", "self-signed certificate"],
@@ -88,9 +90,14 @@ it.each([
   await expect(open(storeWith(settings))).rejects.toThrow(reason)
 })
 
-it.each(["sslmode=require", "ssl=true", "PGSSLMODE=require", "PGSSLMODE=verify-ca&PGSSLROOTCERT=<own>"])(
-  "a server without TLS is not reached with %s",
-  (settings) => expect(open(storeWith(settings, "without"))).rejects.toThrow("does not support TLS"),
+it.each([
+  "sslmode=require",
+  "sslmode=no-verify",
+  "ssl=true",
+  "PGSSLMODE=require",
+  "PGSSLMODE=verify-ca&PGSSLROOTCERT=<own>",
+])("a server without TLS is not reached with %s", (settings) =>
+  expect(open(storeWith(settings, "without"))).rejects.toThrow("does not support TLS"),
 )
 
 it("the root certificate is ~/.postgresql/root.crt by default", async () => {

@@ -1,8 +1,9 @@
-// A scripted server for Anthropic's Messages API, on loopback.
+// A scripted server for Anthropic's Messages API, on loopback. It refuses what the real one refuses.
 import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
 import { onTestFinished } from "vitest"
+import { anthropicRefusal } from "../support/provider-rules.ts"
 
 const block = (index, content_block, deltas) => [
   { type: "content_block_start", index, content_block },
@@ -29,10 +30,12 @@ function eventsOf(step, index) {
 /** A reply is `{ status, error, headers }`, or `{ steps, end }`, where `end` is a stop reason, "cut" or "hang". */
 export async function anthropicServer(replies) {
   const requests = []
+  let played = 0
   const server = createServer((request, response) => {
     void json(request).then((body) => {
-      const count = requests.push({ body, closed: once(response, "close") })
-      const { status, error, headers, steps, end = "end_turn" } = replies[count - 1]
+      requests.push({ body, closed: once(response, "close") })
+      const reply = anthropicRefusal(body) ?? (typeof replies === "function" ? replies(body) : replies[played++])
+      const { status, error, headers, steps, end = "end_turn" } = reply
       if (status) return response.writeHead(status, headers).end(JSON.stringify({ type: "error", error }))
       const send = (event) => response.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`)
       response.writeHead(200, { "content-type": "text/event-stream" })

@@ -2,9 +2,9 @@ import { getEventListeners, once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import { setImmediate } from "node:timers/promises"
 import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest"
-import { takesOpenAiCredentials } from "../../src/models/openai-account.ts"
+import { isOpenAiServer, takesOpenAiCredentials } from "../../src/models/openai-account.ts"
 import { responsesModel, type ResponsesModelOptions } from "../../src/models/responses.ts"
-import { isStrictSchema } from "../../src/models/strict-schema.ts"
+import { strictSchemaOf } from "../../src/models/strict-schema.ts"
 import type { ResponseItem } from "../../src/protocol/response-item.ts"
 import { functionCall, message, reasoning, responsesServer, type Reply } from "../support/responses-server.ts"
 import { eventsOf, itemsOf, userMessage } from "./support.ts"
@@ -129,7 +129,11 @@ describe("a request", () => {
     const schema = { type: "object", properties: {}, additionalProperties: false }
     const tools = [{ type: "function" as const, name: "f", description: "d", parameters: schema, strict: false }]
     const input = [
-      { type: "message", role: "user", content: [{ type: "input_image", image_url: "data:image/png;base64,AA==" }] },
+      {
+        type: "message",
+        role: "user",
+        content: [{ type: "input_image", image_url: "data:image/png;base64,AA==", detail: "low" }],
+      },
     ] as ResponseItem[]
     await eventsOf(model, {
       input,
@@ -162,12 +166,16 @@ describe("a request", () => {
       functionCall("f"),
     ]
     const { server, model } = await serve([output, "Done"])
-    const input = itemsOf(await eventsOf(model)).map((item) => ({
+    const [first, last] = [
+      userMessage("Hello"),
+      { type: "function_call_output", call_id: output[2].call_id, output: "ok" },
+    ]
+    const input = [first, ...itemsOf(await eventsOf(model)), last].map((item) => ({
       ...item,
       internal_chat_message_metadata_passthrough: { turn_id: "t" },
     }))
     await eventsOf(model, { input: input as ResponseItem[] })
-    expect(server.requests[1]!.body.input).toEqual(output)
+    expect(server.requests[1]!.body.input).toEqual([first, ...output, last])
   })
 
   it("leaves out ids and reasoning that the API would refuse", async () => {
@@ -178,12 +186,13 @@ describe("a request", () => {
       { ...reasoning("Foreign"), provider_metadata: { anthropic: { signature: "s" } } },
       { ...reasoning("Plain"), content: null },
       message("Hi", "item-1"),
+      userMessage("Next"),
     ]
     await eventsOf(model, { input: input as ResponseItem[] })
     expect(server.requests[0]!.body.input).toEqual([
       userMessage("Go on"),
-      { type: "reasoning", summary: [{ type: "summary_text", text: "Plain" }] },
       { type: "message", role: "assistant", content: [{ type: "output_text", text: "Hi" }] },
+      userMessage("Next"),
     ])
   })
 
@@ -200,6 +209,50 @@ describe("a request", () => {
     ])
   })
 
+  it("takes in `body`, field by field", async () => {
+    const body = { temperature: 0, include: undefined, reasoning: { summary: undefined, budget: 5 } }
+    const { server, model } = await serve(["Done"], { body })
+    await eventsOf(model, { effort: "low", summary: "auto" })
+    const { temperature, include, reasoning, store } = server.requests[0]!.body
+    expect([temperature, include, reasoning, store]).toEqual([0, undefined, { effort: "low", budget: 5 }, false])
+  })
+
+  const fn = (name) => ({ type: "function", name, description: "", parameters: { type: "object" }, strict: false })
+  const everyKind = [
+    { type: "namespace", name: "shop", description: "", tools: [fn("find")] },
+    { type: "custom", name: "patch", description: "" },
+  ]
+
+  it("offers a local server plain functions, and gives their calls in the usual form", async () => {
+    const { server, model } = await serve([[functionCall("shop__find"), functionCall("patch", { input: "text" })]])
+    expect(itemsOf(await eventsOf(model, { tools: everyKind }))).toMatchObject([
+      { type: "function_call", namespace: "shop", name: "find" },
+      { type: "custom_tool_call", name: "patch", input: "text" },
+    ])
+    expect(server.requests[0]!.body.tools.map(({ type, name }) => `${type} ${name}`)).toEqual([
+      "function shop__find",
+      "function patch",
+    ])
+  })
+
+  it("offers every kind of tool to OpenAI, and to a server that is said to know them", async () => {
+    const { server, model } = await serve(["Done"], { functionsOnly: false })
+    await eventsOf(model, { tools: everyKind })
+    expect(server.requests[0]!.body.tools).toEqual(everyKind)
+    const own = ["eu.api.openai.com", "team.openai.azure.com"]
+    expect(
+      [...own, "api.openai.com.example", "localhost"].filter((host) => isOpenAiServer(new URL(`https://${host}`))),
+    ).toEqual(own)
+  })
+
+  it.each([
+    [[{ type: "web_search" }], /web_search.*functionsOnly: false/],
+    [[...everyKind, fn("shop__find")], /two tools.*shop__find/],
+  ])("is not made if a local server would lose one of %j", async (tools, reason) => {
+    const { model } = await serve([])
+    await expect(eventsOf(model, { tools })).rejects.toThrow(reason)
+  })
+
   const closed = (properties: object) => ({
     type: "object",
     properties,
@@ -214,12 +267,14 @@ describe("a request", () => {
     ],
     [false, { ...closed({ a: { type: "string" } }), required: [] }],
     [false, closed({ a: { type: "object", properties: {} } })],
-    [false, closed({ a: { oneOf: [{ type: "string" }] } })],
+    [true, closed({ a: { oneOf: [{ type: "string" }] } })],
+    [true, { ...closed({ a: { type: "string" } }), additionalProperties: undefined }],
+    [false, { ...closed({ a: { type: "string" } }), additionalProperties: {} }],
     [false, closed({ a: { type: "string", format: "uri" } })],
     [false, closed({ a: {} })],
     [false, { type: "array", items: { type: "string" } }],
   ])("is strict only where the schema allows it: %s for %j", (strict, schema) => {
-    expect(isStrictSchema(schema as never)).toBe(strict)
+    expect(strictSchemaOf(schema) !== undefined).toBe(strict)
   })
 })
 
@@ -293,6 +348,14 @@ describe("a failure", () => {
   const fail = (code: string, message = "why") => ({ fail: { code, message } })
   const broken = (httpStatusCode: number | null) => ({ responseStreamDisconnected: { httpStatusCode } })
   const tooMany = { responseTooManyFailedAttempts: { httpStatusCode: 429 } }
+  const limited = { responseTooManyFailedAttempts: { httpStatusCode: null } }
+  const usedUp = {
+    "x-ratelimit-remaining-requests": "7",
+    "x-ratelimit-reset-requests": "1h",
+    "x-ratelimit-remaining-tokens": "0",
+    "x-ratelimit-reset-tokens": "1m30s",
+  }
+  const completedAs = (response) => ({ event: { type: "response.completed", response } })
   const incomplete = { type: "response.incomplete", response: { incomplete_details: { reason: "why" } } }
 
   it.each<[string, Reply, unknown, boolean, number?]>([
@@ -316,7 +379,25 @@ describe("a failure", () => {
       false,
     ],
     ["a full context, in the stream", fail("context_length_exceeded"), "contextWindowExceeded", false],
-    ["a rate limit in the stream", fail("rate_limit_exceeded", "why: try again in 1.5s."), broken(null), true, 1500],
+    ["a rate limit in the stream", fail("rate_limit_exceeded", "why: try again in 1.5s."), limited, true, 1500],
+    ["a wait in minutes", http(429, { message: "why: Please try again in 6m0.5s." }), tooMany, true, 360_500],
+    ["a wait in words", http(429, { message: "why. Please retry after 2 seconds." }), tooMany, true, 2000],
+    ["a wait in the details", http(429, { details: [{ retryDelay: "37s" }] }), tooMany, true, 37_000],
+    ["a limit that is used up", http(429, {}, usedUp), tooMany, true, 90_000],
+    [
+      "a status as the code, in the stream",
+      { event: { type: "error", error: { code: 400, message: "why" } } },
+      "other",
+      false,
+    ],
+    [
+      "a failure that is called completed",
+      completedAs({ status: "failed", error: { message: "why" } }),
+      broken(null),
+      true,
+    ],
+    ["a list of errors", { status: 400, body: [{ error: { message: "why" } }] }, "other", false],
+    ["a gateway's wrapper", http(400, { metadata: { raw: "prompt is too long" } }), "contextWindowExceeded", false],
     ["a bad image", fail("invalid_image"), "other", false],
     ["an error event", { event: { type: "error", code: "server_error", message: "why" } }, broken(null), true],
     [
@@ -338,6 +419,34 @@ describe("a failure", () => {
     ])
     expect(error.message).toContain("why")
     expect(server.requests).toHaveLength(1)
+  })
+
+  it.each([
+    "Input tokens exceed the configured limit of 272000 tokens.",
+    "Your input exceeds the context window of this model.",
+    "prompt is too long: 210000 tokens > 200000 maximum",
+    "input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000",
+    "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+    "the input token count is 9 but model only supports up to 8",
+    "request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it",
+    "Context size has been exceeded.",
+    "The decoder prompt (length 9) is longer than the maximum model length of 8.",
+    "The engine prompt length 9 exceeds the max_model_len 8.",
+    "the model is loaded with context length of only 4096 tokens",
+  ])("is a full context, whatever its status: %s", async (message) => {
+    const { model } = await serve([http(500, { message })])
+    await expect(eventsOf(model)).rejects.toMatchObject({ info: "contextWindowExceeded", retryable: false })
+  })
+
+  it.each([
+    ["a web page", "<!doctype html><title>why</title>", false],
+    ["JSON", '{"error":"why"}', false],
+    ["plain text", "why not", false],
+    ["a field named error", 'error: {"code":503,"message":"why"}\n\n', true],
+    ["an error event that is not JSON", "event: error\ndata: why\n\n", true],
+  ])("shows what came with status 200: %s", async (_, body, retryable) => {
+    const model = await serveRaw((response) => response.end(body))
+    await expect(eventsOf(model)).rejects.toMatchObject({ message: expect.stringContaining("why"), retryable })
   })
 
   it.each(["end", "reset"] as const)("may pass when the stream stops early (%s)", async (drop) => {

@@ -1,4 +1,5 @@
-// A scripted server for the Responses API, on loopback. Each request takes the next reply of the script.
+// A scripted server for the Responses API, on loopback. Each request takes the next reply of the script, unless it
+// is one that real servers refuse.
 //
 //   await using server = await responsesServer([[functionCall("refund", { order: "7" })], "Refunded."])
 //   responsesModel({ model: "m", baseURL: server.url })
@@ -6,6 +7,7 @@ import { once } from "node:events"
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { json } from "node:stream/consumers"
+import { responsesRefusal, type ResponsesServerKind } from "./provider-rules.ts"
 
 type Fields = Record<string, unknown>
 
@@ -59,7 +61,11 @@ export const functionCall = (name: string, input: unknown = {}, callId = `call_$
   arguments: JSON.stringify(input),
 })
 
-export async function responsesServer(script: Reply[] | ((body: RecordedRequest["body"]) => Reply | Promise<Reply>)) {
+export async function responsesServer(
+  script: Reply[] | ((body: RecordedRequest["body"]) => Reply | Promise<Reply>),
+  { like }: { like?: ResponsesServerKind } = {},
+) {
+  let played = 0
   const requests: RecordedRequest[] = []
   const gates = new Map<string, { opened: Promise<void>; open: () => void }>()
   function gate(name: string) {
@@ -101,10 +107,11 @@ export async function responsesServer(script: Reply[] | ((body: RecordedRequest[
     const answer = async () => {
       const body = (await json(request)) as RecordedRequest["body"]
       const index = requests.push({ headers: request.headers, port: request.socket.remotePort, body, closed }) - 1
-      const reply = (typeof script === "function" ? await script(body) : script[index]) ?? {
-        status: 400,
-        body: { error: { message: `the script has no reply for request ${index + 1}` } },
-      }
+      const reply = responsesRefusal(body, like) ??
+        (typeof script === "function" ? await script(body) : script[played++]) ?? {
+          status: 400,
+          body: { error: { message: `the script has no reply for request ${index + 1}` } },
+        }
       if (typeof reply === "string" || "type" in reply || !("status" in reply)) return stream([reply].flat(), response)
       response.writeHead(reply.status, { "content-type": "application/json", ...reply.headers })
       response.end(JSON.stringify(reply.body ?? { error: { message: "scripted failure" } }))

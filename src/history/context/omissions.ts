@@ -8,7 +8,7 @@ export type Omission = string
 
 /** The fields that every provider knows, and our own. */
 const CORE_FIELDS = new Set(
-  `type role content call_id name namespace arguments input output execution tools
+  `type role content call_id name namespace arguments input output action execution tools
    internal_chat_message_metadata_passthrough`.split(/\s+/),
 )
 

@@ -66,17 +66,20 @@ function withCallIds(fitted: Fitted[], dialect: Dialect): Fitted[] {
   const used = new Set<string>()
   const latest = new Map<string, string>()
   const unanswered = new Map<string, string[]>()
-  return fitted.map(({ item, source }) => {
+  function newId(given: string): string {
+    let id = latest.get(given) ?? given
+    while (used.has(id) || !dialect.callId.test(id)) id = createHash("sha256").update(id).digest("hex").slice(0, 9)
+    used.add(id)
+    latest.set(given, id)
+    unanswered.set(given, [...(unanswered.get(given) ?? []), id])
+    return id
+  }
+  return fitted.flatMap(({ item, source }) => {
     const given = callIdOf(item)
     if (given === undefined) return { item, source }
-    let id = given
-    if (isCall(item)) {
-      id = latest.get(given) ?? given
-      while (used.has(id) || !dialect.callId.test(id)) id = createHash("sha256").update(id).digest("hex").slice(0, 9)
-      used.add(id)
-      latest.set(given, id)
-      unanswered.set(given, [...(unanswered.get(given) ?? []), id])
-    } else id = unanswered.get(given)?.shift() ?? given
+    const id = isCall(item) ? newId(given) : unanswered.get(given)?.shift()
+    // The output of a call that was left out goes with it.
+    if (id === undefined) return []
     return { item: id === given ? item : ({ ...item, call_id: id } as ResponseItem), source }
   })
 }

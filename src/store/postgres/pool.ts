@@ -40,7 +40,8 @@ function fromDriver({ reason }: SqlError): DatabaseError {
   const isLost = state === undefined ? reason._tag === "ConnectionError" : UNAVAILABLE.test(state)
   const isStranger = reason.operation === "connect" && _tag === "PgProtocolParseError"
   const words = isStranger ? "what answers there is not PostgreSQL" : message || code || reason.message
-  return new DatabaseError(words, isLost, state)
+  const isUntrusted = /SELF_SIGNED|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER)/.test(code ?? "")
+  return new DatabaseError(isUntrusted ? `${words}: name its authority's file as sslrootcert` : words, isLost, state)
 }
 
 export type Work<A> = (session: Session) => Effect.Effect<A, SqlError>
