@@ -70,6 +70,8 @@ function classify({ message, codes, param, status: httpStatus }: ProviderError):
   // In a stream, some servers give the status as the code.
   const status = httpStatus ?? codes.map(Number).find((code) => code >= 400 && code < 600)
   const hasCode = (pattern: RegExp): boolean => codes.some((code) => pattern.test(String(code)))
+  // OpenAI says so of a request with more tokens than the account may use in a minute, so no wait would help.
+  if (status === 429 && /request too large/i.test(message)) return permanent("contextWindowExceeded")
   if (status === 429 || (status === undefined && hasCode(RATE_LIMIT))) return rateLimited(status ?? null)
   if (status === 401 || BAD_KEY.test(message)) return permanent("unauthorized")
   if (status === 402 || SPENT_QUOTA.test(message)) return permanent("usageLimitExceeded")

@@ -19,7 +19,7 @@ const PREFACE = "The earlier part of this conversation was replaced by this summ
 
 /** A thread compacts by itself once this share of the context window is used. */
 const FULL_AT = 0.9
-/** The user's latest messages are kept word for word, up to this many tokens or a tenth of the window. */
+/** The user's latest messages are kept word for word, up to this many tokens or a tenth of what filled the window. */
 const MAX_KEPT_TOKENS = 20_000
 const CLIPPED_TEXT = 2_000
 const LONG_FIELDS = new Set(["text", "output", "arguments", "input"])
@@ -54,7 +54,8 @@ export function isNearLimit(turn: RunningTurn): boolean {
   return counted + estimateTokens(uncounted) >= contextWindow * FULL_AT
 }
 
-export async function compact(turn: RunningTurn): Promise<void> {
+/** `hasOverflowed` says that the provider has found the context too long. */
+export async function compact(turn: RunningTurn, hasOverflowed = false): Promise<void> {
   const item = { type: "ContextCompaction", id: newId() } as const
   const startedAtMs = turn.clock.now()
   await turn.commit(itemStarted(turn, item, startedAtMs))
@@ -67,7 +68,8 @@ export async function compact(turn: RunningTurn): Promise<void> {
     return summarizeLog(turn)
   })
   const summary = `${PREFACE}\n\n${text}`
-  const budget = Math.min(MAX_KEPT_TOKENS, (turn.model().model.contextWindow ?? Infinity) / 10)
+  const { contextWindow = Infinity } = turn.model().model
+  const budget = Math.min(MAX_KEPT_TOKENS, contextWindow / 10, hasOverflowed ? estimateTokens(prompt) / 10 : Infinity)
   const context = [
     ...latestUserMessages(past, budget),
     stamp(message("user", summary), turn.turnId, newId),

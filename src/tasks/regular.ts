@@ -42,17 +42,19 @@ function takeInput(turn: RunningTurn): void {
 }
 
 async function respondWithinLimit(turn: RunningTurn, options: SamplingOptions): Promise<void> {
+  let hasOverflowed = false
   if (!isNearLimit(turn)) {
     try {
       return await respond(turn, options)
     } catch (error) {
       const prompt = turn.prompt()
+      hasOverflowed = isContextFull(error)
       // With nothing before the new input, there is nothing that a summary could shorten.
-      if (!(isContextFull(error) || isSealRefused(error, prompt)) || unansweredFrom(turn, prompt) === 0) throw error
+      if (!(hasOverflowed || isSealRefused(error, prompt)) || unansweredFrom(turn, prompt) === 0) throw error
     }
   }
   countCompaction(turn)
-  await compact(turn)
+  await compact(turn, hasOverflowed)
   await respond(turn, options).catch((error: unknown) => {
     throw isContextFull(error) ? stillFull(`after a compaction: ${(error as Error).message}`, error) : error
   })

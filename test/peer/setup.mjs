@@ -22,6 +22,13 @@ export function install(packages, flags = []) {
   return join(folder, "node_modules")
 }
 
+/** Gives the `bin` folder of a package from conda-forge. Needs micromamba. */
+export function installFromConda(spec) {
+  const folder = join(cache, spec.replace(/\W+/g, "-"))
+  if (!existsSync(join(folder, "bin"))) run("micromamba", ["create", "-q", "-y", "-p", folder, "-c", "conda-forge", spec])
+  return join(folder, "bin")
+}
+
 /** Needs Linux and `ip`. If the command fails, so does this process. */
 export function runOnLoopback(command, env) {
   const ownNetwork = process.getuid?.() === 0 ? ["--net"] : ["--net", "--map-root-user"]
