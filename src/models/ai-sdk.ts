@@ -179,7 +179,7 @@ interface CallError {
 
 function failureInStream(cause: unknown, call: SdkCall): ModelFailed {
   if ((cause as CallError | undefined)?.name === "AI_APICallError") return failureOf(cause, false, call)
-  const report = reportOf(cause instanceof Error ? { ...cause, message: cause.message } : cause)
+  const report = reportOf(cause instanceof Error ? Object.assign({ message: cause.message }, cause) : cause)
   return providerFailure({ ...report, locate: call.locate, cause })
 }
 

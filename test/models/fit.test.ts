@@ -87,7 +87,9 @@ describe("the request to a server of the Responses API", () => {
   ])("is one that %s takes", (kind, dialect) => {
     const bodyOf = (input) => JSON.parse(JSON.stringify(responsesRequest(request(), fit(input, dialect), [])))
     fc.assert(
-      fc.property(anyContext, (input) => void expect(responsesRefusal(bodyOf(input), kind)).toBeUndefined()),
+      fc.property(anyContext, (input) => {
+        expect(responsesRefusal(bodyOf(input), kind)).toBeUndefined()
+      }),
       { ...RUNS, numRuns: 500 },
     )
   })

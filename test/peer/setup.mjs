@@ -25,7 +25,8 @@ export function install(packages, flags = []) {
 /** Gives the `bin` folder of a package from conda-forge. Needs micromamba. */
 export function installFromConda(spec) {
   const folder = join(cache, spec.replace(/\W+/g, "-"))
-  if (!existsSync(join(folder, "bin"))) run("micromamba", ["create", "-q", "-y", "-p", folder, "-c", "conda-forge", spec])
+  if (!existsSync(join(folder, "bin")))
+    run("micromamba", ["create", "-q", "-y", "-p", folder, "-c", "conda-forge", spec])
   return join(folder, "bin")
 }
 

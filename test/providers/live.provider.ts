@@ -14,7 +14,12 @@ const PROVIDERS = [
   ["OPENAI", "responsesModel", "gpt-5.5", (model) => responsesModel({ model })],
   ["OPENAI", "the AI SDK", "gpt-5.5", (model) => aiSdkModel(createOpenAI()(model))],
   ["ANTHROPIC", "the AI SDK", "claude-sonnet-4-5", (model) => aiSdkModel(createAnthropic()(model))],
-  ["GEMINI", "the AI SDK", "gemini-2.5-flash", chat("google", "https://generativelanguage.googleapis.com/v1beta/openai")],
+  [
+    "GEMINI",
+    "the AI SDK",
+    "gemini-2.5-flash",
+    chat("google", "https://generativelanguage.googleapis.com/v1beta/openai"),
+  ],
   ["MISTRAL", "the AI SDK", "mistral-small-latest", chat("mistral", "https://api.mistral.ai/v1")],
   [
     "OPENROUTER",

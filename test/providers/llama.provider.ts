@@ -1,4 +1,5 @@
 // A real llama-server with a tiny model that calls one tool on cue. Run it with `npm run test:llama`.
+// The tool's schema must allow the model's one call: the server aborts if a token breaks its grammar.
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
@@ -8,8 +9,8 @@ import { createOpenAICompatible } from "@ai-sdk/openai-compatible"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
 import { aiSdkModel, responsesModel } from "../../src/index.ts"
 import { freePort } from "../cluster/postgres.ts"
-import { openThread, spyTool } from "../support/runtime.ts"
-import { providerTurns, typesOf } from "./turns.ts"
+import { openThread } from "../support/runtime.ts"
+import { providerTurns, refundTool, typesOf } from "./turns.ts"
 
 /** The model has a token for each byte. */
 const CONTEXT = 4096
@@ -34,7 +35,10 @@ afterAll(async () => {
 
 describe.each([
   ["responsesModel", (baseURL) => responsesModel({ model: "tiny", baseURL })],
-  ["the AI SDK", (baseURL) => aiSdkModel(createOpenAICompatible({ name: "llama", baseURL, includeUsage: true })("tiny"))],
+  [
+    "the AI SDK",
+    (baseURL) => aiSdkModel(createOpenAICompatible({ name: "llama", baseURL, includeUsage: true })("tiny")),
+  ],
 ])("llama.cpp through %s", (_, modelAt) => {
   const modelFor = (tool) => modelAt(servers.get(tool).baseURL)
   providerTurns(modelFor, "x".repeat(2 * CONTEXT))
@@ -48,7 +52,10 @@ describe.each([
   })
 
   it("goes on after a picture that it cannot see, and half of an emoji", async () => {
-    const { thread } = await openThread([], { model: modelFor("refund"), tools: { refund: spyTool({ run: () => "" }) } })
+    const { thread } = await openThread([], {
+      model: modelFor("refund"),
+      tools: { refund: refundTool({ run: () => "" }) },
+    })
     const input = [
       { type: "text", text: "Look \ud83d" },
       { type: "image", url: "data:image/png;base64,iVBORw0KGgo=" },

@@ -8,12 +8,11 @@ import { serve } from "../tools/mcp/http-server.ts"
 
 const REQUEST = "Refund order 7 with your tool, once, and then say that it is done."
 const order = z.object({ order: z.string() })
+export const refundTool = (options) => spyTool({ description: "Refunds an order", input: order, ...options })
 export const typesOf = ({ items }) => items.map(({ type }) => type)
 
 /** `modelFor` gives a model that will call the tool of this name. `tooLong` is a message that overflows its context. */
 export function providerTurns(modelFor, tooLong) {
-  const refundTool = (options) => spyTool({ description: "Refunds an order", input: order, ...options })
-
   it("calls a function tool, and goes on in a second turn", async () => {
     const refund = refundTool()
     const { thread } = await openThread([], { model: modelFor("refund"), tools: { refund } })

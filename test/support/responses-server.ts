@@ -83,10 +83,12 @@ export async function responsesServer(
     const id = `resp_${++serial}`
     let usage: unknown = { input_tokens: 10, output_tokens: 5, total_tokens: 15 }
     response.writeHead(200, { "content-type": "text/event-stream" })
-    await send("response.created", { response: { id } })
-    for (const step of steps) {
+    await send("response.created", { response: { id, created_at: 0, model: "scripted" } })
+    for (const [output_index, step] of steps.entries()) {
       if (typeof step === "string" || "type" in step) {
-        for (const [type, fields] of eventsOf(typeof step === "string" ? message(step) : step)) await send(type, fields)
+        for (const [type, fields] of eventsOf(typeof step === "string" ? message(step) : step)) {
+          await send(type, { output_index, ...fields })
+        }
       } else if ("hold" in step) {
         gate(`held ${step.hold}`).open()
         await gate(`released ${step.hold}`).opened

@@ -94,3 +94,38 @@ describe("compaction by itself", () => {
     expect((await (await thread.send("1")).result()).error).toMatchObject({ codexErrorInfo: "contextWindowExceeded" })
   })
 })
+
+describe("a compaction that does not help", () => {
+  const read = { tool: "read" }
+  /** The context is full when it holds a page. `work` gives the model's responses in between. */
+  async function reading(work, page = () => "PAGE") {
+    const script = ({ tools, input }) => {
+      if (tools.length === 0) return "A summary"
+      return JSON.stringify(input).includes("PAGE") ? tooLong() : work(input)
+    }
+    const { thread, model } = await openThread(script, { tools: { read: spyTool({ run: page }), list: spyTool() } })
+    return { ...(await (await thread.send("Go")).result()), requests: model.requests.length }
+  }
+  const listsThenReads = (input) => (input.at(-1).output ? read : { tool: "list" })
+
+  it.each([
+    ["one response fills the context again", () => read, () => `PAGE ${Math.random()}`],
+    ["the model repeats its work", listsThenReads, undefined],
+  ])("fails the turn soon if %s", async (_, work, page) => {
+    const { error, requests } = await reading(work, page)
+    expect(error).toMatchObject({
+      codexErrorInfo: "contextWindowExceeded",
+      message: expect.stringContaining("3 compactions"),
+    })
+    expect(requests).toBeLessThan(20)
+  })
+
+  it("is not one with new work after it", async () => {
+    let pages = 0
+    const result = await reading(
+      (input) => (pages < 8 ? listsThenReads(input) : "Done"),
+      () => `PAGE ${++pages}`,
+    )
+    expect([result.status, pages]).toEqual(["completed", 8])
+  })
+})
