@@ -8,6 +8,7 @@ import type { CallId, ThreadId } from "../protocol/ids.ts"
 import type { TraceContext } from "../protocol/op.ts"
 import type { TurnEnd, TurnPlan } from "../protocol/open-turn.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { conventionalName } from "./provider-name.ts"
 import { spanContextOf, traceContextOf } from "./trace-context.ts"
 
 /** The SDK lets through what a host's sampler or span processor throws, here and in `endSpan`. */
@@ -84,7 +85,7 @@ export class TurnSpan {
       "gen_ai.operation.name": workflow ? "invoke_workflow" : "invoke_agent",
       "gen_ai.workflow.name": workflow,
       "gen_ai.conversation.id": threadId,
-      "gen_ai.provider.name": provider,
+      "gen_ai.provider.name": provider && conventionalName(provider),
       "gen_ai.request.model": model,
       "threadloom.turn.id": plan.context.turnId,
       "threadloom.turn.continued": continued,
@@ -109,7 +110,7 @@ export class TurnSpan {
     request: () => Promise<T>,
   ): Promise<T> {
     const span = this.#child(SpanKind.CLIENT, "chat", model, {
-      "gen_ai.provider.name": provider,
+      "gen_ai.provider.name": conventionalName(provider),
       "gen_ai.request.model": model,
       "gen_ai.request.stream": true,
     })
