@@ -111,7 +111,7 @@ export type { IfBusy, Op, Receipt, TraceContext } from "./protocol/op.ts"
 export type { ResponseItem } from "./protocol/response-item.ts"
 export type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings, TurnContext } from "./protocol/settings.ts"
 export type { ThreadEvent } from "./protocol/thread-event.ts"
-export type { ThreadItem, UserInput } from "./protocol/thread-item.ts"
+export type { ThreadItem, UploadedInput, UserInput } from "./protocol/thread-item.ts"
 export type {
   AgentStatus,
   HistoryMode,

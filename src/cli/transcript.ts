@@ -1,6 +1,13 @@
 // A thread as a person reads it. Every piece of stored text passes through `plain` or `oneLine`.
 import wrapAnsi from "wrap-ansi"
-import { describeChange, duration, inputText, mcpOutput } from "../history/projection/item-text.ts"
+import {
+  describeChange,
+  duration,
+  inputText,
+  mcpOutput,
+  outputText,
+  toolName,
+} from "../history/projection/item-text.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Thread, Turn } from "../protocol/thread.ts"
@@ -73,14 +80,16 @@ function renderItem(item: ThreadItem, layout: Layout): string {
     case "mcpToolCall":
       return step("Called", call(`${item.server}.${item.tool}`, item.arguments, layout), item.status, mcpOutput(item))
     case "dynamicToolCall": {
-      const name = item.namespace ? `${item.namespace}.${item.tool}` : item.tool
+      const name = toolName(item.namespace, item.tool)
       const output = item.contentItems?.map((part) => (part.type === "inputText" ? part.text : "[media]")).join("\n")
       return step("Called", call(name, item.arguments, layout), item.status, output)
     }
+    case "functionCallOutput":
+      return step("Output of", toolName(item.namespace, item.name), "completed", outputText(item))
     case "collabAgentToolCall":
       return step("Agents:", [item.tool, ...item.receiverThreadIds].join(" "), item.status, item.prompt ?? "")
     case "subAgentActivity":
-      return step("Agent", `${item.agentPath} ${item.kind}`)
+      return step("Agent", facts(`${item.agentPath} ${item.kind}`, item.model, item.reasoningEffort))
     case "webSearch":
       return step("Searched the web for", item.query)
     case "imageView":

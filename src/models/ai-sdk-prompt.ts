@@ -79,6 +79,7 @@ function partOf(part: ContentItem | ToolOutputItem, version: Version): Part[] {
   if ("text" in part) return part.text === "" ? [] : [{ type: "text", text: part.text }]
   if (part.type !== "input_image" && part.type !== "input_audio") return []
   const [url, anyType] = part.type === "input_image" ? [part.image_url, "image/*"] : [part.audio_url, "audio/*"]
+  if (url === undefined) return []
   const [prefix, mediaType = anyType] = /^data:([^;,]+)[^,]*;base64,/.exec(url) ?? []
   const data = prefix ? url.slice(prefix.length) : new URL(url)
   if (version === "v3") return [{ type: "file", mediaType, data }]

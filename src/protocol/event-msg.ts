@@ -102,9 +102,16 @@ export type LegacyEvent =
       message: string
       images?: string[] | null
       image_details?: (ImageDetail | null)[]
+      file_ids?: string[] | null
+      file_id_details?: (ImageDetail | null)[]
+      /** For each image in turn, "inline" if it is the next of `images`, or "file" if of `file_ids`. */
+      image_order?: string[]
       local_images?: string[]
       local_image_details?: (ImageDetail | null)[]
       audio?: string[] | null
+      audio_references?: { audio_url?: string; file_id?: string }[] | null
+      /** As `image_order`, for `audio` and `audio_references`. */
+      audio_order?: string[]
       local_audio?: string[]
       text_elements?: CoreTextElement[]
     }
@@ -147,7 +154,8 @@ export type LegacyEvent =
       call_id: string
       status: string
       revised_prompt?: string | null
-      result: string
+      result?: string
+      fileId?: string
       transparent_background?: boolean | null
       failure?: ImageGenerationFailure | null
       saved_path?: string | null
@@ -159,6 +167,8 @@ export type LegacyEvent =
       agent_thread_id: string
       agent_path: string
       kind: SubAgentActivityKind
+      model?: string | null
+      reasoning_effort?: string | null
     }
   | { type: "context_compacted" }
   | {

@@ -3,11 +3,12 @@
 import type { Json } from "./json.ts"
 
 export type ImageDetail = "auto" | "low" | "high" | "original"
-export type MessagePhase = "commentary" | "final_answer"
+export type MessagePhase = "commentary" | "partial_answer" | "final_answer"
 
 type InputText = { type: "input_text"; text: string }
-type InputImage = { type: "input_image"; image_url: string; detail?: ImageDetail }
-type InputAudio = { type: "input_audio"; audio_url: string }
+/** In a log of Codex, media may have no URL, but the id of a file that was uploaded to the provider. */
+type InputImage = { type: "input_image"; image_url?: string; file_id?: string; detail?: ImageDetail }
+type InputAudio = { type: "input_audio"; audio_url?: string; file_id?: string }
 type EncryptedContent = { type: "encrypted_content"; encrypted_content: string }
 
 export type ContentItem = InputText | InputImage | InputAudio | { type: "output_text"; text: string }

@@ -1,6 +1,6 @@
 // What happened in a turn, as clients see it: the shapes of Codex's app-server protocol.
 import type { Json } from "./json.ts"
-import type { ImageDetail, MessagePhase } from "./response-item.ts"
+import type { ImageDetail, MessagePhase, ToolOutput } from "./response-item.ts"
 
 /** A span of a text, in UTF-8 bytes, that a client shows in a special way. */
 export type TextElement = { byteRange: { start: number; end: number }; placeholder: string | null }
@@ -13,6 +13,10 @@ export type UserInput =
   | { type: "localAudio"; path: string }
   | { type: "skill"; name: string; path: string }
   | { type: "mention"; name: string; path: string }
+
+/** Media that Codex uploaded to its provider. A history may show it, but `send` does not take it. */
+export type UploadedInput =
+  { type: "image"; fileId: string; detail?: ImageDetail | null } | { type: "audio"; fileId: string }
 
 export type HookPromptFragment = { text: string; hookRunId: string }
 export type MemoryCitationEntry = { path: string; lineStart: number; lineEnd: number; note: string }
@@ -51,7 +55,7 @@ export type WebSearchAction =
 export type ImageGenerationFailure = { type: "usageLimitExceeded"; limitId: string; resetsAt: number | null }
 
 export type ThreadItem =
-  | { type: "userMessage"; id: string; clientId: string | null; content: UserInput[] }
+  | { type: "userMessage"; id: string; clientId: string | null; content: (UserInput | UploadedInput)[] }
   | { type: "hookPrompt"; id: string; fragments: HookPromptFragment[] }
   | {
       type: "agentMessage"
@@ -61,6 +65,8 @@ export type ThreadItem =
       memoryCitation: MemoryCitation | null
       delivery: "async" | null
     }
+  /** A tool's output that began a turn, in place of a message. */
+  | { type: "functionCallOutput"; id: string; name: string; namespace: string | null; output: ToolOutput }
   | { type: "plan"; id: string; text: string }
   | { type: "reasoning"; id: string; summary: string[]; content: string[] }
   | {
@@ -137,7 +143,15 @@ export type ThreadItem =
       reasoningEffort: string | null
       agentsStates: Record<string, CollabAgentState>
     }
-  | { type: "subAgentActivity"; id: string; kind: SubAgentActivityKind; agentThreadId: string; agentPath: string }
+  | {
+      type: "subAgentActivity"
+      id: string
+      kind: SubAgentActivityKind
+      agentThreadId: string
+      agentPath: string
+      model?: string
+      reasoningEffort?: string
+    }
   | { type: "webSearch"; id: string; query: string; action: WebSearchAction | null; results: Json[] | null }
   | { type: "imageView"; id: string; path: string }
   | { type: "sleep"; id: string; durationMs: number }
@@ -146,7 +160,9 @@ export type ThreadItem =
       id: string
       status: string
       revisedPrompt: string | null
+      /** Empty if the image is stored at the provider, as `fileId`. */
       result: string
+      fileId?: string
       transparentBackground?: boolean | null
       failure: ImageGenerationFailure | null
       savedPath?: string

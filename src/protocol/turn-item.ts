@@ -1,6 +1,6 @@
 // What happened in a turn, exactly as `item_completed` stores it. The mixed spelling of fields is Codex's.
 import type { Json } from "./json.ts"
-import type { CoreWebSearchAction, ImageDetail, MessagePhase } from "./response-item.ts"
+import type { CoreWebSearchAction, ImageDetail, MessagePhase, ToolOutput } from "./response-item.ts"
 import type {
   CommandAction,
   DynamicToolContent,
@@ -18,9 +18,9 @@ export type CoreTextElement = { byte_range: { start: number; end: number }; plac
 
 export type CoreUserInput =
   | { type: "text"; text: string; text_elements?: CoreTextElement[] }
-  | { type: "image"; image_url: string; detail?: ImageDetail | null }
+  | { type: "image"; image_url?: string; file_id?: string; detail?: ImageDetail | null }
   | { type: "local_image"; path: string; detail?: ImageDetail | null }
-  | { type: "audio"; audio_url: string }
+  | { type: "audio"; audio_url?: string; file_id?: string }
   | { type: "local_audio"; path: string }
   | { type: "skill"; name: string; path: string }
   | { type: "mention"; name: string; path: string }
@@ -85,6 +85,14 @@ export type AgentMessageItem = {
   delivery?: "async" | null
 }
 
+export type FunctionCallOutputItem = {
+  type: "FunctionCallOutput"
+  id: string
+  name: string
+  namespace?: string | null
+  output: ToolOutput
+}
+
 export type PlanItem = { type: "Plan"; id: string; text: string }
 
 export type ReasoningItem = { type: "Reasoning"; id: string; summary_text: string[]; raw_content?: string[] }
@@ -99,7 +107,8 @@ export type CommandExecutionItem = {
   /** A `file:` URL. */
   cwd: string
   parsed_cmd: ParsedCommand[]
-  source: "agent" | "user_shell" | "unified_exec_startup" | "unified_exec_interaction"
+  /** Default "agent". */
+  source?: "agent" | "user_shell" | "unified_exec_startup" | "unified_exec_interaction"
   interaction_input?: string | null
   status: "in_progress" | "completed" | "failed" | "declined"
   stdout?: string | null
@@ -155,6 +164,8 @@ export type SubAgentActivityItem = {
   agent_thread_id: string
   /** Such as `/root/researcher`. */
   agent_path: string
+  model?: string | null
+  reasoning_effort?: string | null
 }
 
 export type WebSearchItem = {
@@ -185,7 +196,8 @@ export type ExtensionItem = { type: "Extension"; id: string } & (
       kind: "image_gen.generation"
       status: string
       revisedPrompt?: string | null
-      result: string
+      result?: string
+      fileId?: string
       transparentBackground?: boolean | null
       failure?: ImageGenerationFailure | null
       savedPath?: string | null
@@ -238,6 +250,7 @@ export type TurnItem =
   | UserMessageItem
   | HookPromptItem
   | AgentMessageItem
+  | FunctionCallOutputItem
   | PlanItem
   | ReasoningItem
   | CommandExecutionItem

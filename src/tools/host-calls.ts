@@ -30,6 +30,7 @@ export function storable(given: ThreadItem): TurnItem {
     const payload = { type: "item_completed", thread_id: crypto.randomUUID(), turn_id: "", item }
     const decoded = decodeRecord({ timestamp: new Date().toISOString(), type: "event_msg", payload })
     if (!decoded.item) throw new Error(decoded.problem ?? "it is of no known type")
+    if (decoded.item.payload !== payload) throw new Error("it has a part of no known type")
     return item
   } catch (cause) {
     throw new InvalidInput({ field: "item", problem: messageOf(cause) })

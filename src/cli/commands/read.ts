@@ -2,16 +2,17 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs
 import { tmpdir } from "node:os"
 import { basename, join } from "node:path"
 import { threadJson } from "../../app-server/wire-json.ts"
-import { isUuid, newId } from "../../protocol/ids.ts"
+import { isUuid, newId, parseThreadId } from "../../protocol/ids.ts"
 import type { Thread } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { isCompressed } from "../../store/rollout-file/bytes.ts"
 import { newRolloutPath, SESSIONS } from "../../store/rollout-file/layout.ts"
+import { hasHiddenCalls } from "../hidden-calls.ts"
 import { readFromRuntime, usingRuntime } from "../runtime.ts"
 import { exitOnSignal } from "../signals.ts"
 import { describeSkipped } from "../skipped.ts"
 import { sourceAt } from "../sources.ts"
-import { checkStoreOptions, chosenStore, pathOf, type StoreOptions } from "../store.ts"
+import { checkStoreOptions, chosenStore, pathOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, terminalWidth, warn } from "../terminal.ts"
 
 interface Options extends StoreOptions {
@@ -45,7 +46,7 @@ async function readFile(path: string, options: Options): Promise<void> {
     const found = await runtime.read(id).catch((error: Error) => Promise.reject(new Error(unlinked(error.message))))
     const thread = { ...found, path, archived: source.archived, name: source.nameOf(id) ?? found.name }
     for (const line of thread.skipped?.lines ?? []) line.file = unlinked(line.file)
-    await show(runtime, id, thread, options)
+    await show(runtime, id, thread, { ...options, home, db: undefined })
   })
 }
 
@@ -67,11 +68,22 @@ async function show(runtime: Runtime, id: string, thread: Thread, options: Optio
     const { renderHeading, renderTurn } = await import("../transcript.ts")
     const layout = { width: terminalWidth(), full }
     let number = 0
+    const mayHideCalls = thread.historyMode === "legacy" && !recoverToolCalls
+    const shown = new Set<string>()
     await print(renderHeading(thread))
     for await (const turns of runtime.history(id, { recoverToolCalls })) {
       for (const turn of turns) await print(renderTurn(turn, ++number, layout))
+      if (mayHideCalls) for (const turn of turns) for (const { id } of [turn, ...turn.items]) shown.add(id)
     }
     if (number === 0) await print("\nThis thread has no turns.\n")
+    else if (mayHideCalls) await noteHiddenCalls(id, shown, options)
   }
   if (thread.skipped) warn(describeSkipped(thread.skipped))
+}
+
+async function noteHiddenCalls(id: string, shown: ReadonlySet<string>, options: StoreOptions): Promise<void> {
+  const store = await chosenStore(options, { readOnly: true })
+  if (await usingStore(store, (opened) => hasHiddenCalls(opened, parseThreadId(id), shown))) {
+    warn("This thread has commands or tool calls that are not shown. --recover-tool-calls shows them.")
+  }
 }

@@ -42,7 +42,7 @@ function eventsOf(item: ResponseItem): EventMsg[] {
   if (item.type === "reasoning") return item.summary.map(({ text }) => ({ type: "agent_reasoning", text }))
   if (item.type !== "message") return []
   if (item.role === "assistant") return [{ type: "agent_message", message: textOf(item) }]
-  const images = item.content.flatMap((part) => (part.type === "input_image" ? [part.image_url] : []))
+  const images = item.content.flatMap((part) => (part.type === "input_image" ? (part.image_url ?? []) : []))
   return isFromPerson(item) ? [{ type: "user_message", message: textOf(item), images }] : []
 }
 

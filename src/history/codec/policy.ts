@@ -53,5 +53,6 @@ function isEventPersisted(event: EventMsg, mode: HistoryMode): boolean {
 /** The items that a legacy log stores as they are. */
 const isKeptWhole = (item: TurnItem): boolean =>
   item.type === "Plan" ||
+  item.type === "FunctionCallOutput" ||
   (item.type === "Extension" && item.kind === "clock.sleep") ||
   (item.type === "SubAgentActivity" && item.kind === "completed")

@@ -107,8 +107,11 @@ function contentOf(output: ToolOutput): DynamicToolContent[] {
   if (typeof output === "string") return [{ type: "inputText", text: output }]
   return output.flatMap((part): DynamicToolContent[] => {
     if (part.type === "input_text") return [{ type: "inputText", text: part.text }]
-    if (part.type === "input_image") return [{ type: "inputImage", imageUrl: part.image_url }]
-    return part.type === "input_audio" ? [{ type: "inputAudio", audioUrl: part.audio_url }] : []
+    if (part.type === "input_image" && part.image_url !== undefined)
+      return [{ type: "inputImage", imageUrl: part.image_url }]
+    return part.type === "input_audio" && part.audio_url !== undefined
+      ? [{ type: "inputAudio", audioUrl: part.audio_url }]
+      : []
   })
 }
 

@@ -1,6 +1,6 @@
 // Parts of items in words, for the terminal and the console alike.
 import type { Json } from "../../protocol/json.ts"
-import type { FileUpdateChange, ThreadItemOf, UserInput } from "../../protocol/thread-item.ts"
+import type { FileUpdateChange, ThreadItemOf, UploadedInput, UserInput } from "../../protocol/thread-item.ts"
 
 // oxlint-disable-next-line no-control-regex
 const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
@@ -16,10 +16,11 @@ export const plain = (text: string): string =>
 
 export const oneLine = (text: string): string => plain(text).replace(/\s+/g, " ").trim()
 
-export function inputText(input: UserInput): string {
+export function inputText(input: UserInput | UploadedInput): string {
   if (input.type === "text") return input.text
   if ("name" in input) return `[${input.type} ${input.name}]`
   if ("path" in input) return `[${input.type === "localImage" ? "image" : "audio"} ${input.path}]`
+  if ("fileId" in input) return `[${input.type} ${input.fileId}]`
   return input.url.startsWith("data:") ? `[${input.type}]` : `[${input.type} ${input.url}]`
 }
 
@@ -33,6 +34,13 @@ export function mcpOutput({ error, result }: ThreadItemOf<"mcpToolCall">): strin
     part && typeof part === "object" && "text" in part && typeof part.text === "string" ? part.text : "[media]"
   return error?.message ?? result?.content.map(text).join("\n") ?? ""
 }
+
+export const toolName = (namespace: string | null, name: string): string => (namespace ? `${namespace}.${name}` : name)
+
+export const outputText = ({ output }: ThreadItemOf<"functionCallOutput">): string =>
+  typeof output === "string"
+    ? output
+    : output.map((part) => (part.type === "input_text" ? part.text : "[media]")).join("\n")
 
 export function duration(ms: number): string {
   if (ms < 1000) return `${ms} ms`

@@ -26,8 +26,10 @@ import { toUserInput } from "../codec/user-input.ts"
 export function toThreadItem(item: TurnItem): ThreadItem {
   const { id } = item
   switch (item.type) {
-    case "UserMessage":
-      return { type: "userMessage", id, clientId: item.client_id ?? null, content: item.content.map(toUserInput) }
+    case "UserMessage": {
+      const content = item.content.flatMap((input) => toUserInput(input) ?? [])
+      return { type: "userMessage", id, clientId: item.client_id ?? null, content }
+    }
     case "HookPrompt":
       return { type: "hookPrompt", id, fragments: item.fragments }
     case "AgentMessage": {
@@ -41,6 +43,8 @@ export function toThreadItem(item: TurnItem): ThreadItem {
         delivery: item.delivery ?? null,
       }
     }
+    case "FunctionCallOutput":
+      return { type: "functionCallOutput", id, name: item.name, namespace: item.namespace ?? null, output: item.output }
     case "Plan":
       return { type: "plan", id, text: item.text }
     case "Reasoning":
@@ -73,8 +77,15 @@ export function toThreadItem(item: TurnItem): ThreadItem {
         agentsStates: mapValues(item.agents_states ?? {}, agentState),
       }
     case "SubAgentActivity": {
-      const { kind, agent_thread_id: agentThreadId, agent_path: agentPath } = item
-      return { type: "subAgentActivity", id, kind, agentThreadId, agentPath }
+      const {
+        kind,
+        agent_thread_id: agentThreadId,
+        agent_path: agentPath,
+        model,
+        reasoning_effort: reasoningEffort,
+      } = item
+      const settings = { ...(model != null && { model }), ...(reasoningEffort != null && { reasoningEffort }) }
+      return { type: "subAgentActivity", id, kind, agentThreadId, agentPath, ...settings }
     }
     case "WebSearch": {
       const action = searchAction(item.action)
@@ -122,7 +133,7 @@ export function commandExecution(item: CommandExecutionItem): ThreadItemOf<"comm
     command: item.shown?.command ?? showCommand(item.command),
     cwd,
     processId: item.process_id ?? null,
-    source: camel(item.source),
+    source: camel(item.source ?? "agent"),
     status: camel(item.status),
     commandActions: item.shown?.commandActions ?? item.parsed_cmd.map((parsed) => commandAction(parsed, cwd)),
     aggregatedOutput: item.aggregated_output || null,
@@ -215,7 +226,8 @@ function extension(item: ExtensionItem): ThreadItem {
         id,
         status: item.status,
         revisedPrompt: item.revisedPrompt ?? null,
-        result: item.result,
+        result: item.result ?? "",
+        ...(item.fileId !== undefined && { fileId: item.fileId }),
         transparentBackground: item.transparentBackground ?? null,
         failure: item.failure ?? null,
         ...(item.savedPath != null && { savedPath: item.savedPath }),

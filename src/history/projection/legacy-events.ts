@@ -32,8 +32,8 @@ export function legacyEvents(item: TurnItem, turn_id: TurnId): LegacyEvent[] {
     case "Extension":
       return extensionEnd(item)
     case "SubAgentActivity": {
-      const { agent_thread_id, agent_path, kind } = item
-      return [{ type: "sub_agent_activity", event_id: id, agent_thread_id, agent_path, kind }]
+      const { agent_thread_id, agent_path, kind, model, reasoning_effort } = item
+      return [{ type: "sub_agent_activity", event_id: id, agent_thread_id, agent_path, kind, model, reasoning_effort }]
     }
     case "ContextCompaction":
       return [{ type: "context_compacted" }]
@@ -44,6 +44,7 @@ export function legacyEvents(item: TurnItem, turn_id: TurnId): LegacyEvent[] {
     case "ExitedReviewMode":
       return [{ type: "exited_review_mode", turn_id, item_id: id, review_output: item.review_output ?? null }]
     case "Plan":
+    case "FunctionCallOutput":
     case "HookPrompt":
     case "CommandExecution":
     case "DynamicToolCall":
@@ -135,6 +136,7 @@ function extensionEnd(stored: TurnItem): LegacyEvent[] {
       status: item.status,
       revised_prompt: item.revisedPrompt,
       result: item.result,
+      fileId: item.fileId,
       transparent_background: item.transparentBackground,
       failure: item.failure,
       saved_path: item.savedPath,

@@ -128,6 +128,7 @@ function comesOnlyAsItem(item: TurnItem): boolean {
     case "Plan":
       return item.text !== ""
     case "HookPrompt":
+    case "FunctionCallOutput":
     case "CommandExecution":
     case "DynamicToolCall":
     case "CollabAgentToolCall":

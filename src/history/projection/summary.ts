@@ -126,9 +126,10 @@ function userMessageOf(event: EventMsg): EventOf<"user_message"> | undefined {
   return event.type === "item_completed" && event.item.type === "UserMessage" ? userMessageEvent(event.item) : undefined
 }
 
-function placeholder({ images, local_images, audio, local_audio }: EventOf<"user_message">): string | undefined {
-  if (images?.length || local_images?.length) return "[Image]"
-  return audio?.length || local_audio?.length ? "[Audio]" : undefined
+function placeholder(message: EventOf<"user_message">): string | undefined {
+  const { images, file_ids, local_images, audio, audio_references, local_audio } = message
+  if (images?.length || file_ids?.length || local_images?.length) return "[Image]"
+  return audio?.length || audio_references?.length || local_audio?.length ? "[Audio]" : undefined
 }
 
 function gitInfo({ git }: SessionMeta): GitInfo | null {

@@ -39,6 +39,8 @@ export function toTurnItem(item: ThreadItem): TurnItem {
         ...(delivery && { delivery }),
       }
     }
+    case "functionCallOutput":
+      return { ...item, type: "FunctionCallOutput" }
     case "plan":
       return { type: "Plan", id, text: item.text }
     case "reasoning":
@@ -75,8 +77,16 @@ export function toTurnItem(item: ThreadItem): TurnItem {
         agents_states: mapValues(item.agentsStates, agentStatus),
       }
     case "subAgentActivity": {
-      const { kind, agentThreadId: agent_thread_id, agentPath: agent_path } = item
-      return { type: "SubAgentActivity", id, kind, agent_thread_id, agent_path }
+      const { kind, agentThreadId: agent_thread_id, agentPath: agent_path, model, reasoningEffort } = item
+      return {
+        type: "SubAgentActivity",
+        id,
+        kind,
+        agent_thread_id,
+        agent_path,
+        model,
+        reasoning_effort: reasoningEffort,
+      }
     }
     case "webSearch": {
       const { query, action, results } = item

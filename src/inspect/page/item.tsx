@@ -1,6 +1,15 @@
 // One item of a transcript.
 import { createContext, memo, use, useState, type ReactNode } from "react"
-import { describeChange, duration, inputText, mcpOutput, oneLine, plain } from "../../history/projection/item-text.ts"
+import {
+  describeChange,
+  duration,
+  inputText,
+  mcpOutput,
+  oneLine,
+  outputText,
+  plain,
+  toolName,
+} from "../../history/projection/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
 import { Code, jsonText, Prose } from "./text.tsx"
@@ -61,10 +70,18 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
     case "mcpToolCall":
       return <Call {...facts} name={`${item.server}.${item.tool}`} input={item.arguments} output={mcpOutput(item)} />
     case "dynamicToolCall": {
-      const name = item.namespace ? `${item.namespace}.${item.tool}` : item.tool
+      const name = toolName(item.namespace, item.tool)
       const output = item.contentItems?.map((part) => (part.type === "inputText" ? part.text : "[media]")).join("\n")
       return <Call {...facts} name={name} input={item.arguments} output={output ?? ""} />
     }
+    case "functionCallOutput":
+      return (
+        <Step
+          verb="Output of"
+          subject={toolName(item.namespace, item.name)}
+          detail={<Code text={outputText(item)} />}
+        />
+      )
     case "collabAgentToolCall": {
       const detail = (
         <>

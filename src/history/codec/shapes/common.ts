@@ -12,7 +12,9 @@ export const anyObject = z.object({})
 export const present = z.unknown().refine((value) => value !== undefined, "expected a value")
 
 export const detail = z.enum(["auto", "low", "high", "original"]).nullish()
-export const phase = z.enum(["commentary", "final_answer"]).nullish()
+export const phase = z.enum(["commentary", "partial_answer", "final_answer"]).nullish()
+export const imageSource = { image_url: text.optional(), file_id: text.optional(), detail }
+export const audioSource = { audio_url: text.optional(), file_id: text.optional() }
 export const duration = z.object({ secs: count, nanos: count })
 
 /** Unlike `z.record`, this also judges a value whose key is `__proto__`. */
@@ -22,8 +24,8 @@ export const valuesOf = (shape: z.ZodType): z.ZodType =>
       (value) => typeof value === "object" && value !== null && !Array.isArray(value),
       "expected an object",
     )
-    .transform((value): unknown[] => Object.values(value))
-    .pipe(z.array(shape))
+    .transform((value) => new Map<string, unknown>(Object.entries(value)))
+    .pipe(z.map(text, shape))
 
 type Fields = Record<string, z.ZodType>
 

@@ -1,5 +1,5 @@
 import * as z from "zod"
-import { anyObject, count, detail, duration, maybeFlag, maybeText, maybeWhole, phase } from "./common.ts"
+import { anyObject, audioSource, count, detail, duration, maybeFlag, maybeText, maybeWhole, phase } from "./common.ts"
 import { searchAction, shapesOf, text, texts, whole } from "./common.ts"
 import { approvalPolicy, collaborationMode } from "./records.ts"
 import * as item from "./turn-items.ts"
@@ -51,9 +51,14 @@ export const eventShape = shapesOf({
     message: text,
     images: texts.nullish(),
     image_details: z.array(detail).optional(),
+    file_ids: texts.nullish(),
+    file_id_details: z.array(detail).optional(),
+    image_order: texts.optional(),
     local_images: texts.optional(),
     local_image_details: z.array(detail).optional(),
     audio: texts.nullish(),
+    audio_references: z.array(z.object(audioSource)).nullish(),
+    audio_order: texts.optional(),
     local_audio: texts.optional(),
     text_elements: item.textElements,
   },
@@ -87,7 +92,7 @@ export const eventShape = shapesOf({
     call_id: text,
     status: text,
     revised_prompt: maybeText,
-    result: text,
+    ...item.generatedImage,
     transparent_background: maybeFlag,
     failure: item.imageFailure,
     saved_path: maybeText,

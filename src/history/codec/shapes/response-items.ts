@@ -1,16 +1,30 @@
 import * as z from "zod"
-import { detail, maybeText, oneOf, phase, present, searchAction, shapesOf, text, texts } from "./common.ts"
+import {
+  audioSource,
+  imageSource,
+  maybeText,
+  oneOf,
+  phase,
+  present,
+  searchAction,
+  shapesOf,
+  text,
+  texts,
+} from "./common.ts"
 
-const inputs = { input_text: { text }, input_image: { image_url: text, detail }, input_audio: { audio_url: text } }
+const inputs = { input_text: { text }, input_image: imageSource, input_audio: audioSource }
 const encrypted = { encrypted_content: text }
-const output = z.union([text, z.array(oneOf({ ...inputs, encrypted_content: encrypted }))])
-const messageParts = { ...inputs, output_text: { text } }
-/** Such as a refusal. */
-const otherPart = z.object({ type: text.refine((type) => !Object.hasOwn(messageParts, type)) })
+export const outputParts = { ...inputs, encrypted_content: encrypted }
+
+/** A part of another type, such as a refusal or a file, stays: its provider may want it back. */
+const partsOf = (known: Parameters<typeof oneOf>[0]): z.ZodType =>
+  z.array(z.union([oneOf(known), z.object({ type: text.refine((type) => !Object.hasOwn(known, type)) })]))
+
+const output = z.union([text, partsOf(outputParts)])
 const id = maybeText
 
 export const responseItemShape = shapesOf({
-  message: { id, role: text, content: z.array(z.union([oneOf(messageParts), otherPart])), phase },
+  message: { id, role: text, content: partsOf({ ...inputs, output_text: { text } }), phase },
   agent_message: {
     id,
     author: text,

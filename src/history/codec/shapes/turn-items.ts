@@ -1,6 +1,18 @@
 import * as z from "zod"
-import { count, detail, duration, maybeFlag, maybeText, maybeWhole, oneOf, phase } from "./common.ts"
+import {
+  audioSource,
+  count,
+  detail,
+  duration,
+  imageSource,
+  maybeFlag,
+  maybeText,
+  maybeWhole,
+  oneOf,
+  phase,
+} from "./common.ts"
 import { present, searchAction, shapesOf, text, texts, valuesOf, whole } from "./common.ts"
+import { outputParts } from "./response-items.ts"
 
 const range = z.object({ start: count, end: count })
 
@@ -22,12 +34,10 @@ export const fileChanges = valuesOf(
   oneOf({ add: { content: text }, delete: { content: text }, update: { unified_diff: text, move_path: maybeText } }),
 )
 
-export const reviewTarget = oneOf({
-  uncommittedChanges: {},
-  baseBranch: { branch: text },
-  commit: { sha: text, title: maybeText },
-  custom: { instructions: text },
-})
+/** A history shows only the hint that comes with it. */
+export const reviewTarget = z.object({ type: text })
+
+export const generatedImage = { result: text.optional(), fileId: text.optional() }
 
 const finding = z.object({
   title: text,
@@ -50,13 +60,15 @@ export const subAgentActivity = {
   kind: z.enum(["started", "interacted", "interrupted", "completed"]),
   agent_thread_id: text,
   agent_path: text,
+  model: maybeText,
+  reasoning_effort: maybeText,
 }
 
 const userInput = oneOf({
   text: { text, text_elements: textElements },
-  image: { image_url: text, detail },
+  image: imageSource,
   local_image: { path: text, detail },
-  audio: { audio_url: text },
+  audio: audioSource,
   local_audio: { path: text },
   skill: { name: text, path: text },
   mention: { name: text, path: text },
@@ -82,6 +94,7 @@ export const turnItemShape = shapesOf({
   UserMessage: { id, client_id: maybeText, content: z.array(userInput) },
   HookPrompt: { id, fragments: z.array(z.object({ text, hookRunId: text })) },
   AgentMessage: { id, content: z.array(oneOf({ Text: { text } })), phase, memory_citation: memoryCitation, delivery },
+  FunctionCallOutput: { id, name: text, namespace: maybeText, output: z.union([text, z.array(oneOf(outputParts))]) },
   Plan: { id, text },
   Reasoning: { id, summary_text: texts, raw_content: texts.optional() },
   CommandExecution: {
@@ -92,7 +105,7 @@ export const turnItemShape = shapesOf({
     command: texts,
     cwd: text,
     parsed_cmd: z.array(parsedCommand),
-    source: z.enum(["agent", "user_shell", "unified_exec_startup", "unified_exec_interaction"]),
+    source: z.enum(["agent", "user_shell", "unified_exec_startup", "unified_exec_interaction"]).optional(),
     status: z.enum(["in_progress", "completed", "failed", "declined"]),
     aggregated_output: maybeText,
     exit_code: maybeWhole,
@@ -163,7 +176,7 @@ export const turnItemShape = shapesOf({
     id,
     status: text,
     revisedPrompt: maybeText,
-    result: text,
+    ...generatedImage,
     transparentBackground: maybeFlag,
     failure: imageFailure,
     savedPath: maybeText,
