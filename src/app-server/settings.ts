@@ -2,7 +2,7 @@
 import { resolve } from "node:path"
 import * as z from "zod"
 import type { JsonObject } from "../protocol/json.ts"
-import type { DynamicTool, SandboxMode, ThreadSettings } from "../protocol/settings.ts"
+import type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings } from "../protocol/settings.ts"
 import type { Setup } from "./setup.ts"
 
 const SANDBOX_POLICIES = {
@@ -35,29 +35,52 @@ const keyOf = <T extends Record<string, string>>(table: T) =>
   z.enum(Object.keys(table)).transform((key) => table[key as keyof T])
 
 const sandboxMode = z.enum(["read-only", "workspace-write", "danger-full-access"])
-const approvalPolicy = z.preprocess(
-  (policy) => (policy === "on-failure" || Object.hasOwn(Object(policy), "granular") ? "on-request" : policy),
+const namedPolicy = z.preprocess(
+  (policy) => (policy === "on-failure" ? "on-request" : policy),
   z.enum(["untrusted", "on-request", "never"]),
 )
+/** A kind of question that is false here is rejected without being asked. */
+const granularPolicy = z.object({
+  granular: z.object({ sandbox_approval: z.boolean().optional(), mcp_elicitations: z.boolean().optional() }),
+})
+const anyPolicy = z.union(
+  [namedPolicy, granularPolicy],
+  'expected "untrusted", "on-request", "never" or a granular policy',
+)
+
+/** Each approval of a command or a patch stands in for the sandbox, so `sandbox_approval` decides. */
+function approvalPolicyOf(policy: z.infer<typeof anyPolicy>): ApprovalPolicy {
+  if (typeof policy === "string") return policy
+  return policy.granular.sandbox_approval === false ? "never" : "on-request"
+}
+
+const approvalPolicy = anyPolicy.transform(approvalPolicyOf)
 
 /** The keys of config.toml that are settings of a thread. A request's `config` may hold them too. */
 export const configSettings = z.object({
   model: z.string().min(1).nullish(),
   model_reasoning_effort: z.string().nullish(),
   model_reasoning_summary: z.string().nullish(),
-  approval_policy: approvalPolicy.nullish(),
+  approval_policy: anyPolicy.nullish(),
   sandbox_mode: sandboxMode.nullish(),
+  default_permissions: z.string().nullish(),
   instructions: z.string().nullish(),
   developer_instructions: z.string().nullish(),
 })
+
+/** The stricter of the two keys counts. Under a profile of the user's own, every command and patch needs approval. */
+function sandboxOfConfig({ sandbox_mode: mode, default_permissions: profile }: z.infer<typeof configSettings>) {
+  if (profile == null || profile === ":danger-full-access" || mode === "read-only") return mode
+  return profile === ":workspace" ? "workspace-write" : "read-only"
+}
 
 export const settingsOfConfig = (config: z.infer<typeof configSettings>): Partial<ThreadSettings> =>
   given({
     model: config.model,
     effort: config.model_reasoning_effort,
     summary: config.model_reasoning_summary,
-    approvalPolicy: config.approval_policy,
-    sandbox: config.sandbox_mode,
+    approvalPolicy: config.approval_policy && approvalPolicyOf(config.approval_policy),
+    sandbox: sandboxOfConfig(config),
     instructions: config.instructions,
     developerInstructions: config.developer_instructions,
   })

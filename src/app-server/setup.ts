@@ -30,6 +30,11 @@ export interface RequestedMcp {
 
 export interface Setup extends Required<AppServerOptions> {
   requestedMcp?: RequestedMcp
+  /**
+   * The settings that take from a thread what the request's `config` turns off. Throws if that cannot be done.
+   * `cwd` is given for a new thread.
+   */
+  restrict?: (config: object, cwd?: string) => Partial<ThreadSettings>
 }
 
 const Options = z.strictObject({

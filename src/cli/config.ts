@@ -1,4 +1,4 @@
-// The home's config.toml. Keys that are not named here are ignored, so Codex's own file will do.
+// The home's config.toml. Keys that are not named here or in restrictions.ts are ignored, so Codex's own file will do.
 import { join } from "node:path"
 import { parse } from "smol-toml"
 import * as z from "zod"
@@ -6,18 +6,15 @@ import { configSettings } from "../app-server/settings.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import { parse as checked } from "../protocol/parse.ts"
 import { bounded } from "../runtime/shapes.ts"
+import { restrictions, TABLE_LIMITS, tableOf } from "./restrictions.ts"
 import { readSmallFile } from "./small-file.ts"
 
 type Table = Record<string, unknown>
 
 const MAX_KEY_PARTS = 16
-/** The limits of each table that is read, such as `mcp_servers`. */
-const TABLE_LIMITS = { nesting: 64, values: 10_000, bytes: 2 ** 20 }
 /** Each is a process or a connection. */
 const MAX_REQUESTED_SERVERS = 64
 
-/** Measured first, since zod overflows the stack on very many wrong members. */
-const tableOf = <Value>(value: z.ZodType<Value>) => bounded(z.record(z.string(), value), TABLE_LIMITS)
 const strings = z.record(z.string(), z.string()).optional()
 
 const provider = z.object({
@@ -32,9 +29,15 @@ const provider = z.object({
   request_max_retries: z.uint32().optional(),
   stream_max_retries: z.uint32().optional(),
   stream_idle_timeout_ms: z.int().positive().optional(),
+  capabilities: z.object({ external_web_access: z.boolean().optional() }).optional(),
 })
 
+const approvalMode = z.enum(["auto", "prompt", "writes", "approve"]).optional()
+
 const mcpServer = z.object({
+  required: z.boolean().optional(),
+  environment_id: z.string().optional(),
+  experimental_environment: z.string().optional(),
   enabled: z.boolean().default(true),
   command: z.string().optional(),
   args: z.array(z.string()).optional(),
@@ -47,25 +50,32 @@ const mcpServer = z.object({
   env_http_headers: strings,
   enabled_tools: z.array(z.string()).optional(),
   disabled_tools: z.array(z.string()).optional(),
-  default_tools_approval_mode: z.string().optional(),
+  omit_tools_from: z.array(z.string()).optional(),
+  default_tools_approval_mode: approvalMode,
+  tools: z.record(z.string(), z.object({ approval_mode: approvalMode, enabled: z.boolean().optional() })).optional(),
   startup_timeout_sec: z.number().positive().optional(),
   startup_timeout_ms: z.int().positive().optional(),
   tool_timeout_sec: z.number().positive().optional(),
 })
 
+const requestSchema = restrictions.extend({
+  approval_policy: configSettings.shape.approval_policy,
+  mcp_servers: tableOf(mcpServer).default({}),
+  // Ignoring it could send a thread to another provider, or with fewer approvals, than its user chose.
+  profile: z.never("profiles are not read; move the profile's keys to the top level").optional(),
+})
+
 const configSchema = configSettings.extend({
+  ...requestSchema.shape,
+  forced_login_method: z.string().optional(),
   model_provider: z.string().min(1).default("openai"),
   model_context_window: z.int().positive().optional(),
   openai_base_url: z.url({ protocol: /^https?$/ }).optional(),
-  // Ignoring it could send a thread to another provider, or with fewer approvals, than its user chose.
-  profile: z.never("profiles are not read; move the profile's keys to the top level").optional(),
-  shell_environment_policy: bounded(z.object({ set: strings }), TABLE_LIMITS).optional(),
-  web_search: z.string().optional(),
   model_providers: tableOf(provider).default({}),
-  mcp_servers: tableOf(mcpServer).default({}),
 })
 
 export type Config = z.infer<typeof configSchema>
+export type RequestConfig = z.infer<typeof requestSchema>
 export type ProviderConfig = z.infer<typeof provider>
 export type McpConfig = z.infer<typeof mcpServer>
 
@@ -80,19 +90,23 @@ export async function readConfig(home: string, overrides: readonly string[] = []
   throw new Error(`${path.join(".")} in ${file}${overrides.length > 0 ? " or -c" : ""}: ${message}`)
 }
 
-/** The MCP servers in a request's `config`, whose keys are dotted like those of `-c`. */
-export function mcpServersIn(config: object): Record<string, McpConfig> {
+/** What a request's `config` says of MCP servers and of restrictions. Its keys are dotted like those of `-c`. */
+export function requestConfig(config: object): RequestConfig {
   const table: Table = {}
-  const entries = Object.entries(config).filter(([key]) => /^mcp_servers(\.|$)/.test(key))
-  checked(bounded(z.unknown(), TABLE_LIMITS), Object.fromEntries(entries), "config.mcp_servers")
-  for (const [key, value] of entries) setValue(table, key, value)
+  const entries = Object.entries(config).filter(
+    ([key, value]) => value !== null && Object.hasOwn(requestSchema.shape, key.split(".", 1)[0]!),
+  )
+  const servers = entries.filter(([key]) => key.startsWith("mcp_servers"))
+  checked(bounded(z.unknown(), TABLE_LIMITS), Object.fromEntries(servers), "config.mcp_servers")
+  // A later key may reach into the value of an earlier one, which is the caller's.
+  for (const [key, value] of structuredClone(entries)) setValue(table, key, value)
   if (Object.keys(Object(table.mcp_servers)).length > MAX_REQUESTED_SERVERS) {
     throw new InvalidInput({
       field: "config.mcp_servers",
       problem: `expected at most ${MAX_REQUESTED_SERVERS} servers`,
     })
   }
-  return checked(configSchema.pick({ mcp_servers: true }), table, "config").mcp_servers
+  return checked(requestSchema, table, "config")
 }
 
 async function readTable(file: string): Promise<Table> {

@@ -2,17 +2,17 @@
 // the client names them again when it resumes.
 import type { RequestedMcp } from "../app-server/setup.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
-import { providerOf, type OpenTools, type ToolSource, type ToolSourceHost } from "../tools/handler.ts"
-import { mcpServerOf } from "./agent.ts"
-import { type McpConfig, mcpServersIn } from "./config.ts"
+import type { OpenTools, ToolSource, ToolSourceHost } from "../tools/handler.ts"
+import { type McpConfig, requestConfig } from "./config.ts"
+import { elicits, mcpSourceOf } from "./mcp-source.ts"
 
 type Opener = (host: ToolSourceHost) => Promise<OpenTools | undefined>
 
 /** Only the host says where the values of its variables go. */
-function sourceOf(name: string, server: McpConfig): ToolSource {
+function sourceOf(name: string, server: McpConfig, mayElicit: boolean): ToolSource {
   const { env_vars, bearer_token_env_var, env_http_headers = {} } = server
   const variable = env_vars[0] ?? bearer_token_env_var ?? Object.values(env_http_headers)[0]
-  if (variable === undefined) return providerOf(mcpServerOf(server)) as ToolSource
+  if (variable === undefined) return mcpSourceOf(name, server, mayElicit)
   throw new InvalidInput({
     field: `config.mcp_servers.${name}`,
     problem: `a request cannot read the server's variable ${variable}. Give the value, or name the MCP server in config.toml`,
@@ -20,21 +20,25 @@ function sourceOf(name: string, server: McpConfig): ToolSource {
 }
 
 /** A server that config.toml has under the same name stays as it is there. */
-export function requestedMcpServers(configured: readonly string[]): RequestedMcp & ToolSource {
+export function requestedMcpServers(configured: readonly string[], mayElicit = true): RequestedMcp & ToolSource {
   const byThread = new Map<string, Opener[]>()
   return {
+    // It fails to open only for want of a server that is required.
+    required: true,
     parse(config) {
-      const servers = Object.entries(mcpServersIn(config))
+      const requested = requestConfig(config)
+      const servers = Object.entries(requested.mcp_servers)
         .filter(([name, { enabled }]) => enabled && !configured.includes(name))
-        .map(([name, server]) => ({ name, source: sourceOf(name, server) }))
+        .map(([name, server]) => ({ name, source: sourceOf(name, server, mayElicit && elicits(requested)) }))
       return (threadId, report) => {
         const openers = servers.map(({ name, source }): Opener => async (host) => {
           try {
-            const opened = await source.open({ ...host, name })
+            const opened = await source.open(host)
             report(name, null)
             return opened
           } catch (error) {
             report(name, messageOf(error))
+            if (source.required) throw error
             return undefined
           }
         })
@@ -45,13 +49,13 @@ export function requestedMcpServers(configured: readonly string[]): RequestedMcp
     },
     forget: (threadId) => void byThread.delete(threadId),
     async open(host) {
-      const opened = await Promise.all(byThread.get(host.threadId)?.map((open) => open(host)) ?? [])
-      return {
-        handlers: () => opened.flatMap((tools) => tools?.handlers() ?? []),
-        async close() {
-          await Promise.all(opened.map(async (tools) => tools?.close()))
-        },
-      }
+      const attempts = await Promise.allSettled(byThread.get(host.threadId)?.map((open) => open(host)) ?? [])
+      const opened = attempts.flatMap((attempt) => (attempt.status === "fulfilled" ? (attempt.value ?? []) : []))
+      const close = async (): Promise<void> => void (await Promise.all(opened.map((tools) => tools.close())))
+      const failed = attempts.find((attempt) => attempt.status === "rejected")
+      if (!failed) return { handlers: () => opened.flatMap((tools) => tools.handlers()), close }
+      await close()
+      throw failed.reason
     },
   }
 }

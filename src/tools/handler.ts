@@ -118,6 +118,8 @@ export type Prepared = Action | Inquiry | ToolResult
 
 /** Tools that need a connection, such as those of an MCP server. Each loaded thread opens its own. */
 export interface ToolSource {
+  /** If it cannot be opened, the turn fails. Otherwise the turn goes on without its tools. */
+  readonly required?: boolean
   open(host: ToolSourceHost): Promise<OpenTools>
 }
 

@@ -24,13 +24,15 @@ export interface SubAgentOptions {
   maxAgents?: number
 }
 
+export const DEFAULT_MAX_AGENTS = 6
+
 const Id = z.string().describe("The id that spawn_agent gave")
 const Spawn = z.object({ message: z.string().min(1).describe("The whole task: the agent sees nothing else") })
 const Send = z.object({ id: z.string().describe('An agent\'s id, or "parent"'), message: z.string().min(1) })
 const Wait = z.object({ ids: z.array(Id).min(1), timeout_ms: z.int().positive().nullish() })
 const Close = z.object({ id: Id })
 
-export function subAgentTools({ maxDepth = 1, maxAgents = 6 }: SubAgentOptions = {}): Tool {
+export function subAgentTools({ maxDepth = 1, maxAgents = DEFAULT_MAX_AGENTS }: SubAgentOptions = {}): Tool {
   for (const [field, limit] of Object.entries({ maxDepth, maxAgents })) {
     if (!Number.isInteger(limit) || limit < 1)
       throw new InvalidInput({ field, problem: "expected a whole number from 1" })

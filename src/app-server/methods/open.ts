@@ -39,7 +39,7 @@ export const startThread = method(
     const attachMcpServers = requestedMcpServers(params, call)
     const thread = await call.runtime.start({
       ...call.defaults,
-      ...requestedSettings(params, call),
+      ...requestedSettings(params, call, params.cwd ?? process.cwd()),
       ...(params.dynamicTools && { dynamicTools: params.dynamicTools }),
       ephemeral: params.ephemeral ?? undefined,
       historyMode: params.historyMode ?? undefined,
@@ -187,11 +187,11 @@ async function checkCursor(thread: ThreadHandle, cursor: string, runtime: Runtim
   await events.return?.()
 }
 
-function requestedSettings(params: Overrides, { model }: Call): Partial<ThreadSettings> {
+function requestedSettings(params: Overrides, { model, restrict }: Call, startsIn?: string): Partial<ThreadSettings> {
   if (params.modelProvider != null && params.modelProvider !== model.provider) {
     throw refusal(`model provider \`${params.modelProvider}\` is not served: this server runs \`${model.provider}\``)
   }
-  return parse(Settings, settingsOfThread(params), "")
+  return parse(Settings, { ...restrict?.(params.config ?? {}, startsIn), ...settingsOfThread(params) }, "")
 }
 
 /** Neither full access nor what was accepted for the session carries over to a fork or a later session. */

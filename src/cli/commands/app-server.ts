@@ -2,10 +2,13 @@ import { serverOf } from "../../app-server/app-server.ts"
 import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import { sealed } from "../../tools/handler.ts"
-import { agentOf } from "../agent.ts"
+import { agentOf, REQUESTED_MCP } from "../agent.ts"
 import { readConfig } from "../config.ts"
+import { elicits } from "../mcp-source.ts"
 import { openNode, type NodeFlags } from "../node.ts"
 import { requestedMcpServers } from "../requested-mcp.ts"
+import { requestedRestrictions } from "../requested-restrictions.ts"
+import { unenforcedIn } from "../restrictions.ts"
 import { readSmallFile } from "../small-file.ts"
 import { chosenStore, homeOf, pathOf } from "../store.ts"
 import { warn } from "../terminal.ts"
@@ -27,10 +30,15 @@ export async function serve(options: Options): Promise<void> {
   const { recovery = options.cluster ? "continue" : "interrupt" } = options
   const home = homeOf(options)
   const config = await readConfig(home, options.config)
-  const { model, tools, defaults, commandEnv } = agentOf(config)
+  const unenforced = readOnly ? undefined : unenforcedIn(config)
+  if (unenforced) throw new Error(`${unenforced.key} in config.toml or -c: ${unenforced.problem}`)
+  const agent = agentOf(config)
+  const { model, tools, defaults, commandEnv } = agent
   // They would start in this process, and a cluster's thread may run in any other.
-  const requestedMcp = options.cluster ? undefined : requestedMcpServers(Object.keys(config.mcp_servers))
-  if (requestedMcp) tools.requested_mcp_servers = sealed(requestedMcp)
+  const requestedMcp = options.cluster
+    ? undefined
+    : requestedMcpServers(Object.keys(config.mcp_servers), elicits(config))
+  if (requestedMcp) tools[REQUESTED_MCP] = sealed(requestedMcp)
   const token = tokenFile === undefined ? undefined : (await readSmallFile(pathOf(tokenFile))).trim()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
@@ -45,7 +53,11 @@ export async function serve(options: Options): Promise<void> {
     onError,
     inspect: inspection?.inspector,
   })
-  const server = serverOf({ ...setupOf({ runtime, model, defaults, allowShell: true, home, onError }), requestedMcp })
+  const server = serverOf({
+    ...setupOf({ runtime, model, defaults, allowShell: true, home, onError }),
+    requestedMcp,
+    restrict: requestedRestrictions(config, agent),
+  })
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {

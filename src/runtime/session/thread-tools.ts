@@ -56,6 +56,10 @@ export function threadTools(services: ToolServices, session: Session): ThreadToo
     )
     await Promise.all([Effect.runPromise(Scope.addFinalizer(scope, finalizer)), opening.catch(() => {})])
     return opening.catch((error: unknown) => {
+      if (source.required) {
+        sources.delete(name)
+        throw error
+      }
       session.feed.show({ type: "warning", turnId, message: `${name} is not available: ${messageOf(error)}` })
       return { failedIn: turnId }
     })
