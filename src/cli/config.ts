@@ -29,16 +29,19 @@ const provider = z.object({
   request_max_retries: z.uint32().optional(),
   stream_max_retries: z.uint32().optional(),
   stream_idle_timeout_ms: z.int().positive().optional(),
+  functions_only: z.boolean().optional(),
+  body: z.record(z.string(), z.json()).optional(),
+  omit_from_body: z.array(z.string()).optional(),
   capabilities: z.object({ external_web_access: z.boolean().optional() }).optional(),
 })
 
 const approvalMode = z.enum(["auto", "prompt", "writes", "approve"]).optional()
 
 const mcpServer = z.object({
+  enabled: z.boolean().default(true),
   required: z.boolean().optional(),
   environment_id: z.string().optional(),
   experimental_environment: z.string().optional(),
-  enabled: z.boolean().default(true),
   command: z.string().optional(),
   args: z.array(z.string()).optional(),
   cwd: z.string().optional(),

@@ -27,6 +27,8 @@ export interface ResponsesModelOptions extends ModelLimits {
   query?: Record<string, string>
   /** The provider's name, as threads record it. Default "openai". */
   provider?: string
+  functionsOnly?: boolean
+  body?: Record<string, unknown>
 }
 
 const Strings = z.record(z.string(), z.string()).default({})

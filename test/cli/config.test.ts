@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
+import { modelOptionsOf } from "../../src/cli/provider.ts"
 import { requestedMcpServers } from "../../src/cli/requested-mcp.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
 import { eventsOf } from "../models/support.ts"
@@ -49,6 +50,7 @@ it.each([
   ['model_provider = "a"\nmodel_providers.a = { wire_api = "chat" }', /only "responses"/],
   ['model_provider = "a"\nmodel_providers.a = { env_key = "KEY" }', /model_providers\.a has no base_url/],
   ['model_provider = "a"\nmodel_providers.a.base_url = "localhost:1"', /^model_providers\.a\.base_url: /],
+  ["model_providers.a.body.seed = 9007199254740993", /^model_providers\.a\.body\.seed in /],
   ['profile = "careful"', /^profile in .*: profiles are not read/],
   ["[mcp_servers.docs]", /^mcp_servers\.docs: /],
 ])("says what is wrong with %j", async (text, message) => {
@@ -71,6 +73,24 @@ it("adds a provider's query to each request", async () => {
   await client.runTurn(await client.startThread(), "Hi")
 
   expect(urls).toEqual(["/v1/responses?api-version=1%262"])
+})
+
+it("passes a provider's choice of tools and its changes to the body on to the model", async () => {
+  const optionsWith = async (text) => modelOptionsOf(await readConfig(homeFor("http://127.0.0.1:9/v1", text)))
+  const text = 'functions_only = false\nbody = { top_k = 4, extra.think = true }\nomit_from_body = ["store"]'
+
+  const { functionsOnly, body } = await optionsWith(text)
+
+  expect(functionsOnly).toBe(false)
+  expect(body).toEqual({ top_k: 4, extra: { think: true } })
+  expect(body).toHaveProperty("store", undefined)
+  expect(await optionsWith("")).not.toHaveProperty("functionsOnly")
+})
+
+it("refuses OpenAI's key where the file allows only a sign-in", async () => {
+  vi.stubEnv("OPENAI_API_KEY", "key")
+  onTestFinished(() => void vi.unstubAllEnvs())
+  await expect(readConfig(homeWith('forced_login_method = "chatgpt"')).then(agentOf)).rejects.toThrow("forced_login")
 })
 
 it("sends a provider its own key and headers, and never OpenAI's key", async () => {
