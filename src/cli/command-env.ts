@@ -14,21 +14,24 @@ export const environmentPolicy = z.object({
 
 const CORE = ["PATH", "SHELL", "TMPDIR", "TEMP", "TMP", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "USER"]
 
-/**
- * The runtime's `commandEnv`, where undefined removes a variable. A policy never adds to what commands inherit. As in
- * Codex, `set` overrules `inherit` and the excluded patterns, but not the included ones.
- */
-export function commandEnvOf(policy: z.infer<typeof environmentPolicy> = {}): Record<string, string | undefined> {
-  const { inherit = "all", filters = {}, set = {} } = policy
-  const filtered = (action: string): string[] => Object.keys(filters).filter((pattern) => filters[pattern] === action)
-  const excluded = [...(policy.exclude ?? []), ...filtered("exclude")]
-  const included = [...(policy.include_only ?? []), ...filtered("include")]
-  const isInherited = (name: string): boolean =>
-    (inherit === "all" || (inherit === "core" && CORE.includes(name))) && !matchesAny(name, excluded)
-  const isKept = (name: string): boolean =>
-    (Object.hasOwn(set, name) || isInherited(name)) && (included.length === 0 || matchesAny(name, included))
-  const removed = Object.keys(commandEnvironment(set)).filter((name) => !isKept(name))
+type Policy = z.infer<typeof environmentPolicy>
+
+/** The runtime's `commandEnv`, where undefined removes a variable. A policy never adds to what commands inherit. */
+export function commandEnvOf(policy: Policy = {}): Record<string, string | undefined> {
+  const { set = {} } = policy
+  const names = Object.keys(commandEnvironment(set))
+  const removed = names.filter((name) => !keepsVariable(policy, name, Object.hasOwn(set, name)))
   return { ...set, ...Object.fromEntries(removed.map((name) => [name, undefined])) }
+}
+
+/** As in Codex, `set` overrules `inherit` and the excluded patterns, but not the included ones. */
+export function keepsVariable(policy: Policy | undefined, name: string, isSet: boolean): boolean {
+  const { inherit = "all", filters = {}, exclude = [], include_only = [] } = policy ?? {}
+  const filtered = (action: string): string[] => Object.keys(filters).filter((pattern) => filters[pattern] === action)
+  const included = [...include_only, ...filtered("include")]
+  if (included.length > 0 && !matchesAny(name, included)) return false
+  const isInherited = inherit === "all" || (inherit === "core" && CORE.includes(name))
+  return isSet || (isInherited && !matchesAny(name, [...exclude, ...filtered("exclude")]))
 }
 
 /** `*` stands for any text and `?` for one character. Case does not count. */

@@ -1,5 +1,5 @@
 // An MCP server as the configuration describes it, under the thread's approval policy.
-import { messageOf } from "../protocol/errors.ts"
+import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import { approvalRequirementOf } from "../tools/builtin/approval-rule.ts"
 import { providerOf, type Ask, type ToolHandler, type ToolSource } from "../tools/handler.ts"
 import { mcpServer } from "../tools/mcp/mcp-server.ts"
@@ -47,7 +47,8 @@ const underPolicy = (handler: ToolHandler, mayElicit: boolean): ToolHandler => (
 
 function serverOf(server: McpConfig): ToolSource {
   for (const key of ["environment_id", "experimental_environment"] as const) {
-    if ((server[key] ?? "local") !== "local") throw new Error(`${key}: a server can only run on this machine`)
+    if ((server[key] ?? "local") === "local") continue
+    throw new InvalidInput({ field: key, problem: "an MCP server can only run on this machine" })
   }
   const { url, command = "", args, cwd, tools = {}, omit_tools_from: omitted = [] } = server
   const token = server.bearer_token_env_var && secret(server.bearer_token_env_var)

@@ -6,8 +6,9 @@ import { InvalidInput } from "../protocol/errors.ts"
 import { commandEnvironment } from "../tools/exec/environment.ts"
 import { DEFAULT_MAX_AGENTS } from "../tools/sub-agents.ts"
 import type { Agent } from "./agent.ts"
-import { commandEnvOf } from "./command-env.ts"
+import { keepsVariable } from "./command-env.ts"
 import { type Config, type RequestConfig, requestConfig } from "./config.ts"
+import { elicits } from "./mcp-source.ts"
 import { disabledTools, maxAgentsOf, settingsInFolder, unenforcedIn } from "./restrictions.ts"
 
 const SERVER_RESTRICTIONS = [
@@ -28,6 +29,8 @@ export const requestedRestrictions =
 
     const disabledServers = [...agent.mcpEntries].filter(([name]) => requested.mcp_servers[name]?.enabled === false)
     const disabled = [...disabledTools(requested), ...disabledServers.map(([, entry]) => entry)]
+    // The server has one search tool, so a thread that may not search live does not search.
+    if (requested.web_search === "cached" && config.web_search === "live") disabled.push("web_search")
     const offered = Object.keys(agent.tools)
     const tools = offered.filter((name) => !disabled.includes(name))
     const key = serverWideKey(requested, config, agent, tools)
@@ -46,24 +49,27 @@ export const requestedRestrictions =
 
 /** The first key that asks for more than the server already enforces on the thread's `tools`. */
 function serverWideKey(requested: RequestConfig, config: Config, agent: Agent, tools: string[]): string | undefined {
-  const differs = (wanted: unknown, actual: unknown): boolean =>
-    wanted !== undefined && !isDeepStrictEqual(wanted, actual)
-  const policy = requested.shell_environment_policy
-  const wantedEnv = commandEnvOf({ ...policy, set: { ...config.shell_environment_policy?.set, ...policy?.set } })
-  const actualEnv = commandEnvironment(agent.commandEnv)
-  if (policy && Object.keys(wantedEnv).some((name) => wantedEnv[name] === undefined && actualEnv[name] !== undefined)) {
-    return "shell_environment_policy"
-  }
-  if (tools.includes("agents") && (maxAgentsOf(requested) ?? Infinity) < (maxAgentsOf(config) ?? DEFAULT_MAX_AGENTS))
-    return "agents"
-  const domains = [requested, config].map((each) => each.tools?.web_search?.allowed_domains)
-  if (tools.includes("web_search") && differs(domains[0], domains[1])) return "tools.web_search.allowed_domains"
+  if (removesVariables(requested, agent)) return "shell_environment_policy"
+  const maxAgents = maxAgentsOf(config) ?? DEFAULT_MAX_AGENTS
+  if (tools.includes("agents") && (maxAgentsOf(requested) ?? maxAgents) < maxAgents) return "agents"
+  const [wantedDomains, domains] = [requested, config].map((each) => each.tools?.web_search?.allowed_domains)
+  if (tools.includes("web_search") && differs(wantedDomains, domains)) return "tools.web_search.allowed_domains"
   for (const [name, entry] of agent.mcpEntries) {
+    if (!tools.includes(entry)) continue
+    if (elicits(config) && !elicits(requested)) return "approval_policy.granular.mcp_elicitations"
     const [wanted, actual] = [requested.mcp_servers[name], config.mcp_servers[name]!]
-    const key = SERVER_RESTRICTIONS.find(
-      (key) => ![false, "approve"].includes(wanted?.[key] as string) && differs(wanted?.[key], actual[key]),
-    )
-    if (key && tools.includes(entry)) return `mcp_servers.${name}.${key}`
+    const key = SERVER_RESTRICTIONS.find((key) => restricts(wanted?.[key]) && differs(wanted?.[key], actual[key]))
+    if (key) return `mcp_servers.${name}.${key}`
   }
   return undefined
 }
+
+function removesVariables({ shell_environment_policy: policy }: RequestConfig, { commandEnv }: Agent): boolean {
+  const given = Object.entries(commandEnvironment(commandEnv)).filter(([, value]) => value !== undefined)
+  return given.some(([name]) => !keepsVariable(policy, name, Object.hasOwn(commandEnv, name)))
+}
+
+const restricts = (value: unknown): boolean => value !== false && value !== "approve"
+
+const differs = (wanted: unknown, actual: unknown): boolean =>
+  wanted !== undefined && !isDeepStrictEqual(wanted, actual)

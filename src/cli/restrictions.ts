@@ -57,7 +57,7 @@ export const restrictions = z.object({
   web_search: z.string().optional(),
 })
 
-export type Restrictions = z.infer<typeof restrictions>
+type Restrictions = z.infer<typeof restrictions>
 
 export function maxAgentsOf({ agents, features }: Restrictions): number | undefined {
   const limits = [
@@ -92,9 +92,14 @@ export function settingsInFolder({ projects = {} }: Restrictions, cwd: string): 
   return nearest !== undefined && projects[nearest]!.trust_level === "untrusted" ? { approvalPolicy: "untrusted" } : {}
 }
 
-export interface Unenforced {
+interface Unenforced {
   key: string
   problem: string
+}
+
+export function checkEnforced(config: Restrictions): void {
+  const unenforced = unenforcedIn(config)
+  if (unenforced) throw new Error(`${unenforced.key} in config.toml or -c: ${unenforced.problem}`)
 }
 
 /** The first restriction that nothing here can enforce. */

@@ -81,6 +81,22 @@ describe("the reading commands", () => {
     expect(textsOf(fork.stdout)).toEqual(["First", "One", "Second", "Two"])
   })
 
+  it("name the flag that shows the tool calls of a legacy thread, if it has any", async () => {
+    const [start, ...rest] = legacyTurn("t", "List them", "Done")
+    const call = record("response_item", { type: "function_call", call_id: "c", name: "look", arguments: "{}" })
+    const file = scratchFile(jsonl([header(1), start, rest[0], call, ...rest.slice(1)]))
+
+    const [hidden, shown, none] = await Promise.all([
+      run(["read", file]),
+      run(["read", file, "--recover-tool-calls"]),
+      run(["read", scratchFile(jsonl(LEGACY))]),
+    ])
+
+    expect(hidden.stderr).toContain("--recover-tool-calls")
+    expect(shown).toMatchObject({ stdout: expect.stringContaining("Called look"), stderr: "" })
+    expect(none.stderr).toBe("")
+  })
+
   it("name the lines that they skip, and let no stored text steer the terminal", async () => {
     const hostile = "a\x1b]0;title\x07b\x1b[31mc\x9b2Jd\re\u202ef"
     const file = scratchFile(

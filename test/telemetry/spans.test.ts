@@ -66,6 +66,22 @@ describe("the spans of a turn", () => {
     )
   })
 
+  it.each([
+    ["amazon-bedrock", conventions.GEN_AI_PROVIDER_NAME_VALUE_AWS_BEDROCK],
+    ["azure", conventions.GEN_AI_PROVIDER_NAME_VALUE_AZURE_AI_OPENAI],
+    ["google", conventions.GEN_AI_PROVIDER_NAME_VALUE_GCP_GEN_AI],
+    ["vertex", conventions.GEN_AI_PROVIDER_NAME_VALUE_GCP_VERTEX_AI],
+    ["mistral", conventions.GEN_AI_PROVIDER_NAME_VALUE_MISTRAL_AI],
+    ["xai", conventions.GEN_AI_PROVIDER_NAME_VALUE_X_AI],
+  ])("name the provider %s as %s, while the thread keeps its own name for it", async (provider, name) => {
+    const { spans } = tracing()
+    const { runtime, thread } = await openThread([], { model: { ...scriptedModel(["Hi"]), provider } })
+    await (await thread.send("Hello")).result()
+
+    expect(spans().flatMap(({ attributes }) => attributes["gen_ai.provider.name"] ?? [])).toEqual([name, name])
+    expect((await runtime.read(thread.id)).modelProvider).toBe(provider)
+  })
+
   it("stay in their own traces when threads run side by side", async () => {
     const { spans, host } = tracing()
     const { runtime } = await open(({ input }) => (input.length > 1 ? "Done" : { tool: "look" }), {

@@ -8,7 +8,7 @@ import { elicits } from "../mcp-source.ts"
 import { openNode, type NodeFlags } from "../node.ts"
 import { requestedMcpServers } from "../requested-mcp.ts"
 import { requestedRestrictions } from "../requested-restrictions.ts"
-import { unenforcedIn } from "../restrictions.ts"
+import { checkEnforced } from "../restrictions.ts"
 import { readSmallFile } from "../small-file.ts"
 import { chosenStore, homeOf, pathOf } from "../store.ts"
 import { warn } from "../terminal.ts"
@@ -30,8 +30,7 @@ export async function serve(options: Options): Promise<void> {
   const { recovery = options.cluster ? "continue" : "interrupt" } = options
   const home = homeOf(options)
   const config = await readConfig(home, options.config)
-  const unenforced = readOnly ? undefined : unenforcedIn(config)
-  if (unenforced) throw new Error(`${unenforced.key} in config.toml or -c: ${unenforced.problem}`)
+  if (!readOnly) checkEnforced(config)
   const agent = agentOf(config)
   const { model, tools, defaults, commandEnv } = agent
   // They would start in this process, and a cluster's thread may run in any other.

@@ -12,6 +12,7 @@ import { Home } from "../../store/rollout/home.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { withProgress } from "../progress.ts"
+import { checkEnforced } from "../restrictions.ts"
 import { readFromRuntime } from "../runtime.ts"
 import { damagedLines, describeSkipped } from "../skipped.ts"
 import { namesIn } from "../sources.ts"
@@ -46,7 +47,9 @@ export async function doctor(options: StoreOptions & { json?: boolean }): Promis
     await usingStore(store, (opened) => checkAll(({ id }) => damageInDatabase(opened, id)))
   })
   try {
-    agentOf(await readConfig(homeOf(options)))
+    const config = await readConfig(homeOf(options))
+    checkEnforced(config)
+    agentOf(config)
   } catch (error) {
     report.findings.push({ level: "error", threadId: null, message: messageOf(error) })
   }
