@@ -51,7 +51,9 @@ export function requestedMcpServers(configured: readonly string[], mayElicit = t
     async open(host) {
       const attempts = await Promise.allSettled(byThread.get(host.threadId)?.map((open) => open(host)) ?? [])
       const opened = attempts.flatMap((attempt) => (attempt.status === "fulfilled" ? (attempt.value ?? []) : []))
-      const close = async (): Promise<void> => void (await Promise.all(opened.map((tools) => tools.close())))
+      async function close(): Promise<void> {
+        await Promise.all(opened.map((tools) => tools.close()))
+      }
       const failed = attempts.find((attempt) => attempt.status === "rejected")
       if (!failed) return { handlers: () => opened.flatMap((tools) => tools.handlers()), close }
       await close()
