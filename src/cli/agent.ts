@@ -16,8 +16,9 @@ import { subAgentTools } from "../tools/sub-agents.ts"
 import { commandEnvOf } from "./command-env.ts"
 import type { Config } from "./config.ts"
 import { elicits, mcpSourceOf } from "./mcp-source.ts"
-import { modelOptionsOf, providerOf } from "./provider.ts"
+import { hasHostedTools, modelOptionsOf, providerOf } from "./provider.ts"
 import { disabledTools, maxAgentsOf } from "./restrictions.ts"
+import { warn } from "./terminal.ts"
 
 const INSTRUCTIONS = `You are a coding agent, working in the user's folder. Look at the files before you change them, and
 follow any AGENTS.md there. Run commands with exec_command and edit with apply_patch. Keep changes to what was asked,
@@ -37,8 +38,7 @@ export const REQUESTED_MCP = "requested_mcp_servers"
 
 export function agentOf(config: Config): Agent {
   const builtIn = builtInTools(config)
-  const searches = config.web_search === "live" || config.web_search === "cached"
-  const disabled = [...disabledTools(config), ...(searches ? [] : ["web_search"])]
+  const disabled = [...disabledTools(config), ...(searches(config) ? [] : ["web_search"])]
   const tools = Object.fromEntries(Object.entries(builtIn).filter(([name]) => !disabled.includes(name)))
   const mcpEntries = new Map<string, string>()
   const taken = new Set([...Object.keys(builtIn), REQUESTED_MCP])
@@ -62,6 +62,15 @@ export function agentOf(config: Config): Agent {
     defaults: { instructions: INSTRUCTIONS, ...settingsOfConfig(config) },
     commandEnv: commandEnvOf(config.shell_environment_policy),
   }
+}
+
+/** Offered to a provider of plain functions, the search would fail every turn. */
+function searches(config: Config): boolean {
+  if (config.web_search !== "live" && config.web_search !== "cached") return false
+  if (hasHostedTools(config)) return true
+  const key = `model_providers.${config.model_provider}.functions_only`
+  warn(`threadloom: web_search is off, since only OpenAI hosts it; if the provider passes it on, set ${key}=false`)
+  return false
 }
 
 function builtInTools(config: Config): Record<string, Tool> {

@@ -1,5 +1,5 @@
 // The model provider that the configuration chooses, as the options of `responsesModel`.
-import { accountHeaders } from "../models/openai-account.ts"
+import { accountHeaders, configuredBaseUrl } from "../models/openai-account.ts"
 import type { ResponsesModelOptions } from "../models/responses.ts"
 import { headersOf, secret } from "./config-values.ts"
 import type { Config, ProviderConfig } from "./config.ts"
@@ -11,12 +11,20 @@ const LOCAL_PROVIDERS = new Map<string, ProviderConfig>([
   ["lmstudio", { base_url: "http://localhost:1234/v1" }],
 ])
 
+/** A table without a `base_url` adds to the built-in provider of its name. */
 export function providerOf({ model_provider: name, model_providers, openai_base_url }: Config): ProviderConfig {
   const openAI: ProviderConfig = { base_url: openai_base_url, requires_openai_auth: true }
   const builtIn = name === "openai" ? openAI : LOCAL_PROVIDERS.get(name)
-  const provider = Object.hasOwn(model_providers, name) ? model_providers[name] : builtIn
-  if (!provider) throw new Error(`model_provider is "${name}", but config.toml has no [model_providers.${name}]`)
-  return provider
+  const table = Object.hasOwn(model_providers, name) ? model_providers[name] : undefined
+  if (!table && !builtIn)
+    throw new Error(`model_provider is "${name}", but config.toml has no [model_providers.${name}]`)
+  return table?.base_url === undefined ? { ...builtIn, ...table } : table
+}
+
+/** Whether the provider is known to run OpenAI's hosted tools, such as the web search. */
+export function hasHostedTools(config: Config): boolean {
+  const { functions_only: functionsOnly, base_url: baseURL = configuredBaseUrl() } = providerOf(config)
+  return functionsOnly === undefined ? baseURL === undefined : !functionsOnly
 }
 
 export function modelOptionsOf(config: Config): ResponsesModelOptions {
@@ -38,7 +46,7 @@ export function modelOptionsOf(config: Config): ResponsesModelOptions {
   }
   const { request_max_retries: forRequests, stream_max_retries: forStreams } = provider
   // `openai_base_url` is the file's spelling of OPENAI_BASE_URL, so it gets the account's ids too.
-  const account = name === "openai" && !Object.hasOwn(config.model_providers, name) ? accountHeaders() : {}
+  const account = name === "openai" && config.model_providers.openai?.base_url === undefined ? accountHeaders() : {}
   const { functions_only: functionsOnly, body, omit_from_body: omitted } = provider
   // TOML has no value that could stand for undefined.
   const removals = omitted && Object.fromEntries(omitted.map((field) => [field, undefined]))

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
-import { modelOptionsOf } from "../../src/cli/provider.ts"
+import { hasHostedTools, modelOptionsOf } from "../../src/cli/provider.ts"
 import { requestedMcpServers } from "../../src/cli/requested-mcp.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
 import { eventsOf } from "../models/support.ts"
@@ -87,6 +87,15 @@ it("passes a provider's choice of tools and its changes to the body on to the mo
   expect(await optionsWith("")).not.toHaveProperty("functionsOnly")
 })
 
+it("leaves the search out for a local server, unless its table says that it has more than functions", async () => {
+  const home = homeWith('web_search = "live"\nmodel_provider = "ollama"')
+  const told = await readConfig(home, ["model_providers.ollama.functions_only=false"])
+
+  expect(agentOf(await readConfig(home)).tools).not.toHaveProperty("web_search")
+  expect(hasHostedTools(told)).toBe(true)
+  expect(modelOptionsOf(told).baseURL).toBe("http://localhost:11434/v1")
+})
+
 it("refuses OpenAI's key where the file allows only a sign-in", async () => {
   vi.stubEnv("OPENAI_API_KEY", "key")
   onTestFinished(() => void vi.unstubAllEnvs())
@@ -112,6 +121,7 @@ it("sends a provider its own key and headers, and never OpenAI's key", async () 
 
 it.each([
   ['openai_base_url = "URL"', ["Bearer key", "org"]],
+  ['openai_base_url = "URL"\nmodel_providers.openai.query_params = {}', ["Bearer key", "org"]],
   ['model_providers.openai.base_url = "URL"', []],
   ['model_provider = "a"\nmodel_providers.a.base_url = "URL"', []],
   ['model_provider = "a"\nmodel_providers.a = { base_url = "URL", requires_openai_auth = true }', ["Bearer key"]],
