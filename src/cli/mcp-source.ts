@@ -27,7 +27,10 @@ export function mcpSourceOf(name: string, server: McpConfig, mayElicit: boolean)
             ? new Error(`the required MCP server ${name} is not available: ${messageOf(cause)}`, { cause })
             : cause
         })
-      return { ...opened, handlers: () => opened.handlers().map((handler) => underPolicy(handler, mayElicit)) }
+      return {
+        ...opened,
+        handlers: async (turnId) => (await opened.handlers(turnId)).map((handler) => underPolicy(handler, mayElicit)),
+      }
     },
   }
 }

@@ -1,5 +1,5 @@
 // The model provider that the configuration chooses, as the options of `responsesModel`.
-import { accountHeaders, configuredBaseUrl } from "../models/openai-account.ts"
+import { accountHeaders, configuredBaseUrl, isOpenAiServer, OPENAI_URL } from "../models/openai-account.ts"
 import type { ResponsesModelOptions } from "../models/responses.ts"
 import { headersOf, secret } from "./config-values.ts"
 import type { Config, ProviderConfig } from "./config.ts"
@@ -21,10 +21,11 @@ export function providerOf({ model_provider: name, model_providers, openai_base_
   return table?.base_url === undefined ? { ...builtIn, ...table } : table
 }
 
-/** Whether the provider is known to run OpenAI's hosted tools, such as the web search. */
+/** Whether the provider runs OpenAI's hosted tools, such as the web search. */
 export function hasHostedTools(config: Config): boolean {
-  const { functions_only: functionsOnly, base_url: baseURL = configuredBaseUrl() } = providerOf(config)
-  return functionsOnly === undefined ? baseURL === undefined : !functionsOnly
+  const { functions_only: functionsOnly, base_url: baseURL = configuredBaseUrl() ?? OPENAI_URL } = providerOf(config)
+  if (functionsOnly !== undefined) return !functionsOnly
+  return URL.canParse(baseURL) && isOpenAiServer(new URL(baseURL))
 }
 
 export function modelOptionsOf(config: Config): ResponsesModelOptions {
@@ -47,9 +48,8 @@ export function modelOptionsOf(config: Config): ResponsesModelOptions {
   const { request_max_retries: forRequests, stream_max_retries: forStreams } = provider
   // `openai_base_url` is the file's spelling of OPENAI_BASE_URL, so it gets the account's ids too.
   const account = name === "openai" && config.model_providers.openai?.base_url === undefined ? accountHeaders() : {}
-  const { functions_only: functionsOnly, body, omit_from_body: omitted } = provider
   // TOML has no value that could stand for undefined.
-  const removals = omitted && Object.fromEntries(omitted.map((field) => [field, undefined]))
+  const removals = Object.fromEntries(provider.omit_from_body?.map((field) => [field, undefined]) ?? [])
   return {
     model: config.model ?? DEFAULT_MODEL,
     provider: name,
@@ -60,8 +60,8 @@ export function modelOptionsOf(config: Config): ResponsesModelOptions {
     contextWindow: config.model_context_window,
     maxRetries: (forRequests ?? forStreams) === undefined ? undefined : Math.max(forRequests ?? 0, forStreams ?? 0),
     stallMs: provider.stream_idle_timeout_ms,
-    ...(functionsOnly !== undefined && { functionsOnly }),
-    ...((body ?? removals) && { body: { ...body, ...removals } }),
+    functionsOnly: provider.functions_only,
+    body: { ...provider.body, ...removals },
   }
 }
 

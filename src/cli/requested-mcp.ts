@@ -55,7 +55,9 @@ export function requestedMcpServers(configured: readonly string[], mayElicit = t
         await Promise.all(opened.map((tools) => tools.close()))
       }
       const failed = attempts.find((attempt) => attempt.status === "rejected")
-      if (!failed) return { handlers: () => opened.flatMap((tools) => tools.handlers()), close }
+      const handlers: OpenTools["handlers"] = async (turnId) =>
+        (await Promise.all(opened.map(async (tools) => tools.handlers(turnId)))).flat()
+      if (!failed) return { handlers, close }
       await close()
       throw failed.reason
     },

@@ -24,8 +24,8 @@ export type CoreWebSearchAction =
 type Item<Type extends string, Fields> = Fields & {
   type: Type
   id?: string
-  /** Ours and Codex's own: it is stored, and never sent to a provider. */
-  internal_chat_message_metadata_passthrough?: { turn_id?: string }
+  /** Ours and Codex's own: it is stored, and never sent to a provider. `failed` marks the output of a failed call. */
+  internal_chat_message_metadata_passthrough?: { turn_id?: string; failed?: boolean }
 }
 
 export type Message = Item<"message", { role: string; content: ContentItem[]; phase?: MessagePhase }>

@@ -6,12 +6,13 @@ import { fileURLToPath } from "node:url"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
-import { hasHostedTools, modelOptionsOf } from "../../src/cli/provider.ts"
+import { modelOptionsOf } from "../../src/cli/provider.ts"
 import { requestedMcpServers } from "../../src/cli/requested-mcp.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
 import { eventsOf } from "../models/support.ts"
 import { put, resaved, scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
+import { openThread } from "../support/runtime.ts"
 
 function homeWith(config) {
   const home = scratchFolder()
@@ -75,16 +76,22 @@ it("adds a provider's query to each request", async () => {
   expect(urls).toEqual(["/v1/responses?api-version=1%262"])
 })
 
-it("passes a provider's choice of tools and its changes to the body on to the model", async () => {
-  const optionsWith = async (text) => modelOptionsOf(await readConfig(homeFor("http://127.0.0.1:9/v1", text)))
-  const text = 'functions_only = false\nbody = { top_k = 4, extra.think = true }\nomit_from_body = ["store"]'
+it("offers a provider plain functions unless its table says otherwise, and changes the body as it says", async () => {
+  await using server = await responsesServer(() => "Hello")
+  async function bodyWith(text) {
+    const { model, tools } = agentOf(await readConfig(homeFor(server.url, text)))
+    const { thread } = await openThread([], { model, tools })
+    await (await thread.send("Hi")).result()
+    return server.requests.at(-1).body
+  }
 
-  const { functionsOnly, body } = await optionsWith(text)
+  const plain = await bodyWith("")
+  const changed = await bodyWith('functions_only = false\nbody = { top_k = 4, a.b = true }\nomit_from_body = ["store"]')
 
-  expect(functionsOnly).toBe(false)
-  expect(body).toEqual({ top_k: 4, extra: { think: true } })
-  expect(body).toHaveProperty("store", undefined)
-  expect(await optionsWith("")).not.toHaveProperty("functionsOnly")
+  expect(plain.tools).toContainEqual(expect.objectContaining({ name: "apply_patch", type: "function" }))
+  expect(changed.tools).toContainEqual(expect.objectContaining({ name: "apply_patch", type: "custom" }))
+  expect(changed).toMatchObject({ top_k: 4, a: { b: true } })
+  expect(["store" in plain, "store" in changed]).toEqual([true, false])
 })
 
 it("leaves the search out for a local server, unless its table says that it has more than functions", async () => {
@@ -92,7 +99,7 @@ it("leaves the search out for a local server, unless its table says that it has 
   const told = await readConfig(home, ["model_providers.ollama.functions_only=false"])
 
   expect(agentOf(await readConfig(home)).tools).not.toHaveProperty("web_search")
-  expect(hasHostedTools(told)).toBe(true)
+  expect(agentOf(told).tools).toHaveProperty("web_search")
   expect(modelOptionsOf(told).baseURL).toBe("http://localhost:11434/v1")
 })
 

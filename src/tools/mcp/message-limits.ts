@@ -1,6 +1,7 @@
 // Limits on what an MCP server sends. A message is measured before the client parses it.
 import { INTERNAL_ERROR } from "@modelcontextprotocol/client"
 import { excessOf, MESSAGE_LIMITS, type JsonLimits } from "../../protocol/json-limits.ts"
+import { readableResponse } from "./readable-response.ts"
 
 export const MAX_MESSAGE_BYTES = 10 * 1024 * 1024
 /** The client checks each value against its schemas, which takes far more memory than parsing it. */
@@ -21,7 +22,7 @@ export const errorResponse = (id: unknown, excess: string): string =>
  */
 export function withinLimits(message: Buffer): string | undefined {
   const excess = excessOfMessage(message)
-  if (!excess) return message.toString()
+  if (!excess) return readableResponse(message.toString())
   const envelope = envelopeOf(message)
   return envelope && ("method" in envelope ? JSON.stringify(envelope) : errorResponse(envelope.id, excess))
 }
