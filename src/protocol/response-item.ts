@@ -3,7 +3,7 @@
 import type { Json } from "./json.ts"
 
 export type ImageDetail = "auto" | "low" | "high" | "original"
-export type MessagePhase = "commentary" | "final_answer"
+export type MessagePhase = "commentary" | "partial_answer" | "final_answer"
 
 type InputText = { type: "input_text"; text: string }
 /** In a log of Codex, media may have no URL, but the id of a file that was uploaded to the provider. */

@@ -6,11 +6,13 @@ import { fileURLToPath } from "node:url"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { agentOf } from "../../src/cli/agent.ts"
 import { readConfig } from "../../src/cli/config.ts"
+import { modelOptionsOf } from "../../src/cli/provider.ts"
 import { requestedMcpServers } from "../../src/cli/requested-mcp.ts"
 import { APPROVAL, commandClient, homeFor, listeningCommand, socketClient } from "../app-server/clients.ts"
 import { eventsOf } from "../models/support.ts"
 import { put, resaved, scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
+import { openThread } from "../support/runtime.ts"
 
 function homeWith(config) {
   const home = scratchFolder()
@@ -49,6 +51,7 @@ it.each([
   ['model_provider = "a"\nmodel_providers.a = { wire_api = "chat" }', /only "responses"/],
   ['model_provider = "a"\nmodel_providers.a = { env_key = "KEY" }', /model_providers\.a has no base_url/],
   ['model_provider = "a"\nmodel_providers.a.base_url = "localhost:1"', /^model_providers\.a\.base_url: /],
+  ["model_providers.a.body.seed = 9007199254740993", /^model_providers\.a\.body\.seed in /],
   ['profile = "careful"', /^profile in .*: profiles are not read/],
   ["[mcp_servers.docs]", /^mcp_servers\.docs: /],
 ])("says what is wrong with %j", async (text, message) => {
@@ -73,6 +76,39 @@ it("adds a provider's query to each request", async () => {
   expect(urls).toEqual(["/v1/responses?api-version=1%262"])
 })
 
+it("offers a provider plain functions unless its table says otherwise, and changes the body as it says", async () => {
+  await using server = await responsesServer(() => "Hello")
+  async function bodyWith(text) {
+    const { model, tools } = agentOf(await readConfig(homeFor(server.url, text)))
+    const { thread } = await openThread([], { model, tools })
+    await (await thread.send("Hi")).result()
+    return server.requests.at(-1).body
+  }
+
+  const plain = await bodyWith("")
+  const changed = await bodyWith('functions_only = false\nbody = { top_k = 4, a.b = true }\nomit_from_body = ["store"]')
+
+  expect(plain.tools).toContainEqual(expect.objectContaining({ name: "apply_patch", type: "function" }))
+  expect(changed.tools).toContainEqual(expect.objectContaining({ name: "apply_patch", type: "custom" }))
+  expect(changed).toMatchObject({ top_k: 4, a: { b: true } })
+  expect(["store" in plain, "store" in changed]).toEqual([true, false])
+})
+
+it("leaves the search out for a local server, unless its table says that it has more than functions", async () => {
+  const home = homeWith('web_search = "live"\nmodel_provider = "ollama"')
+  const told = await readConfig(home, ["model_providers.ollama.functions_only=false"])
+
+  expect(agentOf(await readConfig(home)).tools).not.toHaveProperty("web_search")
+  expect(agentOf(told).tools).toHaveProperty("web_search")
+  expect(modelOptionsOf(told).baseURL).toBe("http://localhost:11434/v1")
+})
+
+it("refuses OpenAI's key where the file allows only a sign-in", async () => {
+  vi.stubEnv("OPENAI_API_KEY", "key")
+  onTestFinished(() => void vi.unstubAllEnvs())
+  await expect(readConfig(homeWith('forced_login_method = "chatgpt"')).then(agentOf)).rejects.toThrow("forced_login")
+})
+
 it("sends a provider its own key and headers, and never OpenAI's key", async () => {
   await using model = await responsesServer(() => "Hello")
   const home = homeFor(model.url, 'http_headers = { x-team = "a" }')
@@ -92,6 +128,7 @@ it("sends a provider its own key and headers, and never OpenAI's key", async () 
 
 it.each([
   ['openai_base_url = "URL"', ["Bearer key", "org"]],
+  ['openai_base_url = "URL"\nmodel_providers.openai.query_params = {}', ["Bearer key", "org"]],
   ['model_providers.openai.base_url = "URL"', []],
   ['model_provider = "a"\nmodel_providers.a.base_url = "URL"', []],
   ['model_provider = "a"\nmodel_providers.a = { base_url = "URL", requires_openai_auth = true }', ["Bearer key"]],
