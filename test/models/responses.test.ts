@@ -229,7 +229,7 @@ describe("a request", () => {
       { type: "function_call", namespace: "shop", name: "find" },
       { type: "custom_tool_call", name: "patch", input: "text" },
     ])
-    expect(server.requests[0]!.body.tools.map(({ type, name }) => `${type} ${name}`)).toEqual([
+    expect(server.requests[0]!.body.tools.map(({ type, name }) => [type, name].join(" "))).toEqual([
       "function shop__find",
       "function patch",
     ])

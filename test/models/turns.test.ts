@@ -62,7 +62,7 @@ describe.each(ADAPTERS)("%s", (_, modelAt) => {
       incomplete_details: { reason: "max_output_tokens" },
       usage: { input_tokens: 7, output_tokens: 3 },
     }
-    const server = await openai([["Half", { event: { type: "response.incomplete", response } }]])
+    const server = await openai([["Half", { event: { type: "response.incomplete", response } }, { drop: "end" }]])
     const { thread } = await openThread([], { model: modelAt(server.url) })
     const { status, usage } = await (await thread.send("Go")).result()
     expect([status, usage.totalTokens, (await thread.state()).usage.total.totalTokens]).toEqual(["failed", 10, 10])
@@ -92,10 +92,7 @@ it("a model that says `end_turn: false` is asked again", async () => {
     "Second",
   ])
   const { thread } = await openThread([], { model: responsesModel({ model: "m", baseURL: server.url }) })
-  expect(lines((await (await thread.send("Go")).result()).items).slice(1)).toEqual([
-    "assistant: First",
-    "assistant: Second",
-  ])
+  expect(lines((await (await thread.send("Go")).result()).items).slice(1)).toEqual(["agent: First", "agent: Second"])
 })
 
 describe("Anthropic", () => {
@@ -126,7 +123,7 @@ describe("Anthropic", () => {
     const { thread } = await openThread([], { model: claudeAt(server.url) })
     expect(lines((await (await thread.send("Go")).result()).items).slice(-2)).toEqual([
       "contextCompaction",
-      "assistant: Done",
+      "agent: Done",
     ])
   })
 })

@@ -2,7 +2,7 @@
 import { createAnthropic } from "@ai-sdk/anthropic"
 import { createOpenAI } from "@ai-sdk/openai"
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible"
-import { describe, it } from "vitest"
+import { describe } from "vitest"
 import { aiSdkModel, responsesModel } from "../../src/index.ts"
 import { providerTurns } from "./turns.ts"
 
@@ -27,7 +27,7 @@ const PROVIDERS = [
     "openai/gpt-5.5",
     (model, apiKey) => responsesModel({ model, apiKey, baseURL: "https://openrouter.ai/api/v1" }),
   ],
-]
+] as const
 
 /** Three million tokens or more. No model takes them, so they cost nothing. */
 const tooLong = Array.from({ length: 6 }, () => ({ type: "text", text: "7 ".repeat(500_000) }))
@@ -40,5 +40,5 @@ describe.each(withKeys)("%s through %s", (prefix, _, model, create) =>
 
 if (withKeys.length === 0) {
   const names = new Set(PROVIDERS.map(([prefix]) => `${prefix}_API_KEY`))
-  it.todo(`No provider was tried, since none of these is set: ${[...names].join(", ")}`)
+  console.log(`No provider was tried, since none of these is set: ${[...names].join(", ")}`)
 }
