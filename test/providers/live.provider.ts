@@ -34,9 +34,9 @@ const tooLong = Array.from({ length: 6 }, () => ({ type: "text", text: "7 ".repe
 const keyOf = (prefix) => process.env[`${prefix}_API_KEY`]
 const withKeys = PROVIDERS.filter(([prefix]) => keyOf(prefix))
 
-describe.each(withKeys)("%s through %s", (prefix, _, model, create) =>
-  providerTurns(() => create(process.env[`${prefix}_MODEL`] || model, keyOf(prefix)), tooLong),
-)
+describe.each(withKeys)("%s through %s", (prefix, _, model, create) => {
+  providerTurns(() => create(process.env[`${prefix}_MODEL`] || model, keyOf(prefix)), tooLong)
+})
 
 if (withKeys.length === 0) {
   const names = new Set(PROVIDERS.map(([prefix]) => `${prefix}_API_KEY`))
