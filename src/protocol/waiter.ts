@@ -28,8 +28,15 @@ export type WaiterRequest =
   | { kind: "elicitation"; server: string; request: JsonObject }
   /** Answered by the runtime, when one of these sub-agents comes to rest. */
   | { kind: "agents"; agentIds: ThreadId[] }
+  /** A workflow's `sleep`, or its wait before a step's next attempt. It ends by expiring. `name` is the operation's. */
+  | { kind: "timer"; name: string }
+  /** A workflow's `receive`. The store answers it with the oldest unread signal of the topic. */
+  | { kind: "signal"; name: string; topic: string }
 
 export type WaiterKind = WaiterRequest["kind"]
+
+/** Nobody can answer these, so they are listed only on request. */
+export const UNLISTED_KINDS: readonly WaiterKind[] = ["timer", "signal"]
 
 export interface Answers {
   /** `decline` tells the model and goes on; `cancel` interrupts the turn. */
@@ -42,6 +49,8 @@ export interface Answers {
   }
   elicitation: { action: "accept" | "decline" | "cancel"; content?: Json }
   agents: { agentId: string }
+  timer: never
+  signal: { signalId: string }
 }
 
 export type Answer = Answers[WaiterKind]

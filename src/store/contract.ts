@@ -7,6 +7,8 @@ import type {
   Fenced,
   InvalidCursor,
   InvalidInput,
+  KeyConflict,
+  QueueFull,
   RolloutCorrupt,
   StoreFailed,
   StoreReadOnly,
@@ -53,6 +55,7 @@ export const OPERATIONS = {
   release: "write",
   commit: "write",
   resolveWaiter: "write",
+  signal: "write",
   rename: "write",
   archive: "write",
   unarchive: "write",
@@ -72,7 +75,9 @@ export const OPERATIONS = {
   waiter: "read",
   waiters: "read",
   events: "read",
+  signalPayload: "read",
   due: "read",
+  admitted: "read",
   revision: "read",
   countParked: "read",
   backup: "read",
@@ -110,6 +115,15 @@ export interface ThreadStore {
   commit(threadId: ThreadId, epoch: number, batch: Batch): Write<DurableEvent[], Fenced | TurnNotFound>
   /** A compare-and-set that needs no lease. Only the first resolution counts, and only it makes an event. */
   resolveWaiter(waiterId: WaiterId, resolution: Resolution): Write<Resolved | undefined>
+  /**
+   * Adds an unread signal, without a lease, to a draft too. Gives the waiter that it has answered, if any: see `Signal`.
+   * With a key that the thread has, nothing is stored, even if the signal would be refused by now. One for a turn that
+   * is neither open nor queued is `TurnNotFound`. A thread holds at most 1,024 unread signals, with 64 MiB of payloads.
+   */
+  signal(
+    threadId: ThreadId,
+    signal: Signal,
+  ): Write<Resolved | undefined, ThreadNotFound | ThreadArchived | TurnNotFound | QueueFull | KeyConflict>
 
   /** Null removes the name. A draft can be named too. */
   rename(threadId: ThreadId, name: string | null): Write<void, ThreadNotFound>
@@ -157,12 +171,22 @@ export interface ThreadStore {
   key(threadId: ThreadId | null, key: string): Read<KeyUse | undefined>
   /** Settled waiters too, for as long as their thread lives. */
   waiter(waiterId: WaiterId): Read<StoredWaiter | undefined>
-  /** Open waiters, oldest first. One that is not durable is left out once its thread has no live holder. */
+  /**
+   * Open waiters, oldest first. One that is not durable is left out once its thread has no live holder. Timers and
+   * signals are left out, and cost nothing, unless `kind` names them.
+   */
   waiters(query: WaitersQuery): Read<Page<Waiter>, InvalidCursor>
   /** Durable events in order. A sequence past the thread's last, or before the oldest kept, is an invalid cursor. */
   events(threadId: ThreadId, query: EventsQuery): Read<DurableEvent[], ThreadNotFound | InvalidCursor>
+  /** Undefined unless the signal is unread. */
+  signalPayload(threadId: ThreadId, signalId: string): Read<Json | undefined>
   /** Threads that need this writer's attention. Its cost follows their number, not that of stored or parked threads. */
   due(query: DueQuery): Read<ThreadId[]>
+  /**
+   * For each line that `limits` names, those of its first so many threads that have no open turn, in their order. A
+   * thread's position never gets worse. The cost follows the limits, not the length of the lines.
+   */
+  admitted(limits: Readonly<Record<string, number>>): Read<ThreadId[]>
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
   readonly revision: Read<number>
 
@@ -226,8 +250,18 @@ export interface JournalChanges {
   /** While true, the thread is due: its writer has something to pass on to another thread. A batch that only
    * clears it does not make the thread younger for `prune`. */
   followUp?: boolean
-  /** Resolved waiters whose outcome the writer has now taken into account. */
+  /**
+   * Waiters that the writer is done with. One that is still open is cancelled as `withdrawn`, which makes a
+   * `waiter.resolved` before `events`.
+   */
   settleWaiters?: readonly WaiterId[]
+  /** Unread signals that the writer has now read. */
+  consumeSignals?: readonly string[]
+  /**
+   * The line that the thread stands in, for a workflow with a `concurrency`. It joins at the end, keeps its position if
+   * it is in that line already, and leaves with null. It stands in one line at most.
+   */
+  line?: string | null
   /** A `waiter.opened` event also stores its waiter. */
   events?: readonly DurableEventBody[]
 }
@@ -236,6 +270,24 @@ export interface OpenTurn {
   id: TurnId
   /** Whether it is to go on after a crash. */
   continues: boolean
+  /** Whether it has work to do beside its open waiters. */
+  isWorking?: boolean
+}
+
+/**
+ * Whenever a thread changes, each of its open waiters of the kind `signal`, oldest first, is answered with the oldest unread
+ * signal that has its topic, is for its turn or for any, and is not the answer of another waiter that is not settled. The
+ * resolution has the signal's `atMs`, which must be before the waiter's deadline, or not after its creation. Its
+ * `waiter.resolved` comes after the batch's `events`. The signal stays unread until a commit consumes it, or its turn ends.
+ */
+export interface Signal {
+  id: string
+  topic: string
+  turnId: TurnId | null
+  atMs: number
+  payload: Json
+  /** Of this thread. */
+  key?: KeyUse
 }
 
 export interface StoredJournal {
@@ -261,6 +313,7 @@ export interface Activity {
   followUp: boolean
   openTurn: OpenTurn | null
   queuedTurnIds: TurnId[]
+  line: string | null
   /** The waiters that are not settled. */
   waiters: { kind: WaiterKind; durable: boolean; open: boolean }[]
   /** The sequence of the thread's last durable event, or 0. */
@@ -376,7 +429,8 @@ export interface EventsQuery {
  * resolved waiter that is not settled, or its holder is `nobody` or has `lapsed`, and it has
  * - `followUp` set,
  * - a durable waiter that is resolved and not settled, or open and past its deadline,
- * - queued turns and no open durable waiter, or
+ * - an open turn that `isWorking`,
+ * - queued turns and no open durable waiter, unless it stands in a line and has no open turn, or
  * - an open turn and no open durable waiter, where the turn `continues`, or the thread is a sub-agent, whose parent must
  *   hear of its end, or the holder has `lapsed`, since only a new epoch makes that end certain.
  * They come in order of id.
@@ -389,7 +443,7 @@ export interface DueQuery {
 
 /**
  * A thread or draft is dormant if it has no open or queued turn and no open waiter, and has not been created, committed
- * to, answered, imported, renamed, archived or unarchived after `untilMs`. One whose parent is not in the store is
+ * to, answered, signalled, imported, renamed, archived or unarchived after `untilMs`. One whose parent is not in the store is
  * deleted with all the sub-agents below it, parents first, if all are dormant. Each deletion checks that again.
  */
 export interface PruneQuery {

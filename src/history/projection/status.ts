@@ -11,6 +11,8 @@ const FLAGS: Record<WaiterKind, ActiveFlag | null> = {
   userInput: "waitingOnUserInput",
   dynamicTool: null,
   agents: null,
+  timer: null,
+  signal: null,
 }
 
 export const activeFlags = (openWaiters: readonly WaiterKind[]): ActiveFlag[] =>
