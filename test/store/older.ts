@@ -2,14 +2,18 @@
 import { expect } from "vitest"
 import { header, newThread, open, OPEN_TURN, opened, waiterOf } from "./support.ts"
 
-const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;`
+const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;
+  DROP TABLE signal_payloads; DROP INDEX listed_waiters;
+  CREATE INDEX open_waiters ON waiters (created_at_ms, id) WHERE state = 'open';`
 
 export const SQLITE_TO_0_1 = `${SHARED}
   ALTER TABLE owners DROP COLUMN expires_at_monotonic_ms;
-  ALTER TABLE activity DROP COLUMN last_commit_id; ALTER TABLE activity DROP COLUMN follow_up;`
+  ALTER TABLE activity DROP COLUMN last_commit_id; ALTER TABLE activity DROP COLUMN follow_up;
+  DROP INDEX lines; ALTER TABLE activity DROP COLUMN line; ALTER TABLE activity DROP COLUMN line_position;
+  ALTER TABLE activity DROP COLUMN unread_signals;`
 
-export const POSTGRES_TO_0_1 = `DO $$ BEGIN ${SHARED} DROP INDEX threads_by_owner;
-  ALTER TABLE threads DROP COLUMN last_commit_id, DROP COLUMN follow_up;
+export const POSTGRES_TO_0_1 = `DO $$ BEGIN ${SHARED} DROP INDEX threads_by_owner; DROP TABLE lines;
+  ALTER TABLE threads DROP COLUMN last_commit_id, DROP COLUMN follow_up, DROP COLUMN line, DROP COLUMN unread_signals;
   UPDATE threads SET continues = false WHERE parent IS NOT NULL;
   DELETE FROM threadloom_versions WHERE version > 2; END $$`
 
@@ -33,6 +37,8 @@ export async function checkUpgrade(storeWith, downgrade) {
   expect(await inboxes()).toEqual([inbox, inbox])
   expect((await reader.thread(parent.id)).activity).toMatchObject({ holder: "nobody", lastCommitId: null })
   await reader.due({ nowMs: 0, limit: 9 })
+  expect(await reader.admitted({ tickets: 1 })).toEqual([])
+  expect(await reader.signalPayload(parent.id, "s1")).toBeUndefined()
   const before = await version()
 
   await open(storeWith({}))

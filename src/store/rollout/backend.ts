@@ -16,6 +16,7 @@ import { endsBackwardBatch } from "../rules/log.ts"
 import { hasCode, openWithReserve } from "../sqlite/connection.ts"
 import type { Database } from "../sqlite/database.ts"
 import type { JournalRow } from "../sqlite/journal.ts"
+import { admitted } from "../sqlite/lines.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
 import { search } from "../sqlite/search.ts"
@@ -33,7 +34,7 @@ import { Projections, type ProjectionReader } from "./projections.ts"
 import { pruner } from "./pruning.ts"
 import { State } from "./state.ts"
 import { tidyUp } from "./tidying.ts"
-import { acquire, commit, create, fork } from "./writing.ts"
+import { acquire, commit, create, fork, signal } from "./writing.ts"
 
 const BATCH_RECORDS = 64
 const BATCH_MS = 2
@@ -155,10 +156,11 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     return name == null ? stored : { ...stored, name }
   }
 
-  /** Leaves out the threads whose file another program has deleted or archived: nobody could take them. */
+  /** False for a thread whose file another program has deleted or archived. */
+  const canBeTaken = (id: ThreadId): boolean =>
+    !journal.require(id).materialized || state.outbox.has(id) || home.known(id)?.archived === false
+
   function due(query: DueQuery): ThreadId[] {
-    const canBeTaken = (id: ThreadId): boolean =>
-      !journal.require(id).materialized || state.outbox.has(id) || home.known(id)?.archived === false
     const ids = journal.due(query)
     const kept = ids.filter(canBeTaken)
     if (kept.length === ids.length || ids.length < query.limit) return kept
@@ -172,6 +174,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     release: (threadId, epoch) => changes.queue(threadId, () => state.db.write(() => journal.release(threadId, epoch))),
     commit: (...input) => commit(parts, ...input),
     resolveWaiter: (waiterId, resolution) => state.db.write(() => journal.resolveWaiter(waiterId, resolution)),
+    signal: (...input) => signal(parts, ...input),
     rename: (threadId, name) => rename(parts, threadId, name),
     archive: (threadId, evenIfBusy) => setArchived(parts, threadId, true, evenIfBusy),
     unarchive: (threadId) => setArchived(parts, threadId, false),
@@ -199,7 +202,9 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
         (row) => journal.events(threadId, row, query),
         () => journal.events(threadId, undefined, query),
       ),
+    signalPayload: (threadId, signalId) => state.read(() => journal.signalPayload(threadId, signalId)),
     due: (query) => state.read(() => due(query)),
+    admitted: (limits) => state.read(() => admitted(state.db, limits).filter(canBeTaken)),
     revision: () => state.read(() => state.db.revision()),
 
     backup: (destination) => backUpHome(home.path, destination),

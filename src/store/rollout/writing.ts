@@ -1,11 +1,11 @@
-// Creating, taking, adding to and forking threads.
+// Creating, taking, adding to, signalling and forking threads.
 import { existsSync, statSync } from "node:fs"
 import { v7 } from "uuid"
 import { Fenced, ThreadArchived, ThreadLeased, ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
-import type { Batch, Created, Draft, Lease } from "../contract.ts"
+import type { Batch, Created, Draft, Lease, Resolved, Signal } from "../contract.ts"
 import { chunks, isCompressed } from "../rollout-file/bytes.ts"
 import { nextOrdinal } from "../rollout-file/chain.ts"
 import { archivedPath, newRolloutPath, type RolloutFile } from "../rollout-file/layout.ts"
@@ -14,7 +14,7 @@ import { forkHeader, headerRecord, isPaginated, ownHeaderOf } from "../rules/log
 import type { JournalRow } from "../sqlite/journal.ts"
 import { turnBounds } from "../sqlite/projection.ts"
 import { baseAfter, cutAt, frozen, headerRecordOf, linesOf, recordsBefore, wholeLog } from "./log.ts"
-import { adopt, requireFile, type Parts } from "./parts.ts"
+import { adopt, findFile, requireFile, type Parts } from "./parts.ts"
 import { encoded } from "./staging.ts"
 
 export function firstPath({ home }: Parts, { id, timestamp }: SessionMeta): string {
@@ -123,6 +123,22 @@ function append(parts: Parts, row: JournalRow, records: readonly RolloutRecord[]
   // Another program has archived, compressed or deleted the file. Taking the thread again will tell which.
   if (!existsSync(path)) throw new Fenced({ threadId: row.id })
   extendFile(parts, row, path, records)
+}
+
+/** It changes no file, so it needs no lock, and Codex may have the thread open. */
+export function signal(parts: Parts, threadId: ThreadId, sent: Signal): Promise<Resolved | undefined> {
+  const { home, state, changes } = parts
+  const { journal } = state
+  return changes.inTurn(threadId, async () => {
+    await findFile(parts, threadId)
+    return state.db.write(() => {
+      const row = journal.find(threadId)
+      if (row && (!row.materialized || state.outbox.has(threadId))) return journal.signal(row, sent)
+      const file = home.known(threadId)
+      if (!file) throw new ThreadNotFound({ threadId })
+      return journal.signal(row?.archived === Number(file.archived) ? row : adopt(parts, threadId, file), sent)
+    })
+  })
 }
 
 /** A revert changes no file: it begins one that continues the part of the log that stays. */

@@ -4,11 +4,12 @@ import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Activity, Draft, KeyUse } from "../contract.ts"
 import type { JournalColumns, WaiterInState } from "./journal.ts"
+import type { StoredPayload, UnreadSignal } from "./signals.ts"
 import { encode, encodeOrNull } from "./stored-text.ts"
 
 /** What can be long comes in batches, oldest first. */
 export interface WholeThread
-  extends Draft, Pick<Activity, "openTurn" | "queuedTurnIds" | "lastSequence" | "lastCommitId" | "followUp"> {
+  extends Draft, Pick<Activity, "openTurn" | "queuedTurnIds" | "lastSequence" | "lastCommitId" | "followUp" | "line"> {
   name: string | null
   archived: boolean
   epoch: number
@@ -19,6 +20,8 @@ export interface WholeThread
   events: Iterable<readonly DurableEventBody[]>
   keys: Iterable<readonly KeyUse[]>
   waiters: Iterable<readonly WaiterInState[]>
+  signals: UnreadSignal[]
+  payloads: Iterable<readonly StoredPayload[]>
 }
 
 export const columnsOf = (whole: WholeThread, nowMs: number): JournalColumns & { follow_up: boolean } => ({
@@ -28,6 +31,8 @@ export const columnsOf = (whole: WholeThread, nowMs: number): JournalColumns & {
   last_commit_id: whole.lastCommitId,
   follow_up: whole.followUp,
   changed_at_ms: nowMs,
+  unread_signals: encode(whole.signals),
+  line: encodeOrNull(whole.line),
 })
 
 /** Gives whole threads. No other process can open the store until it is closed. */

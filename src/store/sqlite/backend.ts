@@ -22,6 +22,7 @@ import { Eraser } from "./eraser.ts"
 import { Histories } from "./histories.ts"
 import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
+import { admitted } from "./lines.ts"
 import { listedThread, listPage } from "./listing.ts"
 import { givenName, LOG_TABLES, logLength, readRecords, readSpans, spansOf } from "./log.ts"
 import { Owner } from "./owner.ts"
@@ -217,6 +218,7 @@ export function sqliteBackend(
     release: (threadId, epoch) => db.write(() => journal.release(threadId, epoch)),
     commit,
     resolveWaiter: (waiterId, resolution) => db.write(() => journal.resolveWaiter(waiterId, resolution)),
+    signal: (threadId, signal) => db.write(() => journal.signal(journal.require(threadId), signal)),
     rename: (threadId, name) =>
       db.write(() => {
         const row = journal.require(threadId)
@@ -260,7 +262,9 @@ export function sqliteBackend(
     waiters: (query) => db.read(() => journal.waiters(query)),
     countParked: () => db.read(() => journal.countParked()),
     events: (threadId, query) => db.read(() => journal.events(threadId, journal.require(threadId), query)),
+    signalPayload: (threadId, signalId) => db.read(() => journal.signalPayload(threadId, signalId)),
     due: (query) => db.read(() => journal.due(query)),
+    admitted: (limits) => db.read(() => admitted(db, limits)),
     revision: () => db.revision(),
 
     backup: (destination) => writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection), file)),

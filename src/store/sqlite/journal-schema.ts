@@ -1,3 +1,5 @@
+import { IS_LISTED_KIND } from "../rules/waiter-kinds.ts"
+
 export const JOURNAL_TABLES = `
 CREATE TABLE owners (id TEXT PRIMARY KEY, process TEXT NOT NULL, expires_at_ms INTEGER NOT NULL) WITHOUT ROWID;
 
@@ -94,9 +96,23 @@ CREATE INDEX follow_ups ON activity (id) WHERE follow_up;
 UPDATE activity SET follow_up = 1 WHERE thread IN (SELECT thread FROM waiters WHERE state = 'open' AND kind = 'agents');
 UPDATE unfinished SET continues = 1 WHERE id IN (SELECT id FROM activity WHERE parent IS NOT NULL);
 
+ALTER TABLE activity ADD COLUMN line TEXT;
+ALTER TABLE activity ADD COLUMN line_position INTEGER;
+CREATE INDEX lines ON activity (line, line_position) WHERE line IS NOT NULL;
+
+ALTER TABLE activity ADD COLUMN unread_signals TEXT NOT NULL DEFAULT '[]';
+CREATE TABLE signal_payloads (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  id TEXT NOT NULL,
+  payload TEXT NOT NULL,
+  PRIMARY KEY (thread, id)
+);
+
+DROP INDEX open_waiters;
+CREATE INDEX listed_waiters ON waiters (created_at_ms, id) WHERE state = 'open' AND ${IS_LISTED_KIND};
 CREATE INDEX open_waiters_by_kind ON waiters (kind, created_at_ms, id) WHERE state = 'open';
 
--- Each open waiter, under each pair of its thread's metadata.
+-- Each open waiter of a listed kind, under each pair of its thread's metadata.
 CREATE TABLE waiter_metadata (
   waiter INTEGER NOT NULL REFERENCES waiters ON DELETE CASCADE,
   name TEXT NOT NULL,

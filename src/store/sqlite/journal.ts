@@ -9,13 +9,15 @@ import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
 import { activityOf, checkFollows, checkSequence, continuesUnheld, eventsOf, toEvent } from "../rules/journal.ts"
-import { planAcquire, planCommit, planResolution } from "../rules/journal.ts"
+import { answeredIn, planAcquire, planArchive, planCommit, planResolution, planSignal } from "../rules/journal.ts"
 import type { JournalHead, JournalPlan } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
 import { parentOf } from "../rules/prune.ts"
+import { isRepeat, type StoredPayload } from "../rules/signals.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
 import { columnsOf, unbatched, type WholeThread } from "../rules/whole-thread.ts"
 import type { Database } from "./database.ts"
+import { setLine } from "./lines.ts"
 import type { Owner } from "./owner.ts"
 import { Waiters } from "./waiters.ts"
 
@@ -83,11 +85,13 @@ export class Journal {
   /** Gives the thread the journal that it has in another store. No writer has taken it since, as its epoch of 0 says. */
   restore(row: JournalRow, whole: WholeThread): void {
     const { thread } = row
-    for (const table of ["entries", "events", "waiters"]) this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
+    for (const table of ["entries", "events", "waiters", "signal_payloads"])
+      this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
     this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(whole.metadata), thread)
     if (whole.key) this.#addKey(WHOLE_STORE, thread, whole.key)
     for (const key of unbatched(whole.keys)) this.#addKey(thread, thread, key)
     for (const waiter of unbatched(whole.waiters)) this.#waiters.add(thread, waiter)
+    for (const payload of unbatched(whole.payloads)) this.#addPayload(thread, payload)
     let sequence = 0
     for (const body of unbatched(whole.events)) this.#addEvent(thread, ++sequence, body)
     if (sequence !== whole.lastSequence) throw new Error("some of its events are missing")
@@ -95,6 +99,7 @@ export class Journal {
     this.#setEntries(thread, whole.entries)
     const head = this.#headOf({ ...row, ...columnsOf(whole, this.#nowMs()) })
     this.#setColumns(thread, head)
+    if (head.line !== row.line) setLine(this.#db, thread, head.line)
     this.#setUnfinished(row.id, continuesUnheld(head))
   }
 
@@ -106,6 +111,7 @@ export class Journal {
 
   setArchived(row: JournalRow, archived: boolean): void {
     this.#db.run("UPDATE activity SET archived = ? WHERE thread = ?", Number(archived), row.thread)
+    if (archived && row.line !== null) this.#save(row, planArchive)
   }
 
   /** For a change that does not come through `commit`. */
@@ -157,6 +163,22 @@ export class Journal {
     const row = this.require(stored.threadId)
     const [event] = this.#save(row, (head) => planResolution(head, waiterId, resolution, this.#nowMs()))
     return { waiter, resolution, event }
+  }
+
+  /** It ends an epoch of 0, so that bringing the thread again from another store cannot undo the signal. */
+  signal(row: JournalRow, signal: Contract.Signal): Contract.Resolved | undefined {
+    const { key } = signal
+    if (isRepeat(signal, key && this.key(row.id, key.key))) return undefined
+    const events = this.#save(row, (head) => planSignal(head, row.archived === 1, signal, this.#nowMs()))
+    if (key) this.#addKey(row.thread, row.thread, key)
+    if (row.epoch === 0) this.#db.run("UPDATE activity SET epoch = 1 WHERE thread = ?", row.thread)
+    return answeredIn(events)
+  }
+
+  signalPayload(threadId: ThreadId, signalId: string): Json | undefined {
+    const sql = "SELECT payload FROM threads t CROSS JOIN signal_payloads s USING (thread) WHERE t.id = ? AND s.id = ?"
+    const row = this.#db.get<{ payload: string }>(sql, threadId, encode(signalId))
+    return row && decode<Json>(row.payload)
   }
 
   header(row: JournalRow): SessionMeta {
@@ -263,7 +285,12 @@ export class Journal {
     for (const waiter of plan.closed) this.#waiters.close(waiter)
     for (const waiter of plan.opened) this.#waiters.add(row.thread, waiter)
     plan.events.forEach((event, at) => this.#addEvent(row.thread, row.last_sequence + at + 1, event))
+    if (plan.addedPayload) this.#addPayload(row.thread, plan.addedPayload)
+    for (const id of plan.removedSignalIds ?? []) {
+      this.#db.run("DELETE FROM signal_payloads WHERE thread = ? AND id = ?", row.thread, encode(id))
+    }
     this.#setColumns(row.thread, plan.head)
+    if (plan.head.line !== row.line) setLine(this.#db, row.thread, plan.head.line)
     const continues = continuesUnheld(plan.head)
     if (continues !== continuesUnheld(before)) this.#setUnfinished(row.id, continues)
     return eventsOf(plan)
@@ -272,13 +299,14 @@ export class Journal {
   #setColumns(thread: number, head: JournalHead): void {
     this.#db.run(
       `UPDATE activity SET open_turn = ?, queued_turns = ?, last_sequence = ?, last_commit_id = ?, follow_up = ?,
-         changed_at_ms = ? WHERE thread = ?`,
+         changed_at_ms = ?, unread_signals = ? WHERE thread = ?`,
       head.open_turn,
       head.queued_turns,
       head.last_sequence,
       head.last_commit_id,
       Number(head.follow_up),
       head.changed_at_ms,
+      head.unread_signals,
       thread,
     )
   }
@@ -300,6 +328,10 @@ export class Journal {
 
   #addEvent(thread: number, sequence: number, body: DurableEventBody): void {
     this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?)", thread, sequence, encodeOrNull(body.turnId), encode(body))
+  }
+
+  #addPayload(thread: number, { id, payload }: StoredPayload): void {
+    this.#db.run("INSERT INTO signal_payloads VALUES (?, ?, ?)", thread, encode(id), payload)
   }
 
   /** The first use of a key is the one that counts. */

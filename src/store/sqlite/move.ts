@@ -57,7 +57,7 @@ function checkedRow(target: OpenJournal, whole: WholeThread): JournalRow | undef
   }
   const lacksSomething =
     here.lastSequence < whole.lastSequence ||
-    (here.lastSequence === whole.lastSequence && !isDeepStrictEqual(here.queuedTurnIds, whole.queuedTurnIds)) ||
+    (here.lastSequence === whole.lastSequence && !hasSameInput(here, whole)) ||
     !isDeepStrictEqual([here.metadata, here.key], [whole.metadata, whole.key])
   if (!haveSameStart(here, whole) || (hasGoneOn(row, whole) && lacksSomething)) {
     throw new Error("it has gone on in this store, and differently in the source")
@@ -65,7 +65,12 @@ function checkedRow(target: OpenJournal, whole: WholeThread): JournalRow | undef
   return row
 }
 
-/** The epoch stays 0 until a writer takes the thread. An answer needs no writer, but makes an event. */
+/** Queued turns and signals come without an event. */
+const hasSameInput = (here: WholeJournal, source: WholeJournal): boolean =>
+  isDeepStrictEqual(here.queuedTurnIds, source.queuedTurnIds) &&
+  source.signals.every(({ id }) => here.signals.some((signal) => signal.id === id))
+
+/** The epoch stays 0 until the thread is taken or signalled. An answer needs no writer, but makes an event. */
 const hasGoneOn = (row: JournalRow, whole: WholeThread): boolean =>
   row.epoch > 0 || row.last_sequence > whole.lastSequence
 
@@ -85,8 +90,8 @@ function haveSameStart(a: WholeJournal, b: WholeJournal): boolean {
 
 /** Whatever else a journal gains comes with an event. */
 const isSame = (a: WholeJournal, b: WholeJournal): boolean =>
-  (["metadata", "entries", "key", "openTurn", "queuedTurnIds", "lastSequence"] as const).every((name) =>
-    isDeepStrictEqual(a[name], b[name]),
+  (["metadata", "entries", "key", "openTurn", "queuedTurnIds", "lastSequence", "signals", "line"] as const).every(
+    (name) => isDeepStrictEqual(a[name], b[name]),
   )
 
 async function addDraft(store: ThreadStore, whole: WholeThread): Promise<void> {

@@ -6,6 +6,7 @@ import type { Activity, StoredWaiter, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/journal.ts"
+import { IS_LISTED_KIND, isListedKind } from "../rules/waiter-kinds.ts"
 import type { Database } from "./database.ts"
 
 interface WaiterRow {
@@ -46,6 +47,7 @@ export class Waiters {
       encodeOrNull(resolution),
       encode(waiter),
     )
+    if (!isListedKind(waiter.kind)) return
     this.#db.run(
       `INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
        FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE waiter = ? AND state = 'open'`,
@@ -81,18 +83,18 @@ export class Waiters {
 
   countParked(): number {
     const sql =
-      "SELECT count(DISTINCT thread) AS n FROM waiters INDEXED BY open_waiters WHERE state = 'open' AND durable"
+      "SELECT count(DISTINCT thread) AS n FROM waiters INDEXED BY open_waiters_by_kind WHERE state = 'open' AND durable"
     return this.#db.get<{ n: number }>(sql)!.n
   }
 
   page(query: WaitersQuery, liveOwners: readonly string[]): Page<Waiter> {
     const range = rangeOf("waiters", { ...query, direction: "asc" })
-    const pair = query.threadId ? undefined : this.#rarestPair(query.metadata ?? {})
+    const pair = query.threadId || !isListedKind(query.kind) ? undefined : this.#rarestPair(query.metadata ?? {})
     const order = pair ? "m.created_at_ms, m.id" : "w.created_at_ms, w.id"
     const rows = this.#db.all<{ rank: number; tie: string; body: string }>(
       `SELECT w.created_at_ms AS rank, w.id AS tie, body FROM ${sourceOf(query, pair !== undefined)}
        WHERE state = 'open' AND (${order}) ${range.operator} (:rank, :tie)
-         AND ${query.kind ? "kind = :kind" : "true"}
+         AND ${query.kind ? "kind = :kind" : IS_LISTED_KIND}
          AND (durable OR a.owner IN (SELECT value FROM json_each(:liveOwners)))
          AND NOT EXISTS (
            SELECT key, value FROM json_each(:metadata)
@@ -130,6 +132,6 @@ function sourceOf({ threadId, kind }: WaitersQuery, byPair: boolean): string {
     return "activity a CROSS JOIN waiters w INDEXED BY waiters_by_thread ON a.id = :threadId AND w.thread = a.thread"
   const waiters = byPair
     ? `waiter_metadata m INDEXED BY waiter_metadata_in_order CROSS JOIN waiters w ON ${HAS_PAIR} AND w.waiter = m.waiter`
-    : `waiters w INDEXED BY ${kind ? "open_waiters_by_kind" : "open_waiters"}`
+    : `waiters w INDEXED BY ${kind ? "open_waiters_by_kind" : "listed_waiters"}`
   return `${waiters} CROSS JOIN activity a ON a.thread = w.thread`
 }

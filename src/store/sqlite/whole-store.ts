@@ -5,6 +5,7 @@ import { systemClock } from "../../time/clock.ts"
 import type { KeyUse } from "../contract.ts"
 import type { WaiterInState } from "../rules/journal.ts"
 import { DEFAULT_LEASE_MS } from "../rules/options.ts"
+import type { StoredPayload } from "../rules/signals.ts"
 import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import { inBatches, type WholeStore, type WholeThread } from "../rules/whole-thread.ts"
 import { STORE_SCHEMA } from "./backend.ts"
@@ -69,7 +70,7 @@ export async function lockJournal(file: string, schema: Schema): Promise<OpenJou
 
 export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): WholeJournal {
   const { header, metadata, entries } = journal.stored(row)
-  const { openTurn, queuedTurnIds, lastSequence, lastCommitId, followUp } = journal.activity(row)
+  const { openTurn, queuedTurnIds, lastSequence, lastCommitId, followUp, line } = journal.activity(row)
   const made = db.get<{ use: string }>(
     "SELECT use FROM keys INDEXED BY store_keys_by_thread WHERE scope = 0 AND thread = ?",
     row.thread,
@@ -92,6 +93,12 @@ export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): Who
     lastSequence,
     lastCommitId,
     followUp,
+    line,
+    signals: decode(row.unread_signals),
+    payloads: batches<{ id: string; body: string }, StoredPayload>(
+      "SELECT id, payload AS body FROM signal_payloads WHERE thread = ?",
+      ({ id, body }) => ({ id: decode(id), payload: body }),
+    ),
     events: batches("SELECT body FROM events WHERE thread = ? ORDER BY sequence", ({ body }) =>
       decode<DurableEventBody>(body),
     ),

@@ -57,6 +57,7 @@ export const journalCases: Cases = {
       followUp: false,
       openTurn: null,
       queuedTurnIds: [],
+      line: null,
       waiters: [],
       lastSequence: 0,
     }
