@@ -117,8 +117,9 @@ export interface ThreadStore {
   resolveWaiter(waiterId: WaiterId, resolution: Resolution): Write<Resolved | undefined>
   /**
    * Adds an unread signal, without a lease, to a draft too. Gives the waiter that it has answered, if any: see `Signal`.
-   * With a key that the thread has, nothing is stored, even if the signal would be refused by now. One for a turn that
-   * is neither open nor queued is `TurnNotFound`. A thread holds at most 1,024 unread signals, with 64 MiB of payloads.
+   * With a key that the thread has, nothing is stored or given, even if the signal would be refused by now; with another
+   * fingerprint that is a `KeyConflict`. One for a turn that is neither open nor queued is `TurnNotFound`. A thread holds
+   * at most 1,024 unread signals, with 64 MiB of payloads. A fork has none of its source's.
    */
   signal(
     threadId: ThreadId,
@@ -184,7 +185,8 @@ export interface ThreadStore {
   due(query: DueQuery): Read<ThreadId[]>
   /**
    * For each line that `limits` names, those of its first so many threads that have no open turn, in their order. A
-   * thread's position never gets worse. The cost follows the limits, not the length of the lines.
+   * thread never appears ahead of one that could be seen in the line before it. The cost follows the limits, not the
+   * length of the lines.
    */
   admitted(limits: Readonly<Record<string, number>>): Read<ThreadId[]>
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
@@ -252,14 +254,15 @@ export interface JournalChanges {
   followUp?: boolean
   /**
    * Waiters that the writer is done with. One that is still open is cancelled as `withdrawn`, which makes a
-   * `waiter.resolved` before `events`.
+   * `waiter.resolved` before `events`, or after them if they open it.
    */
   settleWaiters?: readonly WaiterId[]
   /** Unread signals that the writer has now read. */
   consumeSignals?: readonly string[]
   /**
    * The line that the thread stands in, for a workflow with a `concurrency`. It joins at the end, keeps its position if
-   * it is in that line already, and leaves with null. It stands in one line at most.
+   * it is in that line already, and leaves with null. It stands in one line at most. Archiving or deleting it takes it
+   * out of its line.
    */
   line?: string | null
   /** A `waiter.opened` event also stores its waiter. */
@@ -275,12 +278,14 @@ export interface OpenTurn {
 }
 
 /**
- * Whenever a thread changes, each of its open waiters of the kind `signal`, oldest first, is answered with the oldest unread
- * signal that has its topic, is for its turn or for any, and is not the answer of another waiter that is not settled. The
- * resolution has the signal's `atMs`, which must be before the waiter's deadline, or not after its creation. Its
- * `waiter.resolved` comes after the batch's `events`. The signal stays unread until a commit consumes it, or its turn ends.
+ * Whenever a thread changes, each of its open waiters of the kind `signal`, oldest first, is answered with the first stored
+ * of the unread signals that have its topic, are for its turn or for any, and are not the answer of another waiter that is
+ * not settled. The waiter stays open instead if that signal's `atMs` is after its creation and not before its deadline.
+ * The resolution has the signal's `atMs`, and its `waiter.resolved` comes after the batch's `events`. The signal stays
+ * unread until a commit consumes it, or leaves its turn neither open nor queued.
  */
 export interface Signal {
+  /** New for each call. Only `key` makes a retry harmless. */
   id: string
   topic: string
   turnId: TurnId | null

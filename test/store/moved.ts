@@ -1,6 +1,6 @@
 // A store with some of everything, and all that another must show of it after an import.
 import { answeredBy, everything, header, keyUse, LIST, newDraft, newFork, newThread, note } from "./support.ts"
-import { OPEN_TURN, opened, turnRecords, waiterOf } from "./support.ts"
+import { OPEN_TURN, opened, signalOf, turnRecords, waiterOf } from "./support.ts"
 
 export async function whole(store, id) {
   const journal = await store.journal(id)
@@ -9,7 +9,8 @@ export async function whole(store, id) {
   const events = await store.events(id, { after: 0, limit: 10_000 })
   const waiters = await Promise.all(events.flatMap(({ waiter }) => (waiter ? [store.waiter(waiter.id)] : [])))
   const history = journal.materialized && [await store.records(id), await everything(store, id)]
-  return { journal, activity, events, waiters, history, key: await store.key(id, "message\0") }
+  const payload = await store.signalPayload(id, "unread\0")
+  return { journal, activity, events, waiters, history, payload, key: await store.key(id, "message\0") }
 }
 
 export async function longThread(store) {
@@ -40,6 +41,10 @@ export async function fill(from, lastThread = longThread) {
   const legacyFork = await newFork(from, archived)
   await from.archive(archived.id)
   const draft = await newDraft(from, header(), { key: keyUse("ticket"), entries: { a: 1 } })
+  for (const thread of [draft, legacyFork]) {
+    await thread.change({ line: "tickets" })
+    await from.signal(thread.id, signalOf({ id: "unread\0", payload: [thread.id] }))
+  }
   for (const { id } of [draft, fork]) await from.rename(id, "名前")
   return [busy, fork, archived, legacyFork, draft, await lastThread(from)].map(({ id }) => id)
 }
@@ -51,6 +56,7 @@ export async function shown(store, ids) {
     [await store.list(LIST), await store.list({ ...LIST, archived: true }), await store.search("answer t2", LIST)],
     [await store.key(null, "ticket"), await store.waiters({ limit: 1000 })],
     await store.due({ nowMs: 0, limit: 9 }),
+    await store.admitted({ tickets: 9 }),
   ]
   return JSON.parse(JSON.stringify(all, (name, value) => (["path", "history_base"].includes(name) ? undefined : value)))
 }

@@ -13,9 +13,11 @@ import {
   readEvents,
   readJournal,
   readKey,
+  readSignalPayload,
   readWaiter,
   readWaiters,
 } from "./journal-reads.ts"
+import { readAdmitted } from "./lines.ts"
 import { listPage } from "./listing.ts"
 import { readRecords } from "./log.ts"
 import { openParts, type Settings } from "./parts.ts"
@@ -69,7 +71,9 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
     waiters: read((query) => readWaiters(db, owner, query)),
     countParked: read(() => countParked(db)),
     events: read((threadId, query) => readEvents(db, threadId, query)),
+    signalPayload: read((threadId, signalId) => readSignalPayload(db, threadId, signalId)),
     due: read((query) => readDue(db, owner, query)),
+    admitted: read((limits) => readAdmitted(db, limits)),
     revision: read(() => receipts.revision()),
 
     backup() {

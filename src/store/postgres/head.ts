@@ -66,7 +66,9 @@ export const UNSETTLED_WAITERS = raw(`(
  * if the inner tables do not have it, and looks again after a migration.
  */
 export const withLaterColumns = (query: Sql): Sql =>
-  sql`SELECT found.* FROM (SELECT NULL::text AS last_commit_id, false AS follow_up) AS later, LATERAL (${query}) AS found`
+  sql`SELECT found.*
+    FROM (SELECT NULL::text AS last_commit_id, false AS follow_up, NULL::text AS line, '[]' AS unread_signals) AS later,
+      LATERAL (${query}) AS found`
 
 export async function readHead(db: Database, threadId: ThreadId): Promise<Head | undefined> {
   const row = await db.get<Omit<Head, "waiters"> & { waiters: string }>(

@@ -5,19 +5,25 @@ import type { Json } from "../../protocol/json.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import type { Resolution } from "../../protocol/waiter.ts"
-import type { Batch, Draft, KeyUse, Resolved } from "../contract.ts"
+import type { Batch, Draft, KeyUse, Resolved, Signal } from "../contract.ts"
 import {
+  answeredIn,
   continuesUnheld,
   eventsOf,
   planAcquire,
+  planArchive,
   planCommit,
   planResolution,
+  planSignal,
   type JournalPlan,
   type WaiterInState,
 } from "../rules/journal.ts"
 import { parentOf } from "../rules/prune.ts"
+import type { StoredPayload } from "../rules/signals.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { isListedKind } from "../rules/waiter-kinds.ts"
 import { blankHead, Edit, THREAD } from "./head.ts"
+import { setLine } from "./lines.ts"
 import { lookupOf } from "./lookup.ts"
 import type { Owner } from "./owner.ts"
 import { array, given, sql } from "./sql.ts"
@@ -78,10 +84,25 @@ export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution, 
   return closed && { waiter: closed.waiter, resolution, event: save(edit, plan)[0] }
 }
 
+/** For a signal that is no repeat. */
+export function addSignal(edit: Edit, signal: Signal, nowMs: number): Resolved | undefined {
+  if (signal.key) addKeys(edit, [signal.key])
+  return answeredIn(save(edit, planSignal(edit.head, edit.head.archived, signal, nowMs)))
+}
+
+export function archive(edit: Edit): void {
+  save(edit, planArchive(edit.head))
+  edit.head.archived = true
+}
+
 function save(edit: Edit, plan: JournalPlan): DurableEvent[] {
   addEvents(edit, plan.events)
   addWaiters(edit, plan.opened)
   closeWaiters(edit, plan.closed)
+  if (plan.addedPayload) addPayloads(edit, [plan.addedPayload])
+  const removedIds = plan.removedSignalIds?.map(lookupOf)
+  if (removedIds?.length) edit.delete("signal_payloads", sql`id = ANY (${array("text", removedIds)})`)
+  if (plan.head.line !== edit.head.line) setLine(edit, plan.head.line)
   // The head may be kept, so it must share no object with the caller.
   const waiters: unknown = decode(encode(plan.head.waiters))
   Object.assign(edit.head, plan.head, { waiters, continues: continuesUnheld(plan.head) })
@@ -113,8 +134,15 @@ export function addWaiters(edit: Edit, waiters: readonly WaiterInState[]): void 
   edit.insert("waiters", WAITER_COLUMNS, rows)
   edit.head.waiters = [...edit.head.waiters, ...waiters.filter(({ state }) => state !== "settled")]
   const pairs = pairsOf(decode(edit.head.metadata)).map(digestOf)
-  const indexed = rows.filter(({ state }) => state === "open").flatMap((row) => pairs.map((pair) => ({ ...row, pair })))
+  const indexed = rows
+    .filter(({ state, kind }) => state === "open" && isListedKind(kind))
+    .flatMap((row) => pairs.map((pair) => ({ ...row, pair })))
   edit.insert("waiter_metadata", { id: "text", pair: "text", created_at_ms: "float8" }, indexed)
+}
+
+export function addPayloads(edit: Edit, payloads: readonly StoredPayload[]): void {
+  const rows = payloads.map(({ id, payload }) => ({ id: lookupOf(id), payload }))
+  edit.insert("signal_payloads", { id: "text", payload: "text" }, rows)
 }
 
 /** The first use of a key is the one that counts. */

@@ -9,12 +9,13 @@ import type * as Contract from "../contract.ts"
 import { activityOf, checkSequence, toEvent } from "../rules/journal.ts"
 import { pageOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull } from "../rules/stored-text.ts"
+import { IS_LISTED_KIND, isListedKind } from "../rules/waiter-kinds.ts"
 import type { Database } from "./database.ts"
 import { UNSETTLED_WAITERS, withLaterColumns, type Head } from "./head.ts"
 import { digestOf, pairsOf } from "./journal-edits.ts"
 import { lookupOf } from "./lookup.ts"
 import { OWNER_LEASE, type Owner } from "./owner.ts"
-import { checkedRange, inRange, orderedBy, readWithThread } from "./reading.ts"
+import { checkedRange, hasLaterTables, inRange, orderedBy, readWithThread } from "./reading.ts"
 import { allOf, array, raw, sql } from "./sql.ts"
 
 /** How far the waiters of each pair of metadata are counted to find the rarest. */
@@ -53,7 +54,7 @@ export async function readActivities(
   if (threadIds.length === 0) return new Map()
   const rows = await db.all<Omit<Head, "waiters"> & Pick<Contract.Activity, "waiters">>(
     withLaterColumns(sql`
-      SELECT id, owner, open_turn, queued_turns, last_sequence, last_commit_id, follow_up, ${OWNER_LEASE},
+      SELECT id, owner, open_turn, queued_turns, last_sequence, last_commit_id, follow_up, line, ${OWNER_LEASE},
         (SELECT coalesce(json_agg(json_build_object('kind', kind, 'durable', durable, 'open', state = 'open')
            ORDER BY sequence), '[]')
          FROM waiters WHERE thread = t.thread AND state IN ('open', 'resolved')) AS waiters
@@ -91,13 +92,14 @@ export async function readWaiters(db: Database, owner: Owner, query: Contract.Wa
   const { threadId, kind, metadata = {} } = query
   const range = checkedRange("waiters", { ...query, direction: "asc" }, "string")
   const pairs = pairsOf(metadata)
-  const [{ live }, pair] = await Promise.all([owner.owners(db), threadId ? undefined : rarestPair(db, pairs)])
+  const isByPair = !threadId && isListedKind(kind)
+  const [{ live }, pair] = await Promise.all([owner.owners(db), isByPair ? rarestPair(db, pairs) : undefined])
   const selected = allOf(
     sql`state = 'open' AND (durable OR owner = ANY (${array("text", live)}))`,
     inRange(range, { rank: "o.created_at_ms", tie: "o.id" }),
     threadId && sql`o.thread = (SELECT thread FROM threads WHERE id = ${threadId})`,
     pair === undefined ? undefined : sql`pair = ${pair}`,
-    kind && sql`kind = ${kind}`,
+    kind ? sql`kind = ${kind}` : raw(IS_LISTED_KIND),
     // PostgreSQL cannot parse JSON that holds NUL. But a quote inside a string is escaped, so a pair is found as text.
     ...pairs.map((each) => sql`strpos(',' || substr(metadata, 2, length(metadata) - 2) || ',', ${`,${each},`}) > 0`),
   )
@@ -115,8 +117,7 @@ export async function readWaiters(db: Database, owner: Owner, query: Contract.Wa
 
 /** Its digest. Undefined if there is none, or no index of them, as a read-only store may find. */
 async function rarestPair(db: Database, pairs: readonly string[]): Promise<string | undefined> {
-  if (pairs.length === 0) return undefined
-  if (db.isReadOnly && !(await db.get(sql`SELECT FROM threadloom_versions WHERE version = 3`))) return undefined
+  if (pairs.length === 0 || !(await hasLaterTables(db))) return undefined
   const digests = pairs.map(digestOf)
   if (digests.length === 1) return digests[0]
   const rarest = await db.get<{ digest: string }>(sql`
@@ -144,6 +145,14 @@ export async function readEvents(
   if (!found) throw new ThreadNotFound({ threadId })
   checkSequence(threadId, after, found.facts.last_sequence)
   return found.rows.map(({ sequence, body }) => toEvent(threadId, sequence, decode(body)))
+}
+
+export async function readSignalPayload(db: Database, threadId: ThreadId, signalId: string): Promise<Json | undefined> {
+  if (!(await hasLaterTables(db))) return undefined
+  const row = await db.get<{ payload: string }>(sql`
+    SELECT payload FROM signal_payloads
+    WHERE thread = (SELECT thread FROM threads WHERE id = ${threadId}) AND id = ${lookupOf(signalId)}`)
+  return row && decode<Json>(row.payload)
 }
 
 export async function readDue(db: Database, owner: Owner, query: Contract.DueQuery): Promise<ThreadId[]> {

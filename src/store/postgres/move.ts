@@ -9,8 +9,9 @@ import { DEFAULT_LEASE_MS } from "../rules/options.ts"
 import { encode, encodeOrNull } from "../rules/stored-text.ts"
 import { columnsOf, type Destination, type WholeThread } from "../rules/whole-thread.ts"
 import { blankHead, Edit, type Head } from "./head.ts"
-import { addEvents, addKeys, addWaiters, draftEdit } from "./journal-edits.ts"
+import { addEvents, addKeys, addPayloads, addWaiters, draftEdit } from "./journal-edits.ts"
 import { readKey } from "./journal-reads.ts"
+import { restoreLine } from "./lines.ts"
 import { listThread } from "./listing.ts"
 import { putRecords } from "./log.ts"
 import { openParts, type Parts } from "./parts.ts"
@@ -97,6 +98,7 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
     await stage(whole.events, addEvents),
     await stage(whole.keys, addKeys),
     await stage(whole.waiters, addWaiters),
+    await stage(whole.payloads, addPayloads),
   ]
   const nowMs = parts.owner.clock.now()
   const edit = draftEdit(whole, nowMs, head)
@@ -104,6 +106,7 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
   if (edit.head.last_sequence !== whole.lastSequence) throw new Error("some of its events are missing")
   Object.assign(edit.head, columnsOf(whole, nowMs))
   edit.head.continues = continuesUnheld(edit.head)
+  if (whole.line !== null) restoreLine(edit, whole.line, whole.linePosition)
   if (edit.head.length > 0) listThread(edit)
   edit.parts.push(sql`UPDATE moves SET fingerprint = ${fingerprint} WHERE id = ${id} AND EXISTS (SELECT FROM t)`)
   if (!(await writer.add(edit, sql`EXISTS (SELECT FROM moves WHERE ${isOurs()} FOR UPDATE)`))) throw overtaken()
@@ -125,10 +128,11 @@ const overtaken = (): Error => new Error("another process is storing it at the s
 
 /** Stored, so it must not change. Whatever else a thread gains comes with a record or an event. */
 function fingerprintOf(thread: WholeThread): string {
-  const { name, archived, length, lastSequence, openTurn, queuedTurnIds, entries } = thread
+  const { name, archived, length, lastSequence, openTurn, queuedTurnIds, entries, signals, line } = thread
   // An import sets this entry itself, so it tells nothing of the source.
   const { access: _, ...ownEntries } = entries
   const sorted = Object.entries(ownEntries).sort(([a], [b]) => (a < b ? -1 : 1))
-  const facts = [name, archived, length, lastSequence, openTurn, queuedTurnIds, sorted]
+  const facts: unknown[] = [name, archived, length, lastSequence, openTurn, queuedTurnIds, sorted]
+  if (signals.length > 0 || line !== null) facts.push(signals, line)
   return createHash("sha256").update(encode(facts)).digest("hex")
 }

@@ -19,6 +19,10 @@ export async function readWithThread<Facts, Row>(
   return rows[0] && { facts: rows[0], rows: rows.filter(({ found }) => found) }
 }
 
+/** False only for a read-only store on a schema of version 2, which it does not migrate. */
+export const hasLaterTables = async (db: Database): Promise<boolean> =>
+  !db.isReadOnly || !!(await db.get(sql`SELECT FROM threadloom_versions WHERE version = 3`))
+
 /** Like `rangeOf`, but refuses a cursor whose place the columns could not hold. */
 export function checkedRange(listing: string, query: PageQuery, ties: "number" | "string"): Range {
   const range = rangeOf(listing, query)

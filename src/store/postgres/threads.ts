@@ -10,9 +10,10 @@ import { importLog } from "../rules/import-log.ts"
 import { checkFollows, refuseIfBusy } from "../rules/journal.ts"
 import { KeyedLock } from "../rules/keyed-lock.ts"
 import { forkHeader, goneAnotherWay, headerRecord, leadsIntoTurn, marksTurnStart } from "../rules/log.ts"
+import { isRepeat } from "../rules/signals.ts"
 import { encodeOrNull } from "../rules/stored-text.ts"
 import { isProjected, readHead, type Edit, type Head } from "./head.ts"
-import { acquire, commit, draftEdit, fence, resolve } from "./journal-edits.ts"
+import { acquire, addSignal, archive, commit, draftEdit, fence, resolve } from "./journal-edits.ts"
 import { readHeader, readKey, readWaiter } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { copyRecords, readRecords } from "./log.ts"
@@ -20,7 +21,7 @@ import type { Parts } from "./parts.ts"
 import { sql, type Sql } from "./sql.ts"
 import type { Plan } from "./writer.ts"
 
-type Writing = "create" | "fork" | "acquire" | "release" | "commit" | "resolveWaiter"
+type Writing = "create" | "fork" | "acquire" | "release" | "commit" | "resolveWaiter" | "signal"
 type Managing = "rename" | "archive" | "unarchive" | "delete" | "import"
 
 export interface ThreadWrites extends Pick<Backend, Writing | Managing> {
@@ -172,6 +173,15 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
       })
     },
 
+    signal(threadId, signal) {
+      return change(threadId, async (edit) => {
+        if (!edit) throw new ThreadNotFound({ threadId })
+        // A key that is stored after this read changes the thread's version, and the write is then planned again.
+        const earlier = signal.key && (await readKey(db, threadId, signal.key.key))
+        return isRepeat(signal, earlier) ? undefined : addSignal(edit, signal, clock.now())
+      })
+    },
+
     rename(threadId, name) {
       return changeListed(threadId, (edit) => {
         if (!edit) throw new ThreadNotFound({ threadId })
@@ -184,7 +194,7 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         if (!edit?.head.length) throw new ThreadNotFound({ threadId })
         fence(edit, owner)
         if (!evenIfBusy && !edit.head.archived) refuseIfBusy(edit.head)
-        edit.head.archived = true
+        archive(edit)
       })
     },
 

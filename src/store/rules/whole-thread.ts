@@ -20,6 +20,8 @@ export interface WholeThread
   events: Iterable<readonly DurableEventBody[]>
   keys: Iterable<readonly KeyUse[]>
   waiters: Iterable<readonly WaiterInState[]>
+  /** Orders the threads of its line. */
+  linePosition: number
   signals: UnreadSignal[]
   payloads: Iterable<readonly StoredPayload[]>
 }

@@ -30,6 +30,7 @@ export interface JournalRow extends Omit<JournalHead, "waiters"> {
   archived: number
   owner: string | null
   epoch: number
+  line_position: number | null
 }
 
 const WHOLE_STORE = 0
@@ -99,7 +100,7 @@ export class Journal {
     this.#setEntries(thread, whole.entries)
     const head = this.#headOf({ ...row, ...columnsOf(whole, this.#nowMs()) })
     this.#setColumns(thread, head)
-    if (head.line !== row.line) setLine(this.#db, thread, head.line)
+    setLine(this.#db, thread, head.line, whole.linePosition)
     this.#setUnfinished(row.id, continuesUnheld(head))
   }
 

@@ -3,13 +3,13 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import { encode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
 
-/** Puts the thread at the end of `line`, which is encoded, or in none. */
-export function setLine(db: Database, thread: number, line: string | null): void {
+/** Puts the thread in `line`, which is encoded, or in none. Without a position it joins at the end. */
+export function setLine(db: Database, thread: number, line: string | null, position: number | null = null): void {
   db.run(
     `UPDATE activity SET line = :line,
-       line_position = (SELECT coalesce(max(line_position), 0) + 1 FROM activity WHERE line = :line)
+       line_position = coalesce(:position, (SELECT max(line_position) + 1 FROM activity WHERE line = :line), 1)
      WHERE thread = :thread`,
-    { thread, line },
+    { thread, line, position },
   )
 }
 

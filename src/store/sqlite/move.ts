@@ -90,9 +90,19 @@ function haveSameStart(a: WholeJournal, b: WholeJournal): boolean {
 
 /** Whatever else a journal gains comes with an event. */
 const isSame = (a: WholeJournal, b: WholeJournal): boolean =>
-  (["metadata", "entries", "key", "openTurn", "queuedTurnIds", "lastSequence", "signals", "line"] as const).every(
-    (name) => isDeepStrictEqual(a[name], b[name]),
-  )
+  (
+    [
+      "metadata",
+      "entries",
+      "key",
+      "openTurn",
+      "queuedTurnIds",
+      "lastSequence",
+      "signals",
+      "line",
+      "linePosition",
+    ] as const
+  ).every((name) => isDeepStrictEqual(a[name], b[name]))
 
 async function addDraft(store: ThreadStore, whole: WholeThread): Promise<void> {
   const created = await Effect.runPromise(store.create(whole))

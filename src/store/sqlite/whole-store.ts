@@ -94,6 +94,7 @@ export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): Who
     lastCommitId,
     followUp,
     line,
+    linePosition: line === null ? 0 : row.line_position!,
     signals: decode(row.unread_signals),
     payloads: batches<{ id: string; body: string }, StoredPayload>(
       "SELECT id, payload AS body FROM signal_payloads WHERE thread = ?",

@@ -3,12 +3,14 @@ import type { Clock } from "../../time/clock.ts"
 import type { TestCase } from "../test-case.ts"
 import { branchingCases } from "./branching.ts"
 import { journalCases } from "./journal.ts"
+import { lineCases } from "./lines.ts"
 import { listingCases } from "./listing.ts"
 import { managingCases } from "./managing.ts"
 import { ownershipCases } from "./ownership.ts"
 import { pruningCases } from "./pruning.ts"
 import { readingCases } from "./reading.ts"
 import { openSession, type Session } from "./session.ts"
+import { signalCases } from "./signals.ts"
 import { writingCases } from "./writing.ts"
 
 export interface StoreContractOptions {
@@ -19,6 +21,8 @@ export interface StoreContractOptions {
 const CASES = [
   writingCases,
   journalCases,
+  signalCases,
+  lineCases,
   ownershipCases,
   readingCases,
   branchingCases,

@@ -135,6 +135,68 @@ export const journalCases: Cases = {
     assert.deepEqual(await store.waiter(waiter.id), resolved)
   },
 
+  async "settling withdraws a waiter that is open: before the batch's events, or after them if they open it"(store) {
+    const thread = await newThread(store)
+    const [stored, fresh] = [waiterOf(thread.id), waiterOf(thread.id)]
+    await thread.change({ events: [opened(stored)] })
+    const events = await thread.change({ settleWaiters: [stored.id, fresh.id], events: [opened(fresh)] })
+    assert.deepEqual(
+      events.map((event) => [event.type, "waiter" in event && event.waiter.id]),
+      [
+        ["waiter.resolved", stored.id],
+        ["waiter.opened", fresh.id],
+        ["waiter.resolved", fresh.id],
+      ],
+    )
+    for (const { id } of [stored, fresh]) {
+      const { resolution } = (await store.waiter(id))!
+      assert.deepEqual({ ...resolution, atMs: 0 }, { status: "cancelled", cause: "withdrawn", atMs: 0 })
+    }
+    assert.deepEqual([(await store.journal(thread.id)).waiters, await openWaiters(store)], [[], []])
+  },
+
+  async "timers and waits for a signal are listed only by their kind"(store) {
+    const metadata = { tenant: "a" }
+    const thread = await newThread(store, header(), ["t1"], metadata)
+    const question = waiterOf(thread.id)
+    const timer = waiterOf(thread.id, { kind: "timer", name: "nap" })
+    const receive = waiterOf(thread.id, { kind: "signal", name: "parcel", topic: "parcel" })
+    await thread.change({ events: [timer, question, receive].map(opened) })
+    for (const query of [{}, { threadId: thread.id }, { metadata }]) {
+      assert.deepEqual(await openWaiters(store, query), [question])
+      assert.deepEqual(await openWaiters(store, { ...query, kind: "timer" }), [timer])
+      assert.deepEqual(await openWaiters(store, { ...query, kind: "signal" }), [receive])
+    }
+    assert.deepEqual(await openWaiters(store, { kind: "timer", metadata: { tenant: "b" } }), [])
+  },
+
+  async "a thread with a waiter open is due while its turn is working, or another waiter is past its deadline"(store) {
+    const working = await leftBehind(store, { openTurn: { ...OPEN_TURN, isWorking: true } }, {})
+    await leftBehind(store, { openTurn: { ...OPEN_TURN, continues: true, isWorking: false } }, {})
+    const thread = await newDraft(store)
+    const timer = waiterOf(thread.id, { kind: "timer", name: "nap", deadlineAtMs: 4000 })
+    await thread.change({
+      openTurn: { ...OPEN_TURN, isWorking: true },
+      events: [waiterOf(thread.id), timer].map(opened),
+    })
+    assert.deepEqual(await due(store), [working.threadId])
+    await thread.change({ openTurn: OPEN_TURN })
+    await store.release(thread.id, thread.epoch)
+    assert.deepEqual(await due(store, { nowMs: 3999 }), [working.threadId])
+    assert.deepEqual(await due(store), [working.threadId, thread.id])
+  },
+
+  async "a queue does not make a thread due while it stands in a line and has no open turn"(store) {
+    const queue = { queuedTurnIds: [turnId("t2")], line: "tickets" }
+    const waiting = await leftBehind(store, queue)
+    const running = await leftBehind(store, { ...queue, openTurn: OPEN_TURN })
+    assert.deepEqual(await due(store), [running.threadId])
+    const { epoch } = await store.acquire(waiting.threadId)
+    await store.commit(waiting.threadId, epoch, { records: [], journal: { line: null } })
+    await store.release(waiting.threadId, epoch)
+    assert.deepEqual(await due(store), [waiting.threadId, running.threadId])
+  },
+
   async "cancelling settles a turn's waiters, with an event for each open one before the batch's own"(store) {
     const thread = await newThread(store)
     const [waiting, answered, outside] = [

@@ -1,11 +1,11 @@
 // Small logs and journal entries for the cases to store.
 import * as Stream from "effect/Stream"
-import { newThreadId, newWaiterId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
+import { newId, newThreadId, newWaiterId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import { ORIGINATOR, type RolloutRecord, type SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { HistoryMode, Metadata } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
-import type { Draft, Import, JournalChanges, KeyUse, ListQuery } from "../../store/contract.ts"
+import type { Draft, Import, JournalChanges, KeyUse, ListQuery, Signal } from "../../store/contract.ts"
 import { allPages, type Cases, type Session } from "./session.ts"
 
 const EPOCH_SECONDS = 1_767_323_045
@@ -105,6 +105,15 @@ export const waiterOf = (threadId: ThreadId, fields: Partial<Waiter> = {}): Wait
     durable: true,
     ...fields,
   }) as Waiter
+
+export const signalOf = (fields: Partial<Signal> = {}): Signal => ({
+  id: newId(),
+  topic: "parcel",
+  turnId: null,
+  atMs: 2000,
+  payload: {},
+  ...fields,
+})
 
 export const opened = (waiter: Waiter): DurableEventBody => ({ type: "waiter.opened", turnId: waiter.turnId, waiter })
 
