@@ -4,7 +4,7 @@ import { setImmediate as nextTick } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { PruneQuery } from "../../store/contract.ts"
 import { answeredBy, header, importOf, inBothModes, keyUse, listedIds, logOf, newDraft, newFork } from "./samples.ts"
-import { newThread, OPEN_TURN, opened, turnId, turnIds, turnRecords, waiterOf, type Held } from "./samples.ts"
+import { newThread, OPEN_TURN, opened, signalOf, turnId, turnIds, turnRecords, waiterOf, type Held } from "./samples.ts"
 import { allPages, refuses, type Cases, type Session } from "./session.ts"
 
 /** All that has happened is no later than this, and all that follows is. */
@@ -61,6 +61,7 @@ export const pruningCases: Cases = {
       (thread) => thread.append(turnRecords(thread.meta, "t2")),
       (thread) => thread.change({ entries: { note: 1 } }),
       ({ id }) => store.rename(id, "Kept"),
+      ({ id }) => store.signal(id, signalOf()),
       ({ id }) => store.archive(id),
       ({ meta }) => store.import(importOf(logOf(meta, "t1", "t2"))),
     ]
