@@ -17,6 +17,7 @@ import { LIST, listedIds, logOf, memoryStore, newDraft, newThread, note, open, o
 import {
   answeredBy,
   rolloutStore,
+  signalOf,
   sqliteStore,
   turnIds,
   turnRecords,
@@ -274,16 +275,17 @@ describe("once a newer release has migrated the store", () => {
   })
 })
 
-it("reads none of the other parked threads for one tenant's waiters, one kind's, or the due threads", async () => {
+it("reads none of the other parked threads for one tenant's waiters, one kind's, or the due or admitted threads", async () => {
   const place = freshStore()
   const writer = await open(place)
-  async function park(tenant, fields) {
+  async function park(tenant, fields, line?) {
     const thread = await newDraft(writer, header(), { metadata: { plan: "gold", tenant } })
     const waiter = waiterOf(thread.id, { deadlineAtMs: 9000, ...fields })
-    await thread.change({ openTurn: { id: "t1", continues: true }, events: [opened(waiter)] })
+    await thread.change({ openTurn: { id: "t1", continues: true }, line, events: [opened(waiter)] })
     return waiter
   }
   await Promise.all(Array.from({ length: 400 }, () => park("large", { createdAtMs: 1 })))
+  await Promise.all(Array.from({ length: 400 }, () => park("small", { createdAtMs: 0, kind: "timer" }, "tickets")))
   const ours = await park("small", { createdAtMs: 2, kind: "agents", agentIds: [] })
 
   const statements = vi.spyOn(Database.prototype, "all")
@@ -294,7 +296,9 @@ it("reads none of the other parked threads for one tenant's waiters, one kind's,
     { threadId: ours.threadId },
   ])
     expect((await writer.waiters({ limit: 9, ...query })).data).toEqual([ours])
+  expect((await writer.waiters({ limit: 9 })).data).toHaveLength(9)
   expect(await writer.due({ nowMs: 0, limit: 9 })).toEqual([])
+  expect(await writer.admitted({ tickets: 9 })).toEqual([])
 
   const rowsIn = (plan) => [
     (plan["Actual Rows"] + (plan["Rows Removed by Filter"] ?? 0)) * plan["Actual Loops"],
@@ -307,11 +311,35 @@ it("reads none of the other parked threads for one tenant's waiters, one kind's,
   }
 })
 
+it("a thread that joins a line waits until the one before it can be seen", async () => {
+  const place = freshStore()
+  const store = await open(place)
+  const [slow, quick] = [await newDraft(store), await newDraft(store)]
+  await inside(
+    place,
+    `CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END'`,
+  )
+  await inside(
+    place,
+    `CREATE TRIGGER linger AFTER INSERT ON lines FOR EACH ROW WHEN (NEW.position = 1) EXECUTE FUNCTION linger()`,
+  )
+  const joining = slow.change({ line: "tickets" })
+  await vi.waitFor(
+    async () =>
+      expect(await inside(place, "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'")).toHaveLength(1),
+    5000,
+  )
+  await quick.change({ line: "tickets" })
+  expect(await store.admitted({ tickets: 1 })).toEqual([slow.id])
+  await joining
+})
+
 it("keeps no row of a deleted thread", async () => {
   const place = freshStore()
   const store = await open(place)
   const thread = await newThread(store)
-  await thread.change({ entries: { a: 1 }, key: keyUse("k"), events: [opened(waiterOf(thread.id))] })
+  await thread.change({ entries: { a: 1 }, key: keyUse("k"), line: "a", events: [opened(waiterOf(thread.id))] })
+  await store.signal(thread.id, signalOf())
   const withRows = `SELECT table_name::text FROM information_schema.columns
     WHERE table_schema = current_schema() AND column_name = 'thread' AND table_name NOT IN ('threads', 'moves')`
   expect(new Set((await inside(place, withRows)).map(({ table_name }) => table_name))).toEqual(new Set(THREAD_TABLES))

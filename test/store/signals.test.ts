@@ -1,7 +1,10 @@
 // What the store suite cannot show of signals, or only slowly.
 import { join } from "node:path"
-import { expect, it } from "vitest"
+import { expect, it, onTestFinished } from "vitest"
 import { BLANK_JOURNAL, planSignal } from "../../src/store/rules/journal.ts"
+import { STORE_SCHEMA } from "../../src/store/sqlite/backend.ts"
+import { openDestination } from "../../src/store/sqlite/move.ts"
+import { openWholeStore } from "../../src/store/sqlite/whole-store.ts"
 import { asStored, header, jsonl, logOf, newThread, open, opened, putRollout, rolloutStore } from "./support.ts"
 import { onDisk, scratch, signalOf, sqliteStore, take, waiterOf } from "./support.ts"
 
@@ -33,6 +36,21 @@ it("a thread that only Codex has written can be signalled, unless Codex has arch
   const events = await thread.change({ events: [opened(waiterOf(meta.id, { kind: "signal", topic: "parcel" }))] })
   expect(events[1].resolution.answer).toEqual({ signalId: signal.id })
   await expect(store.signal(archived.id, signalOf())).rejects.toMatchObject({ _tag: "ThreadArchived" })
+})
+
+it("importing a thread again keeps a signal that it has got since", async () => {
+  const [from, to] = [join(scratch(), "from.db"), join(scratch(), "to.db")]
+  const writer = await open(sqliteStore(from))
+  const { id } = await newThread(writer)
+  await writer.close()
+  const [source, store] = [await openWholeStore(from), await open(sqliteStore(to))]
+  const destination = await openDestination(store.effects, to, STORE_SCHEMA)
+  onTestFinished(() => destination.close().then(() => source.close()))
+  const signal = signalOf()
+  await destination.receive(source.thread(id))
+  await store.signal(id, signal)
+  expect(await destination.receive(source.thread(id))).toBeUndefined()
+  expect(await store.signalPayload(id, signal.id)).toEqual(signal.payload)
 })
 
 it.each([

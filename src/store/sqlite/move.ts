@@ -33,7 +33,7 @@ async function receive(store: ThreadStore, target: OpenJournal, whole: WholeThre
 
   const hadMetadata = db.read(() => isDeepStrictEqual(journal.metadata(id), whole.metadata))
   const isRestored = await db.write(() => {
-    const row = checkedRow(target, whole) ?? journal.require(id)
+    const row = (isNewDraft ? undefined : checkedRow(target, whole)) ?? journal.require(id)
     const isDue = isNewDraft || (!hasGoneOn(row, whole) && !isSame(wholeJournal(target, row), whole))
     if (isDue) journal.restore(row, whole)
     return isDue
