@@ -1,5 +1,5 @@
 import { assign, setup } from "xstate"
-import type { TurnPlan } from "../src/protocol/open-turn.ts"
+import type { TaskReturn, TurnPlan } from "../src/protocol/open-turn.ts"
 import { port, type SessionHandle } from "./port.ts"
 import type { TurnStateActor } from "./turn-state.ts"
 
@@ -11,9 +11,7 @@ export interface TaskRun {
   onWriteRefused: (error: unknown) => void
 }
 
-/** A task returns `parked` when all that is left for it is to wait. */
-export type TaskReturn = "done" | "parked"
-export type TaskOutcome = { type: TaskReturn | "cancelled" } | { type: "failed"; error: unknown }
+export type TaskOutcome = TaskReturn | { type: "cancelled" } | { type: "failed"; error: unknown }
 
 export const runningTaskMachine = setup({
   types: {} as {
@@ -43,7 +41,7 @@ export const runningTaskMachine = setup({
         input: ({ context }) => ({ ...context.run, cancellation: context.cancellation }),
         onDone: {
           target: "returned",
-          actions: { type: "keepOutcome", params: ({ event }) => ({ type: event.output }) },
+          actions: { type: "keepOutcome", params: ({ event }) => event.output },
         },
         onError: {
           target: "returned",

@@ -10,8 +10,14 @@ import {
   WrongHistoryMode,
   WrongTurn,
 } from "../src/protocol/errors.ts"
-import { isTooMuchPending, MAX_PENDING_CHARACTERS, type AnyOp, type RewindOp } from "../src/protocol/op.ts"
-import type { ThreadContext } from "./thread-context.ts"
+import {
+  isTooMuchPending,
+  MAX_PENDING_CHARACTERS,
+  type AnyOp,
+  type RewindOp,
+  type TurnSubmission,
+} from "../src/protocol/op.ts"
+import { canRun, lineOf, type ThreadContext } from "./thread-context.ts"
 
 const MAX_QUEUED_TURNS = 256
 
@@ -34,18 +40,25 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
     case "interrupt":
       return turn ? (wrongTurn(op.expectedTurnId, thread) ?? { action: "stop" }) : { action: "acknowledge" }
     case "steer":
-      return turn ? (wrongTurn(op.expectedTurnId, thread) ?? steer(turn)) : refuse(new NoActiveTurn({ threadId }))
+      if (!turn || thread.isCompensating) return refuse(new NoActiveTurn({ threadId }))
+      return wrongTurn(op.expectedTurnId, thread) ?? steer(turn)
     case "rollback":
     case "revert":
       return rewind(op, thread)
     case "userInput":
     case "task":
-      if (!turn) return { action: "start" }
-      if (op.ifBusy === "steer") return steer(turn)
-      if (op.ifBusy === "interrupt") return { action: "stop" }
+      if (!turn) return canRun(thread, op) && !lineOf(thread, op) ? { action: "start" } : enqueue(thread)
+      if (op.ifBusy === "steer" && !thread.isCompensating) return steer(turn)
+      if (op.ifBusy === "interrupt" && !waitsForWorkflow(op, thread)) return { action: "stop" }
       if (op.ifBusy === "reject") return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
       return enqueue(thread)
   }
+}
+
+/** A compaction or a review ends no workflow, and a replacement waits while one compensates. */
+function waitsForWorkflow(op: TurnSubmission["op"], { policy, hasWorkflow, isCompensating }: ThreadContext): boolean {
+  const kind = op.type === "task" ? policy.tasks[op.name]?.kind : "regular"
+  return isCompensating || (hasWorkflow && (kind === "compact" || kind === "review"))
 }
 
 function enqueue({ threadId, queue, inbox }: ThreadContext): Ruling {

@@ -1,5 +1,6 @@
 // What the thread machine knows, and the pure steps from one such state to the next.
 import type * as Scope from "effect/Scope"
+import { RunStranded } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { STEP_SETTINGS, type ConfigureOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
 import type { TaskTraits, TurnEnd, UnfinishedTurn } from "../src/protocol/open-turn.ts"
@@ -49,6 +50,13 @@ export interface ThreadContext extends Pick<LoadedThread, "log" | "historyMode" 
   checked: SubmissionId | null
   /** What is in the slot. */
   turn: TurnStart | null
+  /** Whether that turn is a workflow's run or waits for one, and whether an interrupt of it is stored. */
+  hasWorkflow: boolean
+  isCompensating: boolean
+  /** The turn has left the slot without an end, so the thread must unload before it starts another. */
+  isSuspended: boolean
+  /** Whether the first queued turn, if its workflow has a `concurrency`, may start. Null until the store has been asked. */
+  isAdmitted: boolean | null
   /** The end of a turn that is over, which the store does not have yet. */
   owedEnd: TurnEnd | null
   /** Why the store refused that end when it was offered again. */
@@ -83,48 +91,73 @@ export function settingsOf({ settings }: ThreadContext): ThreadSettings {
 /** A task that this runtime does not know still gets its turn, in which it fails. */
 const UNKNOWN_TASK: TaskTraits = { kind: "regular", steerable: false, reentrant: false, needsModel: true }
 
-const taskNameOf = ({ op }: TurnSubmission): string => (op.type === "task" ? op.name : "regular")
+type TurnOp = TurnSubmission["op"]
 
-export const canRun = ({ policy }: ThreadContext, submission: TurnSubmission): boolean =>
-  policy.hasModel || policy.tasks[taskNameOf(submission)]?.needsModel === false
+const taskNameOf = (op: TurnOp): string => (op.type === "task" ? op.name : "regular")
 
-export function newTurn(thread: ThreadContext, submission: TurnSubmission, queue?: TurnId[]): TurnStart {
-  const { op } = submission
-  const name = taskNameOf(submission)
-  const task = { ...(thread.policy.tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
+export const canRun = ({ policy }: ThreadContext, op: TurnOp): boolean =>
+  policy.hasModel || policy.tasks[taskNameOf(op)]?.needsModel === false
+
+export interface Line {
+  name: string
+  concurrency: number
+}
+
+/** The line in which a run must wait for its turn, among those of all threads. */
+export function lineOf({ policy }: ThreadContext, op: TurnOp): Line | undefined {
+  const name = taskNameOf(op)
+  const concurrency = policy.tasks[name]?.workflow?.concurrency
+  return concurrency === undefined ? undefined : { name, concurrency }
+}
+
+export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
+  const { op, isForWorkflow } = submission
+  const { tasks, recovery, maxRecoveries } = thread.policy
+  const name = taskNameOf(op)
+  const task = { ...(tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
   const outputSchema = op.type === "userInput" ? (op.outputSchema ?? null) : null
   // The settings that came with a queued turn were applied when it was queued.
-  const brought = queue ? undefined : submission.settings
+  const brought = wasQueued ? undefined : submission.settings
+  const context = { ...settingsOf(thread), ...brought, turnId: turnIdOf(submission.id), outputSchema }
+  const hasWorkflow = task.workflow !== undefined
   return {
     ...ofSession({ context: thread }),
-    plan: { context: { ...settingsOf(thread), ...brought, turnId: turnIdOf(submission.id), outputSchema }, task },
-    opening: { type: "new", submission, queue },
-    progress: { pendingInput: [], waiters: [] },
-    continues: task.reentrant && thread.policy.recovery === "continue" && thread.policy.maxRecoveries > 0,
+    plan: { context, task, ...(isForWorkflow && { isForWorkflow }) },
+    opening: { type: "new", submission, wasQueued },
+    progress: { pendingInput: [], waiters: [], hasWorkflow },
+    continues: hasWorkflow || !!isForWorkflow || (task.reentrant && recovery === "continue" && maxRecoveries > 0),
+    isDraining: thread.leaving !== null,
   }
 }
 
 /** How the last writer's open turn goes on here, or null if it is lost. Only a crash costs it an attempt. */
 export function continuedTurn(policy: ThreadPolicy, { session, unfinished: turn }: LoadedThread): TurnStart | null {
-  if (!turn?.task.reentrant) return null
-  const wasParked = turn.progress.waiters.some(({ waiter }) => waiter.durable)
-  // A turn that was not to continue already reads as interrupted, so this runtime's `recovery` cannot revive it.
-  if (!wasParked && !(turn.continues && turn.attempts < policy.maxRecoveries)) return null
-  const recovers = turn.continues || policy.recovery === "continue"
+  if (!turn?.task.reentrant || turn.isUnwanted) return null
+  const { context, task, isForWorkflow, progress } = turn
+  const { hasWorkflow, waiters } = progress
+  const wasParked = hasWorkflow ? turn.wasParked : waiters.some(({ waiter }) => waiter.durable)
   const attempts = turn.attempts + (wasParked || turn.wasSuspended ? 0 : 1)
-  return {
-    session,
-    plan: { context: turn.context, task: turn.task },
-    opening: { type: "continued", attempts },
-    progress: turn.progress,
-    continues: recovers && policy.maxRecoveries > 0,
+  const recovers = (turn.continues || policy.recovery === "continue") && policy.maxRecoveries > 0
+  const continues = recovers || task.workflow !== undefined || !!isForWorkflow
+  const opening = { type: "continued", attempts } as const
+  const start: TurnStart = { session, plan: { context, task, isForWorkflow }, opening, progress, continues }
+  const hasCrashedTooOften = attempts > policy.maxRecoveries && attempts > turn.attempts
+  if (hasWorkflow && hasCrashedTooOften) {
+    const problem = `${attempts} crashes in a row have cut it off, and maxRecoveries is ${policy.maxRecoveries}`
+    // Its count stays as it is, so that it goes on if the limit is raised.
+    const strandedBy = new RunStranded({ turnId: context.turnId, problem })
+    return { ...start, opening: { ...opening, attempts: turn.attempts }, strandedBy }
   }
+  if (hasWorkflow || wasParked) return start
+  if (isForWorkflow) return hasCrashedTooOften ? null : start
+  // A turn that was not to continue already reads as interrupted, so this runtime's `recovery` cannot revive it.
+  return turn.continues && turn.attempts < policy.maxRecoveries ? start : null
 }
 
 /** Whether a turn that is continued has more to do than to wait. */
 export function needsModelNow(turn: TurnStart | null): boolean {
   const waiters = turn?.progress.waiters ?? []
-  return turn !== null && (waiters.length === 0 || waiters.some(({ resolution }) => resolution))
+  return !!turn?.plan.task.needsModel && (waiters.length === 0 || waiters.some(({ resolution }) => resolution))
 }
 
 export function agentStatusAfter(end: TurnEnd, lastMessage: string | null): AgentStatus {

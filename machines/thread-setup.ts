@@ -2,12 +2,12 @@
 import type * as Scope from "effect/Scope"
 import { assign, raise, sendTo, setup, type AnyActorRef } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
-import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
+import type { SubmissionId, ThreadId, TurnId } from "../src/protocol/ids.ts"
 import { opensTurn } from "../src/protocol/op.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
-import { activeTurnMachine, type TurnAbort, type TurnExit, type TurnNotice } from "./active-turn.ts"
+import { activeTurnMachine, type RecordedEnd, type TurnAbort, type TurnExit, type TurnNotice } from "./active-turn.ts"
 import { outlet, port, steps, type OfSession } from "./port.ts"
 import { rule, type Ruling } from "./submission-rules.ts"
 import {
@@ -15,10 +15,12 @@ import {
   canRun,
   continuedTurn,
   head,
+  lineOf,
   needsModelNow,
   newTurn,
   ofSession,
   settingsOf,
+  type Line,
   type LoadedThread,
   type ThreadContext,
   type ThreadExit,
@@ -86,7 +88,22 @@ type OfThread = { threadId: ThreadId }
 
 const ruling = (context: ThreadContext): Ruling | undefined => context.inbox[0] && rule(context.inbox[0].op, context)
 
-const cameFromInbox = ({ turn }: ThreadContext): boolean => turn?.opening.type === "new" && !turn.opening.queue
+const cameFromInbox = ({ turn }: ThreadContext): boolean => turn?.opening.type === "new" && !turn.opening.wasQueued
+
+const nextQueued = ({ queue, turn, owedEnd, isSuspended }: ThreadContext): TurnSubmission | undefined =>
+  turn || owedEnd || isSuspended ? undefined : queue[0]
+
+function mayRunNext(context: ThreadContext): boolean {
+  const next = nextQueued(context)
+  return next !== undefined && canRun(context, next.op) && !context.leaving
+}
+
+export const nextLine = (context: ThreadContext): Line | undefined =>
+  context.queue[0] && lineOf(context, context.queue[0].op)
+
+/** A replacement goes ahead of the queue, also when it has to wait for a workflow to compensate. */
+export const headGoesFirst = (context: ThreadContext): boolean =>
+  context.isCompensating && head<TurnSubmission>(context).op.ifBusy === "interrupt"
 
 export const threadSetup = setup({
   types: {} as { input: ThreadInput; context: ThreadContext; events: ThreadMachineEvent; output: ThreadExit },
@@ -95,8 +112,10 @@ export const threadSetup = setup({
     waiter: waiterMachine,
     load: port<LoadedThread, Loading>("load"),
     checkSubmission: port<KeyUse | undefined, OfSession & { submission: Submission; cwd: string }>("checkSubmission"),
-    recordEnd: port<string | null, OfSession & { end: TurnEnd }>("recordEnd"),
-    storeQueued: port<void, OfSession & { submission: TurnSubmission; queue: TurnId[] }>("storeQueued"),
+    recordEnd: port<RecordedEnd, OfSession & { end: TurnEnd }>("recordEnd"),
+    storeQueued: port<void, OfSession & { submission: TurnSubmission; goesFirst: boolean }>("storeQueued"),
+    /** Has the thread stand in the line, and says whether it is among the first `concurrency` there. */
+    joinLine: port<boolean, OfSession & Line>("joinLine"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
     storeRewind: port<void, OfSession & { submission: Submission<RewindOp>; settings: ThreadSettings }>("storeRewind"),
     reloadContext: port<void, OfSession>("reloadContext"),
@@ -104,7 +123,7 @@ export const threadSetup = setup({
     closeSession: port<void, OfSession & { submission: Submission }>("closeSession"),
     unload: port<void, Unloading>("unload"),
   },
-  delays: { idle: 60_000, retry: 1000 },
+  delays: { idle: 60_000, retry: 1000, brief: 10 },
   guards: {
     isLeftOver: ({ context }) => context.exit.type === "broken",
     hasTurn: ({ context }) => context.turn !== null,
@@ -133,15 +152,24 @@ export const threadSetup = setup({
       needsModelNow(context.turn) &&
       !(ruling(context)?.action === "stop" && !opensTurn(head(context))),
     queueIsDue: ({ context }) =>
-      context.queue.length > 0 &&
-      !context.turn &&
-      !context.owedEnd &&
+      nextQueued(context) !== undefined &&
       // Closing a thread gives each queued turn its start and its end.
-      (ruling(context)?.action === "close" || (canRun(context, context.queue[0]!) && !context.leaving)),
-    replacementIsDue: ({ context }) => !context.owedEnd && ruling(context)?.action === "start",
+      (ruling(context)?.action === "close" ||
+        (mayRunNext(context) && (!nextLine(context) || context.isAdmitted === true))),
+    nextMustAskLine: ({ context }) => mayRunNext(context) && !!nextLine(context) && context.isAdmitted === null,
+    nextIsContinuation: ({ context }) => nextQueued(context)?.isContinuation === true,
+    isSuspended: ({ context }) => context.isSuspended && context.leaving !== "halting",
+    replacementIsDue: ({ context }) => !context.owedEnd && !context.isSuspended && ruling(context)?.action === "start",
+    headIsInterrupt: ({ context }) => head(context).op.type === "interrupt",
+    headIsShutdown: ({ context }) => head(context).op.type === "shutdown",
     endWasRefused: (_, exit: TurnExit) => exit.type === "unrecorded",
     callerIsWaiting: ({ event }) => event.type === "turn.unstarted" && event.fromInbox,
-    interruptIsDone: ({ context }) => head(context).op.type === "interrupt" && !context.owedEnd,
+    /** A run that has just queued its continuation is interrupted in that one. */
+    interruptIsDone: ({ context }) =>
+      head(context).op.type === "interrupt" &&
+      !context.owedEnd &&
+      !context.isSuspended &&
+      !nextQueued(context)?.isContinuation,
     turnCameFromInbox: ({ context }) => cameFromInbox(context),
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
     isLeaving: ({ context }) => context.leaving !== null,
@@ -190,26 +218,36 @@ export const threadSetup = setup({
       const lost = !turn && openTurnId
       const owedEnd: TurnEnd | null = lost ? { turnId: lost, status: "interrupted", reason: "lost" } : null
       enqueue.assign({ ...kept, creation: undefined, turn, owedEnd })
-      if (lost && unfinished?.continues) {
+      if (lost && unfinished?.continues && !unfinished.isUnwanted) {
         enqueue({ type: "showGivenUp", params: { threadId, turnId: lost, crashes: unfinished.attempts + 1 } })
       }
     }),
     takeFromInbox: assign(({ context }) => ({ turn: newTurn(context, head<TurnSubmission>(context)) })),
     takeFromQueue: assign(({ context }) => {
       const [next, ...queue] = context.queue
-      const left = queue.map(({ id }) => turnIdOf(id))
       const isCancelled = ruling(context)?.action === "close"
-      return { queue, turn: next ? { ...newTurn(context, next, left), isCancelled } : null }
+      return { queue, turn: next ? { ...newTurn(context, next, true), isCancelled } : null }
     }),
     fillSlot: raise({ type: "slot.filled" }),
-    markRunning: assign({ agentStatus: { type: "running" } }),
+    markRunning: assign(({ context: { turn } }) => ({
+      agentStatus: { type: "running" } as const,
+      hasWorkflow: !!turn?.progress.hasWorkflow,
+      isCompensating: !!turn?.progress.interruption,
+    })),
     beginTurn: steps(({ context, enqueue }) => {
       if (context.log === "draft") enqueue.assign({ log: "materialized" })
       enqueue({ type: "showActive", params: ofSession({ context }) })
     }),
     /** The slot is cleared first, and only then is anyone told. */
     endTurn: steps(({ context, enqueue }, exit: TurnExit) => {
-      enqueue.assign({ turn: null })
+      const isSuspended = exit.type === "suspended"
+      enqueue.assign({ turn: null, hasWorkflow: false, isCompensating: false, isSuspended, isAdmitted: null })
+      if (exit.type === "ended" && exit.next) {
+        // A run that has a place in a line keeps it.
+        const keepsPlace = lineOf(context, exit.next.op) !== undefined
+        const queue = keepsPlace ? [exit.next, ...context.queue] : [...context.queue, exit.next]
+        enqueue.assign({ queue, isAdmitted: keepsPlace || null })
+      }
       if (exit.type === "unstarted") {
         enqueue.assign({ agentStatus: { type: "errored", message: messageOf(exit.error) } })
         return enqueue.raise({ type: "turn.unstarted", error: exit.error, fromInbox: cameFromInbox(context) })
@@ -231,14 +269,25 @@ export const threadSetup = setup({
       enqueue.assign({ endError })
       enqueue({ type: "showEndRefused", params: { threadId } })
     }),
-    enqueueHead: assign(({ context }) => ({ queue: [...context.queue, head<TurnSubmission>(context)] })),
+    enqueueHead: assign(({ context }) => {
+      const submission = head<TurnSubmission>(context)
+      return { queue: headGoesFirst(context) ? [submission, ...context.queue] : [...context.queue, submission] }
+    }),
+    /** Whoever finds that the thread's turn in a line has come submits a `load`. */
+    forgetRefusalOfLine: assign({ isAdmitted: ({ context }) => context.isAdmitted || null }),
+    acknowledgeInterrupt: steps(({ context, enqueue }) => {
+      const receipt = { turnId: context.turn?.plan.context.turnId ?? null, isCompensating: true }
+      enqueue({ type: "reply", params: { id: head(context).id, receipt } })
+      enqueue.assign({ inbox: context.inbox.slice(1) })
+    }),
     applySettings: assign(({ context }) => ({
       settings: { ...settingsOf(context), ...head<Submission<ConfigureOp>>(context).op.settings },
     })),
     steerTurn: sendTo("activeTurn", ({ context }): Steer => ({ type: "steer", message: head<Message>(context) })),
     abortTurn: sendTo("activeTurn", (_, reason: TurnAbort["reason"]): TurnAbort => ({ type: "turn.abort", reason })),
-    beginHandOver: steps(({ context, enqueue }, withinMs: number) => {
+    beginHandOver: steps(({ context, self, enqueue }, withinMs: number) => {
       enqueue.assign({ leaving: context.leaving ?? "draining" })
+      if (self.getSnapshot().children.activeTurn) enqueue.sendTo("activeTurn", { type: "turn.drain" })
       if (withinMs < Infinity) enqueue.raise({ type: "halt" }, { delay: withinMs })
     }),
     markHalting: assign({ leaving: "halting" }),

@@ -1,11 +1,12 @@
 import * as Scope from "effect/Scope"
-import { and, or, raise, stateIn, type ActorRefFrom } from "xstate"
+import { and, assign, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
 import { Fenced, ModelMissing } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
 import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import type { TurnAbort } from "./active-turn.ts"
 import { rule } from "./submission-rules.ts"
 import { head, ofSession, settingsOf, stepChanges, type ThreadContext, type ThreadExit } from "./thread-context.ts"
-import { threadSetup } from "./thread-setup.ts"
+import { headGoesFirst, nextLine, threadSetup } from "./thread-setup.ts"
 
 type Has = { context: ThreadContext }
 
@@ -20,6 +21,11 @@ const showSlot = (hasTurn: boolean | null) =>
 function refusal({ context }: Has): Error | undefined {
   const ruling = rule(head(context).op, context)
   return ruling.action === "refuse" ? ruling.error : undefined
+}
+
+function stopReason({ context }: Has): TurnAbort["reason"] {
+  const submission = head(context)
+  return opensTurn(submission) ? "replaced" : submission.op.type === "shutdown" ? "closed" : "interrupted"
 }
 
 function owedEnd({ context }: Has) {
@@ -56,11 +62,20 @@ const slot = threadSetup.createStateConfig({
           { target: "idle", actions: { type: "endTurn", params: ({ event }) => event.output } },
         ],
       },
+      on: {
+        "turn.workflows": { actions: assign({ hasWorkflow: ({ event }) => event.hasWorkflow }) },
+        "turn.compensating": { actions: assign({ isCompensating: true }) },
+      },
       initial: "running",
       states: {
         running: {
           description: "The turn is starting, at work or ending.",
-          on: { "turn.parked": "parked" },
+          on: { "turn.parked": "parked", "turn.stranded": "stranded" },
+        },
+        stranded: {
+          description: "This runtime cannot continue the turn, so it soon leaves the thread to one that can.",
+          on: { "turn.unparked": "running" },
+          after: { brief: { target: "stranded", reenter: true, actions: raise({ type: "slot.rested" }) } },
         },
         parked: {
           description: "The turn only waits. A thread that stays so is unloaded, and the turn stays open.",
@@ -84,11 +99,16 @@ const loop = threadSetup.createStateConfig({
     ready: {
       description: "Rules on the first submission in the inbox, or waits for one.",
       always: [
+        { guard: "isSuspended", target: "#thread.unloading" },
         { guard: "headIsUnchecked", target: "checking" },
         { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
-        { guard: { type: "headMust", params: "acknowledge" }, actions: { type: "replyToHead", params: null } },
+        {
+          guard: and([{ type: "headMust", params: "acknowledge" }, not(and(["nextIsContinuation", "queueIsDue"]))]),
+          actions: ["forgetRefusalOfLine", { type: "replyToHead", params: null }],
+        },
         { guard: "queueIsDue", target: "starting", actions: "takeFromQueue" },
+        { guard: "nextMustAskLine", target: "queueing" },
         {
           guard: { type: "headMust", params: "refuse" },
           actions: { type: "refuseHead", params: refusal },
@@ -124,6 +144,15 @@ const loop = threadSetup.createStateConfig({
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
+    queueing: {
+      description: "The next turn's workflow has a concurrency. Asks the store whether this thread's turn has come.",
+      invoke: {
+        src: "joinLine",
+        input: ({ context }) => ({ ...ofSession({ context }), ...nextLine(context)! }),
+        onDone: { target: "ready", actions: assign({ isAdmitted: ({ event }) => event.output }) },
+        onError: { target: "#thread.unloading", actions: { type: "keepExit", params: failure } },
+      },
+    },
     starting: {
       description: "Waits until the start of the new turn is stored.",
       entry: "fillSlot",
@@ -151,14 +180,20 @@ const loop = threadSetup.createStateConfig({
       entry: "steerTurn",
       always: { guard: "slotIsEmpty", target: "ready" },
       on: {
+        "turn.compensating": "ready",
         "steer.stored": { target: "ready", actions: { type: "acceptHead", params: activeTurnId } },
         "steer.refused": { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
     stopping: {
-      description: "Waits for the turn to end, for an interrupt, a replacement or a close.",
-      entry: { type: "abortTurn", params: ({ context }) => (opensTurn(head(context)) ? "replaced" : "interrupted") },
+      description:
+        "Waits for the turn to end, for an interrupt, a replacement or a close. A workflow first compensates.",
+      entry: { type: "abortTurn", params: stopReason },
       on: {
+        "turn.compensating": [
+          { guard: "headIsInterrupt", target: "ready", actions: "acknowledgeInterrupt" },
+          { guard: not("headIsShutdown"), target: "ready" },
+        ],
         "slot.cleared": [
           {
             guard: "interruptIsDone",
@@ -184,11 +219,11 @@ const loop = threadSetup.createStateConfig({
       description: "Stores a turn that is to wait for the slot.",
       invoke: {
         src: "storeQueued",
-        input: ({ context }) => {
-          const submission = head<TurnSubmission>(context)
-          const queue = [...context.queue, submission].map(({ id }) => turnIdOf(id))
-          return { ...ofSession({ context }), submission, queue }
-        },
+        input: ({ context }) => ({
+          ...ofSession({ context }),
+          submission: head<TurnSubmission>(context),
+          goesFirst: headGoesFirst(context),
+        }),
         onDone: {
           target: "ready",
           actions: ["enqueueHead", { type: "acceptHead", params: ({ context }) => turnIdOf(head(context).id) }],
@@ -304,6 +339,10 @@ export const threadMachine = threadSetup.createMachine({
     checked: null,
     queue: [],
     turn: null,
+    hasWorkflow: false,
+    isCompensating: false,
+    isSuspended: false,
+    isAdmitted: null,
     owedEnd: null,
     endError: undefined,
     waiters: {},

@@ -20,11 +20,13 @@ import {
 
 const MAX_PENDING_INPUT = 256
 
-export interface TurnStateContext extends Omit<TurnProgress, "waiters"> {
+export interface TurnStateContext extends Pick<TurnProgress, "pendingInput" | "hasWorkflow"> {
   session: SessionHandle
   turnId: TurnId
   /** Until the task has settled them, resolved ones too. */
   waiters: WaiterActors
+  /** The thread is to be handed over, so a workflow starts nothing new. */
+  isDraining: boolean
 }
 
 export type Steer = { type: "steer"; message: Message }
@@ -45,7 +47,19 @@ export type TurnAdvanced = {
   settled: readonly WaiterId[]
 }
 
-type TurnStateEvent = Steer | TurnAdvanced | WaiterOpened | WaiterResolved | WaiterEnded | { type: "report.wanted" }
+export type TurnDrain = { type: "turn.drain" }
+/** The turn's first workflow has begun, or its last has ended. */
+export type WorkflowsChanged = { type: "turn.workflows"; hasWorkflow: boolean }
+
+type TurnStateEvent =
+  | Steer
+  | TurnAdvanced
+  | TurnDrain
+  | WorkflowsChanged
+  | WaiterOpened
+  | WaiterResolved
+  | WaiterEnded
+  | { type: "report.wanted" }
 
 export const saysCancel = ({ waiter, resolution }: WaiterContext): boolean =>
   waiter.kind === "approval" &&
@@ -60,7 +74,7 @@ const fullInput = ({ session: { threadId }, pendingInput }: TurnStateContext): Q
 
 export const turnStateMachine = setup({
   types: {} as {
-    input: { session: SessionHandle; turnId: TurnId; progress: TurnProgress }
+    input: { session: SessionHandle; turnId: TurnId; progress: TurnProgress; isDraining?: boolean }
     context: TurnStateContext
     events: TurnStateEvent
   },
@@ -96,6 +110,7 @@ export const turnStateMachine = setup({
     }),
     keepInput: assign(({ context }, message: Message) => ({ pendingInput: [...context.pendingInput, message] })),
     tell: sendParent((_, event: SteerSettled) => event),
+    passToSlot: sendParent(({ event }) => event),
     report: sendParent(({ context }): TurnReport => {
       const waiters = waitersOf(context.waiters)
       return {
@@ -109,8 +124,10 @@ export const turnStateMachine = setup({
 }).createMachine({
   id: "turnState",
   description: "What a turn has pending: steering input and waiters.",
-  context: ({ input: { session, turnId, progress }, spawn }) => ({
-    ...progress,
+  context: ({ input: { session, turnId, progress, isDraining = false }, spawn }) => ({
+    pendingInput: progress.pendingInput,
+    hasWorkflow: progress.hasWorkflow,
+    isDraining,
     session,
     turnId,
     waiters: Object.fromEntries(
@@ -128,6 +145,8 @@ export const turnStateMachine = setup({
     "waiter.resolved": { actions: { type: "passResolution", params: ({ event }) => event } },
     "waiter.ended": { actions: "noteWaiters" },
     "turn.advanced": { actions: { type: "advance", params: ({ event }) => event } },
+    "turn.drain": { actions: assign({ isDraining: true }) },
+    "turn.workflows": { actions: [assign({ hasWorkflow: ({ event }) => event.hasWorkflow }), "passToSlot"] },
   },
   initial: "open",
   states: {

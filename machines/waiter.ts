@@ -38,7 +38,7 @@ export const waiterMachine = setup({
   },
 }).createMachine({
   id: "waiter",
-  description: "One question to the outside: an approval, user input, an elicitation, a dynamic tool or permissions.",
+  description: "One wait for the outside: for an approval or another answer, for a sub-agent, a timer or a signal.",
   context: ({ input }) => input,
   output: ({ context }) => context.resolution,
   initial: "open",

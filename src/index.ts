@@ -18,6 +18,9 @@ export type {
   RequestHeaders,
   Runtime,
   RuntimeOptions,
+  RecoveryFunction,
+  SignalOptions,
+  Tasks,
   SendOptions,
   SseRequest,
   StartOptions,
@@ -65,11 +68,29 @@ export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
 export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
 export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
+export { workflow } from "./tasks/workflow/workflow.ts"
+export type {
+  AskAnswer,
+  AskRequest,
+  ExecOptions,
+  InputOf,
+  OutputOf,
+  StepContext,
+  StepOptions,
+  Stored,
+  Withdrawable,
+  Workflow,
+  WorkflowContext,
+  WorkflowOptions,
+} from "./tasks/workflow/workflow.ts"
 
 export { isThreadloomError, type ThreadloomError } from "./protocol/any-error.ts"
 export {
+  AgentFailed,
+  DuplicateStep,
   Fenced,
   HistoryTooLarge,
+  Interrupted,
   InvalidCursor,
   InvalidInput,
   InvalidOutput,
@@ -80,11 +101,14 @@ export {
   ModelNotFound,
   ModelStalled,
   NoActiveTurn,
+  OutcomeUnknown,
   Overloaded,
   QueueFull,
   RepeatedCursor,
+  ReplayMismatch,
   RolloutCorrupt,
   RunnerUnavailable,
+  RunStranded,
   RuntimeClosed,
   StepLimitReached,
   StoreFailed,

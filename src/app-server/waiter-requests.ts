@@ -31,6 +31,8 @@ export function requestOf(waiter: Waiter): ServerRequest | undefined {
       return { method: "mcpServer/elicitation/request", params }
     }
     case "agents":
+    case "timer":
+    case "signal":
       return undefined
   }
 }

@@ -12,15 +12,15 @@ export const interruptOnce = Effect.fnUntraced(function* (
   submit: (op: Op) => Effect.Effect<Receipt, unknown>,
   expected: string | undefined,
 ) {
-  const interrupt = (expectedTurnId: string): Effect.Effect<TurnId | null, unknown> =>
-    submit({ type: "interrupt", expectedTurnId }).pipe(
-      Effect.map(({ turnId }) => turnId),
-      Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error.actual) : Effect.fail(error))),
-    )
-  const turnId = yield* interrupt(NO_TURN)
+  const turnId: TurnId | null = yield* submit({ type: "interrupt", expectedTurnId: NO_TURN }).pipe(
+    Effect.map((receipt) => receipt.turnId),
+    Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error.actual) : Effect.fail(error))),
+  )
   if (turnId === null) return { turnId }
   if (expected !== undefined && expected !== turnId) return yield* new WrongTurn({ expected, actual: turnId })
-  // Whether this finds the same turn, another or none, the turn's end is stored by then.
-  yield* interrupt(turnId)
-  return { turnId }
+  // Whether this finds the same turn, another or none, the turn's end is stored by then, unless it compensates.
+  const last = yield* Effect.catch(submit({ type: "interrupt", expectedTurnId: turnId }), (error) =>
+    error instanceof WrongTurn ? Effect.undefined : Effect.fail(error),
+  )
+  return { turnId, isCompensating: last?.isCompensating }
 })

@@ -243,6 +243,52 @@ export class InvalidOutput extends Data.TaggedError("InvalidOutput")<{ text: str
   }
 }
 
+/** Two operations of one workflow run have the same name. */
+export class DuplicateStep extends Data.TaggedError("DuplicateStep")<{ operation: string }> {
+  override get message(): string {
+    return `this run already has an operation named ${JSON.stringify(this.operation)}: in a loop, add the index to the name`
+  }
+}
+
+/** A step was cut off while it ran, so it may or may not have taken effect. */
+export class OutcomeUnknown extends Data.TaggedError("OutcomeUnknown")<{ operation: string; problem: string }> {
+  override get message(): string {
+    return `the step ${JSON.stringify(this.operation)} may or may not have taken effect: ${this.problem}`
+  }
+}
+
+/** What a workflow's operations throw once its turn has been interrupted. */
+export class Interrupted extends Data.TaggedError("Interrupted") {
+  override get message(): string {
+    return "the run was interrupted"
+  }
+}
+
+/** The turn of a workflow's `agent` did not complete. */
+export class AgentFailed extends Data.TaggedError("AgentFailed")<{ threadId: ThreadId; problem: string }> {
+  override get message(): string {
+    return `the agent ${this.threadId} gave no answer: ${this.problem}`
+  }
+}
+
+/** A workflow's code no longer calls an operation that its run has stored. The run is stranded. */
+export class ReplayMismatch extends Data.TaggedError("ReplayMismatch")<{
+  workflow: string
+  operation: string
+  problem: string
+}> {
+  override get message(): string {
+    return `the workflow ${JSON.stringify(this.workflow)} does not match its stored run: ${JSON.stringify(this.operation)} ${this.problem}`
+  }
+}
+
+/** This runtime lacks what a run needs, or the run has crashed too often. It waits, unharmed, for a deploy or an operator. */
+export class RunStranded extends Data.TaggedError("RunStranded")<{ turnId: TurnId; problem: string }> {
+  override get message(): string {
+    return `the run ${this.turnId} is stranded: ${this.problem}`
+  }
+}
+
 export class RuntimeClosed extends Data.TaggedError("RuntimeClosed") {
   override get message(): string {
     return "the runtime is closed"

@@ -92,6 +92,12 @@ export interface Submission<O extends AnyOp = AnyOp> {
   order?: number
   /** The path of the agent that sent it, such as `/root`, when no person did. */
   from?: string
+  /** A sub-agent that has nothing more to do once this message, its result, is read. */
+  endsAgent?: ThreadId
+  /** Set by a workflow for its sub-agent. */
+  isForWorkflow?: boolean
+  /** Set for the run that a workflow's `continueAsNew` has queued. */
+  isContinuation?: boolean
   trace?: TraceContext
 }
 
@@ -101,6 +107,8 @@ export type Message = Submission<UserInputOp | SteerOp>
 /** The turn that a submission opened, joined or stopped, if any. */
 export interface Receipt {
   turnId: TurnId | null
+  /** Of an interrupt: it is stored, and the turn ends once its workflows have compensated. */
+  isCompensating?: boolean
 }
 
 export const opensTurn = (submission: Submission): submission is TurnSubmission =>

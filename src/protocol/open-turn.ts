@@ -17,18 +17,34 @@ export interface TaskTraits {
   /** Whether it can be run again from stored state, after a restart. */
   reentrant: boolean
   needsModel: boolean
+  /** Set if the task is a workflow. `version` is the one that a new run gets. */
+  workflow?: { version: number; concurrency?: number }
 }
+
+/**
+ * A task is `parked` when all that is left for it is to wait, and `paused` when it has work that must not start now,
+ * because its turn is being stopped or handed over. It is `stranded` when this runtime's code cannot continue it.
+ */
+export type TaskReturn = { type: "done" } | { type: "parked" | "paused" } | { type: "stranded"; error: unknown }
+
+export type Interruption = "interrupted" | "replaced"
 
 /** What is fixed when a turn begins. */
 export interface TurnPlan {
   context: TurnContext
   task: TaskTraits & { name: string; input: Json }
+  /** Set for the turn of a workflow's sub-agent, which continues whatever `recovery` says. */
+  isForWorkflow?: boolean
 }
 
 /** How far a turn had come when it was last stored. */
 export interface TurnProgress {
   pendingInput: Message[]
   waiters: { waiter: Waiter; resolution: Resolution | null }[]
+  /** Whether the turn is a workflow's run, or has called one as a tool. Only its own end ends such a turn. */
+  hasWorkflow?: boolean
+  /** Set once an interrupt of such a turn is stored: its workflows then compensate. */
+  interruption?: Interruption
 }
 
 export interface UnfinishedTurn extends TurnPlan {
@@ -39,10 +55,14 @@ export interface UnfinishedTurn extends TurnPlan {
   attempts: number
   /** Whether its runtime closed in good order and left it for the next. */
   wasSuspended?: boolean
+  /** Of a turn with a workflow: whether it only waited. */
+  wasParked?: boolean
+  /** Whether the host's `recovery` function has said that it must not go on. */
+  isUnwanted?: boolean
 }
 
 export type TurnEnd =
   | { turnId: TurnId; status: "completed" }
   | { turnId: TurnId; status: "failed"; error: TurnError }
-  /** `lost` is a turn that a crash cut off, so nobody knows when it ended. */
-  | { turnId: TurnId; status: "interrupted"; reason: "interrupted" | "replaced" | "lost" }
+  /** `lost` is a turn that a crash cut off, so nobody knows when it ended. `closed` ended with its thread. */
+  | { turnId: TurnId; status: "interrupted"; reason: Interruption | "closed" | "lost" }

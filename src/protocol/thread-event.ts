@@ -11,9 +11,9 @@ export type DurableEventBody =
   | { type: "turn.started"; turnId: TurnId; turn: Turn }
   /**
    * Sent however the turn ended. `turn.items` holds the last agent message of a completed turn, and nothing else.
-   * `output` is the result of a task that has one, such as a review.
+   * `output` is the result of a task that has one, such as a review. `nextTurnId` is the run that `continueAsNew` queued.
    */
-  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage; output?: Json }
+  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage; output?: Json; nextTurnId?: TurnId }
   | { type: "item.started"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "item.completed"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "waiter.opened"; turnId: TurnId | null; waiter: Waiter }

@@ -25,17 +25,27 @@ import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
+import type { InputOf, OutputOf, Workflow } from "../tasks/workflow/workflow.ts"
 import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
 
-export interface RuntimeOptions {
+export type Tasks = Record<string, Task | Workflow>
+
+/** Says whether a turn of the model's that a crash or a close has cut off is to go on. */
+export type RecoveryFunction = (turn: {
+  threadId: ThreadId
+  turnId: TurnId
+  metadata: Metadata
+}) => "continue" | "interrupt" | Promise<"continue" | "interrupt">
+
+export interface RuntimeOptions<Named extends Tasks = Tasks> {
   store: Store
-  /** Leave it out to only read and answer. */
+  /** Leave it out to only read, answer and run workflows. */
   model?: Model
   /** Further models, which a thread picks by name. Any other name is passed to `model`. */
   models?: Record<string, Model>
-  tools?: Record<string, Tool>
-  tasks?: Record<string, Task>
+  tools?: Record<string, Tool | Workflow>
+  tasks?: Named
   /** The settings of new threads, where `start` gives none. */
   defaults?: Partial<ThreadSettings>
   /**
@@ -49,9 +59,9 @@ export interface RuntimeOptions {
   trustedOps?: boolean
   /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
   fallbackProvider?: string
-  /** What becomes of a turn that begins in this runtime, if a crash or a close cuts it off. Default `"continue"`. */
-  recovery?: "interrupt" | "continue"
-  /** How often one turn is continued after a crash. Default 3. */
+  /** What becomes of a turn that begins in this runtime, if a crash or a close cuts it off. Default `"continue"`. A workflow always continues. */
+  recovery?: "interrupt" | "continue" | RecoveryFunction
+  /** How many crashes in a row, with no progress between them, one turn is continued after. Default 3. */
   maxRecoveries?: number
   /** Model requests in one turn. Default 200. */
   maxSteps?: number
@@ -74,11 +84,11 @@ export interface RuntimeOptions {
   onError?: (error: unknown, threadId: ThreadId | null) => void
 }
 
-export interface Runtime extends AsyncDisposable {
-  start(options?: StartOptions): Promise<ThreadHandle>
+export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
+  start(options?: StartOptions): Promise<ThreadHandle<Named>>
   /** Gives the same handle until the thread is closed. */
-  resume(threadId: string): Promise<ThreadHandle>
-  fork(threadId: string, options?: ForkOptions): Promise<ThreadHandle>
+  resume(threadId: string): Promise<ThreadHandle<Named>>
+  fork(threadId: string, options?: ForkOptions): Promise<ThreadHandle<Named>>
   /** A handle on any turn, whichever process runs it. It loads no thread. */
   turn<Output = unknown>(
     threadId: string,
@@ -107,6 +117,8 @@ export interface Runtime extends AsyncDisposable {
 
   waiters(options?: WaitersOptions): Promise<Page<Waiter>>
   answer(waiterId: string, answer: Answer, options?: AnswerOptions): Promise<AnswerResult>
+  /** Stores a payload, `{}` by default, for a workflow's `receive` of this topic. It works from any process. */
+  signal(threadId: string, topic: string, payload?: Exclude<Json, null>, options?: SignalOptions): Promise<void>
 
   rename(threadId: string, name: string | null): Promise<void>
   archive(threadId: string): Promise<void>
@@ -263,6 +275,11 @@ export interface AnswerOptions {
   metadata?: Metadata
 }
 
+export interface SignalOptions extends KeyOptions {
+  /** The only run that may receive it. Once that has ended, the signal is refused with `TurnNotFound`. */
+  turnId?: string
+}
+
 export interface AnswerResult {
   status: "applied" | "alreadyAnswered" | "cancelled"
   /** The resolution that counts, whoever gave it. */
@@ -302,7 +319,7 @@ export interface ThreadState {
 }
 
 /** A handle outlives unloading: its thread is loaded again when needed. `close` ends it. */
-export interface ThreadHandle {
+export interface ThreadHandle<Named extends Tasks = Tasks> {
   readonly id: ThreadId
   /** Resolves once the input is on disk. */
   send<Output = unknown>(input: Input, options?: SendOptions<Output>): Promise<TurnHandle<Output>>
@@ -314,8 +331,12 @@ export interface ThreadHandle {
   /** Runs without approval. Like `run`, it waits for a running turn, unless `ifBusy` says otherwise. */
   shell(command: string, options?: TaskOptions): Promise<TurnHandle>
   /** One of the runtime's `tasks`, and never a built-in one. */
-  run(task: string, input?: Json, options?: TaskOptions): Promise<TurnHandle>
-  /** Resolves once the turn's end is stored; false if there was no turn. */
+  run<Name extends (keyof Named & string) | (string & {})>(
+    task: Name,
+    input?: InputOf<Named[Name]>,
+    options?: TaskOptions,
+  ): Promise<TurnHandle<OutputOf<Named[Name]>>>
+  /** Resolves once the turn's end is stored, which is after a workflow has compensated; false if there was no turn. */
   interrupt(options?: { expectedTurnId?: string }): Promise<boolean>
   /** Drops the last turns of a legacy thread. */
   rollback(numTurns: number): Promise<void>
@@ -342,7 +363,9 @@ export interface TurnHandle<Output = unknown> {
 export interface TurnResult<Output = unknown> extends Turn {
   /** The last agent message. */
   text: string | null
-  /** Of a completed turn: a review's verdict, or the last agent message, parsed, when `send` was given `output`. */
+  /** Of a completed turn: a workflow's result, a review's verdict, or the parsed answer if `send` was given `output`. */
   output?: Output
+  /** The run that a workflow's `continueAsNew` has queued. */
+  nextTurnId?: TurnId
   usage: TokenUsage
 }

@@ -11,10 +11,14 @@ import { reviewTask } from "../tasks/review.ts"
 import type { SessionTask } from "../tasks/running-turn.ts"
 import { hostTask, type Task } from "../tasks/task.ts"
 import { userShellTask } from "../tasks/user-shell.ts"
+import { workflowTask } from "../tasks/workflow/as-task.ts"
+import { workflowTool } from "../tasks/workflow/as-tool.ts"
+import { BACKGROUND } from "../tasks/workflow/background.ts"
+import { Definition } from "../tasks/workflow/workflow.ts"
 import type { Log, Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
-import type { RuntimeOptions } from "./api.ts"
+import type { RecoveryFunction, RuntimeOptions } from "./api.ts"
 import { Path, Settings, ToolName } from "./shapes.ts"
 
 const BUILT_IN_TASKS = { regular: regularTask, compact: compactTask, review: reviewTask, shell: userShellTask }
@@ -24,9 +28,16 @@ const having = <T>(member: string, what: string): z.ZodType<T> =>
 const callable = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "function", "expected a function")
 
 const AModel = having<Model>("stream", "a model, such as responsesModel(...)")
-const ATool = z.custom<ToolProvider>(
-  (value) => typeof value === "function" || (typeof value === "object" && value !== null && "open" in value),
+const ATool = z.custom<ToolProvider | Definition>(
+  (value) =>
+    typeof value === "function" ||
+    value instanceof Definition ||
+    (typeof value === "object" && value !== null && "open" in value),
   "expected a tool, such as tool(...)",
+)
+const ATask = z.custom<Task | Definition>(
+  (value) => value instanceof Definition || (typeof value === "object" && value !== null && "run" in value),
+  "expected an object with a run function, or a workflow",
 )
 const LOG_LEVELS: (keyof Logger)[] = ["debug", "info", "warn", "error"]
 const ALogger = z.custom<Logger>(
@@ -35,20 +46,28 @@ const ALogger = z.custom<Logger>(
 )
 export const TaskName = z
   .string()
-  .refine((name) => !Object.hasOwn(BUILT_IN_TASKS, name), "this name belongs to a built-in task")
+  .refine(
+    (name) => !Object.hasOwn(BUILT_IN_TASKS, name) && !name.startsWith(BACKGROUND),
+    "this name belongs to a built-in task",
+  )
 
 const Options = z.strictObject({
   store: having<Store>("open", "a store, such as sqliteStore(file)"),
   model: AModel.optional(),
   models: z.record(z.string(), AModel).default({}),
   tools: z.record(ToolName, ATool).default({}),
-  tasks: z.record(TaskName, having<Task>("run", "an object with a run function")).default({}),
+  tasks: z.record(TaskName, ATask).default({}),
   defaults: Settings.default({}),
   commandEnv: z.record(z.string(), z.string().optional()).default({}),
   attachmentRoots: z.array(Path.transform((path) => resolve(path))).default([]),
   trustedOps: z.boolean().default(false),
   fallbackProvider: z.string().optional(),
-  recovery: z.enum(["interrupt", "continue"]).default("continue"),
+  recovery: z
+    .union(
+      [z.enum(["interrupt", "continue"]), callable<RecoveryFunction>()],
+      'expected "interrupt", "continue" or a function',
+    )
+    .default("continue"),
   maxRecoveries: z.int().nonnegative().default(3),
   maxSteps: z.int().positive().default(200),
   maxLoaded: z.int().positive().default(10_000),
@@ -78,6 +97,8 @@ export interface Config
   models: ReadonlyMap<string, Model>
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
   tasks: ReadonlyMap<string, SessionTask>
+  /** Whether any of the tasks is a workflow, so that the runtime has work to look for even without a model. */
+  hasWorkflows: boolean
   defaults: ThreadSettings
   /** It never throws. */
   log: Log
@@ -87,19 +108,28 @@ export interface Config
 
 const ignore = (): void => {}
 
+function toolOf(name: string, tool: ToolProvider | Definition): ToolHandler | ToolSource {
+  if (tool instanceof Definition) return workflowTool(name, tool)
+  return typeof tool === "function" ? tool(name) : tool
+}
+
 export function configOf(given: RuntimeOptions): Config {
   const { models, tools, tasks, defaults, logger, onError, ...options } = parse(Options, given, "")
   const log: Log = shielded((level, message, fields) => logger?.[level](fields, message), ignore)
+  const allTasks = new Map<string, SessionTask>(Object.entries(BUILT_IN_TASKS))
+  for (const [name, task] of Object.entries(tasks))
+    allTasks.set(name, task instanceof Definition ? workflowTask(name, task) : hostTask(task))
+  for (const [name, tool] of Object.entries(tools)) {
+    if (tool instanceof Definition && tool.options.background) allTasks.set(BACKGROUND + name, workflowTask(name, tool))
+  }
   return {
     ...options,
     inspect: given.inspect,
     fallbackProvider: options.fallbackProvider ?? options.model?.provider ?? "openai",
     models: new Map(Object.entries(models)),
-    tools: new Map(Object.entries(tools).map(([name, tool]) => [name, typeof tool === "function" ? tool(name) : tool])),
-    tasks: new Map([
-      ...Object.entries(BUILT_IN_TASKS),
-      ...Object.entries(tasks).map(([name, task]) => [name, hostTask(task)] as const),
-    ]),
+    tools: new Map(Object.entries(tools).map(([name, tool]) => [name, toolOf(name, tool)])),
+    tasks: allTasks,
+    hasWorkflows: [...allTasks.values()].some(({ workflow }) => workflow),
     defaults: {
       model: null,
       effort: null,

@@ -12,15 +12,17 @@ import { memoryStore } from "../store/memory-store.ts"
 import { reportThreads, type ThreadCounts } from "../telemetry/gauges.ts"
 import { logEvent } from "../telemetry/log.ts"
 import { systemClock, type Clock } from "../time/clock.ts"
-import type { Runtime, RuntimeOptions } from "./api.ts"
+import type { Runtime, RuntimeOptions, Tasks } from "./api.ts"
 import { configOf, type Config } from "./config.ts"
 import { EventBus } from "./events/event-bus.ts"
 import { OpenHandles } from "./handles/open-handles.ts"
 import { operations } from "./handles/operations.ts"
 import { KeepAlive } from "./keep-alive.ts"
 import { makeLeases } from "./manager/leases.ts"
+import { makeLines } from "./manager/lines.ts"
 import { standalone, type LocalRuntime, type Placement } from "./manager/placement.ts"
 import { startRecoveryPoller } from "./manager/recovery-poller.ts"
+import { Stranded } from "./manager/stranded.ts"
 import { Supervisor } from "./manager/supervisor.ts"
 import { localHost } from "./manager/thread-host.ts"
 import type { Threads } from "./manager/threads.ts"
@@ -41,8 +43,10 @@ export interface Environment {
   place?: (local: LocalRuntime) => Promise<Placement>
 }
 
-export const openRuntime = (options: RuntimeOptions): Promise<Runtime> =>
-  openRuntimeIn({ clock: systemClock, scratch: memoryStore() }, options)
+export const openRuntime = <const Named extends Tasks = Tasks>(
+  options: RuntimeOptions<Named>,
+): Promise<Runtime<Named>> =>
+  openRuntimeIn({ clock: systemClock, scratch: memoryStore() }, options) as Promise<Runtime<Named>>
 
 /** @internal */
 export async function openRuntimeIn(environment: Environment, options: RuntimeOptions): Promise<Runtime> {
@@ -91,14 +95,17 @@ const assemble = Effect.fnUntraced(function* (
   let placement: Placement | undefined
   const admit: Placement["admit"] = (...args) => placement?.admit(...args) ?? Effect.fail(new RuntimeClosed())
   const onClosed = (threadId: ThreadId): void => handles.end(threadId)
-  supervisor.start(wire({ ...threads, config, clock, admit, opening, onClosed }), config, clock)
+  const stranded = new Stranded(bus, config.report)
+  const recover = (threadId: ThreadId) => attempt(async () => (await placement?.host.recover(threadId)) ?? false)
+  const { admitWaiting, lineMoved } = makeLines({ stores, config, phase, recover })
+  supervisor.start(wire({ ...threads, config, clock, admit, opening, onClosed, stranded, lineMoved }), config, clock)
   const statuses = statusReader({
     stores,
     route: (queries) => supervisor.route(queries),
     askHolder: (threadId) => placement?.askHolder(threadId) ?? Effect.undefined,
   })
   const local: LocalRuntime = {
-    host: localHost({ ...threads, config, clock, phase, keepAlive, statuses }),
+    host: localHost({ ...threads, config, clock, phase, keepAlive, statuses, stranded }),
     events: { bus, stores, keepAlive },
     supervisor,
     statuses,
@@ -121,8 +128,7 @@ const assemble = Effect.fnUntraced(function* (
       bus.close(new RuntimeClosed())
     }),
   )
-  const recover = (threadId: ThreadId) => attempt(() => host.recover(threadId))
-  yield* startRecoveryPoller({ ...threads, config, clock, phase, isToldOfEvents, recover })
+  yield* startRecoveryPoller({ ...threads, config, clock, phase, isToldOfEvents, recover, admitWaiting })
 
   const sources = { config, stores, statuses, flushed: (threadId: ThreadId) => supervisor.flushed(threadId) }
   return { methods: operations({ ...threads, config, clock, host, phase, handles }, sources), phase, supervisor }

@@ -7,14 +7,18 @@ import type { ToolResult } from "../tools/handler.ts"
 import { recoverPatch } from "../tools/patch/recover.ts"
 import { oneAtATime } from "../tools/patch/write.ts"
 import { callTypeOf } from "../tools/router.ts"
-import { memory, pendingCalls, threadGrants, turnGrants, type Entries, type PendingCall } from "./journal.ts"
+import { memory, pendingCalls, runs, threadGrants, turnGrants, type Entries, type PendingCall } from "./journal.ts"
 import { abandonItem, closeItem, type Abandoned } from "./open-items.ts"
+import { runForgotten } from "./workflow/stored-operation.ts"
 import { told, type TurnRef, type Write } from "./writes.ts"
 
 type Turn = TurnRef & { entries: Entries }
 
 export const OUTCOME_UNKNOWN =
   "Outcome unknown: this call had begun when its work was cut off. It may or may not have taken effect, and it was not run again."
+
+const NOT_RUN = "This call has no result: its turn ended while it was waiting."
+const RUN_ENDED = "This call has no result: it was stopped part of the way. What it had done so far may stand."
 
 /** Characters of one text that the model is given. */
 const MAX_OUTPUT = 200_000
@@ -45,7 +49,8 @@ function answered(turn: Turn, { call, order, waiterId }: PendingCall, result: To
   const item = outputItem(callTypeOf(call), call.callId, bounded(output))
   const found: ResponseItem = item.type === "tool_search_output" && tools ? { ...item, tools: tools as Json[] } : item
   const marked = failed ? { ...found, internal_chat_message_metadata_passthrough: { failed } } : found
-  return [told(turn, marked), pendingCalls(order).set(null), { settled: waiterId ? [waiterId] : [] }]
+  const run = runs(order).get(turn.entries) ? runForgotten(turn, order) : []
+  return [told(turn, marked), pendingCalls(order).set(null), { settled: waiterId ? [waiterId] : [] }, ...run]
 }
 
 export function callFinished(turn: Turn, pending: PendingCall, result: ToolResult): Write[] {
@@ -74,3 +79,11 @@ export const callRefused = (turn: Turn, pending: PendingCall, why: string, statu
   ...answered(turn, pending, { output: why }, true),
   ...abandonItem(turn, pending.call.callId, clip(why), status),
 ]
+
+/** Ends a call whose turn, or whose workflow's `prompt`, is stopped. */
+export function callCutOff(turn: Turn, call: PendingCall): Write[] {
+  if (runs(call.order).get(turn.entries)) return callRefused(turn, call, RUN_ENDED, "failed")
+  return call.stage === "started"
+    ? callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
+    : callRefused(turn, call, NOT_RUN, "declined")
+}

@@ -1,14 +1,15 @@
 // Takes one tool call as far as it can go. Each stage is stored, so any process can take the next.
 import { isDeepStrictEqual } from "node:util"
 import { toThreadItem } from "../history/projection/items.ts"
-import { messageOf } from "../protocol/errors.ts"
+import { messageOf, RunStranded } from "../protocol/errors.ts"
+import type { TaskReturn } from "../protocol/open-turn.ts"
 import type { Resolution, WaiterRequest } from "../protocol/waiter.ts"
 import { callItem } from "../tools/call-item.ts"
 import { digestOf } from "../tools/digest.ts"
 import type { Action, Inquiry, Prepared, ToolInvocation, ToolResult } from "../tools/handler.ts"
 import { callFinished, callRefused, OUTCOME_UNKNOWN, recoverCall } from "./call-end.ts"
 import { invocationOf } from "./invocation.ts"
-import { openItems, openTurn, pendingCalls, sessionApprovals, type PendingCall } from "./journal.ts"
+import { openItems, openTurn, pendingCalls, runs, sessionApprovals, type PendingCall } from "./journal.ts"
 import { openItem } from "./open-items.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { newWaiter, waiterOpened, type Write } from "./writes.ts"
@@ -23,22 +24,31 @@ type Attempt<T> = { type: "done"; value: T } | { type: "failed"; why: string }
 export const decisionOf = (resolution: Resolution | null): string | undefined =>
   resolution?.status === "answered" && "decision" in resolution.answer ? resolution.answer.decision : undefined
 
-export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<void> {
+/** Why a workflow's call has come to rest without a result. */
+export type Rest = Exclude<TaskReturn, { type: "done" }>
+
+/** The `resume` of a workflow's call. */
+export type Resume = (turn: RunningTurn, order: number) => Promise<Attempt<ToolResult> | Rest>
+
+/** Gives a `Rest` only for the call of a workflow. */
+export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<Rest | undefined> {
   const resolution = pending.waiterId ? turn.resolution(pending.waiterId) : null
   if (pending.stage === "started" && !pending.repeatable) {
     const recovery = await attempt(turn, () => recoverCall(pending))
     const problem = recovery.type === "failed" ? `\n${recovery.why}` : ""
-    return turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + problem, "failed"))
+    return void turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + problem, "failed"))
   }
   if (pending.stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) {
-    return turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
+    return void turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
   }
 
   const over = new AbortController()
   try {
     const outcome = await outcomeOf(turn, pending, invocationOf(turn, pending, over.signal), resolution)
     if (outcome.type === "failed") turn.write(...callRefused(turn, pending, outcome.why, "failed"))
-    if (outcome.type === "done") turn.write(...callFinished(turn, pending, outcome.value), progressMade(turn))
+    else if (outcome.type === "done") turn.write(...callFinished(turn, pending, outcome.value), progressMade(turn))
+    else if (outcome.type !== "waiting") return outcome
+    return undefined
   } finally {
     over.abort(CALL_IS_OVER)
   }
@@ -50,8 +60,8 @@ function refusalOf(resolution: Resolution | null): string {
   return `The user declined this call, so it was not run.${reason}`
 }
 
-/** `maxRecoveries` counts only the crashes in a row that no finished call lies between. */
-function progressMade({ entries }: RunningTurn): Write {
+/** `maxRecoveries` counts only the crashes in a row that no finished call or operation lies between. */
+export function progressMade({ entries }: RunningTurn): Write {
   const open = openTurn.get(entries)!
   return open.attempts > 0 ? openTurn.set({ ...open, attempts: 0 }) : {}
 }
@@ -61,8 +71,12 @@ async function outcomeOf(
   pending: PendingCall,
   invocation: ToolInvocation,
   resolution: Resolution | null,
-): Promise<Attempt<ToolResult> | { type: "waiting" }> {
+): Promise<Attempt<ToolResult> | Rest | { type: "waiting" }> {
   const route = (await turn.tools()).find(pending.call)
+  if (runs(pending.order).get(turn.entries) && !route?.handler.versions) {
+    const problem = `this runtime has no workflow as the tool ${JSON.stringify(pending.call.name)}`
+    return { type: "stranded", error: new RunStranded({ turnId: turn.turnId, problem }) }
+  }
   if (!route) {
     const name = JSON.stringify(pending.call.name)
     // The tool was there when the model called it, so a deploy has removed it since.
@@ -79,6 +93,10 @@ async function outcomeOf(
   if (preparing.type === "failed") return preparing
   const prepared = preparing.value
 
+  if ("resume" in prepared) {
+    if (!openItems(prepared.item.id).get(turn.entries)) turn.write(...openItem(turn, prepared.item))
+    return (prepared.resume as Resume)(turn, pending.order)
+  }
   if ("run" in prepared) {
     if (!isAsApproved(turn, pending, prepared)) {
       return { type: "failed", why: pending.stage === "started" ? OUTCOME_UNKNOWN : NOT_AS_APPROVED }

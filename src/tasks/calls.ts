@@ -1,7 +1,9 @@
 // Runs the calls of one response side by side, until each has an output or only waits.
-import { advanceCall, decisionOf } from "./call.ts"
-import { callsOf, pendingCalls, type PendingCall } from "./journal.ts"
-import type { RunningTurn, TaskReturn } from "./running-turn.ts"
+import type { TaskReturn } from "../protocol/open-turn.ts"
+import { callCutOff } from "./call-end.ts"
+import { advanceCall, decisionOf, type Rest } from "./call.ts"
+import { callsOf, pendingCalls, runs, type PendingCall } from "./journal.ts"
+import { DONE, type RunningTurn } from "./running-turn.ts"
 
 /** A call that was answered with `cancel` stays as it is: the machines are ending its turn. */
 function waits(turn: RunningTurn, { waiterId }: PendingCall): boolean {
@@ -22,22 +24,43 @@ function groupsOf(calls: PendingCall[]): number[][] {
 
 export async function runCalls(turn: RunningTurn): Promise<TaskReturn> {
   turn.signal.throwIfAborted()
-  for (const group of groupsOf(callsOf(turn.entries))) if ((await runGroup(turn, group)) === "parked") return "parked"
-  return "done"
+  for (const group of groupsOf(callsOf(turn.entries))) {
+    const outcome = await runGroup(turn, group)
+    if (outcome.type !== "done") return outcome
+  }
+  return DONE
+}
+
+/** After an interrupt, the calls of workflows run on to compensate, and all others end. */
+export function compensateCalls(turn: RunningTurn): Promise<TaskReturn> {
+  const others = callsOf(turn.entries).filter(({ order }) => !runs(order).get(turn.entries))
+  // A patch that was cut off is left to the turn's end, which first makes it whole or absent.
+  const ended = others.filter(({ patch }) => !patch).flatMap((call) => callCutOff(turn, call))
+  if (ended.length > 0) turn.write(...ended)
+  return runGroup(
+    turn,
+    callsOf(turn.entries).flatMap(({ order }) => (runs(order).get(turn.entries) ? order : [])),
+  )
 }
 
 /** A call that ends wakes the loop only if it is the last, so a call costs the same however many run beside it. */
 async function runGroup(turn: RunningTurn, orders: number[]): Promise<TaskReturn> {
   const running = new Set<Promise<void>>()
   const failures: unknown[] = []
+  /** The calls of workflows that have come to rest. Each runs again once the turn has changed since it last began. */
+  const resting = new Map<number, { rest: Rest; changeCount: number }>()
   let waiting = orders
   let wake = (): void => {}
 
   function advance(order: number): void {
     const call = pendingCalls(order).get(turn.entries)
     if (!call) return
-    if (turn.signal.aborted || failures.length > 0 || waits(turn, call)) return void waiting.push(order)
+    const changeCount = turn.changeCount()
+    const rests = resting.get(order)?.changeCount === changeCount
+    if (turn.signal.aborted || failures.length > 0 || rests || waits(turn, call)) return void waiting.push(order)
+    resting.delete(order)
     const work: Promise<void> = advanceCall(turn, call)
+      .then((rest) => void (rest && resting.set(order, { rest, changeCount })))
       .catch((error: unknown) => void failures.push(error))
       .then(() => {
         running.delete(work)
@@ -52,8 +75,9 @@ async function runGroup(turn: RunningTurn, orders: number[]): Promise<TaskReturn
     waiting = []
     for (const order of due) advance(order)
     if (running.size > 0) await Promise.race([new Promise<void>((resolve) => (wake = resolve)), turn.changed()])
-    else if (waiting.length === 0) return "done"
-    else if (turn.task.reentrant) return "parked"
+    else if (waiting.length === 0) return DONE
+    else if (turn.task.reentrant)
+      return [...resting.values()].find(({ rest }) => rest.type !== "parked")?.rest ?? { type: "parked" }
     else await turn.idle()
   }
   if (!turn.signal.aborted) throw failures[0]

@@ -6,7 +6,7 @@ import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import { memory, NO_USAGE } from "./journal.ts"
-import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { DONE, type RunningTurn, type SessionTask } from "./running-turn.ts"
 import { sample } from "./sampling.ts"
 import { spentOn } from "./usage.ts"
 import { itemCompleted, itemStarted } from "./writes.ts"
@@ -34,7 +34,7 @@ export const compactTask: SessionTask = {
   needsModel: true,
   async run(turn) {
     if (!compacted.get(turn.entries)) await compact(turn)
-    return "done"
+    return DONE
   },
 }
 

@@ -4,7 +4,7 @@ import type { Omission } from "../history/context/omissions.ts"
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
-import type { TurnPlan } from "../protocol/open-turn.ts"
+import type { Interruption, TurnPlan } from "../protocol/open-turn.ts"
 import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
@@ -95,7 +95,10 @@ export const grantedAccess = entry<Partial<Access>>("access")
 export const namedModels = entry<Record<string, boolean>>("namedModels")
 export const parentTurn = entry<TurnId>("parentTurn")
 export const queuedTurns = family<TurnSubmission>("queued/")
-export const subAgents = family<{ id: string; path: string }>("agent/")
+/** One that `isForWorkflow` is none of the model's. */
+export const subAgents = family<{ id: string; path: string; isForWorkflow?: boolean }>("agent/")
+/** Of a workflow that ran in the background: its result, until the parent has taken it as input. */
+export const owedReport = entry<{ turnId: TurnId; text: string }>("report")
 export const spawnCount = entry<number>("spawned")
 /** By tool and scope: what was accepted for the session. */
 export const sessionApprovals = family<true>("approved/")
@@ -127,7 +130,7 @@ export interface PendingCall {
   call: ToolCall
   /** Counts the turn's calls from 0. */
   order: number
-  /** It has a waiter while it is `approving` or `asking`. */
+  /** It has a waiter while it is `approving` or `asking`. The call of a workflow stays `requested`, and has a run. */
   stage: "requested" | "approving" | "asking" | "started"
   /** Which of the runtime's tools it needs. */
   tool: string | null
@@ -159,7 +162,35 @@ export const turnGrants = family<JsonObject>("turn/grant/")
 export const memory = family<Json>("turn/memory/")
 
 /** The result of a task that has one. */
-export const taskOutput = memory("output")
+export const taskOutput = entry<{ value?: Json }>("turn/output")
+/** The input of the run that is to follow this one. */
+export const nextRun = entry<{ input: Json }>("turn/next")
+
+/** A run of a workflow: the turn's task, or one of its calls. */
+export interface StoredRun {
+  /** Begins each of its idempotency keys. */
+  id: string
+  version: number
+  /** Whether the runtime in which it began had a model. */
+  hadModel: boolean
+}
+
+/** `TASK_RUN`, or a call's order. */
+export const runs = family<StoredRun>("turn/run/")
+export const TASK_RUN = "task"
+/** By run and name. `workflow/stored-operation.ts` has their shape. */
+export const operations = family<JsonObject>("turn/op/")
+export const interruption = entry<Interruption>("turn/interruption")
+/** Set while a turn with a workflow only waits. */
+export const parked = entry<true>("turn/parked")
+
+/** Such a turn goes on after any crash or close, until it ends by itself or its thread is closed. */
+export function hasWorkflow(entries: Entries): boolean {
+  const { task } = openTurn.get(entries) ?? {}
+  if (!task?.reentrant) return false
+  const [run] = entries.namesIn(runs.prefix)
+  return (task.workflow ?? run ?? interruption.get(entries)) !== undefined
+}
 
 export const NO_USAGE: TokenUsage = {
   totalTokens: 0,

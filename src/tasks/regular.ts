@@ -1,13 +1,14 @@
 // The agent loop. It keeps nothing in memory between steps: what comes next follows from the journal.
 import { isOutput } from "../history/context/prompt.ts"
 import { ModelFailed, StepLimitReached } from "../protocol/errors.ts"
+import type { TaskReturn } from "../protocol/open-turn.ts"
 import { digestOf } from "../tools/digest.ts"
 import { runCalls } from "./calls.ts"
 import { compact, isContextFull, isNearLimit, isSealRefused, unansweredFrom } from "./compact.ts"
 import { messageLogged } from "./input.ts"
 import { awaitsAnswer, lastCompaction, steeringInput, tallyOf } from "./journal.ts"
 import { respond, type SamplingOptions } from "./respond.ts"
-import type { RunningTurn, SessionTask, TaskReturn } from "./running-turn.ts"
+import { DONE, type RunningTurn, type SessionTask } from "./running-turn.ts"
 
 /** Compactions in a row after which the context was full again with no work done. */
 const MAX_FUTILE_COMPACTIONS = 3
@@ -22,11 +23,12 @@ export const regularTask: SessionTask = {
 
 export async function converse(turn: RunningTurn, options: SamplingOptions): Promise<TaskReturn> {
   for (;;) {
-    if ((await runCalls(turn)) === "parked") return "parked"
+    const calls = await runCalls(turn)
+    if (calls.type !== "done") return calls
     takeInput(turn)
     const { answered, steps } = tallyOf(turn.entries)
-    if (answered) return "done"
-    if (steps >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
+    if (answered) return DONE
+    if (steps - (options.stepsBefore ?? 0) >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
     // Compacting the whole conversation does nothing for a task that sees only a part of it.
     await (options.input ? respond(turn, options) : respondWithinLimit(turn, options))
   }

@@ -20,6 +20,8 @@ export interface SamplingOptions {
   input?(prompt: ResponseItem[]): ResponseItem[]
   outputSchema?: JsonObject
   hidesMessages?: boolean
+  /** The turn's earlier steps that do not count against `maxSteps`. */
+  stepsBefore?: number
 }
 
 function guidance({ developerInstructions, mode, modeInstructions }: TurnContext): ResponseItem[] {

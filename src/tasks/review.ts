@@ -8,7 +8,7 @@ import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
 import { lastMessage, memory, taskOutput } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
 import { converse } from "./regular.ts"
-import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { DONE, type RunningTurn, type SessionTask } from "./running-turn.ts"
 import { itemShown, told, type Write } from "./writes.ts"
 
 const Name = z.string().trim().min(1)
@@ -72,7 +72,7 @@ export const reviewTask: SessionTask = {
   check: (input) => void parse(Target, input, "target"),
   async run(turn) {
     if (!stage.get(turn.entries)) await enter(turn)
-    if (stage.get(turn.entries) === "exited") return "done"
+    if (stage.get(turn.entries) === "exited") return DONE
     const { $schema: _, ...outputSchema } = z.toJSONSchema(Output) as JsonObject
     const outcome = await converse(turn, {
       input: (prompt) => [message("developer", RUBRIC), ...prompt.filter((item) => turnOf(item) === turn.turnId)],
@@ -82,7 +82,7 @@ export const reviewTask: SessionTask = {
       if (!turn.signal.aborted) await turn.commit(...exited(turn, null))
       throw error
     })
-    if (outcome === "done") await conclude(turn)
+    if (outcome.type === "done") await conclude(turn)
     return outcome
   },
   async abort(turn) {

@@ -1,14 +1,14 @@
 // What a task sees of its turn. The runtime supplies it, anew for each run of the task.
 import type { Model } from "../models/model.ts"
-import type { CallId, WaiterId } from "../protocol/ids.ts"
+import type { CallId, ThreadId, WaiterId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
-import type { Message } from "../protocol/op.ts"
-import type { TaskTraits, TurnPlan } from "../protocol/open-turn.ts"
+import type { Message, TaskOp, UserInputOp } from "../protocol/op.ts"
+import type { TaskReturn, TaskTraits, TurnPlan } from "../protocol/open-turn.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { ThreadSettings, TurnContext } from "../protocol/settings.ts"
 import type { LiveEventBody } from "../protocol/thread-event.ts"
-import type { Metadata, ThreadUsage } from "../protocol/thread.ts"
-import type { Answer, Resolution, WaiterRequest } from "../protocol/waiter.ts"
+import type { AgentStatus, Metadata, ThreadUsage } from "../protocol/thread.ts"
+import type { Answer, Resolution, Waiter, WaiterRequest } from "../protocol/waiter.ts"
 import type { TurnSpan } from "../telemetry/spans.ts"
 import type { ToolRouter } from "../tools/router.ts"
 import type { Entries } from "./journal.ts"
@@ -19,6 +19,17 @@ export interface Asking {
   timeoutMs?: number
   /** Withdraws the question. */
   signal?: AbortSignal
+}
+
+/** The sub-agents of workflows. `start` and `close` are safe to repeat. */
+export interface WorkflowAgents {
+  /** The id that `start` gives for this key. */
+  idFor(key: string): ThreadId
+  /** Throws `InvalidInput` for a bad message or setting. */
+  start(key: string, op: UserInputOp | TaskOp, settings: Partial<ThreadSettings>, signal: AbortSignal): Promise<void>
+  status(id: ThreadId): Promise<AgentStatus>
+  /** Interrupts it if it is at work. It never rejects. */
+  close(id: ThreadId): Promise<void>
 }
 
 export interface RunningTurn extends TurnRef {
@@ -33,6 +44,11 @@ export interface RunningTurn extends TurnRef {
   readonly span: TurnSpan
   /** The journal, with every write so far. */
   readonly entries: Entries
+
+  /** What a task keeps here is there for its next run, for as long as the thread stays loaded. */
+  readonly kept: Map<string, unknown>
+  readonly agents: WorkflowAgents
+  readonly hasModel: boolean
 
   /** The turn's settings, with those of the next step applied. */
   context(): TurnContext
@@ -51,13 +67,22 @@ export interface RunningTurn extends TurnRef {
   tools(): Promise<ToolRouter>
 
   pendingInput(): readonly Message[]
+  /** From when it is stored until it is settled. */
+  waiter(waiterId: WaiterId | undefined): { waiter: Waiter; resolution: Resolution | null } | undefined
   resolution(waiterId: WaiterId): Resolution | null
   /** Resolves at the next change to the turn's waiters or input, or when the signal aborts. */
   changed(): Promise<void>
-  /** The same for a task that has nothing else to do. Meanwhile it does not count against `maxRunning`. */
+  /** How many such changes there have been in this run of the task. */
+  changeCount(): number
+  /** Whether the thread is being handed over, so that a workflow must start nothing new. */
+  isDraining(): boolean
+  /** `changed`, for a task that has nothing else to do. Meanwhile it does not count against `maxRunning`. */
   idle(): Promise<void>
   /** Null if the waiter expired or was withdrawn. It throws if the turn is stopped first. */
   ask(request: WaiterRequest, asking: Asking): Promise<Answer | null>
+  /** Withdraws a waiter while no task runs, which runs the task again. */
+  withdraw(waiterId: WaiterId): void
+  signalPayload(signalId: string): Promise<Json>
 
   /**
    * All or nothing, and in order. The entries and the conversation follow at once; the store follows with the next
@@ -69,16 +94,19 @@ export interface RunningTurn extends TurnRef {
   stored(): Promise<void>
   /** Whether so much is on its way to the store that the task should wait for it. */
   isAhead(): boolean
+  /** Ends this run of the task as a refused write would, for a failure of the store that no write has met. */
+  cutOff(error: unknown): void
   /** Subscribers get it after the events of earlier writes. */
   show(event: LiveEventBody): void
 }
 
-/** A task returns `parked` when all that is left for it is to wait. */
-export type TaskReturn = "done" | "parked"
+export const DONE: TaskReturn = { type: "done" }
 
 export interface SessionTask extends TaskTraits {
   /** Throws `InvalidInput` before a turn is opened for input that the task cannot use. */
   check?(input: Json): void
+  /** Of a workflow: the versions whose runs it can continue. */
+  readonly versions?: readonly number[]
   run(turn: RunningTurn): Promise<TaskReturn>
   /** Called when the turn is interrupted or replaced, once `run` has stopped or been abandoned. */
   abort?(turn: RunningTurn): Promise<void>

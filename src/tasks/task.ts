@@ -9,7 +9,7 @@ import type { ToolContext } from "../tools/tool.ts"
 import { awaitsAnswer, lastMessage } from "./journal.ts"
 import { agentMessage } from "./model-items.ts"
 import { converse } from "./regular.ts"
-import type { RunningTurn, SessionTask } from "./running-turn.ts"
+import { DONE, type RunningTurn, type SessionTask } from "./running-turn.ts"
 import { itemShown, told } from "./writes.ts"
 
 const Text = z.string().max(8 * 2 ** 20)
@@ -36,7 +36,7 @@ export const hostTask = (task: Task): SessionTask => ({
   needsModel: false,
   async run(turn) {
     await task.run(turn.task.input, contextOf(turn))
-    return "done"
+    return DONE
   },
   async abort(turn) {
     await task.abort?.(turn.task.input, contextOf(turn))

@@ -2,17 +2,18 @@
 import { toCoreError } from "../history/codec/core-error.ts"
 import { toThreadItem } from "../history/projection/items.ts"
 import { message } from "../history/context/prompt.ts"
+import type { TurnId } from "../protocol/ids.ts"
 import type { TurnEnd } from "../protocol/open-turn.ts"
 import type { Turn } from "../protocol/thread.ts"
-import { callRefused, OUTCOME_UNKNOWN } from "./call-end.ts"
+import { callCutOff } from "./call-end.ts"
 import { messageLogged } from "./input.ts"
 import * as journal from "./journal.ts"
 import { abandonItem } from "./open-items.ts"
+import { reportOwed } from "./workflow/background.ts"
 import { reported, told, type TurnRef, type Write } from "./writes.ts"
 
 type Ending = TurnRef & { entries: journal.Entries; agentPath: string }
 
-const NOT_RUN = "This call has no result: its turn ended while it was waiting."
 const ABORTED =
   "<turn_aborted>\nThe last turn was stopped before it was over. Work that it had begun may be half done.\n</turn_aborted>"
 
@@ -33,7 +34,11 @@ export function turnBegun(entry: journal.OpenTurnEntry, contextWindow: number | 
 }
 
 /** Leaves nothing of the turn open: each call has an output, each item an end, and accepted input is in the log. */
-export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMessage: string | null } {
+export function turnEnded(
+  turn: Ending,
+  end: TurnEnd,
+  nextTurnId?: TurnId,
+): { writes: Write[]; lastMessage: string | null } {
   const { entries, turnId } = turn
   const calls = journal.callsOf(entries)
   const callIds = new Set<string>(calls.map(({ call }) => call.callId))
@@ -42,15 +47,11 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
   const [last] = ended.items
   const lastMessage = last?.type === "agentMessage" ? last.text : null
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
-  const output = end.status === "completed" ? journal.taskOutput.get(entries) : undefined
-  const result = output === undefined ? {} : { output }
+  const output = end.status === "completed" ? journal.taskOutput.get(entries)?.value : undefined
+  const result = { ...(output !== undefined && { output }), ...(nextTurnId && { nextTurnId }) }
 
   const writes: Write[] = [
-    ...calls.flatMap((call) =>
-      call.stage === "started"
-        ? callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
-        : callRefused(turn, call, NOT_RUN, "declined"),
-    ),
+    ...calls.flatMap((call) => callCutOff(turn, call)),
     ...otherItems.flatMap(({ item }) => abandonItem(turn, item.id, "The turn ended first.", "failed")),
     ...journal.unreadInput(entries).flatMap((input) => messageLogged(turn, input)),
     ...(end.status === "interrupted"
@@ -76,6 +77,7 @@ export function turnEnded(turn: Ending, end: TurnEnd): { writes: Write[]; lastMe
     journal.openTurn.get(entries)
       ? { events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage, ...result }] }
       : {},
+    nextTurnId ? {} : reportOwed(turn.threadId, entries, end),
     journal.withoutTurnEntries(entries),
   ]
   return { writes, lastMessage }

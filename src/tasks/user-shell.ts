@@ -7,7 +7,7 @@ import { describeOutcome, endedCommand, startedCommand } from "../tools/exec/com
 import { commandEnvironment } from "../tools/exec/environment.ts"
 import { runCommand, shellCommand } from "../tools/exec/run-command.ts"
 import { closeItem, openItem } from "./open-items.ts"
-import type { SessionTask } from "./running-turn.ts"
+import { DONE, type SessionTask } from "./running-turn.ts"
 import { told } from "./writes.ts"
 
 const Script = z.string().trim().min(1, "must not be empty")
@@ -32,6 +32,6 @@ export const userShellTask: SessionTask = {
     })
     const report = `<user_shell_command>\nI ran: ${script}\n${describeOutcome(outcome)}\n</user_shell_command>`
     await turn.commit(told(turn, message("user", report)), ...closeItem(turn, endedCommand(item, outcome)))
-    return "done"
+    return DONE
   },
 }

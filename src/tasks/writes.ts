@@ -21,11 +21,15 @@ export interface TurnRef {
 export interface Write {
   /** Candidates for the log, which the persistence policy filters. Those that clients are told of become events too. */
   items?: RolloutItem[]
+  /** Candidates for the log that make no event. */
+  unannounced?: RolloutItem[]
   /** Events that no record stands for. */
   events?: DurableEventBody[]
   /** Null removes an entry. */
   entries?: Record<string, Json>
+  /** One that is still open is withdrawn. */
   settled?: WaiterId[]
+  consumedSignals?: string[]
 }
 
 export const reported = (payload: EventMsg): Write => ({ items: [{ type: "event_msg", payload }] })

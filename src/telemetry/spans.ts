@@ -21,9 +21,9 @@ function startSpan(name: string, options: SpanOptions, parent: Context): Span {
   }
 }
 
-function endSpan(span: Span): void {
+function endSpan(span: Span, endTime?: number): void {
   try {
-    if (span.isRecording()) span.end()
+    if (span.isRecording()) span.end(endTime)
   } catch (error) {
     diag.error("threadloom could not end a span", error)
   }
@@ -140,6 +140,32 @@ export class TurnSpan {
     }
     this.#runningTools.add(span)
     return during(span, () => run().then(judged), signal).finally(() => this.#runningTools.delete(span))
+  }
+
+  /** One attempt of a workflow's step. */
+  step<T>(name: string, attempt: number, signal: AbortSignal, run: () => Promise<T>): Promise<T> {
+    const span = this.#operation("step", name, { "threadloom.operation.attempt": attempt })
+    this.#runningTools.add(span)
+    return during(span, run, signal).finally(() => this.#runningTools.delete(span))
+  }
+
+  /** Any other operation of a workflow, once it is over. It may have begun in another process. */
+  waited(
+    kind: string,
+    name: string,
+    startTime: number,
+    endTime: number,
+    error?: { name: string; message: string },
+  ): void {
+    const span = this.#operation(kind, name, {}, startTime)
+    if (error) markFailed(span, error.name, error.message)
+    endSpan(span, endTime)
+  }
+
+  #operation(kind: string, name: string, own: Attributes, startTime?: number): Span {
+    const names = { "threadloom.operation.kind": kind, "threadloom.operation.name": name }
+    const attributes = { "gen_ai.conversation.id": this.#threadId, ...names, ...own }
+    return startSpan(`${kind} ${name}`, { attributes, startTime }, this.context)
   }
 
   /** A message from another trace has joined the turn. */

@@ -5,8 +5,8 @@ const MAX_CHARS = 16_000_000
 /** Each byte of a buffer is written as a member of its own. */
 const CHARS_PER_BYTE = 16
 
-/** Throws if the value is too long or cannot be written. */
-export function boundedJson(value: unknown): string | undefined {
+/** Throws if the value is too long or cannot be written. `check` sees each member, and may throw too. */
+export function boundedJson(value: unknown, check?: (member: unknown) => void): string | undefined {
   let chars = 0
   const count = (more: number): void => {
     if ((chars += more) > MAX_CHARS) throw new Error(`it is longer than ${MAX_CHARS} characters as JSON`)
@@ -20,6 +20,7 @@ export function boundedJson(value: unknown): string | undefined {
     count((Array.isArray(this) ? 0 : key.length) + (typeof member === "string" ? member.length : 0) + 4)
     if (Array.isArray(member)) member.forEach(countBytes)
     else if (typeof member === "object" && member !== null) Object.values(member).forEach(countBytes)
+    check?.(member)
     return member
   })
 }

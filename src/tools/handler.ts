@@ -116,6 +116,8 @@ export interface ToolHandler {
   readonly deferred?: boolean
   /** Runs alone and in call order: it waits for earlier calls of its response, and later ones wait for it. */
   readonly exclusive?: boolean
+  /** Of a workflow: the versions whose runs it can continue. */
+  readonly versions?: readonly number[]
   /**
    * Reads the arguments and says what the call will do, or gives its result at once. It has no effects, since it runs
    * again whenever the turn is re-entered. Whatever it or `run` throws goes to the model as the call's output.
@@ -123,7 +125,13 @@ export interface ToolHandler {
   prepare(invocation: ToolInvocation): Prepared | Promise<Prepared>
 }
 
-export type Prepared = Action | Inquiry | ToolResult
+/** The call of a workflow, which keeps a journal of its own. `tasks/call.ts` says what `resume` is given and gives. */
+export interface Resumable {
+  item: TurnItem
+  resume(turn: never, order: number): Promise<unknown>
+}
+
+export type Prepared = Action | Inquiry | Resumable | ToolResult
 
 /** Tools that need a connection, such as those of an MCP server. Each loaded thread opens its own. */
 export interface ToolSource {

@@ -1,14 +1,17 @@
 // One way to describe and check a value, given a Standard Schema or a plain JSON Schema.
 import { Validator, type Schema as JsonSchemaObject } from "@cfworker/json-schema"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
-import { InvalidInput, messageOf } from "../protocol/errors.ts"
+import { InvalidInput, InvalidOutput, messageOf } from "../protocol/errors.ts"
 import type { JsonObject } from "../protocol/json.ts"
 
 export type Schema<Value> = StandardSchemaV1<unknown, Value> | JsonObject
 
+type Checked<Value> = { value: Value } | { problem: string }
+
 export interface Shape<Value> {
   jsonSchema: JsonObject
-  check(value: unknown): Promise<{ value: Value } | { problem: string }>
+  /** Gives a promise only if the schema is asynchronous. */
+  check(value: unknown): Checked<Value> | Promise<Checked<Value>>
 }
 
 /** `field` names the schema in an error. `jsonSchema` describes a Standard Schema that cannot describe itself. */
@@ -20,16 +23,20 @@ export function shapeOf<Value>(schema: Schema<Value>, field: string, jsonSchema?
   const standard = (schema as StandardSchemaV1<unknown, Value>)["~standard"]
   return {
     jsonSchema: jsonSchema ?? describe(standard, field),
-    async check(value) {
-      const result = await standard.validate(value)
-      if (!result.issues) return { value: result.value }
-      const problems = result.issues.map(({ path = [], message }) => {
-        const at = path.map((part) => String(typeof part === "object" ? part.key : part)).join(".")
-        return at ? `${at}: ${message}` : message
-      })
-      return { problem: problems.join("; ") }
+    check(value) {
+      const result = standard.validate(value)
+      return result instanceof Promise ? result.then(checkedOf) : checkedOf(result)
     },
   }
+}
+
+function checkedOf<Value>(result: StandardSchemaV1.Result<Value>): Checked<Value> {
+  if (!result.issues) return { value: result.value }
+  const problems = result.issues.map(({ path = [], message }) => {
+    const at = path.map((part) => String(typeof part === "object" ? part.key : part)).join(".")
+    return at ? `${at}: ${message}` : message
+  })
+  return { problem: problems.join("; ") }
 }
 
 function describe(standard: StandardSchemaV1.Props | StandardJSONSchemaV1.Props, field: string): JsonObject {
@@ -50,7 +57,20 @@ function plainShape<Value>(jsonSchema: JsonObject): Shape<Value> {
     check(value) {
       const { valid, errors } = validator.validate(value)
       const problem = errors.map(({ instanceLocation, error }) => `${instanceLocation}: ${error}`).join(" ")
-      return Promise.resolve(valid ? { value: value as Value } : { problem })
+      return valid ? { value: value as Value } : { problem }
     },
   }
+}
+
+/** A model's final message as a value of the schema that it was asked for. */
+export async function outputOf<Output>(shape: Shape<Output>, text: string): Promise<Output> {
+  let value: unknown
+  try {
+    value = JSON.parse(text)
+  } catch (cause) {
+    throw new InvalidOutput({ text, problem: messageOf(cause) })
+  }
+  const checked = await shape.check(value)
+  if ("problem" in checked) throw new InvalidOutput({ text, problem: checked.problem })
+  return checked.value
 }

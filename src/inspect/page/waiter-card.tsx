@@ -87,6 +87,9 @@ function Request({ waiter, answer }: Answering & { waiter: Waiter }): ReactNode 
       return <Elicitation request={waiter.request} answer={answer} />
     case "agents":
       return <ThreadLinks ids={waiter.agentIds} />
+    case "timer":
+    case "signal":
+      return null
   }
 }
 

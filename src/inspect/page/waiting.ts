@@ -72,6 +72,10 @@ export function subjectOf(waiter: Waiter): string {
       return `an answer to ${waiter.server}`
     case "agents":
       return "a sub-agent"
+    case "timer":
+      return `the timer ${waiter.name}`
+    case "signal":
+      return `the signal ${waiter.topic}`
   }
 }
 

@@ -11,6 +11,7 @@ import * as reads from "../reads/reads.ts"
 import { Label } from "../shapes.ts"
 import { outputShapeOf } from "./admission.ts"
 import { answer, listWaiters } from "./answers.ts"
+import { signal } from "./signals.ts"
 import { sse } from "./sse.ts"
 import { handleOf, type HandleServices } from "./thread-handle.ts"
 import { turnHandle } from "./turn-handle.ts"
@@ -88,6 +89,9 @@ export function operations(
 
     waiters: reading((options = {}) => listWaiters(stores, options)),
     answer: reading((waiterId, given, options = {}) => answer(services, waiterId, given, options)),
+    signal: writing((id, topic, payload = {}, options = {}) =>
+      signal(services, parseThreadId(id), { topic, payload }, options),
+    ),
 
     rename: writing((id, name) => rename(parseThreadId(id), name)),
     archive: writing(async (id) => {

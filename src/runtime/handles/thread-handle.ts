@@ -44,7 +44,9 @@ function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
     else assertUsable()
     const submission = admit(config, op, options)
     check?.(config, submission.op)
-    return host.submit(id, submission).catch(phase.rethrow)
+    const { turnId, isCompensating } = await host.submit(id, submission).catch(phase.rethrow)
+    if (isCompensating) await turnHandle(services, id, turnId!).result()
+    return { turnId }
   }
   const done = (op: Op): Promise<void> => submit(op).then(() => {})
   const opened = async <Output>(op: Op, options: MessageOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>

@@ -1,10 +1,10 @@
 // A handle on one turn. It reads the journal and loads no thread, so it works whichever process runs the turn.
-import { InvalidOutput, messageOf, RuntimeClosed } from "../../protocol/errors.ts"
+import { RuntimeClosed } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Turn } from "../../protocol/thread.ts"
-import type { Shape } from "../../tools/schema.ts"
+import { outputOf, type Shape } from "../../tools/schema.ts"
 import type { TurnHandle, TurnResult, WaitOptions } from "../api.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import type { RuntimePhase } from "../phase.ts"
@@ -36,21 +36,14 @@ export function turnHandle<Output>(
       const turn: Turn =
         end.turn.itemsView === "full" ? end.turn : { ...end.turn, items: [...items.values()], itemsView: "full" }
       const text = turn.items.findLast((item) => item.type === "agentMessage")?.text ?? null
-      const result: TurnResult<Output> = { ...turn, text, usage: end.usage }
+      const result: TurnResult<Output> = {
+        ...turn,
+        text,
+        usage: end.usage,
+        ...(end.nextTurnId && { nextTurnId: end.nextTurnId }),
+      }
       if (end.output !== undefined) return { ...result, output: end.output as Output }
       return shape && turn.status === "completed" ? { ...result, output: await outputOf(shape, text ?? "") } : result
     },
   }
-}
-
-async function outputOf<Output>(shape: Shape<Output>, text: string): Promise<Output> {
-  let value: unknown
-  try {
-    value = JSON.parse(text)
-  } catch (cause) {
-    throw new InvalidOutput({ text, problem: messageOf(cause) })
-  }
-  const checked = await shape.check(value)
-  if ("problem" in checked) throw new InvalidOutput({ text, problem: checked.problem })
-  return checked.value
 }

@@ -2,7 +2,9 @@
 // for a follow-up. The store keeps that thread due until the follow-up is done, so no crash loses it.
 import * as Effect from "effect/Effect"
 import type { ThreadId } from "../../protocol/ids.ts"
+import type { UserInputOp } from "../../protocol/op.ts"
 import type { AgentStatus } from "../../protocol/thread.ts"
+import { entriesOf, owedReport, subAgents } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { Session } from "../session/session.ts"
 import { attempt, type Work } from "../stores.ts"
@@ -45,6 +47,28 @@ const answerWaits = Effect.fnUntraced(function* (threads: Threads, { clock }: Se
   }
 })
 
+/** Queues the result of a workflow that ran in the background as its parent's input. False if that must wait. */
+const handInReport = Effect.fnUntraced(
+  function* ({ stores, supervisor }: Threads, session: Session, parentId: ThreadId) {
+    const { threadId, entries, agentPath } = session
+    const report = owedReport.get(entries)
+    if (!report) return true
+    const handIn = Effect.gen(function* () {
+      // A parent that has been closed since is not set to work again.
+      if (!subAgents(threadId).get(entriesOf(yield* stores.of(parentId).journal(parentId)))) return
+      const op: UserInputOp = { type: "userInput", input: [{ type: "text", text: report.text }], ifBusy: "queue" }
+      const key = { key: report.turnId, fingerprint: "" }
+      yield* supervisor.submit(parentId, { op, key, from: agentPath, endsAgent: threadId })
+    })
+    yield* Effect.catchTag(handIn, ["ThreadNotFound", "ThreadArchived", "ThreadClosed"], () => Effect.void)
+    yield* attempt(() => session.commit([owedReport.set(null)]))
+    return true
+  },
+  Effect.catchTag(["ThreadLeased", "QueueFull", "Overloaded", "RuntimeClosed", "ModelMissing"], () =>
+    Effect.succeed(false),
+  ),
+)
+
 /** If another runtime has taken the thread meanwhile, the follow-up is its own. */
 export const finishFollowUp = Effect.fnUntraced(
   function* (threads: Threads, session: Session) {
@@ -52,6 +76,7 @@ export const finishFollowUp = Effect.fnUntraced(
     const parentId = session.header.parent_thread_id
     yield* answerWaits(threads, session, session.threadId)
     if (parentId) yield* answerWaits(threads, session, parentId)
+    if (parentId && !(yield* handInReport(threads, session, parentId))) return
     if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
   },
   Effect.catchTag("Fenced", () => Effect.void),
@@ -61,5 +86,7 @@ export const finishFollowUp = Effect.fnUntraced(
 export function followUp(threads: Threads & { config: Pick<Config, "report"> }, session: Session): void {
   // Not within the machine's own transition.
   const done = Promise.resolve().then(() => Effect.runPromise(finishFollowUp(threads, session)))
-  session.inBackground(done.catch((error: unknown) => threads.config.report(error, session.threadId)))
+  const reported = done.catch((error: unknown) => threads.config.report(error, session.threadId))
+  // Unloading must not wait for a report, since the parent that is to take it may be waiting for this thread to close.
+  if (!owedReport.get(session.entries)) session.inBackground(reported)
 }

@@ -25,7 +25,7 @@ export type Admit = (
 ) => Effect.Effect<{ force: boolean }, ThreadloomError, Scope.Scope>
 
 export interface LoadServices extends Threads {
-  config: Pick<Config, "defaults" | "model" | "models" | "report">
+  config: Pick<Config, "defaults" | "model" | "models" | "recovery" | "report">
   clock: Clock
   admit: Admit
   followUp: (session: Session) => void
@@ -97,6 +97,9 @@ function ownerOf(thread: ThreadActor, followUp: LoadServices["followUp"]): Sessi
       if (!isOpen()) return false
       thread.send({ type: "commit.unknown" })
       return true
+    },
+    waiterAnswered({ id: waiterId }, resolution) {
+      if (isOpen()) thread.send({ type: "waiter.resolved", waiterId, resolution })
     },
     waiterOpened(session, waiter) {
       const turn = thread.getSnapshot().children.activeTurn as ActorRefFrom<typeof activeTurnMachine> | undefined

@@ -20,10 +20,11 @@ const BACK_OFF_ROUNDS = 10
 const RECHECK_ROUNDS = 50
 
 export interface PollerServices extends Threads {
-  config: Pick<Config, "model" | "pollMs" | "report">
+  config: Pick<Config, "model" | "hasWorkflows" | "pollMs" | "report">
   clock: Clock
   phase: RuntimePhase
   isToldOfEvents: boolean
+  admitWaiting: Work
   /** False if that is not possible now. */
   recover(threadId: ThreadId): Work<boolean>
 }
@@ -73,7 +74,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
     bus.wakeAll(services.isToldOfEvents ? rounds % RECHECK_ROUNDS === 0 : hasChanged)
     if (hasChanged) yield* Effect.forEach(supervisor.loadedIds().filter(asksOutsideTurn), visit)
     yield* loadUntoldEnds(services, (threadId) => services.recover(threadId))
-    if (!config.model && supervisor.countLoaded() === 0) return
+    if (!config.model && !config.hasWorkflows && supervisor.countLoaded() === 0) return
 
     const query = { nowMs: clock.now(), limit: PAGE }
     let due: ThreadId[] = []
@@ -85,6 +86,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
         { concurrency: "unbounded" },
       )
     } while (due.length === PAGE)
+    yield* services.admitWaiting
   })
 
   // A round that is under way finishes before the stores close.

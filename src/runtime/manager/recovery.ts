@@ -1,20 +1,20 @@
 // Loading a thread that has work to do and no owner.
 import * as Effect from "effect/Effect"
+import { RunStranded } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
-import type { Resolved } from "../../store/contract.ts"
-import { callsOf, entriesOf, openTurn, queuedTurns } from "../../tasks/journal.ts"
+import type { Activity, Resolved } from "../../store/contract.ts"
+import { callsOf, entriesOf, openTurn, queuedTurns, runs, type Entries } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { RuntimePhase } from "../phase.ts"
 import type { Work } from "../stores.ts"
 import { deliver } from "./delivery.ts"
 import { publishResolution } from "./resolutions.ts"
+import type { Stranded } from "./stranded.ts"
 import type { Threads } from "./threads.ts"
 
-/** Warnings that are remembered, so that each is given once and not at every poll. */
-const MAX_REMEMBERED = 10_000
-
 export interface RecoveryServices extends Threads {
-  config: Pick<Config, "model" | "tools" | "tasks" | "report">
+  config: Pick<Config, "model" | "tools" | "tasks" | "hasWorkflows" | "report">
+  stranded: Stranded
   phase: RuntimePhase
 }
 
@@ -28,38 +28,55 @@ export interface Recovery {
 }
 
 export function makeRecovery(services: RecoveryServices): Recovery {
-  const { stores, supervisor, bus, config, phase } = services
-  const warned = new Set<string>()
+  const { stores, supervisor, stranded, config, phase } = services
 
-  function warnOnce(threadId: ThreadId, turnId: TurnId, lacking: string): void {
-    const key = `${turnId} ${lacking}`
-    if (warned.has(key)) return
-    if (warned.add(key).size > MAX_REMEMBERED) warned.delete(warned.values().next().value!)
-    bus.show(threadId, { type: "warning", turnId, message: `this turn waits for a runtime that has ${lacking}` })
-  }
+  /** Whether this runtime has the model, tools and tasks that the thread's unfinished work needs. */
+  const canContinue = Effect.fnUntraced(function* (threadId: ThreadId, activity: Activity) {
+    const { openTurn: open, waiters, queuedTurnIds } = activity
+    const goesOn = open && (open.continues || waiters.some(({ durable }) => durable))
+    if (!goesOn && !config.model && !config.hasWorkflows) return open !== null
+    const entries = entriesOf(yield* stores.of(threadId).journal(threadId))
+    if (goesOn) {
+      const { task } = openTurn.get(entries) ?? {}
+      return (!!config.model || (config.hasWorkflows && !!task?.workflow)) && hasCodeFor(threadId, open.id, entries)
+    }
+    const tasks = queuedTurnIds.map((id) => {
+      const { op } = queuedTurns(id).get(entries) ?? {}
+      const name = op?.type === "task" ? op.name : "regular"
+      if (!config.tasks.has(name))
+        stranded.warn(threadId, id, `this turn waits for a runtime that has the task ${JSON.stringify(name)}`)
+      return config.tasks.get(name)
+    })
+    return !tasks.includes(undefined) && (!!config.model || open !== null || activity.followUp || !tasks[0]?.needsModel)
+  })
 
-  /** Whether this runtime has the tools and tasks that the thread's unfinished work needs. */
-  const hasCodeFor = Effect.fnUntraced(function* (threadId: ThreadId) {
-    const stored = yield* stores.of(threadId).journal(threadId)
-    const entries = entriesOf(stored)
-    const turn = openTurn.get(entries)
-    const goesOn = turn && (turn.continues || stored.waiters.some(({ waiter }) => waiter.durable))
-    const tool = goesOn && callsOf(entries).find((call) => call.tool !== null && !config.tools.has(call.tool))?.tool
-    if (tool) warnOnce(threadId, turn.context.turnId, `the tool ${JSON.stringify(tool)}`)
-    for (const { id, op } of goesOn ? [] : queuedTurns.all(entries)) {
-      if (op.type !== "task" || config.tasks.has(op.name)) continue
-      warnOnce(threadId, id as string as TurnId, `the task ${JSON.stringify(op.name)}`)
+  function hasCodeFor(threadId: ThreadId, turnId: TurnId, entries: Entries): boolean {
+    const lacks = (what: string, version: number, name: string): false => {
+      const problem = `this runtime lacks version ${version} of the ${what} ${JSON.stringify(name)}`
+      stranded.note(threadId, turnId, new RunStranded({ turnId, problem }))
       return false
     }
-    return !tool
-  })
+    const { name = "", workflow } = openTurn.get(entries)?.task ?? {}
+    if (workflow && !config.tasks.get(name)?.versions?.includes(workflow.version))
+      return lacks("workflow", workflow.version, name)
+    for (const { tool, order } of callsOf(entries)) {
+      if (tool === null) continue
+      const [handler, run] = [config.tools.get(tool), runs(order).get(entries)]
+      if (run && !(handler && "spec" in handler && handler.versions?.includes(run.version)))
+        return lacks("tool", run.version, tool)
+      if (handler) continue
+      stranded.warn(threadId, turnId, `this turn waits for a runtime that has the tool ${JSON.stringify(tool)}`)
+      return false
+    }
+    return true
+  }
 
   const recover = Effect.fnUntraced(
     function* (threadId: ThreadId) {
       if (phase.isClosing) return false
-      const { holder, openTurn: turn, waiters } = yield* stores.of(threadId).activity(threadId)
-      const onlyEnds = turn && !turn.continues && !waiters.some(({ durable }) => durable)
-      if (holder === "other" || !(config.model ?? onlyEnds) || !(yield* hasCodeFor(threadId))) return false
+      const activity = yield* stores.of(threadId).activity(threadId)
+      if (activity.holder === "other" || (activity.openTurn && stranded.has(activity.openTurn.id))) return false
+      if (!(yield* canContinue(threadId, activity))) return false
       yield* supervisor.submit(threadId, { op: { type: "load" } })
       return true
     },
@@ -69,13 +86,16 @@ export function makeRecovery(services: RecoveryServices): Recovery {
   return {
     recover,
     resume: Effect.fnUntraced(function* (threadId) {
-      if (!supervisor.isLoaded(threadId) && !((yield* hasCodeFor(threadId)) && config.model)) return
+      if (!supervisor.isLoaded(threadId)) {
+        const activity = yield* stores.of(threadId).activity(threadId)
+        if (!(config.model || config.hasWorkflows) || !(yield* canContinue(threadId, activity))) return
+      }
       yield* Effect.catchTag(deliver(services, threadId, { op: { type: "load" } }), "ThreadLeased", () => Effect.void)
     }),
     deliverResolution: Effect.fnUntraced(function* (resolved) {
       const { threadId } = resolved.waiter
       publishResolution(services, resolved)
-      if (!resolved.event || supervisor.isLoaded(threadId) || !config.model) return
+      if (!resolved.event || supervisor.isLoaded(threadId) || !(config.model || config.hasWorkflows)) return
       yield* Effect.catch(recover(threadId), (error) =>
         Effect.sync(() => phase.isClosing || config.report(error, threadId)),
       )

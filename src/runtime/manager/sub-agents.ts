@@ -8,6 +8,7 @@ import { ThreadLeased } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId } from "../../protocol/ids.ts"
 import type { Submission, TraceContext } from "../../protocol/op.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
+import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
 import { approvalsRevoked, memory, parentTurn, spawnCount, subAgents } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { traced } from "../../telemetry/trace-context.ts"
@@ -26,7 +27,7 @@ const depthOf = ({ agentPath }: Session): number => agentPath.split("/").length 
 const childrenOf = ({ entries }: Session): ThreadId[] => subAgents.all(entries).map(({ id }) => id as ThreadId)
 
 /** A UUIDv7 of the spawning turn's time, whose random part follows from the call. */
-function childIdOf({ turnId, idempotencyKey }: ToolInvocation): ThreadId {
+export function childIdOf({ turnId, idempotencyKey }: Pick<ToolInvocation, "turnId" | "idempotencyKey">): ThreadId {
   const msecs = Number.parseInt(turnId.replaceAll("-", "").slice(0, 12), 16)
   return v7({ msecs, random: createHash("sha256").update(idempotencyKey).digest().subarray(0, 16) }) as ThreadId
 }
@@ -43,7 +44,7 @@ export function agentControl(services: Creating, session: Session): AgentControl
   return {
     depth: depthOf(session),
     parentId: session.header.parent_thread_id ?? null,
-    children: () => childrenOf(session),
+    children: () => childrenOf(session).filter((id) => !subAgents(id).get(session.entries)!.isForWorkflow),
     idFor: childIdOf,
     status: (id) => forModel(agentStatusOf(services, id)),
     send: (invocation, to, text) => forModel(send(services, session, invocation, to, { text, ...traced() })),
@@ -75,31 +76,52 @@ const spawn = Effect.fnUntraced(function* (
   message: Traced & { text: string },
 ) {
   const id = childIdOf(invocation)
-  // The parent knows of the child before the child exists, so no crash leaves one that nobody would close.
-  if (!subAgents(id).get(parent.entries)) {
-    const number = (spawnCount.get(parent.entries) ?? 0) + 1
-    const entry = subAgents(id).set({ id, path: `${parent.agentPath}/agent_${number}` })
-    yield* attempt(() => parent.commit([spawnCount.set(number), entry]))
-  }
-  const start = Effect.gen(function* () {
-    if (!(yield* exists(services, id))) yield* createChild(services, parent, id, invocation)
-    yield* send(services, parent, invocation, id, message)
-  })
+  yield* noteChild(parent, id)
+  const start = Effect.andThen(
+    ensureChild(services, parent, id, invocation.context),
+    send(services, parent, invocation, id, message),
+  )
   // A failed spawn leaves no child, unless its turn is being stopped and may yet repeat the call.
   const mayRepeat = (): boolean => invocation.signal.aborted && !!subAgents(id).get(parent.entries)
   yield* Effect.onError(start, () => (mayRepeat() ? Effect.void : Effect.orDie(discardChild(services, parent, id))))
   return id
 })
 
+/** The parent knows of the child before the child exists, so no crash leaves one that nobody would close. */
+export function noteChild(parent: Session, id: ThreadId, more: { isForWorkflow?: boolean } = {}): Work {
+  if (subAgents(id).get(parent.entries)) return Effect.void
+  const number = (spawnCount.get(parent.entries) ?? 0) + 1
+  const entry = subAgents(id).set({ id, path: `${parent.agentPath}/agent_${number}`, ...more })
+  return attempt(() => parent.commit([spawnCount.set(number), entry]))
+}
+
 const exists = ({ stores }: Threads, threadId: ThreadId): Work<boolean> =>
   Effect.as(stores.of(threadId).activity(threadId), true).pipe(
     Effect.catchTag("ThreadNotFound", () => Effect.succeed(false)),
   )
 
-function createChild(services: Creating, parent: Session, id: ThreadId, { context }: ToolInvocation): Work<unknown> {
+/** The child has the settings of the parent's turn, but for the `given` ones. */
+export const ensureChild = (
+  services: Creating,
+  parent: Session,
+  id: ThreadId,
+  context: TurnContext,
+  given: Partial<ThreadSettings> = {},
+): Work<unknown> =>
+  Effect.flatMap(exists(services, id), (isThere) =>
+    isThere ? Effect.void : createChild(services, parent, id, context, given),
+  )
+
+function createChild(
+  services: Creating,
+  parent: Session,
+  id: ThreadId,
+  context: TurnContext,
+  given: Partial<ThreadSettings>,
+): Work<unknown> {
   const { turnId, outputSchema: _, ...inherited } = context
   // A dynamic tool needs a client, and none is attached to the child.
-  const settings = { ...inherited, dynamicTools: [], mode: "default", modeInstructions: null } as const
+  const settings: ThreadSettings = { ...inherited, dynamicTools: [], mode: "default", modeInstructions: null, ...given }
   const agent_path = subAgents(id).get(parent.entries)!.path
   const thread_spawn = { parent_thread_id: parent.threadId, depth: depthOf(parent) + 1, agent_path }
   const header: SessionMeta = {
@@ -111,7 +133,7 @@ function createChild(services: Creating, parent: Session, id: ThreadId, { contex
     agent_path,
   }
   const entries = {
-    ...firstEntries(services, settings, accessOf({ ...settings, cwd: parent.access.cwd }), parent.entries),
+    ...firstEntries(services, settings, accessOf({ ...settings, cwd: given.cwd ?? parent.access.cwd }), parent.entries),
     ...parentTurn.set(turnId).entries,
   }
   return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })
@@ -130,7 +152,12 @@ const discardChild = Effect.fnUntraced(function* (threads: Threads, parent: Sess
   if (subAgents(id).get(parent.entries)) yield* attempt(() => parent.commit([subAgents(id).set(null)]))
 })
 
-const closeChild = Effect.fnUntraced(function* (threads: Threads, parent: Session, id: ThreadId, also: Write[] = []) {
+export const closeChild = Effect.fnUntraced(function* (
+  threads: Threads,
+  parent: Session,
+  id: ThreadId,
+  also: Write[] = [],
+) {
   yield* shutDown(threads, id)
   yield* attempt(() => parent.commit([subAgents(id).set(null), ...also]))
 })

@@ -176,11 +176,18 @@ export class Supervisor {
 }
 
 function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks }: Config): ThreadPolicy {
-  const traits = [...tasks].map(([name, { kind, steerable, reentrant, needsModel }]) => [
+  const traits = [...tasks].map(([name, { kind, steerable, reentrant, needsModel, workflow }]) => [
     name,
-    { kind, steerable, reentrant, needsModel },
+    { kind, steerable, reentrant, needsModel, ...(workflow && { workflow }) },
   ])
-  return { recovery, maxRecoveries, maxLoaded, hasModel: model !== undefined, tasks: Object.fromEntries(traits) }
+  // A function is asked only once a turn has been cut off.
+  return {
+    recovery: recovery === "interrupt" ? recovery : "continue",
+    maxRecoveries,
+    maxLoaded,
+    hasModel: model !== undefined,
+    tasks: Object.fromEntries(traits),
+  }
 }
 
 /** XState would let what an inspector throws break the actor that it was looking at. */

@@ -19,15 +19,26 @@ import type { AskServices } from "../session/ask.ts"
 import type { Session } from "../session/session.ts"
 import { runAbortHook, runTask, type TaskServices } from "../session/task-run.ts"
 import { threadTools, type ThreadTools } from "../session/thread-tools.ts"
-import { checkSubmission, storeQueued, storeRewind, storeSettings } from "../session/thread-writes.ts"
-import { recordEnd, recordStart, recordSuspension, storeInput } from "../session/turn-writes.ts"
+import {
+  checkSubmission,
+  joinLine,
+  storeQueued,
+  storeRewind,
+  storeSettings,
+  type WriteServices,
+} from "../session/thread-writes.ts"
+import { recordEnd, recordInterrupt, recordStart, recordSuspension, storeInput } from "../session/turn-writes.ts"
 import { followUp } from "./agent-waits.ts"
 import { loadThread, unloadThread, type LoadServices } from "./load-thread.ts"
 import { resolveWaiter } from "./resolutions.ts"
+import type { Stranded } from "./stranded.ts"
 import { agentControl, closeSession } from "./sub-agents.ts"
+import { workflowAgents } from "./workflow-agents.ts"
 
-export interface Wiring extends Omit<LoadServices, "followUp">, Pick<TaskServices, "opening"> {
+export interface Wiring
+  extends Omit<LoadServices, "followUp">, Pick<TaskServices, "opening">, Pick<WriteServices, "lineMoved"> {
   config: Config
+  stranded: Stranded
   /** A thread has begun to unload because it was closed. */
   onClosed(threadId: ThreadId): void
 }
@@ -44,7 +55,7 @@ const effectPort = <Input, Output>(
   work: (input: Opened<Input>) => Effect.Effect<Output, unknown>,
 ): PromiseActorLogic<Output, Input> => port((input, signal) => Effect.runPromise(work(input), { signal }))
 
-function sessionServices(wiring: Wiring): TaskServices & { config: Config } {
+function sessionServices(wiring: Wiring): TaskServices & WriteServices & { config: Config } {
   const { config, supervisor } = wiring
   const asking: AskServices = {
     resolveWaiter: (waiter, resolution) => resolveWaiter(wiring, waiter, resolution),
@@ -58,6 +69,8 @@ function sessionServices(wiring: Wiring): TaskServices & { config: Config } {
     config,
     runningSlots: Semaphore.makeUnsafe(config.maxRunning),
     opening: wiring.opening,
+    lineMoved: wiring.lineMoved,
+    agentsOf: (session, context) => workflowAgents(wiring, session, context),
     settingsOf: ({ threadId }) => settingsOf(supervisor.context(threadId)!),
     toolsOf(session) {
       if (!tools.has(session)) tools.set(session, threadTools(toolServices, session))
@@ -116,7 +129,12 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       recordStart: port((start) => recordStart(services, start)),
       runAbortHook: port((run, stopped) => runAbortHook(services, run, stopped)),
       recordEnd: port((input) => recordEnd(services, input)),
+      recordInterrupt: port((input) => recordInterrupt(input)),
       recordSuspension: port<OfSession, void>(recordSuspension),
+    },
+    actions: {
+      showStranded: (_, { session, turnId, error }) => wiring.stranded.note(session.threadId, turnId, error),
+      showStoreFailure: (_, { session, error }) => config.report(error, session.threadId),
     },
     delays,
   })
@@ -128,6 +146,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       checkSubmission: port((input) => checkSubmission(services, input)),
       recordEnd: port((input) => recordEnd(services, input)),
       storeQueued: port((input) => storeQueued(services, input)),
+      joinLine: port((input) => joinLine(input)),
       storeSettings: port((input) => storeSettings(services, input)),
       storeRewind: port((input) => storeRewind(services, input)),
       reloadContext: effectPort(({ session }) => session.reloadContext()),
@@ -148,7 +167,9 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       },
     },
     // A runtime that cannot run a turn soon gives the lease back, so that one which can is not held up.
-    delays: { idle: config.model ? config.idleMs : Math.min(config.idleMs, 10) },
+    delays: {
+      idle: ({ context }) => (config.model || context.hasWorkflow ? config.idleMs : Math.min(config.idleMs, 10)),
+    },
   })
   return threadManagerMachine.provide({
     actors: { thread },

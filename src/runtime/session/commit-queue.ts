@@ -9,13 +9,14 @@ import type { Batch, JournalChanges } from "../../store/contract.ts"
 import type { CommitsInFlight, PendingEvents } from "../events/thread-feed.ts"
 
 export type Change = Pick<Batch, "revertFrom"> &
-  Pick<JournalChanges, "key" | "openTurn" | "queuedTurnIds" | "cancelWaiters" | "followUp">
+  Pick<JournalChanges, "key" | "openTurn" | "queuedTurnIds" | "cancelWaiters" | "followUp" | "line">
 
 export interface Part {
   records: RolloutRecord[]
   entries: Record<string, Json>
   events: DurableEventBody[]
   settleWaiters: WaiterId[]
+  consumeSignals: string[]
   change: Change
   /** Called at once if the part is refused, before anything else can be written. */
   onRefused?: (error: unknown) => void
@@ -34,6 +35,8 @@ class Pending {
   entries: Record<string, Json> = {}
   events: DurableEventBody[] = []
   settleWaiters: WaiterId[] = []
+  consumeSignals: string[] = []
+  readonly opened = new Set<WaiterId>()
   change: Change = {}
   /** Live events, each behind this many of `events`. */
   live: { after: number; event: LiveEventBody }[] = []
@@ -46,9 +49,13 @@ class Pending {
     this.reject = reject
   })
 
-  add({ records, entries, events, settleWaiters, change, onRefused }: Part): void {
+  add({ records, entries, events, settleWaiters, consumeSignals, change, onRefused }: Part): void {
     for (const record of records) this.records.push(record)
-    for (const event of events) this.events.push(event)
+    for (const event of events) {
+      this.events.push(event)
+      if (event.type === "waiter.opened") this.opened.add(event.waiter.id)
+    }
+    this.consumeSignals.push(...consumeSignals)
     this.settleWaiters.push(...settleWaiters)
     Object.assign(this.entries, entries)
     Object.assign(this.change, change)
@@ -58,7 +65,14 @@ class Pending {
   toBatch(follows: string | null): Batch {
     const { id, records, entries, events, settleWaiters } = this
     const { revertFrom, ...change } = this.change
-    return { id, follows, revertFrom, records, journal: { ...change, entries, events, settleWaiters } }
+    const signals = this.consumeSignals.length > 0 && { consumeSignals: this.consumeSignals }
+    return { id, follows, revertFrom, records, journal: { ...change, ...signals, entries, events, settleWaiters } }
+  }
+
+  /** A store closes waiters before it opens any, so one that this commit opens can be closed only by the next. */
+  takes({ change, settleWaiters }: Part): boolean {
+    if (this.isSealed) return false
+    return change.cancelWaiters ? this.opened.size === 0 : !settleWaiters.some((id) => this.opened.has(id))
   }
 
   /** The store puts the events of cancelled waiters before ours. */
@@ -97,12 +111,7 @@ export class CommitQueue implements CommitsInFlight {
   add(part: Part): Promise<void> {
     if (this.#end) return Promise.reject(this.#end.error)
     let last = this.#queue.at(-1)
-    // A store cancels waiters before it opens any, so those that are waiting to be opened must go ahead.
-    if (
-      !last ||
-      last.isSealed ||
-      (part.change.cancelWaiters && last.events.some(({ type }) => type === "waiter.opened"))
-    ) {
+    if (!last?.takes(part)) {
       if (this.#queue.push((last = new Pending())) === 1) setImmediate(() => this.#flush())
     }
     last.add(part)

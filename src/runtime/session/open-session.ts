@@ -1,11 +1,13 @@
 // Reads a thread's journal and the end of its log, under a lease that has just been taken.
 import * as Effect from "effect/Effect"
+import * as z from "zod"
 import type { LoadedThread } from "../../../machines/thread-context.ts"
 import { withinAccess } from "../../history/context/access.ts"
 import { Fenced } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { TurnSubmission } from "../../protocol/op.ts"
 import type { UnfinishedTurn } from "../../protocol/open-turn.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { StoredWaiter } from "../../store/contract.ts"
 import * as journal from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
@@ -15,9 +17,11 @@ import { modelInferred } from "./models.ts"
 import { accessGranted, readTail } from "./restored.ts"
 import { Session, type SessionParts } from "./session.ts"
 
+const Decision = z.enum(["continue", "interrupt"])
+
 export interface Opening extends Pick<SessionParts, "store" | "clock" | "feed" | "lease" | "ephemeral" | "owner"> {
   threadId: ThreadId
-  config: Pick<Config, "defaults" | "model" | "models">
+  config: Pick<Config, "defaults" | "model" | "models" | "recovery">
   resolveWaiter: ResolveWaiter
 }
 
@@ -32,10 +36,11 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
   )
   const access = yield* accessGranted(store, stored, restored)
   // Asked last: if the lease is still ours, nothing above was written by a later owner.
-  const { holder, lastSequence, lastCommitId, queuedTurnIds } = yield* store.activity(threadId)
+  const activity = yield* store.activity(threadId)
+  const { holder, lastSequence, queuedTurnIds } = activity
   if (holder !== "self") return yield* new Fenced({ threadId })
 
-  const session = new Session({ ...parts, scope: yield* Effect.scope, journal: stored, lastCommitId, restored, access })
+  const session = new Session({ ...parts, scope: yield* Effect.scope, journal: stored, activity, restored, access })
   yield* Effect.addFinalizer(() => Effect.promise(() => session.drain()))
   feed.start(lastSequence, session.commits)
 
@@ -55,13 +60,14 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
     entries,
     stored.waiters.filter(({ waiter }) => waiter.durable),
   )
+  const isUnwanted = open !== null && (yield* attempt(() => isUnwantedBy(config, session, open)))
   return {
     session,
     log: !session.liveThread ? "ephemeral" : stored.materialized ? "materialized" : "draft",
     historyMode: session.header.history_mode ?? "legacy",
     settings,
     queue: queuedTurnIds.flatMap((id): TurnSubmission[] => [journal.queuedTurns(id).get(entries) ?? []].flat()),
-    unfinished: open && { ...open, context: withinAccess(open.context, most) },
+    unfinished: open && { ...open, isUnwanted, context: withinAccess(open.context, most) },
     openTurnId: open?.context.turnId ?? (stored.materialized ? yield* danglingTurn(session) : null),
   } satisfies LoadedThread
 })
@@ -69,9 +75,30 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
 function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): UnfinishedTurn | null {
   const turn = journal.openTurn.get(entries)
   if (!turn) return null
-  const { context, task, continues, attempts, wasSuspended } = turn
-  const progress = { pendingInput: journal.unreadInput(entries), waiters }
-  return { context, task, continues, attempts, wasSuspended, progress }
+  const { context, task, isForWorkflow, continues, attempts, wasSuspended } = turn
+  const progress = {
+    pendingInput: journal.unreadInput(entries),
+    waiters,
+    hasWorkflow: journal.hasWorkflow(entries),
+    interruption: journal.interruption.get(entries),
+  }
+  const wasParked = journal.parked.get(entries)
+  return { context, task, isForWorkflow, continues, attempts, wasSuspended, wasParked, progress }
+}
+
+/** Asks the host's `recovery` function about a turn of the model's that was cut off. What it throws fails the load. */
+async function isUnwantedBy(
+  { recovery, model }: Opening["config"],
+  session: Session,
+  turn: UnfinishedTurn,
+): Promise<boolean> {
+  const { hasWorkflow, waiters } = turn.progress
+  const isCutOff = turn.continues && waiters.length === 0 && !hasWorkflow && !turn.isForWorkflow
+  if (typeof recovery !== "function" || !model || !isCutOff) return false
+  const { threadId, metadata } = session
+  return (
+    parse(Decision, await recovery({ threadId, turnId: turn.context.turnId, metadata }), "recovery") === "interrupt"
+  )
 }
 
 /** A turn that is open in a log which came from elsewhere, or from a fork. */

@@ -1,19 +1,20 @@
 // What a loaded thread holds: its lease, a copy of its journal and its model context. The copies follow each write at
 // once, so that a task need not wait for the disk between its steps. They are read again when a commit is refused.
+import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionHandle } from "../../../machines/port.ts"
 import type { Access } from "../../history/context/access.ts"
 import { durableEventOf } from "../../history/projection/thread-events.ts"
 import { Fenced } from "../../protocol/errors.ts"
-import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEventBody, LiveEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata, ThreadUsage } from "../../protocol/thread.ts"
-import type { Waiter } from "../../protocol/waiter.ts"
-import type { Lease, StoredJournal, ThreadStore } from "../../store/contract.ts"
+import type { Resolution, Waiter } from "../../protocol/waiter.ts"
+import type { Activity, Lease, OpenTurn, StoredJournal, ThreadStore } from "../../store/contract.ts"
 import { LiveThread } from "../../store/live-thread.ts"
-import { grantedAccess, JournalCopy, openTurn, type Entries } from "../../tasks/journal.ts"
+import { grantedAccess, hasWorkflow, JournalCopy, openTurn, parked, type Entries } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
@@ -32,6 +33,8 @@ export interface SessionOwner {
   commitUnknown(): boolean
   /** Called before subscribers are told, since they may answer as soon as they hear. */
   waiterOpened(session: Session, waiter: Waiter): void
+  /** The store has answered a waiter with a signal, in a commit of this thread's. */
+  waiterAnswered(waiter: Waiter, resolution: Resolution): void
 }
 
 export interface SessionParts {
@@ -41,7 +44,7 @@ export interface SessionParts {
   feed: ThreadFeed
   lease: Lease
   journal: StoredJournal
-  lastCommitId: string | null
+  activity: Pick<Activity, "lastCommitId" | "openTurn" | "queuedTurnIds" | "line">
   restored: Restored
   /** For a thread whose journal does not yet say what the host has given it. */
   access: Partial<Access>
@@ -63,10 +66,15 @@ export class Session implements SessionHandle {
   readonly #entries = new JournalCopy()
   readonly #access: Partial<Access>
   readonly #background = new Set<Promise<unknown>>()
+  /** Waiters on their way to the store. One that is settled meanwhile is never told to the machines. */
+  readonly #opening = new Set<WaiterId>()
+  #openTurn: OpenTurn | null = null
 
   /** Undefined for an ephemeral thread, which has no log. */
   liveThread: LiveThread | undefined
   conversation!: Conversation
+  queuedTurnIds: readonly TurnId[] = []
+  line: string | null = null
   usage: ThreadUsage | null = null
   usageTurnId: TurnId | null = null
   /** From before the open turn's start is stored until after its end is. */
@@ -81,7 +89,7 @@ export class Session implements SessionHandle {
     feed,
     lease,
     journal,
-    lastCommitId,
+    activity,
     restored,
     access,
     ephemeral,
@@ -103,7 +111,12 @@ export class Session implements SessionHandle {
             Effect.runPromise(Effect.suspend(() => store.commit(this.threadId, lease.epoch, batch))),
           ),
         publish: (events) => {
-          for (const event of events) if (event.type === "waiter.opened") owner.waiterOpened(this, event.waiter)
+          for (const event of events) {
+            if (event.type === "waiter.opened" && this.#opening.delete(event.waiter.id))
+              owner.waiterOpened(this, event.waiter)
+            if (event.type === "waiter.resolved" && event.resolution.status === "answered")
+              owner.waiterAnswered(event.waiter, event.resolution)
+          }
           feed.publish(events)
         },
         failed: () => {
@@ -116,9 +129,9 @@ export class Session implements SessionHandle {
           } else if (!owner.commitUnknown()) this.commits.abandon()
         },
       },
-      lastCommitId,
+      activity.lastCommitId,
     )
-    this.#copyJournal(journal, ephemeral)
+    this.#copyJournal(journal, activity, ephemeral)
     this.#copyContext(restored)
   }
 
@@ -136,7 +149,7 @@ export class Session implements SessionHandle {
 
   /** Resolves once the writes are stored. */
   commit(writes: readonly Write[], change: Change = {}, onRefused?: Part["onRefused"]): Promise<void> {
-    const items = writes.flatMap((write) => write.items ?? [])
+    const items = writes.flatMap((write) => write.items ?? write.unannounced ?? [])
     const events = writes.flatMap((write) => this.#eventsOf(write))
     const needsFollowUp = events.some((event) => this.#needsFollowUp(event))
     if (needsFollowUp) this.followUps++
@@ -145,7 +158,8 @@ export class Session implements SessionHandle {
       records: this.liveThread?.append(items, this.clock.now()) ?? [],
       entries: Object.assign({}, ...writes.map((write) => write.entries)),
       settleWaiters: writes.flatMap((write) => write.settled ?? []),
-      change: needsFollowUp ? { ...change, followUp: true } : change,
+      consumeSignals: writes.flatMap((write) => write.consumedSignals ?? []),
+      change: needsFollowUp ? { ...change, followUp: true } : { ...change },
       onRefused,
     }
     for (const item of items) this.conversation.add(item)
@@ -162,7 +176,8 @@ export class Session implements SessionHandle {
     return Effect.gen({ self: this }, function* () {
       const { threadId, store, commits } = this
       const { id, error } = commits.unknown!
-      const { holder, lastCommitId } = yield* store.activity(threadId)
+      const activity = yield* store.activity(threadId)
+      const { holder, lastCommitId } = activity
       // Not `Fenced`, which says that nothing was stored, and has the submission made again.
       if (holder !== "self") return yield* attempt(() => Promise.reject(error))
       if (lastCommitId === id)
@@ -170,7 +185,7 @@ export class Session implements SessionHandle {
       const journal = yield* store.journal(threadId)
       // An ephemeral thread's conversation is nowhere else.
       if (this.liveThread) this.#copyContext(yield* readTail(store, { ...journal, header: this.header }))
-      this.#copyJournal(journal, !this.liveThread)
+      this.#copyJournal(journal, activity, !this.liveThread)
       commits.refused()
     })
   }
@@ -213,7 +228,11 @@ export class Session implements SessionHandle {
     return event.type === "turn.completed" && !!this.header.parent_thread_id
   }
 
-  #copyJournal({ entries, materialized }: StoredJournal, ephemeral: boolean): void {
+  #copyJournal({ entries, materialized }: StoredJournal, activity: SessionParts["activity"], ephemeral: boolean): void {
+    this.#openTurn = activity.openTurn
+    this.queuedTurnIds = activity.queuedTurnIds
+    this.line = activity.line
+    this.#opening.clear()
     this.liveThread = ephemeral ? undefined : new LiveThread(this.header, materialized)
     this.#entries.replace(entries)
   }
@@ -230,12 +249,27 @@ export class Session implements SessionHandle {
     return [...logged, ...events]
   }
 
-  #follow({ entries, events }: Part): void {
+  #follow({ entries, events, settleWaiters, change }: Part): void {
     this.#entries.apply(entries)
+    const turn = this.#storedTurn()
+    if (!isDeepStrictEqual(turn, this.#openTurn)) change.openTurn = this.#openTurn = turn
+    this.queuedTurnIds = change.queuedTurnIds ?? this.queuedTurnIds
+    if (change.line !== undefined) this.line = change.line
+    for (const id of settleWaiters) this.#opening.delete(id)
     for (const event of events) {
+      if (event.type === "waiter.opened") this.#opening.add(event.waiter.id)
       if (event.type !== "usage.updated") continue
       this.usage = event.usage
       this.usageTurnId = event.turnId
     }
+  }
+
+  /** What the store must know of the open turn, to find it after a crash. It follows from the entries. */
+  #storedTurn(): OpenTurn | null {
+    const turn = openTurn.get(this.#entries)
+    if (!turn) return null
+    const id = turn.context.turnId
+    if (!hasWorkflow(this.#entries)) return { id, continues: turn.continues }
+    return { id, continues: true, isWorking: !parked.get(this.#entries) }
   }
 }

@@ -4,13 +4,16 @@ import * as Effect from "effect/Effect"
 import type * as Semaphore from "effect/Semaphore"
 import type { TaskRun } from "../../../machines/running-task.ts"
 import type { TurnStateActor } from "../../../machines/turn-state.ts"
-import { InvalidInput, ModelMissing, ModelNotFound } from "../../protocol/errors.ts"
+import { InvalidInput, ModelMissing, ModelNotFound, RunStranded } from "../../protocol/errors.ts"
+import type { WaiterId } from "../../protocol/ids.ts"
+import type { TaskReturn } from "../../protocol/open-turn.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
-import { steeringInput, stepSettings } from "../../tasks/journal.ts"
-import type { RunningTurn, TaskReturn } from "../../tasks/running-turn.ts"
+import { compensateCalls } from "../../tasks/calls.ts"
+import { hasWorkflow, interruption, parked, steeringInput, stepSettings } from "../../tasks/journal.ts"
+import type { RunningTurn, WorkflowAgents } from "../../tasks/running-turn.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
-import { askInTurn, type AskServices } from "./ask.ts"
+import { askInTurn, withdrawal, type AskServices } from "./ask.ts"
 import { modelFor } from "./models.ts"
 import { readUnsealed } from "./restored.ts"
 import { RunningSlot } from "./running-slot.ts"
@@ -28,22 +31,31 @@ export interface TaskServices extends AskServices {
   /** Until `openRuntime` has resolved: a tool may use the variable that its result is assigned to. */
   opening(): Promise<void> | undefined
   toolsOf(session: Session): ThreadTools
+  agentsOf(session: Session, context: () => TurnContext): WorkflowAgents
   settingsOf(session: Session): ThreadSettings
 }
 
 type Run = TaskRun & { session: Session; cancellation?: AbortController }
 
 export function runTask(services: TaskServices, run: Run, stopped: AbortSignal): Promise<TaskReturn> {
-  const { name } = run.plan.task
+  const { name, workflow } = run.plan.task
   return withTurn(services, run, stopped, async (turn, slot) => {
+    const { turnId, entries } = turn
     const task = services.config.tasks.get(name)
+    if (workflow && !task?.versions?.includes(workflow.version)) {
+      const problem = `this runtime lacks version ${workflow.version} of the workflow ${JSON.stringify(name)}`
+      return { type: "stranded", error: new RunStranded({ turnId, problem }) }
+    }
     if (!task) {
       throw new InvalidInput({ field: "task", problem: `this runtime has no task named ${JSON.stringify(name)}` })
     }
     await services.opening()
-    const outcome = await slot.during(() => task.run(turn))
+    const work = (): Promise<TaskReturn> =>
+      interruption.get(entries) && !workflow ? compensateCalls(turn) : task.run(turn)
+    const outcome = await slot.during(work)
+    if (outcome.type === "parked" && hasWorkflow(entries) && !parked.get(entries)) turn.write(parked.set(true))
     // What a task that is done wrote last is stored with its turn's end.
-    if (outcome === "parked") await turn.stored()
+    if (outcome.type !== "done") await turn.stored()
     return outcome
   })
 }
@@ -88,7 +100,14 @@ async function withTurn<T>(
       abandon()
       reject(error)
     }
-    const turn = turnOf(services, run, { signal, changed: changes.next, slot, isOver: () => isOver, onRefused })
+    const turn = turnOf(services, run, {
+      signal,
+      changed: changes.next,
+      changeCount: changes.count,
+      slot,
+      isOver: () => isOver,
+      onRefused,
+    })
     // Not within the machine's own transition.
     Promise.resolve()
       .then(() => turn.span.activate(() => work(turn, slot)))
@@ -105,9 +124,14 @@ async function withTurn<T>(
   )
 }
 
-function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () => Promise<void>; stop: () => void } {
+function changesOf(
+  turnState: TurnStateActor,
+  signal: AbortSignal,
+): { next: () => Promise<void>; count: () => number; stop: () => void } {
+  let count = 0
   let waiting: { changed: Promise<void>; wake: () => void } | undefined
   const wake = (): void => {
+    count++
     waiting?.wake()
     waiting = undefined
   }
@@ -120,20 +144,25 @@ function changesOf(turnState: TurnStateActor, signal: AbortSignal): { next: () =
     waiting = { changed, wake: resolve }
     return changed
   }
-  return { next, stop: () => subscription.unsubscribe() }
+  return { next, count: () => count, stop: () => subscription.unsubscribe() }
 }
 
-interface RunState extends Pick<RunningTurn, "signal" | "changed"> {
+interface RunState extends Pick<RunningTurn, "signal" | "changed" | "changeCount"> {
   slot: RunningSlot
   isOver: () => boolean
   onRefused: (error: unknown) => void
 }
+
+/** What a turn's tasks keep between their runs. It goes with the turn's actors. */
+const keptByTurn = new WeakMap<TurnStateActor, Map<string, unknown>>()
 
 function turnOf(services: TaskServices, { session, plan, turnState }: Run, state: RunState): RunningTurn {
   const { config } = services
   const { turnId } = plan.context
   const context = (): TurnContext => ({ ...plan.context, ...stepSettings.get(session.entries) })
   let landing: Promise<void> = Promise.resolve()
+  const waiterOf = (id: WaiterId) => turnState.getSnapshot().context.waiters[id]?.getSnapshot().context
+  if (!keptByTurn.has(turnState)) keptByTurn.set(turnState, new Map())
 
   const turn: RunningTurn = {
     threadId: session.threadId,
@@ -147,7 +176,13 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     signal: state.signal,
     span: session.turnSpan!,
     clock: session.clock,
+    kept: keptByTurn.get(turnState)!,
+    agents: services.agentsOf(session, context),
+    hasModel: config.model !== undefined,
     changed: state.changed,
+    changeCount: state.changeCount,
+    isDraining: () => turnState.getSnapshot().context.isDraining,
+    cutOff: state.onRefused,
     idle: () => state.slot.without(state.changed()),
     context,
     threadSettings: () => services.settingsOf(session),
@@ -164,8 +199,16 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     },
     tools: () => services.toolsOf(session).router(plan.context),
     pendingInput: () => turnState.getSnapshot().context.pendingInput,
-    resolution: (waiterId) =>
-      turnState.getSnapshot().context.waiters[waiterId]?.getSnapshot().context.resolution ?? null,
+    waiter: (waiterId) => waiterId && waiterOf(waiterId),
+    resolution: (waiterId) => waiterOf(waiterId)?.resolution ?? null,
+    withdraw(waiterId) {
+      const { waiter } = waiterOf(waiterId) ?? {}
+      if (!waiter || turnState.getSnapshot().status !== "active") return
+      const stored = Effect.runPromise(services.resolveWaiter(waiter, withdrawal(session.clock)))
+      session.inBackground(stored.catch((error: unknown) => services.report(error, session.threadId)))
+    },
+    signalPayload: async (signalId) =>
+      (await Effect.runPromise(session.store.signalPayload(session.threadId, signalId)))!,
     ask: (request, asking) => askInTurn(services, session, turn, request, asking),
     show(event) {
       if (!state.isOver()) session.show(event)
@@ -173,7 +216,12 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     write(...writes) {
       if (state.isOver()) throw RUN_IS_OVER
       const before = landing
-      landing = session.commit(writes, {}, state.onRefused)
+      // A turn that writes has work to do, whatever it waits for.
+      landing = session.commit(
+        parked.get(session.entries) ? [parked.set(null), ...writes] : writes,
+        {},
+        state.onRefused,
+      )
       // `onRefused` hears of the failure.
       if (landing !== before) landing.catch(() => {})
       advance(turnState, session, writes)
@@ -190,7 +238,8 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
 
 /** Tells the turn's state which of its input and waiters a write has dealt with. */
 function advance(turnState: TurnStateActor, { entries }: Session, writes: Write[]): void {
-  const { pendingInput } = turnState.getSnapshot().context
+  const { pendingInput, hasWorkflow: had = false } = turnState.getSnapshot().context
+  if (hasWorkflow(entries) !== had) turnState.send({ type: "turn.workflows", hasWorkflow: !had })
   const tookInput = pendingInput.flatMap(({ id }) => (steeringInput(id).get(entries) ? [] : [id]))
   const settled = writes.flatMap((write) => write.settled ?? [])
   if (tookInput.length + settled.length > 0) turnState.send({ type: "turn.advanced", tookInput, settled })

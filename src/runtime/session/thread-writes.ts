@@ -1,6 +1,7 @@
 // What a thread stores outside its turns.
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
+import type { Line } from "../../../machines/thread-context.ts"
 import type { KeyUse, SettingsChange } from "../../../machines/thread-setup.ts"
 import { accessOf } from "../../history/context/access.ts"
 import { settingsAppliedEvent, worldStateItem } from "../../history/codec/settings-records.ts"
@@ -16,7 +17,9 @@ import { modelFor, modelNoted } from "./models.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
-  config: Pick<Config, "model" | "models" | "fallbackProvider" | "defaults" | "log" | "report">
+  config: Pick<Config, "model" | "models" | "fallbackProvider" | "defaults" | "log" | "report" | "tasks">
+  /** A thread has left a line, so another may start. */
+  lineMoved(): void
   settingsOf(session: Session): ThreadSettings
 }
 
@@ -79,10 +82,17 @@ export async function checkSubmission(
 
 export function storeQueued(
   services: WriteServices,
-  { session, submission, queue }: With<{ submission: TurnSubmission; queue: TurnId[] }>,
+  { session, submission, goesFirst }: With<{ submission: TurnSubmission; goesFirst: boolean }>,
 ): Promise<void> {
+  const turnId = turnIdOf(submission.id)
+  const queuedTurnIds = goesFirst ? [turnId, ...session.queuedTurnIds] : [...session.queuedTurnIds, turnId]
   const writes = [...settingsBrought(services, session, submission), queuedTurns(submission.id).set(submission)]
-  return session.commit(writes, { key: keyUse(submission, turnIdOf(submission.id)), queuedTurnIds: queue })
+  return session.commit(writes, { key: keyUse(submission, turnId), queuedTurnIds })
+}
+
+export async function joinLine({ session, name, concurrency }: With<Line>): Promise<boolean> {
+  if (session.line !== name) await session.commit([], { line: name })
+  return (await Effect.runPromise(session.store.admitted({ [name]: concurrency }))).includes(session.threadId)
 }
 
 export async function storeSettings(

@@ -1,14 +1,18 @@
 // What is stored at the edges of a turn.
-import type { TurnStart } from "../../../machines/active-turn.ts"
+import type { RecordedEnd, TurnStart } from "../../../machines/active-turn.ts"
 import { turnContextItem } from "../../history/codec/settings-records.ts"
-import type { TurnId } from "../../protocol/ids.ts"
-import type { Message } from "../../protocol/op.ts"
-import type { TurnEnd } from "../../protocol/open-turn.ts"
+import { newSubmissionId, turnIdOf, type TurnId } from "../../protocol/ids.ts"
+import type { Message, TurnSubmission } from "../../protocol/op.ts"
+import type { Interruption, TurnEnd } from "../../protocol/open-turn.ts"
 import { recoverCall } from "../../tasks/call-end.ts"
 import { messageLogged } from "../../tasks/input.ts"
 import {
   callsOf,
+  interruption,
+  nextRun,
   openTurn,
+  parked,
+  subAgents,
   queuedTurns,
   steeringInput,
   stepSettings,
@@ -18,6 +22,7 @@ import {
 } from "../../tasks/journal.ts"
 import { turnBegun, turnEnded } from "../../tasks/turn-records.ts"
 import { TurnSpan } from "../../telemetry/spans.ts"
+import type { Change } from "./commit-queue.ts"
 import { modelFor, type ServedModel } from "./models.ts"
 import type { Session } from "./session.ts"
 import {
@@ -52,7 +57,9 @@ export async function recordStart(services: WriteServices, start: With<TurnStart
   if (!continued) return recordOpening(services, { ...start, opening }, served).catch(failSpan(session))
 
   const entry = { ...earlier!, attempts: opening.attempts, continues, wasSuspended: false }
-  await session.commit([openTurn.set(entry)], { openTurn: { id: turnId, continues } }).catch(failSpan(session))
+  await session
+    .commit([openTurn.set(entry), parked.get(session.entries) ? parked.set(null) : {}])
+    .catch(failSpan(session))
   services.config.log("info", "turn continued", { threadId, turnId, recoveries: opening.attempts })
 }
 
@@ -63,11 +70,11 @@ async function recordOpening(
 ): Promise<void> {
   const { threadId, entries, agentPath, turnSpan, clock } = session
   const { turnId, outputSchema: _, ...settings } = plan.context
-  const { submission, queue } = opening
+  const { submission, wasQueued } = opening
   const { op } = submission
   const entry = { ...plan, startedAtMs: clock.now(), continues, attempts: 0, trace: turnSpan?.origin }
   // Those of a queued turn were stored when it was queued.
-  const changes = queue ? undefined : submission.settings
+  const changes = wasQueued ? undefined : submission.settings
   await session.commit(
     [
       ...(changes ? settingsChanged(services, session, settings, changes) : []),
@@ -76,11 +83,15 @@ async function recordOpening(
       ...settingsTrusted(services, session, settings, changes),
       { items: [turnContextItem(plan.context, served?.name ?? "")] },
       ...(op.type === "userInput" ? messageLogged({ threadId, turnId, agentPath, clock }, { ...submission, op }) : []),
-      queue ? queuedTurns(submission.id).set(null) : {},
+      wasQueued ? queuedTurns(submission.id).set(null) : {},
+      submission.endsAgent ? subAgents(submission.endsAgent).set(null) : {},
       // A change that raced with the end of the last turn was meant for that one.
       stepSettings.get(entries) ? stepSettings.set(null) : {},
     ],
-    { key: keyUse(submission, turnId), openTurn: { id: turnId, continues }, queuedTurnIds: queue },
+    {
+      key: keyUse(submission, turnId),
+      ...(wasQueued && { queuedTurnIds: session.queuedTurnIds.filter((id) => id !== turnId) }),
+    },
   )
 }
 
@@ -96,20 +107,41 @@ export async function storeInput(
 }
 
 export async function recordEnd(
-  { config }: WriteServices,
+  services: WriteServices,
   { session, end }: With<{ end: TurnEnd }>,
-): Promise<string | null> {
+): Promise<RecordedEnd> {
+  const { config } = services
   const { threadId, entries, agentPath, clock } = session
   for (const call of callsOf(entries).filter(({ patch }) => patch)) {
     await recoverCall(call).catch((error: unknown) => config.report(error, threadId))
   }
   const { usage } = tallyOf(entries)
-  const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end)
-  const cancelWaiters = { status: "cancelled", cause: "turnEnded", atMs: clock.now() } as const
-  await session.commit(writes, { openTurn: null, cancelWaiters }).catch(failSpan(session))
+  const task = openTurn.get(entries)?.task
+  const next = end.status === "completed" ? nextRunOf(session) : undefined
+  const nextId = next && turnIdOf(next.id)
+  const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end, nextId)
+  const change: Change = { cancelWaiters: { status: "cancelled", cause: "turnEnded", atMs: clock.now() } }
+  if (next && nextId) {
+    const keepsPlace = config.tasks.get(task!.name)?.workflow?.concurrency !== undefined
+    change.queuedTurnIds = keepsPlace ? [nextId, ...session.queuedTurnIds] : [...session.queuedTurnIds, nextId]
+    writes.push(queuedTurns(next.id).set(next))
+  } else if (task?.name === session.line) change.line = null
+  await session.commit(writes, change).catch(failSpan(session))
   session.takeTurnSpan()?.end(end, usage)
-  return lastMessage
+  if (change.line === null) services.lineMoved()
+  return { lastMessage, next }
 }
+
+function nextRunOf({ entries }: Session): TurnSubmission | undefined {
+  const next = nextRun.get(entries)
+  if (!next) return undefined
+  const op = { type: "task", name: openTurn.get(entries)!.task.name, input: next.input, ifBusy: "queue" } as const
+  return { id: newSubmissionId(), op, isContinuation: true }
+}
+
+/** The turn has work to do again, even if it was parked. */
+export const recordInterrupt = ({ session, reason }: With<{ reason: Interruption }>): Promise<void> =>
+  session.commit([interruption.set(reason), parked.set(null)])
 
 /** Being stopped in good order does not count against a turn's recoveries. */
 export const recordSuspension = ({ session }: { session: Session }): Promise<void> =>

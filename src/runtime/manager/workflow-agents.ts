@@ -1,0 +1,74 @@
+// The sub-agents of workflows: those of `agent`, and those in which a tool runs in the background.
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { TaskOp, UserInputOp } from "../../protocol/op.ts"
+import { parse } from "../../protocol/parse.ts"
+import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
+import { subAgents } from "../../tasks/journal.ts"
+import type { WorkflowAgents } from "../../tasks/running-turn.ts"
+import { traced } from "../../telemetry/trace-context.ts"
+import { withClock } from "../../time/clock.ts"
+import type { Config } from "../config.ts"
+import { readAttachments } from "../session/attachments.ts"
+import type { Session } from "../session/session.ts"
+import { AnOp, Settings } from "../shapes.ts"
+import { agentStatusOf } from "./agent-waits.ts"
+import { checkToolNames, deliver } from "./delivery.ts"
+import type { Creating } from "./new-thread.ts"
+import { childIdOf, closeChild, ensureChild, noteChild } from "./sub-agents.ts"
+
+/** How long a run waits before it asks again for room to load its sub-agent. */
+const ROOM_RETRY_MS = 200
+
+export function workflowAgents(
+  services: Creating & { config: Config },
+  parent: Session,
+  context: () => TurnContext,
+): WorkflowAgents {
+  const { config } = services
+  const idFor = (idempotencyKey: string): ThreadId => childIdOf({ turnId: context().turnId, idempotencyKey })
+
+  async function start(
+    key: string,
+    given: UserInputOp | TaskOp,
+    changes: Partial<ThreadSettings>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const op = parse(AnOp, given, "")
+    const settings = parse(Settings, changes, "")
+    checkToolNames(config, settings)
+    const attached = op.type === "userInput" ? readAttachments(op.input, config.attachmentRoots) : {}
+    const id = idFor(key)
+    const submission = {
+      op,
+      key: { key, fingerprint: "", madeUp: true } as const,
+      isForWorkflow: true,
+      ...attached,
+      ...traced(),
+    }
+    const starting = Effect.gen(function* () {
+      yield* noteChild(parent, id, { isForWorkflow: true })
+      yield* ensureChild(services, parent, id, context(), settings)
+      // A parent that was closed meanwhile must not set a child to work.
+      signal.throwIfAborted()
+      yield* deliver(services, id, submission)
+    })
+    const patiently = Effect.retry(starting, {
+      while: ({ _tag }) => _tag === "Overloaded",
+      schedule: Schedule.spaced(ROOM_RETRY_MS),
+    })
+    await Effect.runPromise(withClock(patiently, parent.clock), { signal })
+  }
+
+  return {
+    idFor,
+    start,
+    status: (id) => Effect.runPromise(agentStatusOf(services, id)),
+    async close(id) {
+      if (!subAgents(id).get(parent.entries)) return
+      // One that cannot be closed now is closed with its parent.
+      await Effect.runPromiseExit(closeChild(services, parent, id))
+    },
+  }
+}

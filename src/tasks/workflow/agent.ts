@@ -1,0 +1,69 @@
+// A workflow's `agent`: a new sub-agent's turn, as one operation.
+import { AgentFailed, InvalidInput } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
+import type { UserInputOp } from "../../protocol/op.ts"
+import type { ThreadSettings } from "../../protocol/settings.ts"
+import type { Behaviour, Operation } from "./operation.ts"
+import { hasModelFor } from "./prompt.ts"
+import type { Withdrawable } from "./workflow.ts"
+
+export function agentBehaviour(
+  name: string,
+  op: UserInputOp,
+  { signal, ...settings }: Withdrawable & Partial<ThreadSettings>,
+): Behaviour {
+  const idOf = ({ run, idempotencyKey }: Operation): ThreadId => run.turn.agents.idFor(idempotencyKey)
+  const wait = (operation: Operation): void =>
+    operation.wait(() => ({ kind: "agents", agentIds: [idOf(operation)] }), {})
+
+  /** Only once the operation's result is stored, since a replay would otherwise ask the agent again. */
+  function close(operation: Operation): void {
+    const { turn } = operation.run
+    operation.run.work(
+      operation,
+      () => turn.stored().then(() => turn.agents.close(idOf(operation))),
+      () => {},
+    )
+  }
+
+  return {
+    kind: "agent",
+    name,
+    signal,
+    start(operation) {
+      const { run, stored, idempotencyKey } = operation
+      const { turn } = run
+      if (stored?.waiterId || !hasModelFor(operation)) return
+      if (!stored) operation.save({}, operation.newItem({ threadId: idOf(operation) }))
+      run.work(
+        operation,
+        (stopped) => turn.stored().then(() => turn.agents.start(idempotencyKey, op, settings, stopped)),
+        (settled) => {
+          if (settled.status === "fulfilled") wait(operation)
+          else if (settled.reason instanceof InvalidInput) operation.fail(settled.reason)
+          else if (!turn.signal.aborted && !turn.isDraining()) turn.cutOff(settled.reason)
+        },
+      )
+    },
+    async resolved(operation) {
+      const { turn } = operation.run
+      const threadId = idOf(operation)
+      const status = await turn.agents.status(threadId).catch((error: unknown) => turn.cutOff(error))
+      if (!status || operation.withdrawal) return
+      if (status.type === "running") return wait(operation)
+      if (status.type === "completed") operation.succeed(status.message ?? "")
+      else
+        operation.fail(
+          new AgentFailed({
+            threadId,
+            problem: status.type === "errored" ? status.message : "its turn was interrupted",
+          }),
+        )
+      close(operation)
+    },
+    stop(operation, error) {
+      operation.fail(error)
+      close(operation)
+    },
+  }
+}

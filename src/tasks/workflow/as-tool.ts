@@ -1,0 +1,83 @@
+// A workflow as a tool: one that its turn waits for, or one that runs in a sub-agent's thread.
+import { Interrupted, InvalidInput, messageOf } from "../../protocol/errors.ts"
+import type { Json } from "../../protocol/json.ts"
+import type { TaskOp } from "../../protocol/op.ts"
+import type { DynamicToolCallItem } from "../../protocol/turn-item.ts"
+import { argumentsOf, callItem, checked, endedCallItem } from "../../tools/call-item.ts"
+import type { ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
+import { parametersOf } from "../../tools/parameters.ts"
+import type { Resume } from "../call.ts"
+import { interruption, runs } from "../journal.ts"
+import { BACKGROUND, textOfResult } from "./background.ts"
+import { driveRun } from "./drive.ts"
+import type { Definition } from "./workflow.ts"
+
+const NO_ARGUMENTS = { type: "object", properties: {} }
+
+const resultOf = (item: DynamicToolCallItem, text: string): ToolResult => ({
+  output: text,
+  item: endedCallItem(item, true, [{ type: "inputText", text }]),
+})
+
+export function workflowTool(name: string, workflow: Definition): ToolHandler {
+  const { description, background, concurrency } = workflow.options
+  const refusal = (problem: string): InvalidInput => new InvalidInput({ field: `tools.${name}`, problem })
+  if (description === undefined) throw refusal("a workflow needs a description to be a tool")
+  if (concurrency && !background)
+    throw refusal("a workflow with a concurrency can be a tool only with background: true")
+  const parametersFor = ({ shape }: Definition) => parametersOf(shape?.jsonSchema ?? NO_ARGUMENTS)
+  const parameters = parametersFor(workflow)
+
+  const awaited =
+    ({ call, idempotencyKey: id }: ToolInvocation, item: DynamicToolCallItem): Resume =>
+    async (turn, order) => {
+      const begun = workflow.byVersion.get(runs(order).get(turn.entries)?.version ?? workflow.version) ?? workflow
+      const input = parametersFor(begun).inputOf(argumentsOf(call))
+      const end = await driveRun(turn, { key: order, id, version: workflow.version, name, workflow, input })
+      if (end.type !== "returned" && end.type !== "threw" && end.type !== "continued") return end
+      try {
+        if (interruption.get(turn.entries)) throw new Interrupted()
+        if (end.type === "threw") throw end.error
+        return { type: "done", value: resultOf(item, textOfResult(end.type === "returned" ? end.value : undefined)) }
+      } catch (error) {
+        return { type: "failed", why: `Error: ${messageOf(error)}` }
+      }
+    }
+
+  /** Starting the sub-agent is safe to repeat, so it needs no entry of its own. */
+  const detached =
+    ({ idempotencyKey }: ToolInvocation, item: DynamicToolCallItem, input: Json): Resume =>
+    async (turn) => {
+      const op: TaskOp = { type: "task", name: BACKGROUND + name, input, ifBusy: "queue" }
+      await turn.stored()
+      try {
+        await turn.agents.start(idempotencyKey, op, {}, turn.signal)
+      } catch (error) {
+        turn.signal.throwIfAborted()
+        return turn.isDraining() ? { type: "paused" } : { type: "failed", why: `Error: ${messageOf(error)}` }
+      }
+      const note = "It goes on in the background, and its result will come as a message."
+      return { type: "done", value: resultOf(item, JSON.stringify({ id: turn.agents.idFor(idempotencyKey), note })) }
+    }
+
+  return {
+    spec: { type: "function", name, description, parameters: parameters.schema, strict: false },
+    versions: [...workflow.byVersion.keys()],
+    async prepare(invocation) {
+      const input = parameters.inputOf(argumentsOf(invocation.call))
+      const item = callItem(invocation.call, input)
+      return {
+        item,
+        async resume(turn: Parameters<Resume>[0], order) {
+          // A run that has begun goes on as it began, whatever a deploy has made of the tool.
+          if (!background || runs(order).get(turn.entries)) return awaited(invocation, item)(turn, order)
+          const problem = await (async () => workflow.shape && checked(workflow.shape, input))().then(
+            () => undefined,
+            messageOf,
+          )
+          return problem ? { type: "failed", why: `Error: ${problem}` } : detached(invocation, item, input)(turn, order)
+        },
+      }
+    },
+  }
+}

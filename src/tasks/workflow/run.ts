@@ -1,0 +1,331 @@
+// One run of a workflow. It calls the user's function, and gives it the results of its operations one at a time: first
+// the stored ones, in their stored order, and then new ones. It is kept between the runs of its task, so nothing
+// replays while the thread stays loaded.
+import { DuplicateStep, Interrupted, InvalidInput, ReplayMismatch } from "../../protocol/errors.ts"
+import type { Json } from "../../protocol/json.ts"
+import { hostCall } from "../../tools/host-calls.ts"
+import { decisionOf, progressMade, type Rest } from "../call.ts"
+import { interruption, type StoredRun } from "../journal.ts"
+import type { RunningTurn } from "../running-turn.ts"
+import type { Write } from "../writes.ts"
+import { Operation, type Behaviour, type RunOfOperation } from "./operation.ts"
+import { errorOf, storedErrorOf, valueOf, type Outcome } from "./outcome.ts"
+import { operationEntry, storedOperations, type RunKey, type StoredOperation } from "./stored-operation.ts"
+
+export const MAX_OPERATIONS = 10_000
+export const MAX_RUN_BYTES = 64 * 2 ** 20
+
+export type RunEnd =
+  { type: "returned"; value: unknown } | { type: "threw"; error: unknown } | { type: "continued"; input: Json }
+
+interface Caller {
+  resolve(value: unknown): void
+  reject(error: unknown): void
+}
+type Delivery = Outcome & { order: number; caller: Caller }
+
+const PAUSED: Rest = { type: "paused" }
+const notAnOperation = (problem: string): InvalidInput => new InvalidInput({ field: "workflow", problem })
+
+export class Run implements RunOfOperation {
+  readonly key: RunKey
+  readonly stored: StoredRun
+  /** Of the task's present run. */
+  turn: RunningTurn
+  readonly #workflow: string
+  #begin: ((run: Run) => Promise<unknown>) | undefined
+  #end: RunEnd | undefined
+  #stranding: { error: unknown } | undefined
+
+  /** Stored operations that the function has yet to call again. Nothing starts until there is none. */
+  readonly #uncalled: Map<string, StoredOperation>
+  readonly #names = new Set<string>()
+  #calls = 0
+  #results = 0
+  #bytes = 0
+  /** Whether the function is running because of a delivery. At any other time, no operation may be called. */
+  #isListening = false
+
+  /** Results of operations that have been called, in order. */
+  readonly #deliveries: Delivery[] = []
+  readonly #open = new Map<Operation, Caller>()
+  /** Open operations that are to start or stop: now, or once the turn's count of changes is no longer this one. */
+  readonly #due = new Map<Operation, number | undefined>()
+  readonly #working = new Map<Operation, AbortController>()
+  /** What is to be done about work that has settled. */
+  readonly #settled: (() => void)[] = []
+  #wake = (): void => {}
+
+  constructor(
+    turn: RunningTurn,
+    key: RunKey,
+    stored: StoredRun,
+    workflow: string,
+    begin: (run: Run) => Promise<unknown>,
+  ) {
+    this.turn = turn
+    this.key = key
+    this.stored = stored
+    this.#workflow = workflow
+    this.#begin = begin
+    this.#uncalled = new Map(storedOperations(turn.entries, key).map((operation) => [operation.name, operation]))
+    for (const { result } of this.#uncalled.values()) if (result) this.#count(result)
+  }
+
+  get isInterrupted(): boolean {
+    return interruption.get(this.turn.entries) !== undefined
+  }
+
+  /** Goes on until the run ends, or can do no more in this run of the task. */
+  async drive(turn: RunningTurn): Promise<RunEnd | Rest> {
+    this.turn = turn
+    for (const [operation, { signal }] of this.#working) if (signal.aborted) this.#working.delete(operation)
+    for (const operation of this.#open.keys()) if (!this.#working.has(operation)) this.again(operation)
+    // The signal aborts before an interrupt is in the journal.
+    const stop = (): void =>
+      queueMicrotask(() => this.#abortWork(({ behaviour }) => !(behaviour.survivesInterrupt && this.isInterrupted)))
+    turn.signal.addEventListener("abort", stop)
+    let change: Promise<void> | undefined
+    try {
+      if (this.#begin) await this.#start(this.#begin)
+      while (this.turn === turn) {
+        const next = this.#deliveries.length > 0 && !this.#stranding ? this.#deliver() : this.#advance()
+        if (next === "wait") {
+          change ??= turn.changed().then(() => ((change = undefined), this.#wake()))
+          await new Promise<void>((resolve) => (this.#wake = resolve))
+        } else if (next instanceof Promise) await next
+        else if (next) return next
+      }
+      return PAUSED
+    } finally {
+      turn.signal.removeEventListener("abort", stop)
+    }
+  }
+
+  // What the user's function calls
+
+  /** `describe` checks the call's arguments. What it throws rejects the call, and nothing is stored. */
+  call(describe: () => Behaviour): Promise<unknown> {
+    return hostCall(
+      () =>
+        new Promise((resolve, reject) => {
+          // No operation could follow, so there is nothing to catch.
+          if (this.#isListening && ++this.#calls > MAX_OPERATIONS) {
+            const error = notAnOperation(`a run has at most ${MAX_OPERATIONS} operations: go on with continueAsNew`)
+            return void (this.#end = { type: "threw", error })
+          }
+          this.#register(describe, { resolve, reject })
+        }),
+    )
+  }
+
+  continueAsNew(input: Json): void {
+    this.#assertListening("continueAsNew")
+    if (this.isInterrupted) throw new Interrupted()
+    this.#end ??= { type: "continued", input }
+  }
+
+  #assertListening(name: string): void {
+    if (this.#isListening) return
+    throw notAnOperation(`${name} was called inside a step, or after awaiting something that is no operation`)
+  }
+
+  #register(describe: () => Behaviour, caller: Caller): void {
+    this.#assertListening("an operation")
+    const behaviour = describe()
+    const { kind, name, signal } = behaviour
+    if (this.#names.has(name)) throw new DuplicateStep({ operation: name })
+    this.#names.add(name)
+    const stored = this.#uncalled.get(name)
+    this.#uncalled.delete(name)
+    if (stored && stored.kind !== kind) return this.#mismatch(name, `was a ${stored.kind}, and is now a ${kind}`)
+    if (stored?.result) return this.#enqueue({ ...stored.result, caller })
+
+    const operation = new Operation(this, behaviour)
+    const withdraw = (): void => {
+      if (!this.#open.has(operation)) return
+      operation.withdrawal = { reason: signal!.reason }
+      this.again(operation)
+      // A signal that aborts by itself, as a timeout does, may find the turn parked.
+      const waiterId = !this.#isListening && operation.stored?.waiterId
+      if (waiterId) this.turn.withdraw(waiterId)
+    }
+    const settling = (settle: (value: unknown) => void) => (value: unknown) => {
+      signal?.removeEventListener("abort", withdraw)
+      settle(value)
+    }
+    this.#open.set(operation, { resolve: settling(caller.resolve), reject: settling(caller.reject) })
+    this.again(operation)
+    if (signal?.aborted) withdraw()
+    else signal?.addEventListener("abort", withdraw)
+  }
+
+  // What operations call
+
+  again(operation: Operation, unlessChangeCount?: number): void {
+    this.#due.set(operation, unlessChangeCount)
+    this.#wake()
+  }
+
+  work<Value>(
+    operation: Operation,
+    work: (signal: AbortSignal) => Promise<Value>,
+    then: (settled: PromiseSettledResult<Value>) => void,
+  ): void {
+    const controller = new AbortController()
+    this.#working.set(operation, controller)
+    void Promise.allSettled([work(controller.signal)]).then(([settled]) => {
+      this.#settled.push(() => {
+        if (this.#working.get(operation) !== controller) return
+        then(settled)
+        if (this.#working.get(operation) === controller) this.#working.delete(operation)
+      })
+      this.#wake()
+    })
+  }
+
+  finish(operation: Operation, given: Outcome, writes: (outcome: Outcome) => Write[]): void {
+    const { turn } = this
+    const { kind, name } = operation.behaviour
+    const isTooMuch = this.#bytes + Buffer.byteLength(given.json ?? "") > MAX_RUN_BYTES
+    const outcome = isTooMuch
+      ? { error: storedErrorOf(notAnOperation("the results of a run are at most 64 MiB: go on with continueAsNew")) }
+      : given
+    const result = { ...outcome, order: this.#results }
+    turn.write(...writes(outcome), operationEntry(this.key, name).set({ kind, name, result }), progressMade(turn))
+    this.#count(result)
+    this.#enqueue({ ...result, caller: this.#open.get(operation)! })
+    this.#open.delete(operation)
+    this.#due.delete(operation)
+  }
+
+  strand(error: unknown): void {
+    this.#stranding ??= { error }
+  }
+
+  // The loop
+
+  async #start(begin: (run: Run) => Promise<unknown>): Promise<void> {
+    this.#begin = undefined
+    await this.#listen(() =>
+      begin(this).then(
+        (value) => (this.#end ??= { type: "returned", value }),
+        (error: unknown) => (this.#end ??= { type: "threw", error }),
+      ),
+    )
+  }
+
+  /** Resolves when the function has done all that `cause` lets it. A tick that a microtask asks for follows the last one. */
+  #listen(cause: () => unknown): Promise<void> {
+    this.#isListening = true
+    cause()
+    return new Promise((resolve) =>
+      queueMicrotask(() => process.nextTick(() => ((this.#isListening = false), resolve()))),
+    )
+  }
+
+  #deliver(): Promise<void> {
+    const { caller, json, error } = this.#deliveries.shift()!
+    return this.#listen(() => (error ? caller.reject(errorOf(error)) : caller.resolve(valueOf(json))))
+  }
+
+  /** Does one thing, while there is no result to deliver. Undefined if there may be more to do. */
+  #advance(): RunEnd | Rest | "wait" | Promise<void> | undefined {
+    const { turn } = this
+    const [missing] = this.#uncalled.keys()
+    if (missing !== undefined) this.#mismatch(missing, "is no longer called, or only after an operation that is new")
+    // After an interrupt, every branch gets to compensate, even if another has ended the function.
+    if (this.#end && !this.#stranding && !(this.isInterrupted && this.#open.size > 0)) return this.#finishRun(this.#end)
+
+    const isHeld = turn.signal.aborted || turn.isDraining() || this.#stranding !== undefined
+    if (!isHeld && this.#startDue()) return undefined
+    if (this.#settled.length > 0) {
+      // If its write fails because the task was abandoned, the task's next run repeats it.
+      this.#settled[0]!()
+      return void this.#settled.shift()
+    }
+    if (isHeld) {
+      const isAwaited = ({ signal }: AbortController): boolean => signal.aborted || !turn.signal.aborted
+      if ([...this.#working.values()].some(isAwaited)) return "wait"
+      return this.#stranding ? { type: "stranded", ...this.#stranding } : PAUSED
+    }
+    const resolving = this.#resolveEarliest()
+    if (resolving) return resolving
+    if (this.#working.size > 0) return "wait"
+    if (this.#open.size > 0) return { type: "parked" }
+    const problem =
+      "its run awaits something that is no operation, so it cannot be stored and continued: await it inside a step"
+    return { type: "threw", error: notAnOperation(problem) }
+  }
+
+  /** False if none was due. */
+  #startDue(): boolean {
+    const changeCount = this.turn.changeCount()
+    const due = [...this.#due].filter(([, unless]) => unless !== changeCount)
+    for (const [operation] of due) {
+      const { behaviour } = operation
+      this.#due.delete(operation)
+      const stopping =
+        operation.withdrawal ??
+        (this.isInterrupted && !behaviour.survivesInterrupt ? { reason: new Interrupted() } : undefined)
+      if (stopping) this.#abandonWork(operation, stopping.reason)
+      if (!stopping) behaviour.start(operation)
+      else if (behaviour.stop) behaviour.stop(operation, stopping.reason)
+      else operation.fail(stopping.reason)
+    }
+    return due.length > 0
+  }
+
+  /** Of the waits that are over, takes the one that ended first. One that is past its deadline is about to expire. */
+  #resolveEarliest(): Promise<void> | "wait" | undefined {
+    const { turn } = this
+    const nowMs = turn.clock.now()
+    let earliest: { operation: Operation; atMs: number } | undefined
+    for (const operation of this.#open.keys()) {
+      const { waiter, resolution } = (!this.#working.has(operation) && turn.waiter(operation.stored?.waiterId)) || {}
+      // The machines turn the answer `cancel` into an interrupt.
+      if (!waiter || decisionOf(resolution ?? null) === "cancel") continue
+      const deadlineAtMs = waiter.deadlineAtMs ?? Infinity
+      const atMs = Math.min(resolution?.atMs ?? Infinity, deadlineAtMs)
+      if ((resolution ?? deadlineAtMs <= nowMs) && atMs < (earliest?.atMs ?? Infinity)) earliest = { operation, atMs }
+    }
+    if (!earliest) return undefined
+    const { operation } = earliest
+    const resolution = turn.resolution(operation.stored!.waiterId!)
+    return resolution ? Promise.resolve(operation.behaviour.resolved!(operation, resolution)) : "wait"
+  }
+
+  /** A message that nobody awaited is still shown. All else that is open ends with the run. */
+  #finishRun(end: RunEnd): RunEnd {
+    for (const operation of this.#due.keys()) {
+      if (operation.behaviour.kind === "say" || operation.behaviour.kind === "emit")
+        operation.behaviour.start(operation)
+    }
+    this.#deliveries.length = 0
+    this.#abortWork(() => true)
+    return end
+  }
+
+  #abortWork(isChosen: (operation: Operation) => boolean): void {
+    for (const [operation, controller] of this.#working) if (isChosen(operation)) controller.abort(new Interrupted())
+    this.#wake()
+  }
+
+  #abandonWork(operation: Operation, reason: unknown): void {
+    this.#working.get(operation)?.abort(reason)
+    this.#working.delete(operation)
+  }
+
+  #enqueue(delivery: Delivery): void {
+    this.#deliveries.splice(this.#deliveries.findLastIndex(({ order }) => order < delivery.order) + 1, 0, delivery)
+  }
+
+  #count({ json = "" }: Outcome): void {
+    this.#results += 1
+    this.#bytes += Buffer.byteLength(json)
+  }
+
+  #mismatch(operation: string, problem: string): void {
+    this.strand(new ReplayMismatch({ workflow: this.#workflow, operation, problem }))
+  }
+}

@@ -1,0 +1,49 @@
+// An operation of a workflow in the journal. It is there from before it has any effect until its run ends.
+import type { WaiterId } from "../../protocol/ids.ts"
+import { operations, runs, type Entries, type Entry } from "../journal.ts"
+import { abandonItem } from "../open-items.ts"
+import type { TurnRef, Write } from "../writes.ts"
+import type { Outcome } from "./outcome.ts"
+
+/** `TASK_RUN`, or the order of the call that the run answers. */
+export type RunKey = string | number
+
+export interface StoredOperation {
+  kind: "step" | "exec" | "sleep" | "receive" | "ask" | "prompt" | "agent" | "say" | "emit"
+  name: string
+  /** `order` counts the run's results in the order in which they are delivered. */
+  result?: Outcome & { order: number }
+
+  // The rest is there only until the operation has its result.
+  startedAtMs?: number
+  /** Of the open item that shows it. */
+  itemId?: string
+  waiterId?: WaiterId
+  /** Of a step: the attempts that have begun, and those of them that have used up a retry. */
+  attempts?: number
+  failures?: number
+  /** Whether the last attempt has begun and not ended. */
+  isRunning?: boolean
+  /** Why an earlier attempt has no known outcome. */
+  cutOffBy?: string
+  /** Of a prompt that has begun: how many model requests the turn had made by then. */
+  stepsBefore?: number
+}
+
+export const operationEntry = (run: RunKey, name: string): Entry<StoredOperation> =>
+  operations(`${run}/${name}`) as unknown as Entry<StoredOperation>
+
+export function storedOperations(entries: Entries, run: RunKey): StoredOperation[] {
+  const prefix = `${operations.prefix}${run}/`
+  const names = [...entries.namesIn(operations.prefix)].filter((name) => name.startsWith(prefix))
+  return names.map((name) => entries.get(name) as unknown as StoredOperation)
+}
+
+/** Removes a call's run from the journal, with what it has left open. */
+export const runForgotten = (turn: TurnRef & { entries: Entries }, run: RunKey): Write[] => [
+  ...storedOperations(turn.entries, run).flatMap(({ name, itemId, waiterId }) => [
+    ...(itemId ? abandonItem(turn, itemId, "The run ended first.", "failed") : []),
+    { ...operationEntry(run, name).set(null), settled: waiterId ? [waiterId] : [] },
+  ]),
+  runs(run).set(null),
+]
