@@ -1,5 +1,6 @@
 // Replaces the model's context with a summary of it. The history that people read stays whole.
 import { isSealedCompaction, message, promptItems, stamp, textOf, turnOf } from "../history/context/prompt.ts"
+import { isSummary, SUMMARY_PREFACE } from "../history/context/prompt.ts"
 import { worldStateItem } from "../history/codec/settings-records.ts"
 import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
@@ -14,8 +15,6 @@ import { itemCompleted, itemStarted } from "./writes.ts"
 const REQUEST = `The conversation above is about to be replaced by your summary of it. Write that summary for someone who
 must carry on without seeing any of it: the goal, what has been decided and done, what is left, and every name, number,
 path and wish of the user's that still matters. Write only the summary.`
-
-const PREFACE = "The earlier part of this conversation was replaced by this summary. Carry on from it."
 
 /** A thread compacts by itself once this share of the context window is used. */
 const FULL_AT = 0.9
@@ -67,7 +66,7 @@ export async function compact(turn: RunningTurn, hasOverflowed = false): Promise
     if (!isSealRefused(error, past)) throw error
     return summarizeLog(turn)
   })
-  const summary = `${PREFACE}\n\n${text}`
+  const summary = `${SUMMARY_PREFACE}\n\n${text}`
   const { contextWindow = Infinity } = turn.model().model
   const budget = Math.min(MAX_KEPT_TOKENS, contextWindow / 10, hasOverflowed ? estimateTokens(prompt) / 10 : Infinity)
   const context = [
@@ -141,7 +140,7 @@ const isInput = (item: ResponseItem): boolean =>
 function latestUserMessages(past: ResponseItem[], budget: number): ResponseItem[] {
   const kept: ResponseItem[] = []
   for (const item of past.toReversed()) {
-    if (item.type !== "message" || item.role !== "user" || textOf(item).startsWith(PREFACE)) continue
+    if (item.type !== "message" || item.role !== "user" || isSummary(item)) continue
     const content = item.content.filter((part) => "text" in part)
     const tokens = estimateTokens([{ ...item, content }])
     if (content.length === 0 || tokens > budget) continue

@@ -1,17 +1,18 @@
 // Finds, by trying, what a provider refuses in a thread's context, and remembers it once a request gets through.
 import { itemOfOmission, wholeItem, without, type Omission } from "../history/context/omissions.ts"
 import { isSealedCompaction } from "../history/context/prompt.ts"
-import { likely, likelyMedia, pointedAt, unanswered, type Suspects } from "../history/context/suspects.ts"
+import { likely, likelyMedia, namedAttachments, pointedAt, unanswered, unlikely } from "../history/context/suspects.ts"
+import type { Suspects } from "../history/context/suspects.ts"
 import type { ModelRequest } from "../models/model.ts"
 import type { ModelFailed } from "../protocol/errors.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import { refusedItems, type Entry } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 
-/** Requests that follow the first refusal. The last three leave out every kind of suspect together. */
+/** Requests that follow the first refusal. The last four leave out several kinds of suspect together. */
 export const MAX_TRIALS = 16
-const LAST_RESORTS = 3
-/** After these, the search no longer goes from one item that is pointed at to the next. */
+const LAST_RESORTS = 4
+/** After these, whole kinds of item are tried before the next item that is pointed at. */
 const MAX_POINTED_TRIALS = 6
 
 const NO_REASONING = "Your earlier reasoning was left out of this conversation, since the provider does not accept it."
@@ -27,6 +28,8 @@ export class RefusalSearch {
   /** Suspects that stay out, since leaving them out changed the provider's error. */
   #confirmed: Suspects[] = []
   readonly #tried = new Set<string>()
+  /** Suspects whose absence left the provider's error as it was. */
+  readonly #cleared = new Set<string>()
   #sent: readonly ResponseItem[] = []
   #lastError: string | undefined
   /** The refusal that began the search. */
@@ -58,8 +61,10 @@ export class RefusalSearch {
     // A sealed compaction stands for the whole conversation before it, so it is summarized anew and never left out.
     if (pointed.length > 0 && pointed.every(isSealedCompaction)) return false
     // Positions, sizes and request ids differ between two errors of one cause.
-    const error = `${pointed.map(wholeItem).join()} ${failure.message.replace(/\S*\d\S*/g, "")}`
+    const places = [...pointed.map(wholeItem), ...namedAttachments(pointed, failure.message)]
+    const error = `${places.join()} ${failure.message.replace(/\S*\d\S*/g, "")}`
     if (error !== this.#lastError) this.#confirmed = this.#trial
+    else this.#cleared.add(omissionsOf(this.#trial.slice(this.#confirmed.length)).join())
     this.#lastError = error
 
     const known = new Set([...(this.#remembered.get(this.#turn.entries) ?? []), ...omissionsOf(this.#confirmed)])
@@ -78,12 +83,17 @@ export class RefusalSearch {
   #candidates(failure: ModelFailed, context: readonly ResponseItem[], pointed: ResponseItem[]): Suspects[][] {
     const { turnId } = this.#turn
     if (failure.info === "contextWindowExceeded") return likelyMedia(context).map((one) => [one])
-    const usual = likely(context, failure.message)
+    const usual = likely(context, pointed, failure.message)
     const stuck = unanswered(context, turnId)
-    const lastResorts = [usual, ...stuck.map((one) => [...usual, one])]
-    if (this.#tried.size >= MAX_TRIALS - LAST_RESORTS) return lastResorts
-    const named = this.#tried.size < MAX_POINTED_TRIALS ? pointedAt(context, pointed, turnId) : []
-    return [...[...named, ...usual, ...stuck].map((one) => [one]), ...lastResorts]
+    const rest = unlikely(context, turnId)
+    const lastResorts = [usual, ...stuck.map((one) => [...usual, one]), [...usual, ...stuck, ...rest]]
+    const named = pointedAt(context, pointed, failure.message, turnId).filter(
+      ({ omissions }) => !this.#cleared.has(omissions.join()),
+    )
+    const alone = (all: Suspects[]): Suspects[][] => all.map((one) => [one])
+    if (this.#tried.size >= MAX_TRIALS - LAST_RESORTS) return [...lastResorts, ...alone(named)]
+    const first = this.#tried.size < MAX_POINTED_TRIALS ? [...named, ...usual] : [...usual, ...named]
+    return [...alone([...first, ...stuck, ...rest]), ...lastResorts]
   }
 
   /** The provider took the latest request. */

@@ -91,6 +91,28 @@ describe("a picture that the provider refuses", () => {
     expect(links.filter((link) => holds(provider.accepted, link))).toEqual(links.toSpliced(3, 1))
   })
 
+  it.each([
+    ["link", (link) => `Cannot fetch ${link}.`],
+    ["position", (_, at) => `Invalid 'input[0].content[${at + 1}].image_url'.`],
+  ])("is found by its %s among many of one message, and so is the next", async (_, textOf) => {
+    const { provider, ask } = await begin()
+    const links = [1, 2, 3, 4, 5, 6, 7].map((n) => `https://files.test/${n}.png`)
+    provider.rule = (body) => {
+      const at = [1, 5].find((each) => holds(body, links[each]))
+      return at && refusal(textOf(links[at], at))
+    }
+    await ask(withPictures(...links))
+    expect(links.filter((link) => !holds(provider.accepted, link))).toEqual([links[1], links[5]])
+  })
+
+  it("costs only its neighbour among ten, if the provider does not say which it is", async () => {
+    const { provider, ask } = await begin()
+    const pictures = Array.from({ length: 10 }, (_, n) => picture(`number ${n}`))
+    provider.rule = refusing(pictures[7])
+    await ask(withPictures(...pictures))
+    expect(pictures.filter((url) => !holds(provider.accepted, url))).toEqual(pictures.slice(6, 8))
+  })
+
   it("does not stop a compaction", async () => {
     const { provider, ask, thread } = await begin()
     await ask(withPictures(picture("bad")))
@@ -184,6 +206,44 @@ it.each([
   provider.replies.push(...replies)
   expect((await ask(input)).error.message).toBe("400 No.")
   expect([(await ask("Go on")).status, holds(provider.accepted, "Remember me")]).toEqual(["completed", true])
+})
+
+describe("what the provider refuses in every earlier turn", () => {
+  const pointingAt = (isRefused) => (body) => {
+    const at = body.input.findIndex(isRefused)
+    return at >= 0 && refusal("No.", { param: `input[${at}]` })
+  }
+  const isOldCall = ({ type }) => type === "function_call"
+
+  it.each([
+    ["a usual field", pointingAt(({ phase }) => phase), "completed"],
+    ["a call", pointingAt(isOldCall), "completed"],
+    ["a usual field without a position", refusing('"phase"'), "failed"],
+    ["a call without a position", (body) => body.input.some(isOldCall) && refusal(), "failed"],
+  ])("costs no text and at most one turn: %s", async (_, rule, status) => {
+    const { provider, ask } = await begin()
+    const answers = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => `Answer ${n}`)
+    for (const answer of answers) {
+      provider.replies.push(functionCall("read"), { ...message(answer), phase: "final_answer" })
+      await ask("Read")
+    }
+    provider.rule = rule
+    expect([(await ask("First")).status, (await ask("Second")).status]).toEqual([status, "completed"])
+    expect([...answers, "First"].filter((text) => !holds(provider.accepted, text))).toEqual([])
+  })
+})
+
+it.each([
+  ["a refused message after it", "FORBIDDEN", true],
+  ["its own refusal", "Quill", false],
+])("a summary is left out only if nothing else helps: %s", async (_, refused, isKept) => {
+  const { provider, ask, thread } = await begin()
+  await ask("Pick a name")
+  provider.replies.push("The name is Quill")
+  await (await thread.compact()).result()
+  provider.rule = refusing(refused)
+  expect([(await ask("FORBIDDEN")).status, (await ask("Go on")).status]).toEqual(["failed", "completed"])
+  expect(holds(provider.accepted, "Quill")).toBe(isKept)
 })
 
 describe("an error that the input has not caused", () => {

@@ -70,6 +70,11 @@ export const isFromModel = (item: ResponseItem | undefined): boolean =>
   item !== undefined &&
   (item.type === "message" ? item.role === "assistant" : item.type !== "agent_message" && !isOutput(item))
 
+export const SUMMARY_PREFACE = "The earlier part of this conversation was replaced by this summary. Carry on from it."
+
+export const isSummary = (item: ResponseItem): boolean =>
+  item.type === "message" && item.role === "user" && textOf(item).startsWith(SUMMARY_PREFACE)
+
 /** A summary that only the provider's account that made it can read. */
 export const isSealedCompaction = (item: ResponseItem): boolean =>
   item.type.includes("compaction") && "encrypted_content" in item && !!item.encrypted_content
