@@ -62,9 +62,17 @@ const BAD_KEY = /api.key.{0,10}(not valid|invalid|expired)|(invalid|incorrect) a
 /** Inside a stream there is no status, and only the code tells that the request itself is at fault. */
 const FAULTY_REQUEST = /^(invalid_|unsupported_|image_|empty_image|failed_to_download|bad_?request|content_filter)/i
 const RATE_LIMIT = /^(rate_limit|too_many_requests|resource_exhausted)/i
-const INPUT_PARAM = /input|message|content|prompt|url|image|audio|file/
+const INPUT_PARAM = /input|message|content|prompt|url|image|audio|file|item|call_id|arguments/
+/** Other fields of the request, as `param` names them, or as Anthropic does at the start of its message. */
+const OTHER_FIELD =
+  /^(\d+ )?(model|tools|tool_choice|max_\w+|temperature|top_[kp]|thinking|output_\w+|response_format|text\.format|prompt_cache\w+)([.[]\S*)?:/
+/** llama.cpp and Ollama answer with 500 to media that they cannot read. */
+const UNREADABLE_MEDIA = /image|audio|\b(png|jpe?g|webp|gif)\b|multimodal/i
+/** OpenRouter says so with status 403. */
+const FLAGGED = /flagged|moderation/i
+const DOWNLOAD_TIMEOUT = /time(d )?out.{0,30}(download|fetch)|(download|fetch).*time(d )?out/i
 
-function classify({ message, codes, param, status: httpStatus }: ProviderError): Classification {
+function classify({ message, codes, param, locate, status: httpStatus }: ProviderError): Classification {
   const known = codes.map((code) => BY_CODE.get(code)).find((classification) => classification !== undefined)
   if (known) return known
   // In a stream, some servers give the status as the code.
@@ -79,11 +87,14 @@ function classify({ message, codes, param, status: httpStatus }: ProviderError):
   if (status === 413) return { ...permanent("contextWindowExceeded"), refusesInput: true }
   if (FULL_CONTEXT.test(message)) return permanent("contextWindowExceeded")
   if (status === undefined ? hasCode(FAULTY_REQUEST) : [400, 404, 415, 422].includes(status)) {
-    return { ...permanent("other"), refusesInput: !param || INPUT_PARAM.test(param) }
+    const refusesInput = param ? INPUT_PARAM.test(param) && !OTHER_FIELD.test(`${param}:`) : !OTHER_FIELD.test(message)
+    return { info: "other", retryable: DOWNLOAD_TIMEOUT.test(message), refusesInput }
   }
-  if (status === undefined) return disconnected(null)
-  // llama.cpp and Ollama answer with 500 to media that they cannot read.
-  if (status === 500) return { ...transient("internalServerError"), refusesInput: /image|audio/i.test(message) }
+  const pointsAtInput = locate(`${param ?? ""} ${message}`).length > 0
+  if (status === 403) return { ...permanent("other"), refusesInput: pointsAtInput || FLAGGED.test(message) }
+  const refusesInput = pointsAtInput || UNREADABLE_MEDIA.test(message)
+  if (status === undefined) return { ...disconnected(null), refusesInput }
+  if (status === 500) return { ...transient("internalServerError"), refusesInput }
   return status > 500 || status === 408 || status === 409 ? disconnected(status) : permanent("other")
 }
 

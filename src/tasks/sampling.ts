@@ -42,9 +42,11 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
       Effect.catch((error) => {
         if (!(error instanceof ModelFailed)) return Effect.fail(error)
         if (error.usage) turn.write(...spentOn(turn, error.usage))
-        if (search.next(error, request.input)) return tryFrom(retry)
         const waitMs = delayMs(model, error, retry)
-        if (!error.retryable || retry > maxRetries || waitMs > MAX_ASKED_DELAY_MS) return Effect.fail(error)
+        // Retries come first, so that an error that passes costs the thread nothing.
+        if (!error.retryable || retry > maxRetries || waitMs > MAX_ASKED_DELAY_MS) {
+          return search.next(error, request.input) ? tryFrom(retry) : Effect.fail(error)
+        }
         showRetry(turn, error, `${retry}/${maxRetries}`)
         return Effect.andThen(Effect.sleep(waitMs), () => tryFrom(retry + 1))
       }),

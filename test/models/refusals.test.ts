@@ -56,6 +56,9 @@ describe("a picture that the provider refuses", () => {
     ["without a word of why", refusal()],
     ["with status 422", refusal("No.", {}, 422)],
     ["with status 500", refusal("failed to load image", {}, 500)],
+    ["with status 403", refusal("Your input was flagged", {}, 403)],
+    ["with status 500 and a position", refusal("No.", { param: "input[2]" }, 500)],
+    ["inside the stream, as the server's error", { fail: { code: "server_error", message: "png: invalid format" } }],
     ["inside the stream", { fail: { code: "invalid_image", message: "No." } }],
   ])("%s is the only one left out, and both the model and the user are told", async (_, reply) => {
     const { provider, ask, runtime, thread } = await begin()
@@ -267,6 +270,15 @@ describe("an error that the input has not caused", () => {
     expect(holds(provider.accepted, "left out")).toBe(false)
   })
 
+  it.each([refusal("The image worker is restarting", {}, 500), refusal("Timeout while downloading the image")])(
+    "is retried before anything is left out: $body.error.message",
+    async (error) => {
+      const { provider, ask } = await begin()
+      provider.rule = () => provider.refused < 2 && error
+      expect(await ask(withPictures(picture("good")))).toMatchObject({ status: "completed", warnings: [] })
+    },
+  )
+
   it("starts no search if it is about the key, the quota or a setting", async () => {
     const { provider, ask } = await withSuspects()
     const errors = [
@@ -277,6 +289,10 @@ describe("an error that the input has not caused", () => {
       refusal("Your credit balance is too low."),
       refusal("API key not valid."),
       refusal("No.", { param: "temperature" }),
+      refusal("No.", { param: "prompt_cache_key" }),
+      refusal("No.", { param: "tools[0].parameters.properties.url" }),
+      refusal("max_tokens: 100000 > 64000"),
+      refusal("tools.0.custom.input_schema: No."),
       refusal("No.", { code: "model_not_found" }, 404),
     ]
     for (const error of errors) {
