@@ -52,6 +52,8 @@ const FULL_CONTEXT = new RegExp(
     "(prompt|input) (is )?too long",
     "input tokens? .{0,60}(exceeds?|only supports)",
     "reduce the length of the messages",
+    // vLLM, which works the output's limit out from the room that is left.
+    "max_tokens must be at least 1, got -",
   ].join("|"),
   "i",
 )

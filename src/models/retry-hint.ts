@@ -1,7 +1,7 @@
 // How long a provider asks us to wait, in its headers or in its words.
 
 const UNIT_MS: Record<string, number> = { h: 3_600_000, m: 60_000, s: 1000 }
-const AMOUNT = String.raw`(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)[a-z]*`
+const AMOUNT = String.raw`(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)(?:(?:ec(?:ond)?|second|in(?:ute)?|our|r)s?)?(?![a-z])`
 const HINT = new RegExp(
   String.raw`(?:(?:try again|retry|resets?|wait)(?: in| after| for)?(?: about)?|retry_?delay\W{1,6}) ?((?:${AMOUNT}[ ,]*)+)`,
   "i",

@@ -221,6 +221,7 @@ describe("what the provider refuses in every earlier turn", () => {
   it.each([
     ["a usual field", pointingAt(({ phase }) => phase), "completed"],
     ["a call", pointingAt(isOldCall), "completed"],
+    ["a call, in a word", (body) => body.input.some(isOldCall) && refusal("Unexpected role 'tool'"), "completed"],
     ["a usual field without a position", refusing('"phase"'), "failed"],
     ["a call without a position", (body) => body.input.some(isOldCall) && refusal(), "failed"],
   ])("costs no text and at most one turn: %s", async (_, rule, status) => {

@@ -382,6 +382,13 @@ describe("a failure", () => {
     ["a rate limit in the stream", fail("rate_limit_exceeded", "why: try again in 1.5s."), limited, true, 1500],
     ["a wait in minutes", http(429, { message: "why: Please try again in 6m0.5s." }), tooMany, true, 360_500],
     ["a wait in words", http(429, { message: "why. Please retry after 2 seconds." }), tooMany, true, 2000],
+    ["a count that is no wait", http(429, { message: "why: retry 30 more times" }), tooMany, true],
+    [
+      "no room for output",
+      http(400, { message: "why: max_tokens must be at least 1, got -5." }),
+      "contextWindowExceeded",
+      false,
+    ],
     ["a wait in the details", http(429, { details: [{ retryDelay: "37s" }] }), tooMany, true, 37_000],
     ["a limit that is used up", http(429, {}, usedUp), tooMany, true, 90_000],
     [

@@ -16,7 +16,7 @@ const MAX_GROUPS = 5
 const USUAL_FIELDS = new Set(["id", "status", "phase"])
 
 const SPEAKS_OF_MEDIA = /image|audio/i
-const SPEAKS_OF_CALLS = /\b(tool|function)[ _]?(call|use|result|response)|call_id/i
+const SPEAKS_OF_CALLS = /\b(tool|function|call|argument)/i
 
 const suspects = (what: string, omissions: Omission[]): Suspects => ({ what, omissions })
 
