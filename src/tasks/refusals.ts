@@ -73,8 +73,10 @@ export class RefusalSearch {
       const trial = [...this.#confirmed, ...fresh]
       const key = [...new Set([...known, ...omissionsOf(fresh)])].sort().join()
       if (fresh.length === 0 || this.#tried.has(key)) continue
-      this.#tried.add(key)
-      this.#trial = trial
+      // An error that points at nothing may not come again, so the first trial repeats the request as it is.
+      const repeats = this.#tried.size === 0 && pointed.length === 0 && failure.info === "other" && !failure.retryable
+      this.#tried.add(repeats ? "" : key)
+      this.#trial = repeats ? [] : trial
       return true
     }
     return false

@@ -79,7 +79,7 @@ describe("a picture that the provider refuses", () => {
     await runtime.close()
 
     const resumed = await (await open()).resume(thread.id)
-    expect([(await ask(resumed, "Again")).warnings, provider.refused]).toEqual([[], 1])
+    expect([(await ask(resumed, "Again")).warnings, provider.refused]).toEqual([[], 2])
     await resumed.configure({ model: "b" })
     await ask(resumed, "And you?")
     expect(holds(provider.accepted, picture("bad"))).toBe(true)
@@ -164,7 +164,7 @@ it("reasoning of another account is left out all at once, and later reasoning is
   await ask("Go on")
   expect(provider.accepted.input.flatMap(({ encrypted_content }) => encrypted_content ?? [])).toEqual(["new"])
   expect([provider.refused, provider.accepted.instructions]).toEqual([
-    1,
+    2,
     expect.stringContaining("reasoning was left out"),
   ])
 })
@@ -279,6 +279,12 @@ describe("an error that the input has not caused", () => {
       expect(await ask(withPictures(picture("good")))).toMatchObject({ status: "completed", warnings: [] })
     },
   )
+
+  it("costs nothing if it comes only once", async () => {
+    const { provider, ask } = await begin()
+    provider.rule = () => provider.refused === 0 && refusal()
+    expect(await ask(withPictures(picture("good")))).toMatchObject({ status: "completed", warnings: [] })
+  })
 
   it("starts no search if it is about the key, the quota or a setting", async () => {
     const { provider, ask } = await withSuspects()
