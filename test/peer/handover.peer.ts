@@ -26,7 +26,7 @@ async function eventfulThread(historyMode, { storeArgs = [], rewinds = true }) {
     patchCall,
     functionCall("exec_command", { cmd: "touch never", login: false }),
     "Written",
-    { status: 400 },
+    { status: 400, body: { error: { message: "scripted failure", param: "temperature" } } },
     { hold: "interrupted" },
     "A summary of it all",
     ...(rewinds ? ["To be taken back"] : []),

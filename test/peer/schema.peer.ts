@@ -58,7 +58,7 @@ it("the results of all methods, and the notifications and requests of turns", as
     functionCall("request_user_input", { questions: [question] }),
     "Here.\n<proposed_plan>\n1. Paint\n</proposed_plan>",
     { hold: "steered" },
-    { status: 400 },
+    { status: 400, body: { error: { message: "scripted failure", param: "temperature" } } },
     "A summary",
     "No findings",
     "Legacy",
