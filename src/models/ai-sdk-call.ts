@@ -1,7 +1,7 @@
 // A ModelRequest as the options of an AI SDK call.
 import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
 import type { JsonObject } from "../protocol/json.ts"
-import { messagesByTurns, promptOf, type Version } from "./ai-sdk-prompt.ts"
+import { messagesByTurns, promptOf, type AiSdkLanguageModel } from "./ai-sdk-prompt.ts"
 import { sdkDialect } from "./fit/dialect.ts"
 import { fit } from "./fit/fit.ts"
 import { locate } from "./fit/locate.ts"
@@ -10,14 +10,6 @@ import type { ModelRequest } from "./model.ts"
 import { offersOf, refuseSealedCompaction, type Offers } from "./plain-functions.ts"
 import { merged } from "./responses-request.ts"
 import { strictSchemaOf } from "./strict-schema.ts"
-
-/** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
-export interface AiSdkLanguageModel {
-  readonly specificationVersion: Version
-  readonly provider: string
-  readonly modelId: string
-  doStream(options: never): PromiseLike<unknown>
-}
 
 export interface SdkCall {
   options: LanguageModelV3CallOptions

@@ -7,6 +7,14 @@ import { dataOf } from "./fit/parts.ts"
 
 export type Version = "v3" | "v4"
 
+/** What a provider of AI SDK 6 or 7 returns, such as `anthropic("claude-sonnet-4-5")`. */
+export interface AiSdkLanguageModel {
+  readonly specificationVersion: Version
+  readonly provider: string
+  readonly modelId: string
+  doStream(options: never): PromiseLike<unknown>
+}
+
 type Part = { type: string } & Record<string, unknown>
 type Role = "user" | "assistant" | "tool"
 
