@@ -56,6 +56,9 @@ describe("a picture that the provider refuses", () => {
     ["without a word of why", refusal()],
     ["with status 422", refusal("No.", {}, 422)],
     ["with status 500", refusal("failed to load image", {}, 500)],
+    ["with status 403", refusal("Your input was flagged", {}, 403)],
+    ["with status 500 and a position", refusal("No.", { param: "input[2]" }, 500)],
+    ["inside the stream, as the server's error", { fail: { code: "server_error", message: "png: invalid format" } }],
     ["inside the stream", { fail: { code: "invalid_image", message: "No." } }],
   ])("%s is the only one left out, and both the model and the user are told", async (_, reply) => {
     const { provider, ask, runtime, thread } = await begin()
@@ -76,7 +79,7 @@ describe("a picture that the provider refuses", () => {
     await runtime.close()
 
     const resumed = await (await open()).resume(thread.id)
-    expect([(await ask(resumed, "Again")).warnings, provider.refused]).toEqual([[], 1])
+    expect([(await ask(resumed, "Again")).warnings, provider.refused]).toEqual([[], 2])
     await resumed.configure({ model: "b" })
     await ask(resumed, "And you?")
     expect(holds(provider.accepted, picture("bad"))).toBe(true)
@@ -89,6 +92,28 @@ describe("a picture that the provider refuses", () => {
     provider.rule = refusing(links[3], refusal(`Cannot fetch ${links[3]}.`))
     await ask("Go on")
     expect(links.filter((link) => holds(provider.accepted, link))).toEqual(links.toSpliced(3, 1))
+  })
+
+  it.each([
+    ["link", (link) => `Cannot fetch ${link}.`],
+    ["position", (_, at) => `Invalid 'input[0].content[${at + 1}].image_url'.`],
+  ])("is found by its %s among many of one message, and so is the next", async (_, textOf) => {
+    const { provider, ask } = await begin()
+    const links = [1, 2, 3, 4, 5, 6, 7].map((n) => `https://files.test/${n}.png`)
+    provider.rule = (body) => {
+      const at = [1, 5].find((each) => holds(body, links[each]))
+      return at && refusal(textOf(links[at], at))
+    }
+    await ask(withPictures(...links))
+    expect(links.filter((link) => !holds(provider.accepted, link))).toEqual([links[1], links[5]])
+  })
+
+  it("costs only its neighbour among ten, if the provider does not say which it is", async () => {
+    const { provider, ask } = await begin()
+    const pictures = Array.from({ length: 10 }, (_, n) => picture(`number ${n}`))
+    provider.rule = refusing(pictures[7])
+    await ask(withPictures(...pictures))
+    expect(pictures.filter((url) => !holds(provider.accepted, url))).toEqual(pictures.slice(6, 8))
   })
 
   it("does not stop a compaction", async () => {
@@ -139,7 +164,7 @@ it("reasoning of another account is left out all at once, and later reasoning is
   await ask("Go on")
   expect(provider.accepted.input.flatMap(({ encrypted_content }) => encrypted_content ?? [])).toEqual(["new"])
   expect([provider.refused, provider.accepted.instructions]).toEqual([
-    1,
+    2,
     expect.stringContaining("reasoning was left out"),
   ])
 })
@@ -186,6 +211,45 @@ it.each([
   expect([(await ask("Go on")).status, holds(provider.accepted, "Remember me")]).toEqual(["completed", true])
 })
 
+describe("what the provider refuses in every earlier turn", () => {
+  const pointingAt = (isRefused) => (body) => {
+    const at = body.input.findIndex(isRefused)
+    return at >= 0 && refusal("No.", { param: `input[${at}]` })
+  }
+  const isOldCall = ({ type }) => type === "function_call"
+
+  it.each([
+    ["a usual field", pointingAt(({ phase }) => phase), "completed"],
+    ["a call", pointingAt(isOldCall), "completed"],
+    ["a call, in a word", (body) => body.input.some(isOldCall) && refusal("Unexpected role 'tool'"), "completed"],
+    ["a usual field without a position", refusing('"phase"'), "failed"],
+    ["a call without a position", (body) => body.input.some(isOldCall) && refusal(), "failed"],
+  ])("costs no text and at most one turn: %s", async (_, rule, status) => {
+    const { provider, ask } = await begin()
+    const answers = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => `Answer ${n}`)
+    for (const answer of answers) {
+      provider.replies.push(functionCall("read"), { ...message(answer), phase: "final_answer" })
+      await ask("Read")
+    }
+    provider.rule = rule
+    expect([(await ask("First")).status, (await ask("Second")).status]).toEqual([status, "completed"])
+    expect([...answers, "First"].filter((text) => !holds(provider.accepted, text))).toEqual([])
+  })
+})
+
+it.each([
+  ["a refused message after it", "FORBIDDEN", true],
+  ["its own refusal", "Quill", false],
+])("a summary is left out only if nothing else helps: %s", async (_, refused, isKept) => {
+  const { provider, ask, thread } = await begin()
+  await ask("Pick a name")
+  provider.replies.push("The name is Quill")
+  await (await thread.compact()).result()
+  provider.rule = refusing(refused)
+  expect([(await ask("FORBIDDEN")).status, (await ask("Go on")).status]).toEqual(["failed", "completed"])
+  expect(holds(provider.accepted, "Quill")).toBe(isKept)
+})
+
 describe("an error that the input has not caused", () => {
   async function withSuspects() {
     const begun = await begin()
@@ -207,6 +271,21 @@ describe("an error that the input has not caused", () => {
     expect(holds(provider.accepted, "left out")).toBe(false)
   })
 
+  it.each([refusal("The image worker is restarting", {}, 500), refusal("Timeout while downloading the image")])(
+    "is retried before anything is left out: $body.error.message",
+    async (error) => {
+      const { provider, ask } = await begin()
+      provider.rule = () => provider.refused < 2 && error
+      expect(await ask(withPictures(picture("good")))).toMatchObject({ status: "completed", warnings: [] })
+    },
+  )
+
+  it("costs nothing if it comes only once", async () => {
+    const { provider, ask } = await begin()
+    provider.rule = () => provider.refused === 0 && refusal()
+    expect(await ask(withPictures(picture("good")))).toMatchObject({ status: "completed", warnings: [] })
+  })
+
   it("starts no search if it is about the key, the quota or a setting", async () => {
     const { provider, ask } = await withSuspects()
     const errors = [
@@ -217,6 +296,10 @@ describe("an error that the input has not caused", () => {
       refusal("Your credit balance is too low."),
       refusal("API key not valid."),
       refusal("No.", { param: "temperature" }),
+      refusal("No.", { param: "prompt_cache_key" }),
+      refusal("No.", { param: "tools[0].parameters.properties.url" }),
+      refusal("max_tokens: 100000 > 64000"),
+      refusal("tools.0.custom.input_schema: No."),
       refusal("No.", { code: "model_not_found" }, 404),
     ]
     for (const error of errors) {
