@@ -157,7 +157,15 @@ export const threadSetup = setup({
       (ruling(context)?.action === "close" ||
         (mayRunNext(context) && (!nextLine(context) || context.isAdmitted === true))),
     nextMustAskLine: ({ context }) => mayRunNext(context) && !!nextLine(context) && context.isAdmitted === null,
-    nextIsContinuation: ({ context }) => nextQueued(context)?.isContinuation === true,
+    /** An interrupt that comes between a run and its continuation is for the continuation. */
+    headIsAcknowledged: ({ context }) =>
+      ruling(context)?.action === "acknowledge" &&
+      !(
+        head(context).op.type === "interrupt" &&
+        nextQueued(context)?.isContinuation &&
+        mayRunNext(context) &&
+        context.isAdmitted !== false
+      ),
     isSuspended: ({ context }) => context.isSuspended && context.leaving !== "halting",
     replacementIsDue: ({ context }) => !context.owedEnd && !context.isSuspended && ruling(context)?.action === "start",
     headIsInterrupt: ({ context }) => head(context).op.type === "interrupt",

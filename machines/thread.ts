@@ -104,7 +104,7 @@ const loop = threadSetup.createStateConfig({
         { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
         {
-          guard: and([{ type: "headMust", params: "acknowledge" }, not(and(["nextIsContinuation", "queueIsDue"]))]),
+          guard: "headIsAcknowledged",
           actions: ["forgetRefusalOfLine", { type: "replyToHead", params: null }],
         },
         { guard: "queueIsDue", target: "starting", actions: "takeFromQueue" },

@@ -83,6 +83,8 @@ const RESULTS = {
     .strictObject({ action: z.string(), content: z.unknown().optional(), _meta: z.unknown().optional() })
     .transform(({ _meta, ...answer }) => answer),
   agents: z.never(),
+  timer: z.never(),
+  signal: z.never(),
 }
 
 function schemaOf(waiter: Waiter): z.ZodType {

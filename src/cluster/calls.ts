@@ -62,7 +62,7 @@ export class Calls {
   /** Interrupts in a row are for one turn: made only once the first was answered, the second would stop the next. */
   interruptInOrder(timeoutMs: number, threadId: ThreadId, expectedTurnId: string | undefined): Promise<Receipt> {
     const row = this.#backlogs.get(threadId)?.interrupts ?? {}
-    const request = Effect.suspend(() => {
+    const request = Effect.suspend((): Effect.Effect<Receipt, unknown> => {
       const isRepeat = row.first && (expectedTurnId === undefined || expectedTurnId === row.first.turnId)
       if (isRepeat) return Effect.succeed({ turnId: null })
       const submit = (op: Op): Effect.Effect<Receipt, unknown> => this.request("submit", [threadId, { op }])

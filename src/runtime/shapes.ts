@@ -42,7 +42,7 @@ function isJson(value: unknown): boolean {
 }
 
 /** A copy, so that nothing the caller does later can reach it. */
-export const AnyJson: z.ZodType<Json> = bounded(
+const AnyJson: z.ZodType<Json> = bounded(
   z.custom<Json>(isJson, "expected JSON").transform((value) => JSON.parse(JSON.stringify(value)) as Json),
   { ...VALUE_LIMITS, bytes: MAX_MEDIA },
 )
@@ -154,7 +154,7 @@ export const AnOp: z.ZodType<Op> = bounded(
 )
 
 /** Strict, since a field that was dropped, such as a corrected input, would let something else run than was meant. */
-export const ANSWERS: { [Kind in Exclude<WaiterKind, "timer" | "signal">]: z.ZodType<Answers[Kind]> } = {
+export const ANSWERS: { [Kind in WaiterKind]: z.ZodType<Answers[Kind]> } = {
   approval: z.strictObject({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),
   userInput: z.strictObject({ answers: z.record(Label, z.strictObject({ answers: listOf(Text, MAX_PARTS) })) }),
   permissions: z.strictObject({ permissions: AnyObject, scope: z.enum(["turn", "session"]).optional() }),
@@ -170,6 +170,8 @@ export const ANSWERS: { [Kind in Exclude<WaiterKind, "timer" | "signal">]: z.Zod
   }),
   elicitation: z.strictObject({ action: z.enum(["accept", "decline", "cancel"]), content: AnyJson.optional() }),
   agents: z.strictObject({ agentId: Label }),
+  timer: z.never("a timer takes no answer"),
+  signal: z.never("this waiter takes a signal: call runtime.signal()"),
 }
 
 export const pageFields = {

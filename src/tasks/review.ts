@@ -122,7 +122,7 @@ function conclude(turn: RunningTurn): Promise<void> {
     ...exited(turn, output),
     ...itemShown(turn, report),
     lastMessage.set(report),
-    taskOutput.set(output as unknown as JsonObject),
+    taskOutput.set({ value: output as unknown as JsonObject }),
   )
 }
 

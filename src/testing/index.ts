@@ -17,6 +17,7 @@ export type {
   PruneQuery,
   Resolved,
   SearchHit,
+  Signal,
   StoredJournal,
   StoredThread,
   StoredWaiter,

@@ -1,10 +1,10 @@
 // Listing and answering waiters. Neither needs a lease or a loaded thread.
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { InvalidInput, WaiterNotFound } from "../../protocol/errors.ts"
+import { WaiterNotFound } from "../../protocol/errors.ts"
 import { parseThreadId, type WaiterId } from "../../protocol/ids.ts"
 import { parse } from "../../protocol/parse.ts"
-import { UNLISTED_KINDS, type Answer, type Resolution, type Waiter, type WaiterKind } from "../../protocol/waiter.ts"
+import type { Answer, Resolution, Waiter, WaiterKind } from "../../protocol/waiter.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { AnswerOptions, AnswerResult, WaitersOptions } from "../api.ts"
 import { storeResolution } from "../manager/resolutions.ts"
@@ -16,7 +16,7 @@ const Options = z.strictObject({ by: Label, reason: Text, metadata: Metadata }).
 const Query = z.strictObject({
   ...pageFields,
   threadId: z.string().optional(),
-  kind: z.enum([...Object.keys(ANSWERS), ...UNLISTED_KINDS] as WaiterKind[]).optional(),
+  kind: z.enum(Object.keys(ANSWERS) as WaiterKind[]).optional(),
   metadata: Metadata.optional(),
 })
 
@@ -47,11 +47,6 @@ export const answer = Effect.fnUntraced(function* (
 ) {
   const { by = null, reason = null, metadata } = parse(Options, options, "")
   const waiter = yield* findWaiter(stores, parse(Label, waiterId, "waiterId") as WaiterId, metadata)
-  if (waiter.kind === "timer" || waiter.kind === "signal") {
-    const problem =
-      waiter.kind === "timer" ? "a timer takes no answer" : "this waiter takes a signal: call runtime.signal()"
-    return yield* new InvalidInput({ field: "waiterId", problem })
-  }
   const checked = parse(bounded<Answer>(ANSWERS[waiter.kind]), given, "answer")
   const atMs = clock.now()
   const cause = yield* whyTooLate(stores, waiter, atMs)

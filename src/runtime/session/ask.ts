@@ -24,7 +24,8 @@ export interface AskServices {
 }
 
 const Request = AnyObject.refine(
-  ({ kind }) => typeof kind === "string" && kind !== "agents" && Object.hasOwn(ANSWERS, kind),
+  ({ kind }) =>
+    typeof kind === "string" && !["agents", "timer", "signal"].includes(kind) && Object.hasOwn(ANSWERS, kind),
   "expected the kind of a waiter, such as userInput",
 )
 

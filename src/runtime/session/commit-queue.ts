@@ -36,7 +36,6 @@ class Pending {
   events: DurableEventBody[] = []
   settleWaiters: WaiterId[] = []
   consumeSignals: string[] = []
-  readonly opened = new Set<WaiterId>()
   change: Change = {}
   /** Live events, each behind this many of `events`. */
   live: { after: number; event: LiveEventBody }[] = []
@@ -51,10 +50,7 @@ class Pending {
 
   add({ records, entries, events, settleWaiters, consumeSignals, change, onRefused }: Part): void {
     for (const record of records) this.records.push(record)
-    for (const event of events) {
-      this.events.push(event)
-      if (event.type === "waiter.opened") this.opened.add(event.waiter.id)
-    }
+    for (const event of events) this.events.push(event)
     this.consumeSignals.push(...consumeSignals)
     this.settleWaiters.push(...settleWaiters)
     Object.assign(this.entries, entries)
@@ -69,10 +65,9 @@ class Pending {
     return { id, follows, revertFrom, records, journal: { ...change, ...signals, entries, events, settleWaiters } }
   }
 
-  /** A store closes waiters before it opens any, so one that this commit opens can be closed only by the next. */
-  takes({ change, settleWaiters }: Part): boolean {
-    if (this.isSealed) return false
-    return change.cancelWaiters ? this.opened.size === 0 : !settleWaiters.some((id) => this.opened.has(id))
+  /** A store cancels waiters before it opens any, so those that are waiting to be opened must go ahead. */
+  takes({ change }: Part): boolean {
+    return !this.isSealed && !(change.cancelWaiters && this.events.some(({ type }) => type === "waiter.opened"))
   }
 
   /** The store puts the events of cancelled waiters before ours. */

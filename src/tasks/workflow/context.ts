@@ -20,7 +20,9 @@ import { promptBehaviour } from "./prompt.ts"
 import type { Run } from "./run.ts"
 import { execBehaviour, stepBehaviour } from "./step.ts"
 import { askBehaviour, receiveBehaviour, sleepBehaviour } from "./waits.ts"
-import type { AskRequest, StepContext, WorkflowContext } from "./workflow.ts"
+import type { AskRequest, StepContext, Withdrawable, WorkflowContext } from "./workflow.ts"
+
+type Answering = Withdrawable & { output?: unknown }
 
 const Name = z.string().min(1).max(512)
 const Text = z.string().max(8 * 2 ** 20)
@@ -146,13 +148,13 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
         const checked = parse(Request, valueOf(jsonOf(request, "request")), "request") as AskRequest
         return askBehaviour(name, checked, parse(TimedWait, options, ""))
       }),
-    prompt: (given: string, text: string, options: { output?: unknown } = {}) =>
+    prompt: (given: string, text: string, options: Answering = {}) =>
       answering<never>(given, options?.output, (name, outputSchema) => {
         refuseInTool("prompt")
         const { signal } = parse(Prompt, options, "")
         return promptBehaviour(name, parse(Text, text, "text"), { signal, outputSchema }, prompts)
       }),
-    agent: (given: string, parts: unknown, options: { output?: unknown } = {}) =>
+    agent: (given: string, parts: unknown, options: Answering = {}) =>
       answering<never>(given, options?.output, (name, outputSchema) => {
         const { output: _, ...rest } = parse(Prompt.loose(), options, "")
         const input = (typeof parts === "string" ? [{ type: "text", text: parts }] : parts) as UserInput[]
