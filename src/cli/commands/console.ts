@@ -30,7 +30,8 @@ export async function showConsole(options: Options): Promise<void> {
   const actors = inspector()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
-  const runtime = await openNode(options, { ...agent, store, inspect: actors, onError })
+  const { mcpEntries: _, ...agentOptions } = agent ?? {}
+  const runtime = await openNode(options, { ...agentOptions, store, inspect: actors, onError })
   // A second signal finds no listener, and so ends the process at once.
   const stopped = new Promise((stop) => process.once("SIGINT", stop).once("SIGTERM", stop))
   try {
