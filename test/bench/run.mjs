@@ -7,6 +7,7 @@ const BENCHMARKS = {
   "in-process": "in-process/run.mjs",
   scale: "scale.mjs",
   threads: "threads.mjs",
+  workflows: "workflows.mjs",
   cluster: "cluster.mjs",
   "cluster-events": "cluster-events.mjs",
 }
@@ -18,7 +19,7 @@ if (name !== undefined && !Object.hasOwn(BENCHMARKS, name)) {
 }
 for (const file of name ? [BENCHMARKS[name]] : Object.values(BENCHMARKS)) {
   // These share the helpers of the cluster's tests, which are TypeScript.
-  const loader = file.startsWith("cluster") ? ["--import=tsx"] : []
+  const loader = /^(cluster|workflows)/.test(file) ? ["--import=tsx"] : []
   execFileSync(process.execPath, ["--expose-gc", ...loader, join(import.meta.dirname, file), ...flags], {
     stdio: "inherit",
   })
