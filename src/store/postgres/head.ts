@@ -96,6 +96,13 @@ export const IS_PROJECTED = raw(
 /** In a part of a write: the thread's number, or null if the write is not to land. */
 export const THREAD = raw("(SELECT thread FROM t)")
 
+/** A part of a write that is made of rows, so that it can serve many threads. `given` is a table of them and their `thread`. */
+interface RowPart {
+  columns: Columns
+  rows: readonly Record<string, Scalar>[]
+  statement: (given: Sql) => Sql
+}
+
 export class Edit {
   readonly before: Readonly<Head>
   /** As it will be. */
@@ -103,6 +110,7 @@ export class Edit {
   /** Columns that a head does not carry. */
   readonly others: { header?: string; key?: string; key_use?: string } = {}
   readonly parts: Sql[] = []
+  readonly rowParts: RowPart[] = []
   /** Removes the thread, if this holds when the write lands. */
   removesThreadIf: Sql | undefined
 
@@ -112,9 +120,33 @@ export class Edit {
   }
 
   insert<Of extends Columns>(table: string, columns: Of, rows: readonly RowOf<Of>[], onConflict?: Sql): void {
-    if (rows.length === 0) return
-    this.parts.push(sql`INSERT INTO ${raw(table)} (thread, ${namesOf(columns)})
-      SELECT thread, given.* FROM t, ${given(columns, rows)} ${onConflict ? sql`ON CONFLICT ${onConflict}` : raw("")}`)
+    const otherwise = onConflict ? sql`ON CONFLICT ${onConflict}` : raw("")
+    this.withRows(
+      columns,
+      rows,
+      (source) => sql`INSERT INTO ${raw(table)} (thread, ${namesOf(columns)}) SELECT * FROM ${source} ${otherwise}`,
+    )
+  }
+
+  /** Deletes the thread's rows for which `condition` holds with one of `rows`. The subquery keeps the plan to index lookups. */
+  deleteFor<Of extends Columns>(table: string, columns: Of, rows: readonly RowOf<Of>[], condition: Sql): void {
+    this.withRows(
+      columns,
+      rows,
+      (source) => sql`DELETE FROM ${raw(table)} WHERE ctid = ANY (ARRAY(
+      SELECT found.ctid FROM ${source}, LATERAL (SELECT ctid FROM ${raw(table)} WHERE thread = given.thread AND ${condition} OFFSET 0) AS found))`,
+    )
+  }
+
+  withRows<Of extends Columns>(columns: Of, rows: readonly RowOf<Of>[], statement: RowPart["statement"]): void {
+    if (rows.length > 0) this.rowParts.push({ columns, rows, statement })
+  }
+
+  /** All parts, for a write of this thread alone. */
+  statements(): Sql[] {
+    const ofRows = ({ columns, rows, statement }: RowPart): Sql =>
+      statement(sql`(SELECT thread, given.* FROM t, ${given(columns, rows)}) AS given`)
+    return [...this.rowParts.map(ofRows), ...this.parts]
   }
 
   delete(table: string, condition: Sql = raw("true")): void {

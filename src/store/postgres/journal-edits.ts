@@ -157,9 +157,9 @@ function setEntries(edit: Edit, entries: Readonly<Record<string, Json>>): void {
     name: encode(name),
     value: encodeOrNull(value),
   }))
-  const removed = all.filter(({ value }) => value === null).map(({ lookup }) => lookup)
+  const removed = all.filter(({ value }) => value === null)
   const kept = all.filter(({ value }) => value !== null)
-  if (removed.length > 0) edit.delete("entries", sql`lookup = ANY (${array("text", removed)})`)
+  edit.deleteFor("entries", { lookup: "text" }, removed, sql`lookup = given.lookup`)
   const replace = sql`(thread, lookup) DO UPDATE SET value = excluded.value`
   edit.insert("entries", { lookup: "text", name: "text", value: "text" }, kept, replace)
 }

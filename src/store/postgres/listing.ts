@@ -21,6 +21,22 @@ export interface ListedRow {
   body: string
 }
 
+const SUMMARY_COLUMNS = {
+  cwd: "text",
+  provider: "text",
+  source_kinds: "text",
+  folded_name: "text",
+  folded_preview: "text",
+  body: "text",
+} as const
+const LISTING_COLUMNS = {
+  facet: "text",
+  id: "text",
+  created_at: "float8",
+  updated_at: "float8",
+  recency_at: "float8",
+} as const
+
 /** Lists the thread as the edit's head has it. */
 export function listThread(edit: Edit): void {
   const { id, name, archived, metadata, projected_summary } = edit.head
@@ -28,22 +44,35 @@ export function listThread(edit: Edit): void {
   const own = { name: decodeOrNull<string>(name) ?? summary.name, path: null, archived }
   const thread: StoredThread = { ...summary, ...own, metadata: decode(metadata) }
   const { createdAt, updatedAt } = thread
-  const facets = array("text", facetsOf(thread).map(lookupOf))
-  edit.parts.push(
-    sql`INSERT INTO summaries
-        SELECT thread, ${encode(thread.cwd)}, ${encode(thread.modelProvider)},
-          ${array("text", sourceKindsOf(thread.source).map(encode))},
-          ${fold(thread.name ?? "")}, ${fold(thread.preview)}, ${encode(thread)} FROM t
-        ON CONFLICT (thread) DO UPDATE SET
-          cwd = excluded.cwd, provider = excluded.provider, source_kinds = excluded.source_kinds,
-          folded_name = excluded.folded_name, folded_preview = excluded.folded_preview, body = excluded.body`,
-    sql`INSERT INTO listing
-        SELECT thread, facet, ${id}, ${createdAt}, ${updatedAt}, ${thread.recencyAt ?? updatedAt}
-        FROM t, unnest(${facets}) AS facet
-        ON CONFLICT (thread, facet) DO UPDATE SET
-          created_at = excluded.created_at, updated_at = excluded.updated_at, recency_at = excluded.recency_at`,
+  const shown = {
+    cwd: encode(thread.cwd),
+    provider: encode(thread.modelProvider),
+    source_kinds: encode(sourceKindsOf(thread.source).map(encode)),
+    folded_name: fold(thread.name ?? ""),
+    folded_preview: fold(thread.preview),
+    body: encode(thread),
+  }
+  edit.withRows(
+    SUMMARY_COLUMNS,
+    [shown],
+    (source) => sql`INSERT INTO summaries
+    SELECT thread, cwd, provider, ARRAY(SELECT json_array_elements_text(source_kinds::json)), folded_name, folded_preview, body
+    FROM ${source}
+    ON CONFLICT (thread) DO UPDATE SET
+      cwd = excluded.cwd, provider = excluded.provider, source_kinds = excluded.source_kinds,
+      folded_name = excluded.folded_name, folded_preview = excluded.folded_preview, body = excluded.body`,
   )
-  edit.delete("listing", sql`facet <> ALL (${facets})`)
+  const facets = facetsOf(thread).map(lookupOf)
+  const times = { created_at: createdAt, updated_at: updatedAt, recency_at: thread.recencyAt ?? updatedAt }
+  const replace = sql`(thread, facet) DO UPDATE SET
+    created_at = excluded.created_at, updated_at = excluded.updated_at, recency_at = excluded.recency_at`
+  edit.insert(
+    "listing",
+    LISTING_COLUMNS,
+    facets.map((facet) => ({ facet, id, ...times })),
+    replace,
+  )
+  edit.deleteFor("listing", { facets: "text" }, [{ facets: encode(facets) }], sql`NOT given.facets::jsonb ? facet`)
 }
 
 export const listingRange = (query: ListQuery): Range => checkedRange(listingName(query), query, "string")

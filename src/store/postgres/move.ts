@@ -77,7 +77,7 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
       if (last) {
         const edit = new Edit(head)
         await last(edit)
-        await land(parts, sql`UPDATE moves SET steps = steps + 1 WHERE ${isOurs()} RETURNING thread`, edit.parts)
+        await land(parts, sql`UPDATE moves SET steps = steps + 1 WHERE ${isOurs()} RETURNING thread`, edit.statements())
         steps++
         head = edit.head
       }
@@ -117,7 +117,7 @@ function clearAway(parts: Parts, id: ThreadId, { thread, steps }: Found): Promis
   for (const table of THREAD_TABLES) edit.delete(table)
   const guard = sql`DELETE FROM moves
     WHERE id = ${id} AND thread = ${thread} AND steps = ${steps} AND fingerprint IS NULL RETURNING thread`
-  return land(parts, guard, edit.parts)
+  return land(parts, guard, edit.statements())
 }
 
 async function land({ receipts }: Parts, guard: Sql, parts: readonly Sql[]): Promise<void> {

@@ -9,7 +9,7 @@ const TRUSTED_MS = 3_600_000
 
 interface Write {
   /**
-   * Gives the row of the thread, as `t`, if the write is to land. It must give none once the write has landed, and
+   * Gives the row of each thread, as `t`, if the write is to land. It must give none once the write has landed, and
    * wait for an earlier try that is still running. `isNew` is true unless an earlier try has landed.
    */
   guard: (isNew: Sql) => Sql
@@ -36,7 +36,7 @@ export class Receipts {
     const steps = [sql`t AS (${guard(sql`NOT EXISTS (${receipt})`)})`]
     for (const part of parts) steps.push(sql`${raw(`part${steps.length}`)} AS (${part})`)
     const statement = sql`WITH ${join(steps, ", ")}
-      INSERT INTO receipts SELECT ${owner}, ${slot}, ${ticket}, 1, now() FROM t WHERE ${IS_CURRENT_SCHEMA}
+      INSERT INTO receipts SELECT ${owner}, ${slot}, ${ticket}, 1, now() FROM t WHERE ${IS_CURRENT_SCHEMA} LIMIT 1
       ON CONFLICT (owner, slot) DO UPDATE SET ticket = excluded.ticket, writes = receipts.writes + 1, written_at = now()
       RETURNING slot`
 

@@ -4,6 +4,7 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
+import { GroupCommit } from "./group-commit.ts"
 import { Edit, readHead, type Head } from "./head.ts"
 import type { Receipts } from "./receipts.ts"
 import { THREAD_TABLES } from "./schema.ts"
@@ -14,16 +15,13 @@ const MAX_CACHED_SUMMARY_CHARACTERS = 16_384
 const CLAIM = raw("interval '1 second'")
 const CLAIM_POLL_MS = 3
 
-/** Most commits change some of these. Setting them all keeps the different statements few. */
-const ALWAYS_SET =
-  "open_turn queued_turns continues last_sequence changed_at_ms length projected_length projection_state".split(" ")
-
 /** Gets no edit if there is no such thread. It may run several times, so it must change nothing but the edit. */
 export type Plan<A> = (edit: Edit | undefined) => A | Promise<A>
 
 export class Writer {
   readonly #db: Database
   readonly #receipts: Receipts
+  readonly #groups: GroupCommit
   readonly #ownerId: string
   /** The least recently used comes first. */
   readonly #heads = new Map<ThreadId, Head>()
@@ -31,6 +29,7 @@ export class Writer {
   constructor(db: Database, receipts: Receipts, ownerId: string) {
     this.#db = db
     this.#receipts = receipts
+    this.#groups = new GroupCommit(receipts)
     this.#ownerId = ownerId
   }
 
@@ -74,7 +73,7 @@ export class Writer {
     const guard = (isNew: Sql): Sql => sql`
       INSERT INTO threads (${namesOf(columns)}) SELECT ${join(Object.values(columns), ", ")}
       WHERE ${isNew} AND ${condition} ON CONFLICT DO NOTHING RETURNING thread`
-    return this.#receipts.land({ guard, parts: edit.parts })
+    return this.#receipts.land({ guard, parts: edit.statements() })
   }
 
   async #update(edit: Edit): Promise<boolean> {
@@ -84,15 +83,9 @@ export class Writer {
     if (removesThreadIf) {
       for (const table of THREAD_TABLES) edit.delete(table)
       const guard = (): Sql => sql`DELETE FROM threads WHERE ${isUnchanged} AND ${removesThreadIf} RETURNING thread`
-      return this.#receipts.land({ guard, parts: edit.parts })
+      return this.#receipts.land({ guard, parts: edit.statements() })
     }
-    const settings = Object.entries(edit.columns())
-      .filter(([name, value]) => ALWAYS_SET.includes(name) || value !== edit.before[name as keyof Head])
-      .map(([name, value]) => sql`${raw(name)} = ${value}`)
-    const guard = (): Sql => sql`
-      UPDATE threads SET version = version + 1, claimed_until = NULL, ${join(settings, ", ")}
-      WHERE ${isUnchanged} RETURNING thread`
-    const hasLanded = await this.#receipts.land({ guard, parts: edit.parts })
+    const hasLanded = await this.#groups.land(edit)
     if (hasLanded) this.#cache({ ...edit.head, version: version + 1 })
     return hasLanded
   }
@@ -125,5 +118,5 @@ export class Writer {
 
 const isChanged = (edit: Edit): boolean =>
   edit.removesThreadIf !== undefined ||
-  edit.parts.length > 0 ||
+  edit.parts.length + edit.rowParts.length > 0 ||
   Object.entries(edit.columns()).some(([name, value]) => value !== edit.before[name as keyof Head])
