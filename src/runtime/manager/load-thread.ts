@@ -47,6 +47,7 @@ export const loadThread = Effect.fnUntraced(
     supervisor.watch.add(threadId, creation ? "resting" : "loading")
     const loaded = yield* openSession({
       threadId,
+      draft: creation?.forkOf ? undefined : creation,
       store,
       config,
       clock,

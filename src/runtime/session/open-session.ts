@@ -8,7 +8,8 @@ import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { TurnSubmission } from "../../protocol/op.ts"
 import type { UnfinishedTurn } from "../../protocol/open-turn.ts"
 import { parse } from "../../protocol/parse.ts"
-import type { StoredWaiter } from "../../store/contract.ts"
+import type { Draft, StoredJournal, StoredWaiter } from "../../store/contract.ts"
+import { blankActivity } from "../../store/rules/journal.ts"
 import * as journal from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import { attempt, type Work } from "../stores.ts"
@@ -21,13 +22,23 @@ const Decision = z.enum(["continue", "interrupt"])
 
 export interface Opening extends Pick<SessionParts, "store" | "clock" | "feed" | "lease" | "ephemeral" | "owner"> {
   threadId: ThreadId
+  /** A draft that was made with the lease. The store has nothing to add to it. */
+  draft: Draft | undefined
   config: Pick<Config, "defaults" | "model" | "models" | "recovery">
   resolveWaiter: ResolveWaiter
 }
 
-export const openSession = Effect.fnUntraced(function* ({ threadId, config, resolveWaiter, ...parts }: Opening) {
+export const openSession = Effect.fnUntraced(function* ({ threadId, draft, config, resolveWaiter, ...parts }: Opening) {
   const { store, feed, clock } = parts
-  const found = yield* store.journal(threadId)
+  const found: StoredJournal = draft
+    ? {
+        header: draft.header,
+        metadata: { ...draft.metadata },
+        entries: draft.entries,
+        materialized: false,
+        waiters: [],
+      }
+    : yield* store.journal(threadId)
   // A file's name may disagree with its header; the store knows the thread by the id that was asked for.
   const stored = { ...found, header: { ...found.header, id: threadId } }
   const restored = yield* readTail(store, stored).pipe(
@@ -36,7 +47,7 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
   )
   const access = yield* accessGranted(store, stored, restored)
   // Asked last: if the lease is still ours, nothing above was written by a later owner.
-  const activity = yield* store.activity(threadId)
+  const activity = draft ? { ...blankActivity(), holder: "self" } : yield* store.activity(threadId)
   const { holder, lastSequence, queuedTurnIds } = activity
   if (holder !== "self") return yield* new Fenced({ threadId })
 
