@@ -11,8 +11,10 @@ const KEEP_ALIVE_MS = 5000
 export function clientConfig(url: string): PgPoolConfig {
   const { password, searchParams } = new URL(url)
   const fromEnvironment = password || searchParams.has("password") ? undefined : process.env.PGPASSWORD
+  // The driver refuses a mode that it does not know, though `ssl` overrides it.
+  const forDriver = url.replace(/(?<=[?&]sslmode=)no-verify\b/g, "require")
   return {
-    url: Redacted.make(url),
+    url: Redacted.make(forDriver),
     password: fromEnvironment ? Redacted.make(fromEnvironment) : undefined,
     applicationName: searchParams.get("application_name") ?? "threadloom",
     keepAlive: KEEP_ALIVE_MS,
