@@ -43,6 +43,38 @@ const BREAKS = {
   },
 }
 
+const GROUP_WRITE = "ORDER BY thread FOR UPDATE"
+
+it("a thread that another writer has changed or taken holds up no other commit of its group", async () => {
+  const { store, direct } = await behindProxy()
+  const threads = await Promise.all(countTo(6).map(() => newThread(store)))
+  const commitAll = (changes) =>
+    Promise.all(
+      threads.map((thread) =>
+        thread.change(changes).then(
+          () => "stored",
+          ({ _tag }) => _tag,
+        ),
+      ),
+    )
+  await commitAll({ entries: { gone: 1, kept: 1 } })
+  await direct.rename(threads[2].id, "Renamed")
+  await direct.acquire(threads[4].id)
+
+  expect(await commitAll({ entries: { gone: null }, events: [note("once")] })).toEqual([
+    "stored",
+    "stored",
+    "stored",
+    "stored",
+    "Fenced",
+    "stored",
+  ])
+  for (const [at, { id }] of threads.entries()) {
+    const stored = [await notesOf(direct, id), (await direct.journal(id)).entries]
+    expect(stored).toEqual(at === 4 ? [[], { gone: 1, kept: 1 }] : [["once"], { kept: 1 }])
+  }
+})
+
 describe.each(Object.entries(BREAKS))("a write whose connection breaks %s", (_, breakIt) => {
   async function broken(proxy, write) {
     const intercepted = proxy.intercept(ANY_WRITE)
@@ -58,6 +90,16 @@ describe.each(Object.entries(BREAKS))("a write whose connection breaks %s", (_, 
     await thread.append(turnRecords(thread.meta, "t3"))
     expect([await store.events(thread.id, ALL_EVENTS), events.length]).toEqual([events, 1])
     expect((await store.records(thread.id)).length).toBe(19)
+  })
+
+  it("lands once, as the commits of many threads in one statement", async () => {
+    const { proxy, store } = await behindProxy()
+    const threads = await Promise.all(countTo(6).map(() => newThread(store)))
+    const intercepted = proxy.intercept(GROUP_WRITE)
+    const written = Promise.all(threads.map((thread) => thread.change({ events: [note(thread.id)] })))
+    await breakIt(await intercepted, written)
+    await written
+    for (const { id } of threads) expect(await notesOf(store, id)).toEqual([id])
   })
 
   it("gives its own result, as a creation, an answer or a deletion", async () => {
