@@ -2,9 +2,9 @@
 import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
-import type { RuntimeOptions } from "../runtime/api.ts"
+import type { RuntimeOptions, Tasks } from "../runtime/api.ts"
 
-export interface ClusterOptions extends RuntimeOptions {
+export interface ClusterOptions<Named extends Tasks = Tasks> extends RuntimeOptions<Named> {
   /** The `host:port` at which other nodes reach this one, which makes it a runner. Without it a node runs no turn. */
   address?: string
   /** The `host:port` to listen on, where that is not `address`. */

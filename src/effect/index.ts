@@ -1,1 +1,1 @@
-export { Threadloom } from "./threadloom.ts"
+export { Threadloom, type ThreadloomWithTasks } from "./threadloom.ts"

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import { isThreadloomError, type ThreadloomError } from "../protocol/any-error.ts"
-import type { CloseOptions, Runtime, RuntimeOptions } from "../runtime/api.ts"
+import type { CloseOptions, Runtime, RuntimeOptions, Tasks } from "../runtime/api.ts"
 import { openRuntime } from "../runtime/open-runtime.ts"
 
 const failure = (error: unknown): Effect.Effect<never, ThreadloomError> =>
@@ -12,6 +12,18 @@ const failure = (error: unknown): Effect.Effect<never, ThreadloomError> =>
 
 const attempt = <A>(work: (signal: AbortSignal) => PromiseLike<A>): Effect.Effect<A, ThreadloomError> =>
   Effect.catchDefect(Effect.promise(work), failure)
+
+/** The functions of `Threadloom`, for a runtime that has these tasks. */
+export interface ThreadloomWithTasks<Named extends Tasks> {
+  layer(
+    source: (RuntimeOptions<Named> & { tasks: Named }) | (() => Promise<Runtime<Named>>),
+    options?: CloseOptions,
+  ): Layer.Layer<Threadloom, ThreadloomError>
+  run<A>(
+    work: (runtime: Runtime<Named>, signal: AbortSignal) => PromiseLike<A>,
+  ): Effect.Effect<A, ThreadloomError, Threadloom>
+  stream<A>(open: (runtime: Runtime<Named>) => AsyncIterable<A>): Stream.Stream<A, ThreadloomError, Threadloom>
+}
 
 export class Threadloom extends Context.Service<Threadloom, Runtime>()("threadloom/Threadloom") {
   /** Takes the options of `openRuntime`, or a function that opens a runtime in another way, such as `openCluster`. */
@@ -44,5 +56,10 @@ export class Threadloom extends Context.Service<Threadloom, Runtime>()("threadlo
         Stream.catch((error) => Stream.fromEffect(failure(error))),
       )
     return Stream.unwrap(Threadloom.run(async (runtime) => streamOf(open(runtime))))
+  }
+
+  /** The same service, typed so that `thread.run` checks a workflow's input and knows its output. */
+  static withTasks<Named extends Tasks>(): ThreadloomWithTasks<Named> {
+    return Threadloom as ThreadloomWithTasks<Named>
   }
 }

@@ -25,7 +25,7 @@ import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
 import type { Task } from "../tasks/task.ts"
-import type { InputOf, OutputOf, Workflow } from "../tasks/workflow/workflow.ts"
+import type { InputArguments, InputOf, OutputOf, Workflow } from "../tasks/workflow/workflow.ts"
 import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
 
@@ -118,7 +118,12 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   waiters(options?: WaitersOptions): Promise<Page<Waiter>>
   answer(waiterId: string, answer: Answer, options?: AnswerOptions): Promise<AnswerResult>
   /** Stores a payload, `{}` by default, for a workflow's `receive` of this topic. It works from any process. */
-  signal(threadId: string, topic: string, payload?: Exclude<Json, null>, options?: SignalOptions): Promise<void>
+  signal(
+    threadId: string,
+    topic: string,
+    payload?: Exclude<Json, null> | object,
+    options?: SignalOptions,
+  ): Promise<void>
 
   rename(threadId: string, name: string | null): Promise<void>
   archive(threadId: string): Promise<void>
@@ -333,8 +338,7 @@ export interface ThreadHandle<Named extends Tasks = Tasks> {
   /** One of the runtime's `tasks`, and never a built-in one. */
   run<Name extends (keyof Named & string) | (string & {})>(
     task: Name,
-    input?: InputOf<Named[Name]>,
-    options?: TaskOptions,
+    ...rest: InputArguments<InputOf<Named[Name]>, [options?: TaskOptions]>
   ): Promise<TurnHandle<OutputOf<Named[Name]>>>
   /** Resolves once the turn's end is stored, which is after a workflow has compensated; false if there was no turn. */
   interrupt(options?: { expectedTurnId?: string }): Promise<boolean>

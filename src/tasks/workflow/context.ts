@@ -143,8 +143,8 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
     sleep: (given, ms, options = {}) =>
       call(given, (name) => sleepBehaviour(name, parse(Ms, ms, "ms"), parse(Wait, options, ""))),
     receive,
-    ask: (given, request, options = {}) =>
-      call(given, (name) => {
+    ask: (given: string, request: unknown, options: unknown = {}) =>
+      call<never>(given, (name) => {
         const checked = parse(Request, valueOf(jsonOf(request, "request")), "request") as AskRequest
         return askBehaviour(name, checked, parse(TimedWait, options, ""))
       }),

@@ -54,11 +54,11 @@ export interface Withdrawable {
   signal?: AbortSignal
 }
 
-export type AskRequest =
-  | { kind: "approval"; reason?: string | null; tool?: string; input?: Json; item?: ThreadItem }
+export type AskRequest<Input = Json> =
+  | { kind: "approval"; reason?: string | null; tool?: string; input?: Input; item?: ThreadItem }
   | { kind: "userInput"; questions: readonly (Pick<Question, "id" | "question"> & Partial<Question>)[] }
   | { kind: "permissions"; permissions: JsonObject; cwd?: string; reason?: string | null }
-  | { kind: "dynamicTool"; tool?: string; namespace?: string | null; input?: Json }
+  | { kind: "dynamicTool"; tool?: string; namespace?: string | null; input?: Input }
   | { kind: "elicitation"; server?: string; request: JsonObject }
 
 export type AskAnswer<Kind extends AskRequest["kind"]> = {
@@ -69,9 +69,17 @@ export type AskAnswer<Kind extends AskRequest["kind"]> = {
 type WithOutput<Output> = { output: StandardSchemaV1<unknown, Output> | JsonObject }
 type AgentInput = string | readonly (UserInput | { type: "text"; text: string })[]
 type AgentOptions = Withdrawable & Partial<ThreadSettings>
+type ReceiveOptions<Payload> = Withdrawable & { topic?: string; schema?: Schema<Payload> }
+/** `object` admits an interface, which TypeScript does not take for JSON. */
+type Asking<Kind> = AskRequest<Json | object> & { kind: Kind }
 
-/** Each operation has a name that is unique in its run. `Input` is that of `continueAsNew`. */
-export interface WorkflowContext<Input = Json> {
+/** Input that is left out is null, so it may be left out only where null will do. */
+export type InputArguments<Input, Rest extends unknown[] = []> = null extends Input
+  ? [input?: Input, ...Rest]
+  : [input: Input, ...Rest]
+
+/** Each operation has a name that is unique in its run. `Input` is that of `continueAsNew`: without it, any run's context fits. */
+export interface WorkflowContext<Input = never> {
   readonly threadId: ThreadId
   readonly turnId: TurnId
   readonly metadata: Metadata
@@ -96,21 +104,28 @@ export interface WorkflowContext<Input = Json> {
   readonly sleep: (name: string, ms: number, options?: Withdrawable) => Promise<void>
   /** The oldest unread payload that `runtime.signal` has stored for the topic, by default `name`. Null at the timeout. */
   readonly receive: {
-    <Payload = Json>(
+    <Payload = Exclude<Json, null>>(
       name: string,
-      options: Withdrawable & { topic?: string; timeoutMs: number | undefined; schema?: Schema<Payload> },
-    ): Promise<Payload | null>
-    <Payload = Json>(
-      name: string,
-      options?: Withdrawable & { topic?: string; schema?: Schema<Payload> },
+      options?: ReceiveOptions<Payload> & { timeoutMs?: undefined },
     ): Promise<Payload>
+    <Payload = Exclude<Json, null>>(
+      name: string,
+      options: ReceiveOptions<Payload> & { timeoutMs?: number },
+    ): Promise<Payload | null>
   }
   /** Opens a waiter for `runtime.answer`. Null at the timeout. The decision `cancel` interrupts the run. */
-  readonly ask: <Request extends AskRequest>(
-    name: string,
-    request: Request,
-    options?: Withdrawable & { timeoutMs?: number },
-  ) => Promise<AskAnswer<Request["kind"]> | null>
+  readonly ask: {
+    <Kind extends AskRequest["kind"]>(
+      name: string,
+      request: Asking<Kind>,
+      options?: Withdrawable & { timeoutMs?: undefined },
+    ): Promise<AskAnswer<Kind>>
+    <Kind extends AskRequest["kind"]>(
+      name: string,
+      request: Asking<Kind>,
+      options: Withdrawable & { timeoutMs?: number },
+    ): Promise<AskAnswer<Kind> | null>
+  }
   /** The answer of the thread's model, with its tools and approvals. */
   readonly prompt: {
     <Output = Json>(name: string, text: string, options: Withdrawable & WithOutput<Output>): Promise<Output>
@@ -126,7 +141,7 @@ export interface WorkflowContext<Input = Json> {
   /** Shows a finished item, once. */
   readonly emit: (name: string, item: ThreadItem) => Promise<void>
   /** Ends this run and queues the next, on the newest version. It never returns. */
-  readonly continueAsNew: (input?: Input) => Promise<never>
+  readonly continueAsNew: (...input: InputArguments<Input>) => Promise<never>
 }
 
 export interface WorkflowOptions<Given, Input, Output> {
@@ -143,7 +158,7 @@ export interface WorkflowOptions<Given, Input, Output> {
   /** As a tool, it runs in a sub-agent's thread, and its result reaches the conversation later. */
   background?: boolean
   /** Between operations it must be deterministic, and await nothing else. */
-  run: (input: Input, context: WorkflowContext<Given>) => Output
+  run: (input: Input, context: WorkflowContext<NoInfer<Given>>) => Output
 }
 
 /** An entry of the runtime's `tasks` or `tools`. It has nothing to read. */
