@@ -8,6 +8,7 @@ import {
   outputText,
   toolName,
 } from "../history/projection/item-text.ts"
+import { describeOperation } from "../history/projection/operation-text.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
 import type { Thread, Turn } from "../protocol/thread.ts"
@@ -56,7 +57,8 @@ function renderEnding({ status, error }: Turn, layout: Layout): string {
 
 function renderItem(item: ThreadItem, layout: Layout): string {
   const step = (verb: string, subject = "", status = "completed", detail = ""): string => {
-    const outcome = status === "completed" ? "" : styled("red", ` (${oneLine(status)})`)
+    const outcome =
+      status === "completed" ? "" : styled(status === "waiting" ? "yellow" : "red", ` (${oneLine(status)})`)
     const heading = `${styled("bold", verb)} ${plain(subject)}`.trimEnd() + outcome
     return [block(styled("green", "▸"), heading, layout), excerpt(detail, layout)].filter(Boolean).join("\n")
   }
@@ -80,6 +82,11 @@ function renderItem(item: ThreadItem, layout: Layout): string {
     case "mcpToolCall":
       return step("Called", call(`${item.server}.${item.tool}`, item.arguments, layout), item.status, mcpOutput(item))
     case "dynamicToolCall": {
+      const operation = describeOperation(item)
+      if (operation) {
+        const { verb, subject, agentId, status, detail } = operation
+        return step(verb, facts(subject, agentId), status, detail)
+      }
       const name = toolName(item.namespace, item.tool)
       const output = item.contentItems?.map((part) => (part.type === "inputText" ? part.text : "[media]")).join("\n")
       return step("Called", call(name, item.arguments, layout), item.status, output)

@@ -142,9 +142,15 @@ export class TurnSpan {
     return during(span, () => run().then(judged), signal).finally(() => this.#runningTools.delete(span))
   }
 
-  /** One attempt of a workflow's step. */
-  step<T>(name: string, attempt: number, signal: AbortSignal, run: () => Promise<T>): Promise<T> {
-    const span = this.#operation("step", name, { "threadloom.operation.attempt": attempt })
+  /** One attempt of a workflow's step. It fails when `timeout` aborts, even if the step goes on. */
+  step<T>(
+    { kind, name, attempt }: { kind: string; name: string; attempt: number },
+    signal: AbortSignal,
+    timeout: AbortSignal,
+    run: () => Promise<T>,
+  ): Promise<T> {
+    const span = this.#operation(kind, name, { "threadloom.operation.attempt": attempt })
+    timeout.addEventListener("abort", () => (markThrown(span, timeout.reason), endSpan(span)))
     this.#runningTools.add(span)
     return during(span, run, signal).finally(() => this.#runningTools.delete(span))
   }

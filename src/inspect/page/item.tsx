@@ -10,6 +10,7 @@ import {
   plain,
   toolName,
 } from "../../history/projection/item-text.ts"
+import { describeOperation, type OperationText } from "../../history/projection/operation-text.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
 import { Code, jsonText, Prose } from "./text.tsx"
@@ -70,6 +71,8 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
     case "mcpToolCall":
       return <Call {...facts} name={`${item.server}.${item.tool}`} input={item.arguments} output={mcpOutput(item)} />
     case "dynamicToolCall": {
+      const operation = describeOperation(item)
+      if (operation) return <Operation {...operation} durationMs={item.durationMs} />
       const name = toolName(item.namespace, item.tool)
       const output = item.contentItems?.map((part) => (part.type === "inputText" ? part.text : "[media]")).join("\n")
       return <Call {...facts} name={name} input={item.arguments} output={output ?? ""} />
@@ -141,6 +144,16 @@ function Call({ name, input, output, ...facts }: Facts & { name: string; input: 
   return (
     <Step {...facts} verb={name} subject={typeof input === "string" ? input : JSON.stringify(input)} detail={detail} />
   )
+}
+
+function Operation({ detail, agentId, ...heading }: OperationText & Facts): ReactNode {
+  const shown = (detail || agentId) && (
+    <>
+      <Code text={detail} />
+      <ThreadLinks ids={agentId ? [agentId] : []} />
+    </>
+  )
+  return <Step {...heading} isProse detail={shown} startsOpen={heading.status === "failed"} />
 }
 
 interface StepProps extends Facts {

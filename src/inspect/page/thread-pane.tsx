@@ -78,14 +78,14 @@ function Facts({ thread }: { thread: Thread }): ReactNode {
   )
 }
 
-function WaitingLine({ tone, text, sinceMs }: Waiting): ReactNode {
+function WaitingLine({ tone, text, sinceMs, untilMs }: Waiting): ReactNode {
   return (
     <p className={`waiting ${tone}`} role="status">
       <span>{oneLine(text.slice(0, 200))}</span>
       {sinceMs !== null && (
         <small aria-live="off">
           {" "}
-          since {timeOf(sinceMs)} (<Age ms={sinceMs} />)
+          since {timeOf(sinceMs)} (<Age ms={sinceMs} />){!!untilMs && `, until ${timeOf(untilMs)}`}
         </small>
       )}
     </p>

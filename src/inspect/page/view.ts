@@ -2,6 +2,7 @@
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
+import { UNLISTED_KINDS, type Waiter } from "../../protocol/waiter.ts"
 import type { ActorView, ThreadUpdate } from "../console/wire.ts"
 
 export interface View {
@@ -12,6 +13,8 @@ export interface View {
   actors: ActorView | null
   /** When each item that is still running began, by its id. */
   running: Record<string, number>
+  /** The open timers and signals of the turn in progress, which the list of waiters leaves out. */
+  waits: Waiter[]
   /** When the latest turn last made progress. */
   movedAtMs: number | null
   /** A warning, or an error that is being retried. */
@@ -26,6 +29,7 @@ export const NO_VIEW: View = {
   cursor: null,
   actors: null,
   running: {},
+  waits: [],
   movedAtMs: null,
   notice: null,
   failure: null,
@@ -58,7 +62,7 @@ function afterEvent(view: View, event: ThreadEvent): View {
   const at = turns.findLastIndex(({ id }) => id === event.turnId)
   if (event.type === "turn.started") {
     const earlier = at < 0 ? turns : turns.slice(0, at)
-    return { ...view, turns: [...earlier, event.turn], running: {}, movedAtMs: null, notice: null }
+    return { ...view, turns: [...earlier, event.turn], running: {}, waits: [], movedAtMs: null, notice: null }
   }
   const turn = turns[at]
   // A turn that had ended when it was read is whole, and in legacy history its items have other ids.
@@ -67,7 +71,13 @@ function afterEvent(view: View, event: ThreadEvent): View {
 
   switch (event.type) {
     case "turn.completed":
-      return { ...view, turns: turns.with(at, { ...event.turn, items: turn.items }), running: {}, notice: null }
+      return {
+        ...view,
+        turns: turns.with(at, { ...event.turn, items: turn.items }),
+        running: {},
+        waits: [],
+        notice: null,
+      }
     case "item.started":
     case "item.completed": {
       const { item, atMs } = event
@@ -83,6 +93,10 @@ function afterEvent(view: View, event: ThreadEvent): View {
         ...view,
         turns: withItems(turn.items.map((item) => (item.id === event.itemId ? grown(item, event) : item))),
       }
+    case "waiter.opened":
+      return UNLISTED_KINDS.includes(event.waiter.kind) ? { ...view, waits: [...view.waits, event.waiter] } : view
+    case "waiter.resolved":
+      return { ...view, waits: view.waits.filter(({ id }) => id !== event.waiter.id) }
     case "warning":
       return { ...view, notice: event.message }
     case "error":

@@ -1,4 +1,5 @@
 // What a thread is waiting for, in one line.
+import { describeOperation } from "../../history/projection/operation-text.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Thread } from "../../protocol/thread.ts"
 import type { Waiter } from "../../protocol/waiter.ts"
@@ -9,6 +10,8 @@ export interface Waiting {
   tone: "asking" | "working" | "resting" | "failed"
   text: string
   sinceMs: number | null
+  /** The deadline of the wait that it names. */
+  untilMs?: number | null
 }
 
 /** States that say more than the transcript does, the most telling first. */
@@ -40,14 +43,17 @@ export function waitingOf(thread: Thread, view: View, waiters: readonly Waiter[]
     const actor = flattened(view.actors).find(({ states }) => states.includes(state))
     if (actor) return waiting("working", what, actor.sinceMs)
   }
-  const [waiter] = waiters
-  if (waiter) {
-    const more = waiters.length > 1 ? ` and ${waiters.length - 1} more` : ""
-    return waiting(waiter.kind === "agents" ? "working" : "asking", subjectOf(waiter) + more, waiter.createdAtMs)
-  }
   const turn = view.turns?.at(-1)
+  // A timer or a signal is named only when nothing has been asked and no step is running beside it.
+  const item = turn?.items.findLast((each) => each.id in view.running && operationOf(each)?.status !== "waiting")
+  const isStepRunning = item && (item.type === "commandExecution" || operationOf(item)?.verb === "Step")
+  const [waiter, ...others] = isStepRunning && waiters.length === 0 ? [] : [...waiters, ...view.waits]
+  if (waiter) {
+    const more = others.length > 0 ? ` and ${others.length} more` : ""
+    const tone = waiters.length === 0 ? "resting" : waiter.kind === "agents" ? "working" : "asking"
+    return { ...waiting(tone, subjectOf(waiter) + more, waiter.createdAtMs), untilMs: waiter.deadlineAtMs }
+  }
   if (turn?.status === "inProgress") {
-    const item = turn.items.find(({ id }) => id in view.running)
     if (item) return waiting("working", workOf(item), view.running[item.id]!)
     return waiting("working", "the model or task", view.movedAtMs ?? (turn.startedAt && turn.startedAt * 1000))
   }
@@ -79,7 +85,11 @@ export function subjectOf(waiter: Waiter): string {
   }
 }
 
+const operationOf = (item: ThreadItem) => (item.type === "dynamicToolCall" ? describeOperation(item) : undefined)
+
 function workOf(item: ThreadItem): string {
+  const operation = operationOf(item)
+  if (operation) return `the ${operation.verb.toLowerCase()} ${operation.subject}`
   if ("tool" in item) return `the tool ${item.tool}`
   if (item.type === "commandExecution") return `the command ${item.command}`
   return item.type === "fileChange" ? "a file change" : "the model"

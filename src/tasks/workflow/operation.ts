@@ -11,7 +11,7 @@ import { openItems, type StoredRun } from "../journal.ts"
 import { abandonItem, closeItem, openItem } from "../open-items.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { itemCompleted, newWaiter, waiterOpened, type Write } from "../writes.ts"
-import { jsonOf, storedErrorOf, type Outcome } from "./outcome.ts"
+import { jsonOf, storedErrorOf, textOf, type Outcome } from "./outcome.ts"
 import { operationEntry, type RunKey, type StoredOperation } from "./stored-operation.ts"
 
 /** An item shows the beginning of a result. The journal has all of it. */
@@ -150,12 +150,11 @@ export class Operation {
     const { kind, name } = this.behaviour
     const { startedAtMs, attempts } = this.stored ?? {}
     this.run.finish(this, given, ({ json, error }) => {
+      const wasStopped = this.withdrawal !== undefined || error?.name === "Interrupted"
       // Each attempt of a step has a span of its own.
       if (startedAtMs !== undefined && attempts === undefined)
-        turn.span.waited(kind, name, startedAtMs, turn.clock.now(), error)
-      const closed = item
-        ? closeItem(turn, item)
-        : this.itemClosed(!error, error ? `${error.name}: ${error.message}` : json)
+        turn.span.waited(kind, name, startedAtMs, turn.clock.now(), wasStopped ? undefined : error)
+      const closed = item ? closeItem(turn, item) : this.itemClosed(!error, error ? textOf(error) : json)
       return [...writes, ...closed, this.waiterClosed()]
     })
   }

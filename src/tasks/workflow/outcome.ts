@@ -60,6 +60,9 @@ export function storedErrorOf(thrown: unknown): StoredError {
   }
 }
 
+/** As an item shows it. */
+export const textOf = ({ name, message }: StoredError): string => `${name}: ${message}`
+
 export function errorOf({ name, message, fields }: StoredError): Error {
   const Class = fields && (errors as unknown as Record<string, (new (fields: JsonObject) => Error) | undefined>)[name]
   return Class ? new Class(fields) : Object.assign(new Error(message), { name })

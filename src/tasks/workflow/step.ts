@@ -6,6 +6,7 @@ import { endedCommand, startedCommand } from "../../tools/exec/command-item.ts"
 import { commandEnvironment } from "../../tools/exec/environment.ts"
 import { runCommand, shellCommand, type Command, type CommandOutcome } from "../../tools/exec/run-command.ts"
 import type { Behaviour, Operation } from "./operation.ts"
+import { storedErrorOf, textOf } from "./outcome.ts"
 import type { ExecOptions, StepContext, StepOptions } from "./workflow.ts"
 
 const BY_CRASH = "it was cut off while it ran"
@@ -100,7 +101,9 @@ function behaviourOf<Result>(name: string, options: StepOptions, kind: StepKind<
       timer = turn.clock.setTimeout(expire, timeoutMs, true)
     })
     const context = { signal, attempt, idempotencyKey: operation.idempotencyKey }
-    const running = turn.span.step(name, attempt, stopped, async () => kind.run(context, operation))
+    const running = turn.span.step({ kind: kind.kind, name, attempt }, signal, timeout.signal, async () =>
+      kind.run(context, operation),
+    )
     const returned = running.then((result) => ({ type: "returned", result }) as const)
     return Promise.race([returned, timedOut]).finally(() => timer !== undefined && turn.clock.clearTimeout(timer))
   }
@@ -130,7 +133,7 @@ function behaviourOf<Result>(name: string, options: StepOptions, kind: StepKind<
         hidesCutOff ? unknown(`${cutOffBy}, and its last attempt failed: ${messageOf(error)}`) : error,
       )
     }
-    const closed = operation.itemClosed(false, messageOf(error))
+    const closed = operation.itemClosed(false, textOf(storedErrorOf(error)))
     operation.save({ failures: failures + 1, isRunning: false, cutOffBy, itemId: undefined }, undefined, ...closed)
     if (retryDelayMs === 0) run.again(operation)
     else operation.wait(() => ({ kind: "timer", name }), { retryInMs: retryDelayMs }, retryDelayMs)
