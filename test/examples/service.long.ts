@@ -5,12 +5,15 @@ import { join, resolve } from "node:path"
 import { createInterface } from "node:readline"
 import { Readable } from "node:stream"
 import { expect, it, onTestFinished } from "vitest"
+import { responsesServer } from "../support/responses-server.ts"
 import { folder } from "../support/runtime.ts"
 
 const MAIN = resolve(process.env.THREADLOOM_EXAMPLES ?? "docs/examples", "service/main.ts")
 
-async function deploy({ DB = join(folder(), "service.db"), REFUND_MS = "0" } = {}) {
-  const child = spawn(process.execPath, ["--import=tsx", MAIN], { env: { DB, REFUND_MS, PORT: "0" } })
+/** The process's wall clock is `days` ahead. The other options are its variables. */
+async function deploy({ DB = join(folder(), "service.db"), days = 0, ...env } = {}) {
+  const clock = `data:text/javascript,const{now}=Date;Date.now=()=>now()+${days * 86_400_000}`
+  const child = spawn(process.execPath, ["--import=tsx", `--import=${clock}`, MAIN], { env: { ...env, DB, PORT: "0" } })
   const closed = once(child, "close")
   const printed: string[] = []
   let errors = ""
@@ -55,12 +58,22 @@ async function deploy({ DB = join(folder(), "service.db"), REFUND_MS = "0" } = {
       for (const agent of (await call(`GET /jobs/${id}`)).agents) await follow(agent.id, asks)
       return { id, events }
     }
-    return { send, call, follow, submit }
+    const claim = async (order: string, complaint = "It is torn") =>
+      (await call("POST /claims", { order, complaint }, { "idempotency-key": order })).id
+    const scan = (id: string, key = "scan-1", parcel: object = { grams: 900 }) =>
+      call(`POST /claims/${id}/parcel`, parcel, { "idempotency-key": key })
+    async function signOff(id: string, decision = "accept") {
+      const { waiter } = (await follow(id, waitsFor("approval"))).at(-1)
+      return call(`POST /approvals/${waiter.id}`, { decision })
+    }
+    const outcome = async (id: string) => (await follow(id, ends), (await call(`GET /claims/${id}`)).output)
+    return { send, call, follow, submit, claim, scan, signOff, outcome }
   }
   return { DB, lines, printed, stop, acme: as("acme"), globex: as("globex"), stranger: as("stranger") }
 }
 
 const asks = ({ type }) => type === "waiter.opened"
+const waitsFor = (kind) => (event) => asks(event) && event.waiter.kind === kind
 const ends = ({ type }) => type === "turn.completed"
 
 it.each(["SIGTERM", "SIGKILL"] as const)("a job outlives %s, with its inbox, key and event stream", async (signal) => {
@@ -161,4 +174,68 @@ it("a retry that meets its job's cancellation gets the job, or is asked to try a
     for (const { code } of retries) expect([202, 503]).toContain(code)
     expect(await retry()).toEqual({ code: 202, id })
   }
+})
+
+it("a claim that is killed at each wait, with version 2 deployed in the middle, does each thing once", async () => {
+  await using model = await responsesServer([{ hold: "judging" }, '{"fair":true}'])
+  const env = { DB: join(folder(), "service.db"), OPENAI_API_KEY: "test", OPENAI_BASE_URL: model.url }
+  const printed: string[][] = []
+  async function killedAfter(options: object, work: (service) => Promise<unknown>) {
+    const service = await deploy({ ...env, ...options })
+    await work(service)
+    await service.stop("SIGKILL")
+    printed.push(service.printed)
+  }
+  let id!: string
+
+  await killedAfter({ RELEASE: "1" }, async ({ acme }) => {
+    id = await acme.claim("7")
+    await model.held("judging")
+  })
+  await killedAfter({ RELEASE: "1" }, ({ acme }) => acme.follow(id, waitsFor("approval")))
+  await killedAfter({ RELEASE: "2", days: 1 }, async ({ acme }) => {
+    expect([await acme.claim("7"), (await acme.signOff(id)).code]).toEqual([id, 200])
+    await acme.follow(id, waitsFor("signal"))
+    expect(await acme.outcome(await acme.claim("13"))).toEqual({ outcome: "fraud" })
+  })
+  await killedAfter({ RELEASE: "2", days: 10 }, async ({ acme }) => {
+    expect([await acme.scan(id), await acme.scan(id)]).toEqual([{ code: 204 }, { code: 204 }])
+    await acme.follow(id, waitsFor("timer"))
+    expect(await acme.call(`GET /claims/${id}`)).toMatchObject({ status: "inProgress", output: null })
+  })
+  await killedAfter({ RELEASE: "2", days: 11, REFUND_MS: "3600000" }, async (service) => {
+    if (service.printed.length === 0) await once(service.lines, "line")
+  })
+  await killedAfter({ RELEASE: "2", days: 11 }, async ({ acme }) => {
+    expect(await acme.outcome(id)).toEqual({ outcome: "refunded", cents: 4000 })
+    expect([await acme.scan(id), await acme.scan(id, "scan-2")]).toMatchObject([{ code: 204 }, { code: 410 }])
+  })
+
+  const refund = expect.stringMatching(/^Refunding order 7 of acme under the key /)
+  expect(printed).toEqual([["Loading order 7"], [], ["Screening order 13"], [], [refund], printed[4]])
+  expect(model.requests).toHaveLength(2)
+})
+
+it("a claim ends unpaid if it is unfair, declined, unanswered or not sent back, and only its tenant reaches it", async () => {
+  const old = await deploy()
+  const { acme, globex } = old
+  const ids = [await acme.claim("1", "I am bored"), await acme.claim("2"), await acme.claim("3"), await acme.claim("4")]
+  const [, declined, unanswered, kept] = ids
+  await acme.signOff(declined, "decline")
+  await acme.follow(unanswered, waitsFor("approval"))
+  await acme.signOff(kept)
+  await acme.follow(kept, waitsFor("signal"))
+  const refused = [
+    await globex.scan(kept),
+    await globex.call(`GET /claims/${kept}`),
+    await acme.scan(kept, "scan-1", { grams: "many" }),
+    await acme.scan(kept, ""),
+    await acme.call("POST /claims", { order: "5" }, { "idempotency-key": "5" }),
+  ]
+  expect(refused.map(({ code }) => code)).toEqual([404, 404, 400, 400, 400])
+  await old.stop("SIGTERM")
+
+  const next = await deploy({ DB: old.DB, days: 15 })
+  const outcomes = await Promise.all(ids.map(async (id) => (await next.acme.outcome(id)).outcome))
+  expect([outcomes, next.printed]).toEqual([["unfair", "declined", "declined", "not returned"], []])
 })

@@ -21,7 +21,7 @@ let project: Project
 
 beforeAll(async () => {
   const packages = [...librariesOfExamples(), "tsx", "typescript", "@types/node"]
-  project = await projectWith(inject("tarball"), ...packages.map(pinned))
+  project = await projectWith(inject("tarball"), ...packages.map(pinned), "typescript-5@npm:typescript@5.9")
   cpSync(FOLDER, join(project.folder, "examples"), { recursive: true })
 })
 
@@ -30,6 +30,16 @@ const run = (name: string) => project.node(["--import=tsx", `examples/${name}`])
 it("every example checks strictly against the installed package", async () => {
   expect(await project.typeErrors(["examples"], { skipLibCheck: true, allowImportingTsExtensions: true })).toEqual([])
 })
+
+it.each(["typescript", "typescript-5"])(
+  "the types of workflows hold in the installed package with %s",
+  async (compiler) => {
+    cpSync("test/examples/types", join(project.folder, "types"), { recursive: true })
+    const options = { skipLibCheck: true, allowImportingTsExtensions: true, noUncheckedIndexedAccess: true }
+
+    expect(await project.typeErrors(["types"], options, compiler)).toEqual([])
+  },
+)
 
 it.each(programs.filter((name) => name !== "lifecycle.ts"))("%s runs", async (name) => {
   expect(await run(name)).toEqual({ code: 0, stdout: expect.stringMatching(/\S/), stderr: "" })

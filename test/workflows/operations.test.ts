@@ -45,7 +45,7 @@ describe("a run", () => {
     expect(turns[0].items[0]).toMatchObject({
       namespace: "step",
       arguments: { attempt: 1 },
-      contentItems: [{ text: "no" }],
+      contentItems: [{ text: "Error: no" }],
     })
 
     await runtime.signal(thread.id, "parcel")

@@ -12,10 +12,10 @@ import {
 import * as z from "zod"
 
 export const instructions = `You refund orders. If a person asks, spawn one agent for each order, wait for them all and
-sum up. If another agent asks, refund the order yourself.`
+sum up. If another agent asks, refund the order yourself. If you are asked whether a complaint is fair, only say so.`
 
 /** Stands for your payment provider, which must take each key once. */
-async function refund(what: string, { idempotencyKey, signal }: Pick<ToolContext, "idempotencyKey" | "signal">) {
+export async function refund(what: string, { idempotencyKey, signal }: Pick<ToolContext, "idempotencyKey" | "signal">) {
   console.log(`Refunding ${what} under the key ${idempotencyKey}`)
   await setTimeout(Number(process.env.REFUND_MS ?? 0), undefined, { signal })
 }
@@ -38,7 +38,10 @@ export const tools = {
 /** Follows the instructions without a model. It goes by the conversation alone, so any process can go on with it. */
 function script({ input }: ModelRequest): ScriptEntry {
   const [request] = input
-  const orders = JSON.stringify(request && "content" in request ? request.content : "").match(/\d+/g) ?? []
+  const text = JSON.stringify(request && "content" in request ? request.content : "")
+  if (text.includes("Is this complaint fair?")) return JSON.stringify({ fair: /broken|torn|late/.test(text) })
+
+  const orders = text.match(/\d+/g) ?? []
   const outputs = input.flatMap((item) => (item.type === "function_call_output" ? [item.output as string] : []))
 
   if (request?.type === "agent_message") {

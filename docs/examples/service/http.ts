@@ -14,6 +14,8 @@ const STATUSES: Partial<Record<ThreadloomError["_tag"], number>> = {
   ThreadNotFound: 404,
   WaiterNotFound: 404,
   KeyConflict: 409,
+  // A parcel has come for a claim that is over.
+  TurnNotFound: 410,
   // During a redeploy, the old process may still hold the job's turn.
   ThreadLeased: 503,
   // A retry has met the job while it was being cancelled.

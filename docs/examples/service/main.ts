@@ -1,13 +1,14 @@
-// An HTTP service that runs jobs for several tenants. docs/service.md shows how to call it.
+// An HTTP service that runs jobs and claims for several tenants. docs/service.md shows how to call it.
 import { once } from "node:events"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { openRuntime, sqliteStore } from "threadloom"
 import { instructions, model, tools } from "./agent.ts"
+import { claimV1, claimV2 } from "./claims.ts"
 import { listener } from "./http.ts"
 import { routes } from "./routes.ts"
 
-const { DB = "service.db", PORT = "8080" } = process.env
+const { DB = "service.db", PORT = "8080", RELEASE = "2" } = process.env
 
 /** Your authentication goes here. */
 const tenantsByToken = new Map([
@@ -19,6 +20,8 @@ const runtime = await openRuntime({
   store: sqliteStore(DB),
   model,
   tools,
+  // RELEASE=1 stands for the code that was deployed before this.
+  tasks: { claim: RELEASE === "1" ? claimV1 : claimV2 },
   defaults: { instructions },
   onError: (error) => console.error(error),
 })

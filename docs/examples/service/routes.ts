@@ -1,7 +1,8 @@
-// A job is a thread with one turn, and its tenant is in the thread's metadata, which sub-agents inherit. The service
-// keeps no state of its own.
+// A job is a thread with one turn, and its tenant is in the thread's metadata, which sub-agents inherit. A claim is
+// a job whose turn runs a workflow. The service keeps no state of its own.
 import type { Runtime, Thread } from "threadloom"
 import * as z from "zod"
+import { Claim, Parcel, type claimV2 } from "./claims.ts"
 import { HttpError, type Call, type Routes } from "./http.ts"
 
 const NewJob = z.object({ prompt: z.string().min(1) })
@@ -10,7 +11,17 @@ const Verdict = z.strictObject({ decision: z.enum(["accept", "decline"]), reason
 
 const summaryOf = ({ id, preview, status }: Thread) => ({ id, prompt: preview, active: status.type === "active" })
 
-export function routes(runtime: Runtime): Routes {
+function keyOf({ request }: Call): string {
+  const key = request.headers["idempotency-key"]
+  if (typeof key !== "string" || !key) throw new HttpError(400, "this needs an Idempotency-Key header")
+  return key
+}
+
+export function routes(runtime: Runtime<{ claim: typeof claimV2 }>): Routes {
+  /** The keys of `start` are those of the whole store, so each tenant gets a prefix. */
+  const start = (call: Call) =>
+    runtime.start({ key: `${call.tenant}/${keyOf(call)}`, metadata: { tenant: call.tenant } })
+
   /** To a tenant, another's job does not exist. */
   async function jobOf({ id, tenant }: Call): Promise<Thread> {
     const thread = await runtime.read(id)
@@ -18,15 +29,39 @@ export function routes(runtime: Runtime): Routes {
     return thread
   }
 
+  async function turnOf(job: Thread) {
+    const [turn] = (await runtime.turns(job.id, { limit: 1 })).data
+    if (!turn) throw new HttpError(404, "not found")
+    return turn
+  }
+
   return {
-    async "POST /jobs"({ tenant, request, body }) {
-      const { prompt } = NewJob.parse(await body())
-      const key = request.headers["idempotency-key"]
-      if (typeof key !== "string" || !key) throw new HttpError(400, "a job needs an Idempotency-Key header")
-      // The keys of `start` are those of the whole store, so each tenant gets a prefix.
-      const thread = await runtime.start({ key: `${tenant}/${key}`, metadata: { tenant } })
-      await thread.send(prompt, { key, trace: request.headers })
+    async "POST /jobs"(call) {
+      const { prompt } = NewJob.parse(await call.body())
+      const thread = await start(call)
+      await thread.send(prompt, { key: keyOf(call), trace: call.request.headers })
       return Response.json({ id: thread.id }, { status: 202 })
+    },
+
+    async "POST /claims"(call) {
+      const claim = Claim.parse(await call.body())
+      const thread = await start(call)
+      await thread.run("claim", claim, { key: keyOf(call), trace: call.request.headers })
+      return Response.json({ id: thread.id }, { status: 202 })
+    },
+
+    async "GET /claims/:id"(call) {
+      const { id, status, error } = await turnOf(await jobOf(call))
+      const { output = null } = status === "completed" ? await runtime.turn(call.id, id).result() : {}
+      return Response.json({ status, output, error: error?.message ?? null })
+    },
+
+    /** The warehouse's webhook. It may come twice, and before the claim waits for it. */
+    async "POST /claims/:id/parcel"(call) {
+      const parcel = Parcel.parse(await call.body())
+      const turn = await turnOf(await jobOf(call))
+      await runtime.signal(call.id, "parcel", parcel, { key: keyOf(call), turnId: turn.id })
+      return new Response(null, { status: 204 })
     },
 
     async "GET /jobs"({ tenant, query }) {
