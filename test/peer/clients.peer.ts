@@ -1,18 +1,14 @@
 // Unmodified clients of Codex, each through a turn with an approval, and then a resume on a new server.
-import { execFileSync, spawn } from "node:child_process"
-import { once } from "node:events"
 import { existsSync } from "node:fs"
 import { join } from "node:path"
-import { createInterface } from "node:readline"
 import { pathToFileURL } from "node:url"
 import { expect, it, onTestFinished } from "vitest"
 import { listeningCommand } from "../app-server/clients.ts"
 import { CLI } from "../cli/run.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
+import { editor, installed, terminal } from "./clients.ts"
 import { codexHome } from "./codex.ts"
-
-const installed = (path) => join(process.env.CODEX_CLIENTS, path)
 
 async function scene() {
   const model = await responsesServer(({ input, text }) => {
@@ -76,31 +72,6 @@ it("ai-sdk-provider-codex-cli", async () => {
   expect(warnings.filter((text) => !text.includes("userAgent"))).toEqual([])
 })
 
-/** The editor's side of the Agent Client Protocol. It allows whatever it is asked, once. */
-async function editor(home) {
-  const env = { PATH: process.env.PATH, HOME: home, CODEX_PATH: CLI, THREADLOOM_HOME: home }
-  const adapter = installed("@agentclientprotocol/codex-acp/dist/index.js")
-  const child = spawn(process.execPath, [adapter], { env, stdio: ["pipe", "pipe", "inherit"] })
-  const closed = once(child, "close")
-  onTestFinished(() => void child.kill())
-  const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`)
-  const [updates, asked, waiting] = [[], [], []]
-  createInterface({ input: child.stdout }).on("line", (line) => {
-    const { id, method, params, result, error } = JSON.parse(line)
-    if (method === "session/update") updates.push(params.update)
-    else if (method === "session/request_permission") {
-      asked.push(params.toolCall)
-      const { optionId } = params.options.find(({ kind }) => kind === "allow_once")
-      send({ id, result: { outcome: { outcome: "selected", optionId } } })
-    } else if (!method) waiting[id](error ? Promise.reject(new Error(JSON.stringify(error))) : result)
-  })
-  const call = (method, params) => new Promise((resolve) => send({ id: waiting.push(resolve) - 1, method, params }))
-  await call("initialize", { protocolVersion: 1, clientCapabilities: {} })
-  const said = () =>
-    updates.flatMap((update) => (update.sessionUpdate === "agent_message_chunk" ? update.content.text : []))
-  return { call, asked, said: () => said().join(""), close: () => (child.stdin.end(), closed) }
-}
-
 it("@agentclientprotocol/codex-acp", async () => {
   const { home, cwd, made } = await scene()
   const prompt = (text) => [{ type: "text", text }]
@@ -122,30 +93,6 @@ it("@agentclientprotocol/codex-acp", async () => {
   expect(second.said()).toBe("First answerSecond answer")
   await second.close()
 })
-
-/** Codex's terminal UI, in a tmux server of its own. It has its own home: all that it shows comes over the socket. */
-function terminal(cwd, args) {
-  const home = codexHome()
-  const env = { PATH: process.env.PATH, HOME: home.path, CODEX_HOME: home.path, LANG: "C.UTF-8" }
-  const tmux = (...words) => execFileSync("tmux", ["-S", join(home.path, "tmux"), ...words], { env, encoding: "utf8" })
-  const bin = process.env.CODEX_TUI_BIN ?? process.env.CODEX_BIN
-  tmux("new-session", "-d", "-x", "120", "-y", "50", "-c", cwd, bin, ...args, ";", "set", "remain-on-exit", "on")
-  onTestFinished(() => {
-    tmux("kill-server")
-    home.remove()
-  })
-  const shows = (text) => expect.poll(() => tmux("capture-pane", "-p")).toContain(text)
-  return {
-    shows,
-    press: (key) => tmux("send-keys", key),
-    /** Pasted, since the UI takes an Enter that follows fast typing for part of a paste. */
-    async enter(text) {
-      tmux("set-buffer", text, ";", "paste-buffer", "-p")
-      await shows(text)
-      tmux("send-keys", "Enter")
-    },
-  }
-}
 
 it("Codex's terminal UI", async () => {
   const { home, cwd, made } = await scene()
