@@ -56,8 +56,16 @@ it("the telemetry example prints a turn's spans below its request", async () => 
 it.each([
   ["tools", "9000 cents for acme"],
   ["tasks", "The draft passed its check."],
+  ["workflows", "Loading order 7\nRefunding 40\nOrder 7 is refunded. { refunded: 40 }"],
   ["sub-agents", "Count the open tickets. There are 12 open tickets."],
   ["effect", "The threads that run across.\nThat turn is over."],
 ])("the example docs/examples/%s.ts runs", async (name, output) => {
   expect(await example(name)).toBe(`${output}\n`)
+})
+
+it("the code that docs/workflows.md teaches from is that of its example", () => {
+  const [definition, use] = readFileSync("docs/workflows.md", "utf8").match(/(?<=```ts\n).*?(?=```)/gs)!
+  const program = readFileSync("docs/examples/workflows.ts", "utf8")
+
+  for (const excerpt of [definition, use]) expect(program).toContain(excerpt)
 })
