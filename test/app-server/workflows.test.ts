@@ -36,3 +36,26 @@ it("clients are asked a run's question, and nothing for a timer or a signal, als
   }
   expect((await turn.result()).output).toMatchObject({ decision: "accept" })
 })
+
+it.each([
+  [
+    "item/tool/requestUserInput",
+    { kind: "userInput", questions: [{ id: "why", question: "Why?" }] },
+    { answers: { why: { answers: ["Torn"] } } },
+  ],
+  ["item/permissions/requestApproval", { kind: "permissions", permissions: {} }, { permissions: {}, scope: "turn" }],
+  ["item/tool/call", { kind: "dynamicTool" }, { success: true, contentItems: [] }],
+  [
+    "mcpServer/elicitation/request",
+    { kind: "elicitation", request: { message: "Why?" } },
+    { action: "accept", content: {} },
+  ],
+])("a client answers a run's %s, beside a sleep without end", async (method, request, answer) => {
+  const asking = workflow({ run: (_, { ask, sleep }) => Promise.race([sleep("ever", Infinity), ask("a", request)]) })
+  const { runtime, connect } = await host([], { tasks: { asking } })
+  const client = await connect({ experimentalApi: true })
+  const turn = await (await runtime.resume(await client.startThread())).run("asking")
+  client.reply(await client.next(method), answer)
+
+  expect((await turn.result()).output).toMatchObject(answer)
+})

@@ -1,7 +1,7 @@
 import { Cause, Effect, Exit, Fiber, Stream } from "effect"
 import { expect, it } from "vitest"
 import { Threadloom } from "../../src/effect/index.ts"
-import { memoryStore, openRuntime, scriptedModel, type Runtime, type Script } from "../../src/index.ts"
+import { memoryStore, openRuntime, scriptedModel, workflow, type Runtime, type Script } from "../../src/index.ts"
 import { forever, gate } from "../support/runtime.ts"
 
 const provided = (script: Script = []) =>
@@ -75,4 +75,19 @@ it("a stream that is cut short ends its subscription", async () => {
   })
 
   expect(await Effect.runPromise(provided([forever])(program))).toEqual(["turn.started", true])
+})
+
+it("a workflow is run and signalled through the typed service", async () => {
+  const tasks = { weigh: workflow({ run: (_, { receive }) => receive("parcel") }) }
+  const Typed = Threadloom.withTasks<typeof tasks>()
+  const program = Effect.gen(function* () {
+    const turn = yield* Typed.run(async (runtime) => (await runtime.start()).run("weigh"))
+    yield* Typed.run((runtime) => runtime.signal(turn.threadId, "parcel", { grams: 900 }))
+    const { output } = yield* Typed.run((_, signal) => turn.result({ signal }))
+    const late = Typed.run((runtime) => runtime.signal(turn.threadId, "parcel", {}, { turnId: turn.id }))
+    return [output, (yield* Effect.flip(late))._tag]
+  })
+
+  const layer = Typed.layer({ store: memoryStore(), tasks })
+  expect(await Effect.runPromise(Effect.provide(program, layer))).toEqual([{ grams: 900 }, "TurnNotFound"])
 })

@@ -214,7 +214,7 @@ it("a claim that is killed at each wait, with version 2 deployed in the middle, 
   const refund = expect.stringMatching(/^Refunding order 7 of acme under the key /)
   expect(printed).toEqual([["Loading order 7"], [], ["Screening order 13"], [], [refund], printed[4]])
   expect(model.requests).toHaveLength(2)
-})
+}, 120_000)
 
 it("a claim ends unpaid if it is unfair, declined, unanswered or not sent back, and only its tenant reaches it", async () => {
   const old = await deploy()

@@ -120,7 +120,9 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
         throw new InvalidInput({ field: "topic", problem })
       }
       receiving.set(topic, wait)
-      close = () => void (receiving.get(topic) === wait && receiving.delete(topic))
+      close = () => {
+        if (receiving.get(topic) === wait) receiving.delete(topic)
+      }
       return receiveBehaviour(name, topic, wait)
     }
     return hostCall(async () => {

@@ -36,7 +36,7 @@ const all = workflow({
 
     exactly<"accept" | "decline">()((await ask("a", { kind: "approval", input: parcel })).decision)
     // @ts-expect-error It is null at the timeout.
-    void (await ask("a", { kind: "approval" }, maybeTimed)).decision
+    console.log((await ask("a", { kind: "approval" }, maybeTimed)).decision)
     const { answers, by } = await ask("a", { kind: "userInput", questions: [{ id: "why", question: "Why?" }] })
     exactly<string[] | undefined>()(answers.why?.answers)
     exactly<string | null>()(by)
