@@ -120,7 +120,9 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
         throw new InvalidInput({ field: "topic", problem })
       }
       receiving.set(topic, wait)
-      close = () => void (receiving.get(topic) === wait && receiving.delete(topic))
+      close = () => {
+        if (receiving.get(topic) === wait) receiving.delete(topic)
+      }
       return receiveBehaviour(name, topic, wait)
     }
     return hostCall(async () => {
@@ -143,8 +145,8 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
     sleep: (given, ms, options = {}) =>
       call(given, (name) => sleepBehaviour(name, parse(Ms, ms, "ms"), parse(Wait, options, ""))),
     receive,
-    ask: (given, request, options = {}) =>
-      call(given, (name) => {
+    ask: (given: string, request: unknown, options: unknown = {}) =>
+      call<never>(given, (name) => {
         const checked = parse(Request, valueOf(jsonOf(request, "request")), "request") as AskRequest
         return askBehaviour(name, checked, parse(TimedWait, options, ""))
       }),
