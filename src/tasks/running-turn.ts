@@ -45,8 +45,8 @@ export interface RunningTurn extends TurnRef {
   /** The journal, with every write so far. */
   readonly entries: Entries
 
-  /** What a task keeps here is there for its next run, for as long as the thread stays loaded. */
-  readonly kept: Map<string, unknown>
+  /** What a task keeps here is there for its next run, and is abandoned when the turn ends or its thread unloads. */
+  readonly kept: Map<string, { abandon(): void }>
   readonly agents: WorkflowAgents
   readonly hasModel: boolean
 

@@ -124,7 +124,9 @@ describe.each([
   })
 
   for (const [turn, kind] of (["paginated", "legacy"] as const).entries()) {
-    const models = modelsOf(kind).filter(({ setting }) => !setting.recovery && (setting.idleMs ?? IDLE_MS) === idleMs)
+    const models = modelsOf(kind).filter(
+      ({ setting }) => !setting.recovery && !setting.hasWorkflows && (setting.idleMs ?? IDLE_MS) === idleMs,
+    )
     for (const [at, { name, moves, run }] of models.flatMap((model) => pathsOf(model)).entries()) {
       if ((at + turn) % STRIDE > 0 || moves.some((move) => OF_ONE_PROCESS.test(move))) continue
       it(`${kind}, ${name}`, () => {

@@ -1,18 +1,19 @@
-// Faults to plant: each replaces one piece of source, which must be there exactly once.
+// Faults to plant: each replaces one piece of source, which must be there exactly once. `model` saves time: only
+// the paths of that model are then taken.
 export const FAULTS = {
   "idle is announced before the turn's end is stored": {
     file: "src/runtime/manager/wiring.ts",
-    find: "recordEnd(services, input)),\n      recordSuspension:",
-    put: `(watch.change(input.session.threadId, { phase: "resting" }), recordEnd(services, input))), recordSuspension:`,
+    find: "recordEnd(services, input)),\n      recordInterrupt:",
+    put: `(watch.change(input.session.threadId, { phase: "resting" }), recordEnd(services, input))), recordInterrupt:`,
   },
   "a turn's end leaves its waiters open": {
     file: "src/runtime/session/turn-writes.ts",
-    find: "{ openTurn: null, cancelWaiters }",
-    put: "{ openTurn: null }",
+    find: `{ cancelWaiters: { status: "cancelled", cause: "turnEnded", atMs: clock.now() } }`,
+    put: "{}",
   },
   "an interrupted turn ends twice": {
     file: "src/runtime/session/turn-writes.ts",
-    find: "return lastMessage",
+    find: "return { lastMessage, next }",
     put: `if (end.status === "interrupted") await session.commit(writes); $&`,
   },
   "a send returns before its commit": {
@@ -42,7 +43,7 @@ export const FAULTS = {
   },
   "a turn completes without reading a message that came as it finished": {
     file: "machines/active-turn.ts",
-    find: `(outcome?.type === "done" && event.hasInput)`,
+    find: `(outcome?.type === "done" && event.hasInput && !interruption)`,
     put: "false",
   },
   "a commit whose reply was lost is taken for refused": {
@@ -52,7 +53,19 @@ export const FAULTS = {
   },
   "a repeated interrupt hits the next turn": {
     file: "machines/thread.ts",
-    find: `{ guard: { type: "headMust", params: "acknowledge" },`,
+    find: `{\n          guard: "headIsAcknowledged",`,
     put: `{ guard: "queueIsDue", target: "starting", actions: "takeFromQueue" }, $&`,
+  },
+  "a step that a crash cut off runs again": {
+    file: "src/tasks/workflow/step.ts",
+    find: "isRunning && !repeatable",
+    put: "false",
+    model: "a workflow",
+  },
+  "a signal that was received stays unread": {
+    file: "src/tasks/workflow/waits.ts",
+    find: "{ consumedSignals: [signalId] }",
+    put: "{}",
+    model: "a workflow",
   },
 }

@@ -5,6 +5,7 @@ import { pathsOf } from "../../src/testing/lifecycle/paths.ts"
 import { Coverage } from "./coverage.ts"
 import { RACES } from "./races.ts"
 import { withStores } from "./schedule.ts"
+import { WORKFLOW_RACES } from "./workflow-races.ts"
 
 const coverage = new Coverage()
 const { inspect } = coverage
@@ -20,7 +21,7 @@ describe("a paginated thread", () => {
 })
 
 describe("a race", () => {
-  it.each(Object.entries(RACES))("%s", (_, run) => run(inspect))
+  it.each(Object.entries({ ...RACES, ...WORKFLOW_RACES }))("%s", (_, run) => run(inspect))
 })
 
 it("the runs above reach every state and transition of the six machines", () => {

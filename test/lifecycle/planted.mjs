@@ -21,10 +21,10 @@ const planting = ({ file, find, put }) => ({
 })
 
 /** The first path that fails, and why. */
-async function firstFailure(plugins) {
+async function firstFailure(plugins, model = "") {
   const entryPoints = ["test/lifecycle/first-failure.ts"]
   await build({ entryPoints, outfile, plugins, bundle: true, platform: "node", format: "esm", packages: "external" })
-  const { status, stdout, stderr } = spawnSync(process.execPath, [outfile], { encoding: "utf8" })
+  const { status, stdout, stderr } = spawnSync(process.execPath, [outfile, model], { encoding: "utf8" })
   if (status !== 0) throw new Error(`the paths did not run:\n${stderr}`)
   return stdout.trim()
 }
@@ -32,7 +32,7 @@ async function firstFailure(plugins) {
 const unplanted = await firstFailure([])
 if (unplanted) throw new Error(`a path fails without any fault: ${unplanted}`)
 for (const [name, fault] of Object.entries(FAULTS)) {
-  const failure = await firstFailure([planting(fault)])
+  const failure = await firstFailure([planting(fault)], fault.model)
   console.log(failure ? `Caught: ${name}\n  ${failure}` : `NOT CAUGHT: ${name}`)
   if (!failure) process.exitCode = 1
 }

@@ -6,13 +6,14 @@ import { durable, eventLines } from "../../src/testing/lifecycle/transcript.ts"
 import { forever, open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
 import { play, simulate } from "./schedule.ts"
 
-type Race = (inspect?: (event: InspectionEvent) => void) => Promise<void>
+export type Race = (inspect?: (event: InspectionEvent) => void) => Promise<void>
 
 const outcomesOf = ({ calls }: Simulation, name: string) =>
   calls.filter((call) => call.name === name).map(({ outcome }) => outcome)
-const lastLines = ({ host }: Simulation, count: number) => durable(host.own.events).flatMap(eventLines).slice(-count)
+export const lastLines = ({ host }: Simulation, count: number) =>
+  durable(host.own.events).flatMap(eventLines).slice(-count)
 
-const race =
+export const race =
   (schedule: string, check: (simulation: Simulation) => void, setting: Partial<Setting> = {}): Race =>
   (inspect) =>
     simulate({ ...setting, inspect }, async (simulation) => {

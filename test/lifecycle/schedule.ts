@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers/promises"
 import fc from "fast-check"
 import { memoryStore } from "../../src/index.ts"
 import { audit, checkAtRest } from "../../src/testing/lifecycle/audit.ts"
-import { make, MOVES, type Move } from "../../src/testing/lifecycle/moves.ts"
+import { make, MOVES, WORKFLOW_MOVES, type Move } from "../../src/testing/lifecycle/moves.ts"
 import { Simulation, type Setting } from "../../src/testing/lifecycle/simulation.ts"
 
 /** After `,` all comes to rest. After `+` the next move is made at once, and after `>` one turn of the event loop on. */
@@ -57,7 +57,10 @@ const COMMON: Move[] = [
   "failHeld",
 ]
 const move = fc.oneof(
-  { weight: 3, arbitrary: fc.constantFrom(...(Object.keys(MOVES) as Move[])) },
+  {
+    weight: 3,
+    arbitrary: fc.constantFrom(...(Object.keys(MOVES).filter((name) => !(name in WORKFLOW_MOVES)) as Move[])),
+  },
   { weight: 1, arbitrary: fc.constantFrom(...COMMON) },
 )
 
@@ -80,25 +83,69 @@ const slowness = fc.constantFrom("", "holdWrites, ", "holdReplies, ", "holdWrite
 const gap = fc.constantFrom(", ", " + ", " > ", ", pass, ", ", pass + ", ", pass, pass, ", ", passNewest, ")
 
 /** Each schedule draws on a few moves only, so that the same ones meet again and again. */
-const steps = fc
-  .tuple(
-    fc.array(move, { minLength: 2, maxLength: 9, size: "max" }),
-    fc.array(fc.tuple(fc.nat(99), gap), { maxLength: 16, size: "max" }),
-  )
-  .map(([few, picks]) => picks.map(([pick, gap]) => few[pick % few.length] + gap).join(""))
+const stepsOf = (move: fc.Arbitrary<Move>) =>
+  fc
+    .tuple(
+      fc.array(move, { minLength: 2, maxLength: 9, size: "max" }),
+      fc.array(fc.tuple(fc.nat(99), gap), { maxLength: 16, size: "max" }),
+    )
+    .map(([few, picks]) => picks.map(([pick, gap]) => few[pick % few.length] + gap).join(""))
 
 export const trials = fc.record(
   {
     kind: fc.constantFrom("paginated", "legacy", "paginated", "legacy", "ephemeral"),
     recovery: fc.constantFrom("interrupt", "continue"),
     idleMs: fc.constantFrom(60_000, Infinity),
-    schedule: fc.tuple(opening, slowness, steps).map((parts) => parts.join("")),
+    schedule: fc.tuple(opening, slowness, stepsOf(move)).map((parts) => parts.join("")),
   },
   { noNullPrototype: true },
 )
 
 export const holds = fc.asyncProperty(trials, ({ schedule, ...setting }) =>
   simulate(setting, (simulation) => play(simulation, schedule)),
+)
+
+/** What a workflow can meet, beside the moves that start and signal one. */
+const AROUND_WORKFLOWS = (
+  "finish finish signal signal answer cancel interrupt replace close resume send queue respond read " +
+  "waitGrace waitGrace waitIdle waitDeadline crash crash restart drain switchHost " +
+  "failCommit failEnd failStart failWrite failRead failCommitReply failEndReply failStartReply failWriteReply " +
+  "failActivity fillDisk mendStore holdWrites holdReplies failHeld release"
+).split(" ") as Move[]
+
+const workflowOpening = fc.constantFrom(
+  "runRefund, ",
+  "runRefund, finish, signal, ",
+  "runLoop, ",
+  "signal, runLoop + ",
+  "runAll, ",
+  "runAll, interrupt, ",
+  "runRace, ",
+  "runTicket, runTicketElsewhere, ",
+  "runTicketElsewhere, runTicket + runTicketElsewhere, ",
+  "send, callRefund, ",
+  "send, callAll, ",
+  "send, callBackground + ",
+  "send, callBackground, respond, ",
+)
+const workflowMove = fc.oneof(
+  { weight: 4, arbitrary: fc.constantFrom(...AROUND_WORKFLOWS) },
+  { weight: 1, arbitrary: fc.constantFrom(...(Object.keys(WORKFLOW_MOVES) as Move[])) },
+)
+
+export const workflowTrials = fc.record(
+  {
+    kind: fc.constantFrom("paginated", "legacy"),
+    recovery: fc.constantFrom("interrupt", "continue"),
+    maxRecoveries: fc.constantFrom(3, 1),
+    idleMs: fc.constantFrom(60_000, Infinity),
+    schedule: fc.tuple(workflowOpening, slowness, stepsOf(workflowMove)).map((parts) => parts.join("")),
+  },
+  { noNullPrototype: true },
+)
+
+export const holdsWithWorkflows = fc.asyncProperty(workflowTrials, ({ schedule, ...setting }) =>
+  simulate({ ...setting, hasWorkflows: true }, (simulation) => play(simulation, schedule)),
 )
 
 export function holdAfterLostReply(store: Setting["store"], numRuns: number) {

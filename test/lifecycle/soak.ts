@@ -1,6 +1,7 @@
 // Runs many schedules, each from a seed of its own, and goes on after a failure: soak.ts [count] [first seed]
+// An even seed gives a schedule with workflows.
 import fc from "fast-check"
-import { holds } from "./schedule.ts"
+import { holds, holdsWithWorkflows } from "./schedule.ts"
 
 const [count = 100_000, first = 1] = process.argv.slice(2).map(Number)
 let failures = 0
@@ -14,7 +15,7 @@ for (let done = 1; done <= count; done++) {
   process.removeAllListeners("unhandledRejection")
   process.on("unhandledRejection", (error) => fail(`Seed ${seed} left a rejection unhandled: ${String(error)}`))
   await fc
-    .assert(holds, {
+    .assert(seed % 2 === 0 ? holdsWithWorkflows : holds, {
       seed,
       numRuns: 1,
       interruptAfterTimeLimit: 60_000,

@@ -96,6 +96,8 @@ async function withTurn<T>(
 
   return new Promise<T>((resolve, reject) => {
     const onRefused = (error: unknown): void => {
+      // The refused write may have begun or ended the turn's workflow.
+      if (run.turnState.getSnapshot().status === "active") tellOfWorkflows(run.turnState, run.session)
       run.onWriteRefused(error)
       abandon()
       reject(error)
@@ -154,7 +156,18 @@ interface RunState extends Pick<RunningTurn, "signal" | "changed" | "changeCount
 }
 
 /** What a turn's tasks keep between their runs. It goes with the turn's actors. */
-const keptByTurn = new WeakMap<TurnStateActor, Map<string, unknown>>()
+const keptByTurn = new WeakMap<TurnStateActor, RunningTurn["kept"]>()
+
+function keptBy(turnState: TurnStateActor): RunningTurn["kept"] {
+  if (!keptByTurn.has(turnState)) {
+    const kept: RunningTurn["kept"] = new Map()
+    // Not within the machine's own transition.
+    const abandon = (): void => queueMicrotask(() => kept.forEach((each) => each.abandon()))
+    turnState.subscribe({ complete: abandon, error: abandon })
+    keptByTurn.set(turnState, kept)
+  }
+  return keptByTurn.get(turnState)!
+}
 
 function turnOf(services: TaskServices, { session, plan, turnState }: Run, state: RunState): RunningTurn {
   const { config } = services
@@ -162,7 +175,6 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
   const context = (): TurnContext => ({ ...plan.context, ...stepSettings.get(session.entries) })
   let landing: Promise<void> = Promise.resolve()
   const waiterOf = (id: WaiterId) => turnState.getSnapshot().context.waiters[id]?.getSnapshot().context
-  if (!keptByTurn.has(turnState)) keptByTurn.set(turnState, new Map())
 
   const turn: RunningTurn = {
     threadId: session.threadId,
@@ -176,7 +188,7 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     signal: state.signal,
     span: session.turnSpan!,
     clock: session.clock,
-    kept: keptByTurn.get(turnState)!,
+    kept: keptBy(turnState),
     agents: services.agentsOf(session, context),
     hasModel: config.model !== undefined,
     changed: state.changed,
@@ -236,10 +248,16 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
   return turn
 }
 
-/** Tells the turn's state which of its input and waiters a write has dealt with. */
-function advance(turnState: TurnStateActor, { entries }: Session, writes: Write[]): void {
-  const { pendingInput, hasWorkflow: had = false } = turnState.getSnapshot().context
+function tellOfWorkflows(turnState: TurnStateActor, { entries }: Session): void {
+  const { hasWorkflow: had = false } = turnState.getSnapshot().context
   if (hasWorkflow(entries) !== had) turnState.send({ type: "turn.workflows", hasWorkflow: !had })
+}
+
+/** Tells the turn's state which of its input and waiters a write has dealt with. */
+function advance(turnState: TurnStateActor, session: Session, writes: Write[]): void {
+  const { entries } = session
+  const { pendingInput } = turnState.getSnapshot().context
+  tellOfWorkflows(turnState, session)
   const tookInput = pendingInput.flatMap(({ id }) => (steeringInput(id).get(entries) ? [] : [id]))
   const settled = writes.flatMap((write) => write.settled ?? [])
   if (tookInput.length + settled.length > 0) turnState.send({ type: "turn.advanced", tookInput, settled })

@@ -102,6 +102,11 @@ export class Run implements RunOfOperation {
     }
   }
 
+  /** Aborts the cleanup steps too, which an interrupt leaves running. */
+  abandon(): void {
+    this.#abortWork(() => true)
+  }
+
   // What the user's function calls
 
   /** `describe` checks the call's arguments. What it throws rejects the call, and nothing is stored. */

@@ -6,6 +6,7 @@ import { checkCalls, checkEvents, checkHistory, checkPrompts, checkStreams } fro
 import { make, type Move } from "./moves.ts"
 import { tagOf, type Simulation } from "./simulation.ts"
 import { durable } from "./transcript.ts"
+import { checkWorkflows, openRuns, owesReport } from "./workflow-invariants.ts"
 
 const MAX_ROUNDS = 100
 
@@ -17,7 +18,8 @@ export function checkAtRest({ hosts, puppets }: Simulation): void {
   if (events.findLast((event) => event.type === "status.changed")?.status.type !== "idle") return
   const edge = events.findLast(({ type }) => type === "turn.started" || type === "turn.completed")
   assert.notEqual(edge?.type, "turn.started", "the thread is idle before its turn's end is stored")
-  const isBusy = puppets.requests.size > 0 || [...puppets.works].some(({ signal }) => !signal.aborted)
+  const isBusy =
+    puppets.requests.size > 0 || [...puppets.works].some(({ signal, isElsewhere }) => !signal.aborted && !isElsewhere)
   assert(!isBusy, "the thread is idle while its model or a tool is at work")
 }
 
@@ -31,12 +33,18 @@ export async function audit(simulation: Simulation): Promise<void> {
   await simulation.settle()
   await comeToRest(simulation)
   await play(simulation, "resume")
-  const isGone = setting.kind === "ephemeral" && calls.at(-1)!.outcome === "ThreadNotFound"
+  if (calls.some(({ name }) => name === "signal")) {
+    await play(simulation, "collectSignals")
+    await comeToRest(simulation)
+  }
+  const isGone =
+    setting.kind === "ephemeral" && calls.findLast(({ name }) => name === "resume")!.outcome === "ThreadNotFound"
   if (!isGone) await takeAnotherTurn(simulation)
 
   const pending = calls.filter(({ outcome }) => outcome === "pending").map(({ name }) => name)
   assert.deepEqual(pending, [], "calls that never get a reply")
   checkPrompts(simulation)
+  checkWorkflows(simulation)
   // All that is left of an ephemeral thread is what was told of it, and its runtime can end in the middle of that.
   if (isGone && hosts[0]!.closing) return
   const log = isGone ? durable(hosts[0]!.all.events) : await storedEvents(simulation)
@@ -54,15 +62,33 @@ async function play(simulation: Simulation, ...moves: Move[]): Promise<void> {
 
 /** Once the faults stop, every turn reaches an end. */
 async function comeToRest(simulation: Simulation): Promise<void> {
-  const { calls, hosts, threadId } = simulation
+  const { calls, hosts, threadId, setting } = simulation
   for (let round = 0; round < MAX_ROUNDS; round++) {
+    await rescueStranded(simulation)
     const { runtime } = simulation.host
     const status = await runtime.read(threadId).then(({ status }) => status.type, tagOf)
     const hasWaiters = (await runtime.waiters({ threadId })).data.length > 0
     const isClosing = hosts.some(({ closing, isOver }) => closing && !isOver)
-    if (status !== "active" && !hasWaiters && !isClosing && calls.every(({ outcome }) => outcome !== "pending")) return
+    const isBusy = status === "active" || hasWaiters || openRuns(simulation).length > 0 || owesReport(simulation)
+    if (!isBusy && !isClosing && calls.every(({ outcome }) => outcome !== "pending")) return
     await play(simulation, "finish", "respond", ...(hasWaiters ? (["answer"] as const) : []), "waitGrace")
+    if (setting.hasWorkflows) await play(simulation, "waitDeadline")
   }
+  assert.deepEqual(openRuns(simulation), [], "runs that never end")
+  assert(!owesReport(simulation), "the result of a background run never comes")
+}
+
+/** A stranded run waits for a deploy: of the code that it began under, or with a higher `maxRecoveries`. */
+async function rescueStranded(simulation: Simulation): Promise<void> {
+  const { hosts, setting, workflows } = simulation
+  const running = hosts.filter(({ closing }) => !closing)
+  const reported = running.flatMap(({ reported }) => reported.map(tagOf))
+  const isStranded = reported.includes("RunStranded") || reported.includes("ReplayMismatch")
+  if (!isStranded) return
+  workflows.isRenamed = reported.includes("ReplayMismatch") ? !workflows.isRenamed : workflows.isRenamed
+  setting.maxRecoveries = MAX_ROUNDS
+  for (const host of running) host.close(0)
+  await play(simulation, "waitGrace")
 }
 
 async function takeAnotherTurn(simulation: Simulation): Promise<void> {

@@ -31,7 +31,7 @@ export class Host {
   readonly clock = simulatedClock()
   readonly faults = new Faults()
   readonly traffic = new Traffic(this.faults)
-  /** What `runtime.events()` has given, and what `runtime.events(threadId)` has. */
+  /** What `runtime.events()` has given of the thread that is followed, and what `runtime.events(threadId)` has. */
   readonly all: Stream = { events: [] }
   readonly own: Stream = { events: [] }
   /** What `onError` was told. */
@@ -42,6 +42,7 @@ export class Host {
   /** Whether the runtime has ended its streams, which is the last that it does before it closes the store. */
   isOver = false
   onEvent: (event: ThreadEvent) => void = () => {}
+  #followed: ThreadId | undefined
 
   static async open(
     { scratch, open = openRuntimeIn, ...options }: HostOptions,
@@ -62,6 +63,8 @@ export class Host {
   }
 
   follow(threadId: ThreadId): void {
+    this.#followed = threadId
+    this.all.events = this.all.events.filter((event) => event.threadId === threadId)
     void this.#record(this.runtime.events(threadId), this.own)
   }
 
@@ -80,7 +83,7 @@ export class Host {
     try {
       for await (const event of events) {
         if (this.faults.isDead) continue
-        stream.events.push(event)
+        if (event.threadId === (this.#followed ?? event.threadId)) stream.events.push(event)
         if (stream === this.all) this.onEvent(event)
       }
     } catch (error) {

@@ -11,12 +11,12 @@ import { durable, eventLines, promptedText, sentText } from "./transcript.ts"
 type Log = DurableEvent[]
 
 const STORE_FAULTS = /^(fail(?!Model)|fillDisk)/
-const STOPS = /^(interrupt|replace|compact|close|cancel|crash|restart|drain)$/
+const STOPS = /^(interrupt|replace|compact|close|cancel|crash|restart|drain|deploy)$/
 
 const made = ({ moves }: Simulation, pattern: RegExp): boolean => [...moves].some((move) => pattern.test(move))
 /** A reply was lost, and the thread could not ask the store what became of its commit. */
 const isInDoubt = (simulation: Simulation): boolean =>
-  made(simulation, /^fail\w*Reply$/) && made(simulation, /^(failActivity|restart|drain|switchHost)$/)
+  made(simulation, /^fail\w*Reply$/) && made(simulation, /^(failActivity|restart|drain|deploy|switchHost)$/)
 const endsOf = (log: Log): Map<string, string> =>
   new Map(log.flatMap((event) => (event.type === "turn.completed" ? [[event.turnId, event.turn.status]] : [])))
 

@@ -7,6 +7,7 @@ import type { ThreadHandle, TurnHandle } from "../../runtime/api.ts"
 import { commitOf, WRITES, type Fits } from "../faulty-store.ts"
 import { DEADLINE_MS, INPUTS } from "./puppets.ts"
 import { GRACE_MS, IDLE_MS, type Simulation } from "./simulation.ts"
+import { TOPIC } from "./workflows.ts"
 
 type Action = (simulation: Simulation) => void | Promise<void>
 
@@ -54,7 +55,9 @@ const answers =
   (decision?: "decline" | "cancel"): Action =>
   (simulation) => {
     const events = simulation.hosts.flatMap(({ own }) => own.events)
-    const opened = events.flatMap((event) => (event.type === "waiter.opened" ? [event.waiter] : []))
+    const opened = events.flatMap((event) =>
+      event.type === "waiter.opened" && event.waiter.kind in ANSWERS ? [event.waiter] : [],
+    )
     const isOpen = ({ id }: Waiter): boolean =>
       !events.some((event) => event.type === "waiter.resolved" && event.waiter.id === id)
     const waiter = opened.find(isOpen) ?? opened.at(-1)
@@ -79,7 +82,50 @@ const stops =
     host.clock.increment(0)
   }
 
+const runsWorkflow =
+  (name: string): Action =>
+  (simulation) => {
+    const input = simulation.workflows.newInput()
+    opens(simulation, "run", undefined, (thread) => thread.run(name, input, { ifBusy: "queue" }))
+  }
+const callsWorkflow =
+  (tool: string): Action =>
+  ({ puppets, workflows }) =>
+    puppets.respond([{ tool, input: workflows.newInput() }])
+
+function signal(simulation: Simulation, payload = `signal ${simulation.calls.length}`): void {
+  const { threadId } = simulation
+  simulation.call("signal", payload, ({ runtime }) => runtime.signal(threadId, TOPIC, payload, { key: payload }))
+}
+
+/** These need the setting `hasWorkflows`. */
+export const WORKFLOW_MOVES = {
+  runRefund: runsWorkflow("refund"),
+  runLoop: runsWorkflow("loop"),
+  runAll: runsWorkflow("all"),
+  runRace: runsWorkflow("race"),
+  runTicket: runsWorkflow("ticket"),
+  collectSignals: runsWorkflow("collect"),
+  /** On a new thread. */
+  runTicketElsewhere(simulation) {
+    const input = simulation.workflows.newInput()
+    simulation.call("run", undefined, async ({ runtime }) => (await (await runtime.start()).run("ticket", input)).id)
+  },
+  callRefund: callsWorkflow("refund"),
+  callAll: callsWorkflow("all"),
+  callBackground: callsWorkflow("background"),
+  signal: (simulation) => signal(simulation),
+  repeatSignal: (simulation) => signal(simulation, simulation.calls.findLast(({ name }) => name === "signal")?.about),
+  /** Restarts with code whose steps are renamed, or else with the first code again. */
+  deploy(simulation) {
+    simulation.workflows.isRenamed = !simulation.workflows.isRenamed
+    return stops(0)(simulation)
+  },
+} satisfies Record<string, Action>
+
 export const MOVES = {
+  ...WORKFLOW_MOVES,
+
   // The caller
   send: sends("steer"),
   queue: sends("queue"),
@@ -147,7 +193,7 @@ export const MOVES = {
   failEnd: fails(commitOf("turn.completed")),
   failStart: fails(commitOf("turn.started")),
   failWrite: fails(isWrite),
-  failRead: fails(({ name }) => name === "key" || name === "journal" || name === "records"),
+  failRead: fails(({ name }) => ["key", "journal", "records", "signalPayload", "admitted"].includes(name)),
   /** These land, and are then reported as failed. */
   failCommitReply: losesReply(({ name }) => name === "commit"),
   failStartReply: losesReply(commitOf("turn.started")),

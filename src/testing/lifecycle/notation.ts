@@ -13,6 +13,8 @@ export interface Seen {
   waiter?: WaiterKind
   /** What the turn is busy with. `cancelled work` is a tool or task that goes on though its signal has aborted. */
   awaits?: Awaited | Awaited[]
+  /** Whether the history ends with the wait of a workflow, which it shows before its end. */
+  showsWait?: boolean
   /** Whether the thread is in memory, where the status does not say so. */
   loaded?: boolean
 }
@@ -38,7 +40,7 @@ export type States = Record<string, Seen & { on: Steps }>
 
 export interface Model {
   machine: AnyStateMachine
-  setting: Pick<Setting, "recovery" | "maxRecoveries" | "idleMs">
+  setting: Pick<Setting, "recovery" | "maxRecoveries" | "idleMs" | "hasWorkflows">
 }
 
 export const to = (target: string, ...events: string[]): Step => ({ target, events, reply: "ok" })

@@ -125,11 +125,13 @@ export class Observer {
   }
 
   /** An open turn that nobody runs reads as interrupted. */
-  #expectedHistory({ status }: Seen): unknown {
+  #expectedHistory({ status, showsWait }: Seen): unknown {
     if (status === "gone") return "ThreadNotFound"
     if (this.#simulation.setting.kind === "ephemeral") return "ThreadEphemeral"
     if (!this.#hasHistory) return "ThreadNotMaterialized"
     const isStale = (turn: ExpectedTurn): boolean => turn.status === "inProgress" && status === "notLoaded"
-    return this.#turns.map((turn) => (isStale(turn) ? { ...turn, status: "interrupted" } : turn))
+    const turns = structuredClone(this.#turns)
+    if (showsWait && this.#simulation.setting.kind !== "legacy") turns.at(-1)!.items.push("call inProgress")
+    return turns.map((turn) => (isStale(turn) ? { ...turn, status: "interrupted" } : turn))
   }
 }

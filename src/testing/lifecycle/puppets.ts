@@ -10,6 +10,7 @@ import { requestUserInputTool } from "../../tools/builtin/request-user-input.ts"
 import { sealed, type Tool, type ToolSourceHost } from "../../tools/handler.ts"
 import { tool } from "../../tools/tool.ts"
 
+export const GRACE_MS = 1000
 /** Of every waiter. */
 export const DEADLINE_MS = 3_600_000
 
@@ -37,6 +38,8 @@ export const DYNAMIC_TOOL: DynamicTool = {
 interface Work {
   signal: AbortSignal
   finish: () => void
+  /** Whether it is that of another thread than the simulation's own. */
+  isElsewhere: boolean
 }
 
 export class Puppets {
@@ -102,9 +105,9 @@ export class Puppets {
   }
 
   /** Lasts until `finish`, or until the signal aborts if it `heeds` that. */
-  work(signal: AbortSignal, heeds: boolean): Promise<void> {
+  work(signal: AbortSignal, heeds: boolean, isElsewhere = false): Promise<void> {
     return new Promise((resolve, reject) => {
-      const work: Work = { signal, finish: () => this.works.delete(work) && resolve() }
+      const work: Work = { signal, isElsewhere, finish: () => this.works.delete(work) && resolve() }
       this.works.add(work)
       if (heeds) signal.addEventListener("abort", () => this.works.delete(work) && reject(signal.reason))
     })

@@ -6,12 +6,13 @@ import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadHandle } from "../../runtime/api.ts"
 import type { Batch } from "../../store/contract.ts"
 import { Host, type HostOptions } from "./host.ts"
-import { DYNAMIC_TOOL, Puppets } from "./puppets.ts"
+import { DYNAMIC_TOOL, GRACE_MS, Puppets } from "./puppets.ts"
+import { Workflows } from "./workflows.ts"
 
 const THREAD_KINDS = ["paginated", "legacy", "ephemeral"] as const
 export type ThreadKind = (typeof THREAD_KINDS)[number]
 
-export const GRACE_MS = 1000
+export { GRACE_MS }
 export const IDLE_MS = 60_000
 
 /** Turns of the event loop without a store operation, after which nothing more can be on its way. */
@@ -23,6 +24,7 @@ export interface Setting extends Pick<
   "store" | "scratch" | "open" | "recovery" | "maxRecoveries" | "idleMs" | "inspect"
 > {
   kind: ThreadKind
+  hasWorkflows?: boolean
 }
 
 export interface Call {
@@ -44,6 +46,7 @@ export const tagOf = (error: unknown): string =>
 export class Simulation {
   readonly setting: Setting
   readonly puppets = new Puppets()
+  readonly workflows: Workflows = new Workflows(this.puppets, this)
   readonly moves = new Set<string>()
   readonly calls: Call[] = []
   readonly landed: Batch[] = []
@@ -140,12 +143,13 @@ export class Simulation {
   }
 
   async #boot(): Promise<Host> {
-    const { kind: _, ...options } = this.setting
+    const { kind: _, hasWorkflows, ...options } = this.setting
     const all = {
       recovery: "interrupt" as const,
       idleMs: IDLE_MS,
       graceMs: GRACE_MS,
       ...this.puppets.options,
+      ...(hasWorkflows && this.workflows.options()),
       ...options,
     }
     const host = await Host.open(all, this.#nowMs, this.landed)

@@ -38,8 +38,10 @@ export function eventLines(event: DurableEvent): string[] {
   }
 }
 
-/** The text of a message that a move sent, as people and as the model see it. */
+/** The text of a message that a move or a background run sent, as people and as the model see it. */
 export const sentText = (item: ThreadItem): string[] =>
   item.type === "userMessage" ? item.content.flatMap((part) => (part.type === "text" ? [part.text] : [])) : []
-export const promptedText = (item: ResponseItem): string[] =>
-  item.type === "message" && textOf(item).startsWith("message ") ? [textOf(item)] : []
+export function promptedText(item: ResponseItem): string[] {
+  if (item.type === "agent_message") return item.content.flatMap((part) => ("text" in part ? part.text : []))
+  return item.type === "message" && textOf(item).startsWith("message ") ? [textOf(item)] : []
+}

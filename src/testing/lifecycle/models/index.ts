@@ -7,6 +7,7 @@ import { continuedAfterRestart, interruptedByRestart, twoProcesses } from "./res
 import { failingStore, lostReplies, slowStore } from "./store.ts"
 import { turns } from "./turns.ts"
 import { askedOutsideTurn, parked, twoCalls, waiting, WAITER_KINDS } from "./waiters.ts"
+import { workflowAsTask, workflowAsTool } from "./workflows.ts"
 
 export function modelsOf(kind: ThreadKind): Model[] {
   const ofAnyThread = [
@@ -28,5 +29,7 @@ export function modelsOf(kind: ThreadKind): Model[] {
     interruptedByRestart(kind),
     continuedAfterRestart(kind),
     twoProcesses(kind),
+    workflowAsTask(kind),
+    workflowAsTool(kind),
   ]
 }
