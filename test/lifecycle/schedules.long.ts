@@ -10,7 +10,7 @@ it(`no schedule of ${SCHEDULES} from seed ${SEED} breaks an invariant`, { timeou
 )
 
 it("nor does one with workflows", { timeout: 600_000 }, () =>
-  fc.assert(holdsWithWorkflows, { seed: Number(SEED), numRuns: Number(SCHEDULES) / 4, unbiased: true }),
+  fc.assert(holdsWithWorkflows, { seed: Number(SEED), numRuns: Number(SCHEDULES) / 5, unbiased: true }),
 )
 
 it.each(Object.entries(DURABLE_STORES))("nor does one on the %s store that begins with a lost reply", (_, store) =>

@@ -99,6 +99,11 @@ export const WORKFLOW_RACES: Record<string, Race> = {
     "close,close",
     { idleMs: Infinity },
   ),
+  "a background result that had to wait for another process is handed in as soon as its thread is loaded": gives(
+    "send, callBackground, respond, switchHost, runRefund, waitIdle, waitGrace, waitGrace, interrupt, finish, waitIdle, waitIdle, waitIdle",
+    ["turn started", "user"],
+    "search,load,decide,file,undo",
+  ),
   "closing a thread ends each open operation of a tool once": gives(
     "send, callAll, close, waitGrace",
     ["waiter turnEnded", ...Array(5).fill("call failed"), "turn interrupted"],

@@ -7,6 +7,7 @@ import { callsOf, entriesOf, openTurn, queuedTurns, runs, type Entries } from ".
 import type { Config } from "../config.ts"
 import type { RuntimePhase } from "../phase.ts"
 import type { Work } from "../stores.ts"
+import { followUp } from "./agent-waits.ts"
 import { deliver } from "./delivery.ts"
 import { publishResolution } from "./resolutions.ts"
 import type { Stranded } from "./stranded.ts"
@@ -78,6 +79,9 @@ export function makeRecovery(services: RecoveryServices): Recovery {
       if (activity.holder === "other" || (activity.openTurn && stranded.has(activity.openTurn.id))) return false
       if (!(yield* canContinue(threadId, activity))) return false
       yield* supervisor.submit(threadId, { op: { type: "load" } })
+      // The thread may be unloaded again before the next poll.
+      const session = activity.followUp && supervisor.context(threadId) && supervisor.session(threadId)
+      if (session) followUp(services, session)
       return true
     },
     Effect.catchTag(["ThreadLeased", "Overloaded", "StoreReadOnly"], () => Effect.succeed(false)),

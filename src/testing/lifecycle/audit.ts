@@ -83,9 +83,8 @@ async function rescueStranded(simulation: Simulation): Promise<void> {
   const { hosts, setting, workflows } = simulation
   const running = hosts.filter(({ closing }) => !closing)
   const reported = running.flatMap(({ reported }) => reported.map(tagOf))
-  const isStranded = reported.includes("RunStranded") || reported.includes("ReplayMismatch")
-  if (!isStranded) return
-  workflows.isRenamed = reported.includes("ReplayMismatch") ? !workflows.isRenamed : workflows.isRenamed
+  if (reported.includes("ReplayMismatch")) workflows.isRenamed = !workflows.isRenamed
+  else if (!reported.includes("RunStranded")) return
   setting.maxRecoveries = MAX_ROUNDS
   for (const host of running) host.close(0)
   await play(simulation, "waitGrace")

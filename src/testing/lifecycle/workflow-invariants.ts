@@ -4,7 +4,7 @@ import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Simulation } from "./simulation.ts"
 import { sentText } from "./transcript.ts"
-import { CONCURRENCY } from "./workflows.ts"
+import { CONCURRENCY, RENAMED } from "./workflows.ts"
 
 type Operation = Extract<ThreadItem, { type: "dynamicToolCall" }>
 
@@ -57,7 +57,9 @@ function checkSteps(simulation: Simulation): void {
     const attempts = (type: "item.started" | "item.completed"): Operation[] =>
       callsOf(itemsOf(events, type)).filter((call) => call.tool === name && "attempt" in (call.arguments as object))
     assert(attempts("item.started").length >= attempt, `a step began before that was stored: ${name}`)
-    const earlier = starts.slice(0, index).filter((start) => start.name === name)
+    const earlier = starts
+      .slice(0, index)
+      .filter((start) => start.name.replace(RENAMED, "") === name.replace(RENAMED, ""))
     const threw = attempts("item.completed").filter((call) => textOf(call) === "not yet").length
     assert(repeatable || earlier.length <= Math.min(threw, retries), `a step began twice: ${name}`)
     const hasResult = attempts("item.completed").some(({ status }) => status === "completed")

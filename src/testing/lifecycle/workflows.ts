@@ -6,6 +6,9 @@ import { DEADLINE_MS, GRACE_MS, type Puppets } from "./puppets.ts"
 
 export const TOPIC = "parcel"
 export const CONCURRENCY = 1
+export const RENAMED = ", renamed"
+/** More than a schedule sends. */
+const MAX_SIGNALS = 32
 
 /** `id` is different for every run, and begins the names of its steps. */
 type Input = { id: string; isLast?: boolean }
@@ -79,9 +82,9 @@ const ticket: Body = async ({ note, receive, continueAsNew }, { id, isLast }) =>
   return continueAsNew({ id: `${id} again`, isLast: true })
 }
 
-/** Takes the signals that are left. */
+/** Takes the signals that are left. It ends even if it is given the same one again and again. */
 const collect: Body = async ({ receive }) => {
-  for (let count = 0; (await receive(`parcel ${count}`, GRACE_MS)) !== null;) count++
+  for (let count = 0; count < MAX_SIGNALS; count++) if ((await receive(`parcel ${count}`, GRACE_MS)) === null) return
 }
 
 export class Workflows {
@@ -146,7 +149,7 @@ export class Workflows {
       return operation
     }
     const step = (given: string, options: StepOptions, fn: (signal: AbortSignal, attempt: number) => unknown) => {
-      const name = `${id}: ${given}${isRenamed ? ", renamed" : ""}`
+      const name = `${id}: ${given}${isRenamed ? RENAMED : ""}`
       const view = [...results]
       const run: Parameters<typeof context.step>[1] = ({ signal, attempt, idempotencyKey }) => {
         this.starts.push({ ...options, name, attempt, idempotencyKey, landed: this.#simulation.landed.length })
