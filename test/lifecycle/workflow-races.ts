@@ -104,6 +104,11 @@ export const WORKFLOW_RACES: Record<string, Race> = {
     ["turn started", "user"],
     "search,load,decide,file,undo",
   ),
+  "a thread closes even if the store at first refuses the end of its background run": race(
+    "send, callBackground, respond, failCommit, close",
+    ({ calls }) => assert.equal(calls.at(-1)!.outcome, "ok"),
+    { hasWorkflows: true },
+  ),
   "closing a thread ends each open operation of a tool once": gives(
     "send, callAll, close, waitGrace",
     ["waiter turnEnded", ...Array(5).fill("call failed"), "turn interrupted"],

@@ -71,11 +71,12 @@ const handInReport = Effect.fnUntraced(
 
 /** If another runtime has taken the thread meanwhile, the follow-up is its own. */
 export const finishFollowUp = Effect.fnUntraced(
-  function* (threads: Threads, session: Session) {
+  function* (threads: Threads, session: Session, mayHandIn: boolean = true) {
     const asked = session.followUps
     const parentId = session.header.parent_thread_id
     yield* answerWaits(threads, session, session.threadId)
     if (parentId) yield* answerWaits(threads, session, parentId)
+    if (!mayHandIn && owedReport.get(session.entries)) return
     if (parentId && !(yield* handInReport(threads, session, parentId))) return
     if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
   },
@@ -84,9 +85,10 @@ export const finishFollowUp = Effect.fnUntraced(
 
 /** If it fails, the poller finds the thread due and tries again. */
 export function followUp(threads: Threads & { config: Pick<Config, "report"> }, session: Session): void {
+  const owesReport = owedReport.get(session.entries) !== undefined
   // Not within the machine's own transition.
-  const done = Promise.resolve().then(() => Effect.runPromise(finishFollowUp(threads, session)))
+  const done = Promise.resolve().then(() => Effect.runPromise(finishFollowUp(threads, session, owesReport)))
   const reported = done.catch((error: unknown) => threads.config.report(error, session.threadId))
   // Unloading must not wait for a report, since the parent that is to take it may be waiting for this thread to close.
-  if (!owedReport.get(session.entries)) session.inBackground(reported)
+  if (!owesReport) session.inBackground(reported)
 }
