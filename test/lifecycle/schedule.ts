@@ -133,7 +133,7 @@ const workflowMove = fc.oneof(
   { weight: 1, arbitrary: fc.constantFrom(...(Object.keys(WORKFLOW_MOVES) as Move[])) },
 )
 
-export const workflowTrials = fc.record(
+const workflowTrials = fc.record(
   {
     kind: fc.constantFrom("paginated", "legacy"),
     recovery: fc.constantFrom("interrupt", "continue"),

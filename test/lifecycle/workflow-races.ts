@@ -109,6 +109,11 @@ export const WORKFLOW_RACES: Record<string, Race> = {
     ({ calls }) => assert.equal(calls.at(-1)!.outcome, "ok"),
     { hasWorkflows: true },
   ),
+  "whoever waits for a run in a line hears of its end when another process has run it": race(
+    "runTicketElsewhere, runTicket, switchHost, resume, signal, waitDeadline, waitGrace, waitGrace",
+    ({ calls }) => assert.equal(calls.find(({ name }) => name === "result")!.outcome, "ok"),
+    { hasWorkflows: true, idleMs: Infinity },
+  ),
   "closing a thread ends each open operation of a tool once": gives(
     "send, callAll, close, waitGrace",
     ["waiter turnEnded", ...Array(5).fill("call failed"), "turn interrupted"],

@@ -48,6 +48,8 @@ function loadedTurn(supervisor: Supervisor, threadId: ThreadId, turnId: TurnId):
   const thread = supervisor.context(threadId)
   if (thread?.turn?.plan.context.turnId === turnId) return { type: "open" }
   if (thread?.owedEnd?.turnId === turnId) return { type: "open", endError: thread.endError }
+  // Another process may take a thread that only waits in a line, and run its turns. The store then tells of them.
+  if (thread?.isAdmitted === false) return undefined
   return thread?.queue.some(({ id }) => id === (turnId as string)) ? { type: "queued" } : undefined
 }
 
