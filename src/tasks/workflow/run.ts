@@ -19,8 +19,8 @@ export type RunEnd =
   { type: "returned"; value: unknown } | { type: "threw"; error: unknown } | { type: "continued"; input: Json }
 
 interface Caller {
-  resolve(value: unknown): void
-  reject(error: unknown): void
+  resolve: (value: unknown) => void
+  reject: (error: unknown) => void
 }
 type Delivery = Outcome & { order: number; caller: Caller }
 
