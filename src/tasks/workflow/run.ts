@@ -19,8 +19,8 @@ export type RunEnd =
   { type: "returned"; value: unknown } | { type: "threw"; error: unknown } | { type: "continued"; input: Json }
 
 interface Caller {
-  resolve(value: unknown): void
-  reject(error: unknown): void
+  resolve: (value: unknown) => void
+  reject: (error: unknown) => void
 }
 type Delivery = Outcome & { order: number; caller: Caller }
 
@@ -100,6 +100,11 @@ export class Run implements RunOfOperation {
     } finally {
       turn.signal.removeEventListener("abort", stop)
     }
+  }
+
+  /** Aborts the cleanup steps too, which an interrupt leaves running. */
+  abandon(): void {
+    this.#abortWork(() => true)
   }
 
   // What the user's function calls
