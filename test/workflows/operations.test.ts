@@ -13,6 +13,10 @@ describe("a run", () => {
     expect(await failureOf(thread.run("job", { n: 1 }))).toMatchObject({ _tag: "InvalidInput", field: "input" })
   })
 
+  it("gets its schema's default for input that is left out", async () => {
+    expect((await resultOf(workflow({ input: z.number().default(7), run: (n) => n }))).output).toBe(7)
+  })
+
   it.each([null, undefined, 0])("may give %s", async (value) => {
     expect(await resultOf(() => value)).toMatchObject({ status: "completed" })
     expect((await resultOf(() => value)).output).toBe(value)

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { workflow } from "../../src/index.ts"
+import { open as openStore } from "../store/support.ts"
 import { DURABLE_STORES, forever, gate, lines, open, openThread, pause, until } from "../support/runtime.ts"
 import { begin, caught, DAY, restart, untilAborted, waitOf } from "./support.ts"
 
@@ -72,6 +73,17 @@ describe("a replay", () => {
     if (laterMs) await expect.poll(() => Date.now(), { interval: 5 }).toBeGreaterThan(deadlineAtMs)
     await idle.runtime.signal(first.turn.threadId, "go", "signal")
     expect((await (await restart(idle, run)).turn.result()).output).toBe(winner)
+  })
+
+  it("does not take a wait that was withdrawn just before the crash for one that has ended", async () => {
+    const run = (_, { sleep }) => caught(sleep("nap", DAY))
+    const first = await begin(run, { store: store() })
+    const { id } = await waitOf(first.turn, "nap")
+    await first.crash()
+    await (
+      await openStore(first.store)
+    ).resolveWaiter(id, { status: "cancelled", cause: "withdrawn", atMs: Date.now() })
+    expect((await (await restart(first, run)).turn.result()).output).toBe("AbortError")
   })
 
   it("follows each unloading, and being parked is no recovery", async () => {

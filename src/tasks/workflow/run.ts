@@ -297,7 +297,13 @@ export class Run implements RunOfOperation {
     if (!earliest) return undefined
     const { operation } = earliest
     const resolution = turn.resolution(operation.stored!.waiterId!)
-    return resolution ? Promise.resolve(operation.behaviour.resolved!(operation, resolution)) : "wait"
+    if (!resolution) return "wait"
+    if (resolution.status === "answered" || resolution.cause === "expired") {
+      return Promise.resolve(operation.behaviour.resolved!(operation, resolution))
+    }
+    // Its signal had aborted while the turn was parked, and a crash has lost the reason.
+    operation.withdrawal = { reason: new DOMException("the wait was withdrawn", "AbortError") }
+    return Promise.resolve(this.again(operation))
   }
 
   /** A message that nobody awaited is still shown. All else that is open ends with the run. */

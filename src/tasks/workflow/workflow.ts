@@ -169,6 +169,15 @@ export interface Workflow<Given = unknown, Output = unknown> {
 export type InputOf<Task> = Task extends Workflow<infer Given> ? (unknown extends Given ? Json : Given) : Json
 export type OutputOf<Task> = Task extends Workflow<unknown, infer Output> ? Output : unknown
 
+/** Input that is left out is stored as null, and a schema that is optional or has a default expects undefined. */
+function orLeftOut(shape: Shape<unknown>): Shape<unknown> {
+  const check: Shape<unknown>["check"] = (input) => {
+    const checked = shape.check(input)
+    return input === null && "problem" in checked ? shape.check(undefined) : checked
+  }
+  return { ...shape, check }
+}
+
 /** What the runtime knows of a `Workflow`. */
 export class Definition {
   readonly version: number
@@ -182,7 +191,8 @@ export class Definition {
     this.options = options
     this.version = version
     // Only a model needs the input as JSON Schema.
-    this.shape = input && shapeOf(input, "input", description === undefined ? {} : undefined)
+    const shape = input && shapeOf(input, "input", description === undefined ? {} : undefined)
+    this.shape = shape && "~standard" in input ? orLeftOut(shape) : shape
     for (const each of [
       this,
       ...previous.flatMap((earlier) => [...(earlier as unknown as Definition).byVersion.values()]),
