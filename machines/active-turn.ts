@@ -160,8 +160,9 @@ export const activeTurnMachine = setup({
     isStranded: ({ context }) => strandingOf(context) !== undefined,
     isPaused: ({ context }) => context.outcome?.type === "paused",
     onlyWaits: ({ context }) => context.outcome?.type === "parked" && !context.refusedWrite,
-    /** A store's failure does not end a workflow: the turn goes on from what is stored, as after a crash. */
-    outlivesStoreFailure: ({ context }) => hasWorkflow(context) && !context.abortReason && !strandingOf(context),
+    /** A store's failure ends neither a workflow nor its agent: the turn goes on from what is stored, as after a crash. */
+    outlivesStoreFailure: ({ context }) =>
+      (hasWorkflow(context) || !!context.start.plan.isForWorkflow) && !context.abortReason && !strandingOf(context),
     writeWasRefused: ({ context }) => context.refusedWrite !== null,
     goesOnElsewhere: ({ context }) =>
       context.abortReason === "halted" &&

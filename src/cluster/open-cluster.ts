@@ -1,5 +1,5 @@
 import { InvalidInput } from "../protocol/errors.ts"
-import type { Runtime } from "../runtime/api.ts"
+import type { Runtime, Tasks } from "../runtime/api.ts"
 import { systemClock } from "../time/clock.ts"
 import { openRuntimeIn, type Environment } from "../runtime/open-runtime.ts"
 import type { Store } from "../store/contract.ts"
@@ -9,8 +9,10 @@ import { withPeers } from "../store/rules/optional-peer.ts"
 import { splitOptions, type ClusterOptions } from "./options.ts"
 
 /** Opens a runtime as one node of the cluster that shares its PostgreSQL store. */
-export const openCluster = (options: ClusterOptions): Promise<Runtime> =>
-  openClusterIn({ clock: systemClock, scratch: memoryStore() }, options)
+export const openCluster = <const Named extends Tasks = Tasks>(
+  options: ClusterOptions<Named>,
+): Promise<Runtime<Named>> =>
+  openClusterIn({ clock: systemClock, scratch: memoryStore() }, options) as Promise<Runtime<Named>>
 
 /** @internal `watched` is the store as a simulation has wrapped it. */
 export async function openClusterIn(

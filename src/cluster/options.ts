@@ -2,9 +2,10 @@
 import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
-import type { RuntimeOptions } from "../runtime/api.ts"
+import type { RuntimeOptions, Tasks } from "../runtime/api.ts"
+import { Definition } from "../tasks/workflow/workflow.ts"
 
-export interface ClusterOptions extends RuntimeOptions {
+export interface ClusterOptions<Named extends Tasks = Tasks> extends RuntimeOptions<Named> {
   /** The `host:port` at which other nodes reach this one, which makes it a runner. Without it a node runs no turn. */
   address?: string
   /** The `host:port` to listen on, where that is not `address`. */
@@ -46,6 +47,8 @@ export function splitOptions(given: ClusterOptions): { node: NodeOptions; runtim
   const runtime = Object.fromEntries(Object.entries(given).filter(([name]) => !Object.hasOwn(Options.shape, name)))
   if (node.bind && !node.address)
     throw new InvalidInput({ field: "bind", problem: "only a runner listens: give `address` too" })
-  if (node.address && !given.model) throw new InvalidInput({ field: "model", problem: "a runner needs one" })
+  const hasWorkflows = Object.values(given.tasks ?? {}).some((task) => task instanceof Definition)
+  if (node.address && !given.model && !hasWorkflows)
+    throw new InvalidInput({ field: "model", problem: "a runner needs one, or a workflow among its tasks" })
   return { node, runtime: { ...runtime, store: given.store } }
 }

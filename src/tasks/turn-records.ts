@@ -10,6 +10,7 @@ import { messageLogged } from "./input.ts"
 import * as journal from "./journal.ts"
 import { abandonItem } from "./open-items.ts"
 import { reportOwed } from "./workflow/background.ts"
+import { storedOperations } from "./workflow/stored-operation.ts"
 import { reported, told, type TurnRef, type Write } from "./writes.ts"
 
 type Ending = TurnRef & { entries: journal.Entries; agentPath: string }
@@ -41,8 +42,11 @@ export function turnEnded(
 ): { writes: Write[]; lastMessage: string | null } {
   const { entries, turnId } = turn
   const calls = journal.callsOf(entries)
-  const callIds = new Set<string>(calls.map(({ call }) => call.callId))
-  const otherItems = journal.openItems.all(entries).filter(({ item }) => !callIds.has(item.id))
+  // The end of a call also ends the items of its workflow.
+  const ofCalls = new Set(
+    calls.flatMap(({ call, order }) => [call.callId, ...storedOperations(entries, order).map(({ itemId }) => itemId)]),
+  )
+  const otherItems = journal.openItems.all(entries).filter(({ item }) => !ofCalls.has(item.id))
   const ended = endedTurn(turn, end)
   const [last] = ended.items
   const lastMessage = last?.type === "agentMessage" ? last.text : null

@@ -82,13 +82,11 @@ export async function checkStore(store: Store, books: Books) {
 
   await using runtime = await openRuntime({ store })
   const threads = await allThreads(runtime)
-  expect(
-    threads
-      .filter(({ parentThreadId }) => parentThreadId)
-      .map(({ preview }) => preview)
-      .sort(),
-    "an agent was spawned twice",
-  ).toEqual([...new Set(threads.filter(({ parentThreadId }) => parentThreadId).map(({ preview }) => preview))].sort())
+  // The sub-agent of a workflow in the background has no message. A second one would start its steps again.
+  const agents = threads
+    .filter(({ parentThreadId, preview }) => parentThreadId && preview)
+    .map(({ preview }) => preview)
+  expect(agents, "an agent was spawned twice").toEqual([...new Set(agents)])
 
   for (const { id } of threads) {
     const { records, events, journal } = await contentsOf(store, id)
@@ -105,7 +103,10 @@ export async function checkStore(store: Store, books: Books) {
       const turn = "turnId" in receipt ? turns.find((candidate) => candidate.id === receipt.turnId) : undefined
       if (receipt.type === "rewound") expect(turn).toBeUndefined()
       else if (receipt.type === "task") expect(turn).toBeDefined()
-      else if (receipt.type === "answer") {
+      else if (receipt.type === "report") {
+        const reports = turns.flatMap(({ items }) => items).filter((item) => JSON.stringify(item).includes(receipt.key))
+        expect(reports, "the result of a workflow in the background came once").toHaveLength(1)
+      } else if (receipt.type === "answer") {
         expect(events).toContainEqual(
           expect.objectContaining({
             waiter: expect.objectContaining({ id: receipt.key }),

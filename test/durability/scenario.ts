@@ -19,8 +19,15 @@ export const booksIn = (folder: string) => ({
   effects: book(join(folder, "effects")),
   /** What the runtime has acknowledged, as JSON. */
   receipts: book(join(folder, "receipts")),
-  /** Prompts in which a call did not have exactly one output. */
+  /** Prompts in which a call did not have exactly one output, and errors that no fault explains. */
   complaints: book(join(folder, "complaints")),
+  /** Each start of a workflow's step, as JSON. */
+  starts: book(join(folder, "starts")),
+  /** The steps that were running in the store when a fault struck, and those that threw `OutcomeUnknown`. */
+  cutOff: book(join(folder, "cut-off")),
+  unknown: book(join(folder, "unknown")),
+  /** Messages whose turn did not complete. */
+  failures: book(join(folder, "failures")),
 })
 
 export type Books = ReturnType<typeof booksIn>
@@ -29,8 +36,8 @@ export type Receipt =
   | { type: "thread"; key: string; threadId: string }
   | { type: "message"; key: string; threadId: string; turnId: string }
   | { type: "task" | "rewound"; key: string; threadId: string; turnId: string }
-  | { type: "answer"; key: string; threadId: string }
-  | { type: "finished"; key: string }
+  | { type: "answer" | "report"; key: string; threadId: string }
+  | { type: "finished"; key: string; steps?: string[] }
 
 function respond({ input }: ModelRequest, { effects, complaints }: Books) {
   const ids = (type: string) => input.flatMap((item) => (item.type === type && "call_id" in item ? [item.call_id] : []))

@@ -96,6 +96,8 @@ async function withTurn<T>(
 
   return new Promise<T>((resolve, reject) => {
     const onRefused = (error: unknown): void => {
+      // The refused write may have begun or ended the turn's workflow.
+      if (run.turnState.getSnapshot().status === "active") tellOfWorkflows(run.turnState, run.session)
       run.onWriteRefused(error)
       abandon()
       reject(error)
@@ -236,10 +238,16 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
   return turn
 }
 
-/** Tells the turn's state which of its input and waiters a write has dealt with. */
-function advance(turnState: TurnStateActor, { entries }: Session, writes: Write[]): void {
-  const { pendingInput, hasWorkflow: had = false } = turnState.getSnapshot().context
+function tellOfWorkflows(turnState: TurnStateActor, { entries }: Session): void {
+  const { hasWorkflow: had = false } = turnState.getSnapshot().context
   if (hasWorkflow(entries) !== had) turnState.send({ type: "turn.workflows", hasWorkflow: !had })
+}
+
+/** Tells the turn's state which of its input and waiters a write has dealt with. */
+function advance(turnState: TurnStateActor, session: Session, writes: Write[]): void {
+  const { entries } = session
+  const { pendingInput } = turnState.getSnapshot().context
+  tellOfWorkflows(turnState, session)
   const tookInput = pendingInput.flatMap(({ id }) => (steeringInput(id).get(entries) ? [] : [id]))
   const settled = writes.flatMap((write) => write.settled ?? [])
   if (tookInput.length + settled.length > 0) turnState.send({ type: "turn.advanced", tookInput, settled })

@@ -54,7 +54,11 @@ export function workflowTool(name: string, workflow: Definition): ToolHandler {
         await turn.agents.start(idempotencyKey, op, {}, turn.signal)
       } catch (error) {
         turn.signal.throwIfAborted()
-        return turn.isDraining() ? { type: "paused" } : { type: "failed", why: `Error: ${messageOf(error)}` }
+        if (turn.isDraining()) return { type: "paused" }
+        if (error instanceof InvalidInput) return { type: "failed", why: `Error: ${messageOf(error)}` }
+        // The run may have begun all the same, so the model must not be told that it has failed.
+        turn.cutOff(error)
+        throw error
       }
       const note = "It goes on in the background, and its result will come as a message."
       return { type: "done", value: resultOf(item, JSON.stringify({ id: turn.agents.idFor(idempotencyKey), note })) }
