@@ -38,7 +38,10 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
     case "shutdown":
       return { action: turn ? "stop" : "close" }
     case "interrupt":
-      return turn ? (wrongTurn(op.expectedTurnId, thread) ?? { action: "stop" }) : { action: "acknowledge" }
+      if (!turn) return { action: "acknowledge" }
+      // A loop can continue as new faster than anyone learns of its turns, so its first one names them all.
+      if (op.expectedTurnId === turn.plan.firstTurnId) return { action: "stop" }
+      return wrongTurn(op.expectedTurnId, thread) ?? { action: "stop" }
     case "steer":
       if (!turn || thread.isCompensating) return refuse(new NoActiveTurn({ threadId }))
       return wrongTurn(op.expectedTurnId, thread) ?? steer(turn)
@@ -70,8 +73,9 @@ function enqueue({ threadId, queue, inbox }: ThreadContext): Ruling {
 
 function wrongTurn(expected: string | undefined, { turn }: ThreadContext): Ruling | undefined {
   const actual = turn?.plan.context.turnId
+  const firstTurnId = turn?.plan.firstTurnId
   return actual && expected !== undefined && expected !== actual
-    ? refuse(new WrongTurn({ expected, actual }))
+    ? refuse(new WrongTurn({ expected, actual, ...(firstTurnId && { firstTurnId }) }))
     : undefined
 }
 

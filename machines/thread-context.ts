@@ -111,7 +111,7 @@ export function lineOf({ policy }: ThreadContext, op: TurnOp): Line | undefined 
 }
 
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
-  const { op, isForWorkflow } = submission
+  const { op, isForWorkflow, firstTurnId } = submission
   const { tasks, recovery, maxRecoveries } = thread.policy
   const name = taskNameOf(op)
   const task = { ...(tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
@@ -122,7 +122,7 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQu
   const hasWorkflow = task.workflow !== undefined
   return {
     ...ofSession({ context: thread }),
-    plan: { context, task, ...(isForWorkflow && { isForWorkflow }) },
+    plan: { context, task, ...(isForWorkflow && { isForWorkflow }), ...(firstTurnId && { firstTurnId }) },
     opening: { type: "new", submission, wasQueued },
     progress: { pendingInput: [], waiters: [], hasWorkflow },
     continues: hasWorkflow || !!isForWorkflow || (task.reentrant && recovery === "continue" && maxRecoveries > 0),
@@ -133,14 +133,15 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQu
 /** How the last writer's open turn goes on here, or null if it is lost. Only a crash costs it an attempt. */
 export function continuedTurn(policy: ThreadPolicy, { session, unfinished: turn }: LoadedThread): TurnStart | null {
   if (!turn?.task.reentrant || turn.isUnwanted) return null
-  const { context, task, isForWorkflow, progress } = turn
+  const { context, task, isForWorkflow, firstTurnId, progress } = turn
   const { hasWorkflow, waiters } = progress
   const wasParked = hasWorkflow ? turn.wasParked : waiters.some(({ waiter }) => waiter.durable)
   const attempts = turn.attempts + (wasParked || turn.wasSuspended ? 0 : 1)
   const recovers = (turn.continues || policy.recovery === "continue") && policy.maxRecoveries > 0
   const continues = recovers || task.workflow !== undefined || !!isForWorkflow
   const opening = { type: "continued", attempts } as const
-  const start: TurnStart = { session, plan: { context, task, isForWorkflow }, opening, progress, continues }
+  const plan = { context, task, isForWorkflow, firstTurnId }
+  const start: TurnStart = { session, plan, opening, progress, continues }
   const hasCrashedTooOften = attempts > policy.maxRecoveries && attempts > turn.attempts
   if (hasWorkflow && hasCrashedTooOften) {
     const problem = `${attempts} crashes in a row have cut it off, and maxRecoveries is ${policy.maxRecoveries}`

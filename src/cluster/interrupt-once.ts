@@ -1,7 +1,6 @@
 // An interrupt that is repeated, because its answer was lost, must not stop the next turn.
 import * as Effect from "effect/Effect"
 import { WrongTurn } from "../protocol/errors.ts"
-import type { TurnId } from "../protocol/ids.ts"
 import type { Op, Receipt } from "../protocol/op.ts"
 
 /** No turn has this id, so an interrupt that expects it stops nothing, and is told which turn is active. */
@@ -12,15 +11,18 @@ export const interruptOnce = Effect.fnUntraced(function* (
   submit: (op: Op) => Effect.Effect<Receipt, unknown>,
   expected: string | undefined,
 ) {
-  const turnId: TurnId | null = yield* submit({ type: "interrupt", expectedTurnId: NO_TURN }).pipe(
-    Effect.map((receipt) => receipt.turnId),
-    Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error.actual) : Effect.fail(error))),
+  const active = yield* submit({ type: "interrupt", expectedTurnId: NO_TURN }).pipe(
+    Effect.as(undefined),
+    Effect.catch((error) => (error instanceof WrongTurn ? Effect.succeed(error) : Effect.fail(error))),
   )
-  if (turnId === null) return { turnId }
-  if (expected !== undefined && expected !== turnId) return yield* new WrongTurn({ expected, actual: turnId })
+  if (!active) return { turnId: null }
+  const { actual, firstTurnId } = active
+  if (expected !== undefined && expected !== actual && expected !== firstTurnId)
+    return yield* new WrongTurn({ expected, actual, ...(firstTurnId && { firstTurnId }) })
   // Whether this finds the same turn, another or none, the turn's end is stored by then, unless it compensates.
-  const last = yield* Effect.catch(submit({ type: "interrupt", expectedTurnId: turnId }), (error) =>
+  // A workflow that continues as new meanwhile is still found by its first run.
+  const last = yield* Effect.catch(submit({ type: "interrupt", expectedTurnId: firstTurnId ?? actual }), (error) =>
     error instanceof WrongTurn ? Effect.undefined : Effect.fail(error),
   )
-  return { turnId, isCompensating: last?.isCompensating }
+  return { turnId: last?.turnId ?? actual, isCompensating: last?.isCompensating }
 })

@@ -98,7 +98,12 @@ export class NoActiveTurn extends Data.TaggedError("NoActiveTurn")<{ threadId: T
   }
 }
 
-export class WrongTurn extends Data.TaggedError("WrongTurn")<{ expected: string; actual: TurnId }> {
+export class WrongTurn extends Data.TaggedError("WrongTurn")<{
+  expected: string
+  actual: TurnId
+  /** If `actual` came from `continueAsNew`: the first of the runs that have led to it. */
+  firstTurnId?: TurnId
+}> {
   override get message(): string {
     return `expected turn ${this.expected} to be active, but it is ${this.actual}`
   }

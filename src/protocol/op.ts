@@ -98,6 +98,8 @@ export interface Submission<O extends AnyOp = AnyOp> {
   isForWorkflow?: boolean
   /** Set for the run that a workflow's `continueAsNew` has queued. */
   isContinuation?: boolean
+  /** Of such a run: the first of those that have led to it. */
+  firstTurnId?: TurnId
   trace?: TraceContext
 }
 

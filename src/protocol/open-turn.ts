@@ -35,6 +35,8 @@ export interface TurnPlan {
   task: TaskTraits & { name: string; input: Json }
   /** Set for the turn of a workflow's sub-agent, which continues whatever `recovery` says. */
   isForWorkflow?: boolean
+  /** Of a run that `continueAsNew` has queued: the first of those that have led to it. */
+  firstTurnId?: TurnId
 }
 
 /** How far a turn had come when it was last stored. */

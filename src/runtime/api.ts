@@ -336,7 +336,10 @@ export interface ThreadHandle<Named extends Tasks = Tasks> {
     input?: InputOf<Named[Name]>,
     options?: TaskOptions,
   ): Promise<TurnHandle<OutputOf<Named[Name]>>>
-  /** Resolves once the turn's end is stored, which is after a workflow has compensated; false if there was no turn. */
+  /**
+   * Resolves once the turn's end is stored, which is after a workflow has compensated; false if there was no turn.
+   * The id of a workflow's first run also names those that `continueAsNew` has made of it.
+   */
   interrupt(options?: { expectedTurnId?: string }): Promise<boolean>
   /** Drops the last turns of a legacy thread. */
   rollback(numTurns: number): Promise<void>

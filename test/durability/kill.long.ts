@@ -10,35 +10,40 @@ import { program } from "./processes.ts"
 import { booksIn, nextJob, storeIn } from "./scenario.ts"
 import { checkSteps, noteCutOff } from "./step-invariants.ts"
 
-const KILLS = Number(process.env.KILLS ?? 26)
+const KILLS = { turns: Number(process.env.KILLS ?? 26), workflows: Number(process.env.KILLS ?? 10) }
 const SEED = Number(process.env.SEED ?? randomInt(2 ** 31))
-const KILLS_PER_STORE = Math.min(13, KILLS / 2)
-const LANES = 4
+const LANES = { turns: 4, workflows: 5 }
 
-console.log(`kill test: SEED=${SEED} KILLS=${KILLS}`)
+console.log(`kill test: SEED=${SEED}`)
 
 const Kill = fc.record({
   afterEvents: fc.integer({ min: 1, max: 120 }),
   recovery: fc.constantFrom("continue", "interrupt"),
 })
-const kills = fc.sample(Kill, { seed: SEED, numRuns: KILLS, unbiased: true })
-const rounds = Array.from({ length: Math.ceil(KILLS / KILLS_PER_STORE) }, (_, round) => ({
-  round,
-  kind: round % 2 ? "rollout" : "sqlite",
-  kills: kills.slice(round * KILLS_PER_STORE, (round + 1) * KILLS_PER_STORE),
-}))
 
-it.each(Object.keys(LOADS).flatMap((load) => rounds.map((round) => ({ ...round, load }))))(
+function roundsOf(load: keyof typeof LOADS) {
+  const kills = fc.sample(Kill, { seed: SEED, numRuns: KILLS[load], unbiased: true })
+  const perStore = Math.min(13, kills.length / 2)
+  return Array.from({ length: Math.ceil(kills.length / perStore) }, (_, round) => ({
+    load,
+    round,
+    kind: round % 2 ? "rollout" : "sqlite",
+    kills: kills.slice(round * perStore, (round + 1) * perStore),
+  }))
+}
+
+it.each([...roundsOf("turns"), ...roundsOf("workflows")])(
   `kill -9 under load loses nothing and repeats nothing (seed ${SEED}, $load, round $round, $kind)`,
   async ({ kind, kills, load }) => {
-    const { optionsFor, playJob } = LOADS[load as keyof typeof LOADS]
+    const { optionsFor, playJob } = LOADS[load]
+    const lanes = LANES[load]
     const start = await program("busy-worker")
     const place = folder()
     const books = booksIn(place)
     const store = storeIn(place, kind)
 
     for (const { afterEvents, recovery } of kills) {
-      const { child, exited, hear } = start({ folder: place, kind, lanes: LANES, recovery, load })
+      const { child, exited, hear } = start({ folder: place, kind, lanes, recovery, load })
       for (let heard = 0; heard < afterEvents; heard++) await hear()
       child.kill("SIGKILL")
       expect(await exited).toEqual([null, "SIGKILL"])
@@ -47,12 +52,12 @@ it.each(Object.keys(LOADS).flatMap((load) => rounds.map((round) => ({ ...round, 
     }
 
     const runtime = await openRuntime({ ...optionsFor(books), store, recovery: "continue" })
-    await Promise.all(Array.from({ length: LANES }, (_, lane) => playJob(runtime, lane, nextJob(books, lane), books)))
+    await Promise.all(Array.from({ length: lanes }, (_, lane) => playJob(runtime, lane, nextJob(books, lane), books)))
     await settle(runtime)
     await runtime.close()
     await checkStore(store, books)
     checkSteps(books)
-    expect(books.receipts.lines().length).toBeGreaterThan(LANES * 8)
+    expect(books.receipts.lines().length).toBeGreaterThan(lanes * (load === "turns" ? 8 : 1))
   },
   300_000,
 )

@@ -75,7 +75,7 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, config, reso
 function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): UnfinishedTurn | null {
   const turn = journal.openTurn.get(entries)
   if (!turn) return null
-  const { context, task, isForWorkflow, continues, attempts, wasSuspended } = turn
+  const { context, task, isForWorkflow, firstTurnId, continues, attempts, wasSuspended } = turn
   const progress = {
     pendingInput: journal.unreadInput(entries),
     waiters,
@@ -83,7 +83,7 @@ function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): Unfi
     interruption: journal.interruption.get(entries),
   }
   const wasParked = journal.parked.get(entries)
-  return { context, task, isForWorkflow, continues, attempts, wasSuspended, wasParked, progress }
+  return { context, task, isForWorkflow, firstTurnId, continues, attempts, wasSuspended, wasParked, progress }
 }
 
 /** Asks the host's `recovery` function about a turn of the model's that was cut off. What it throws fails the load. */

@@ -135,8 +135,9 @@ export async function recordEnd(
 function nextRunOf({ entries }: Session): TurnSubmission | undefined {
   const next = nextRun.get(entries)
   if (!next) return undefined
-  const op = { type: "task", name: openTurn.get(entries)!.task.name, input: next.input, ifBusy: "queue" } as const
-  return { id: newSubmissionId(), op, isContinuation: true }
+  const { task, context, firstTurnId = context.turnId } = openTurn.get(entries)!
+  const op = { type: "task", name: task.name, input: next.input, ifBusy: "queue" } as const
+  return { id: newSubmissionId(), op, isContinuation: true, firstTurnId }
 }
 
 /** The turn has work to do again, even if it was parked. */

@@ -1,0 +1,45 @@
+// Single faults that the sweep of workflows has found to matter.
+import { expect, it } from "vitest"
+import { StoreFailed, workflow } from "../../src/index.ts"
+import { batchOf, commitOf } from "../../src/testing/faulty-store.ts"
+import { collect, openThread } from "../support/runtime.ts"
+import { waitOf } from "../workflows/support.ts"
+
+const refundWith = (options = {}) =>
+  workflow({ description: "Refunds", run: (_, { receive }) => receive("parcel"), ...options })
+
+it("a turn goes on when the store refuses the result of its workflow", async () => {
+  const script = ({ input }) => input.at(-1).output ?? { tool: "refund" }
+  const { runtime, thread, faults, errors } = await openThread(script, { tools: { refund: refundWith() } })
+  const turn = await thread.send("Refund")
+  await waitOf(turn, "parcel")
+  faults.fail((operation) => !!batchOf(operation)?.journal.consumeSignals)
+  await runtime.signal(thread.id, "parcel", "here")
+  expect([(await turn.result()).text, errors.splice(0)]).toEqual(["here", [expect.any(StoreFailed)]])
+})
+
+it("a workflow's agent goes on when the store refuses its answer", async () => {
+  const job = workflow({ run: (_, { agent }) => agent("letter", "Write") })
+  const { thread, faults, errors } = await openThread(() => "Dear customer", { tasks: { job } })
+  faults.fail(commitOf("turn.completed"))
+  const { output } = await (await thread.run("job")).result()
+  expect([output, errors.splice(0)]).toEqual(["Dear customer", [expect.any(StoreFailed)]])
+})
+
+it("the model is not told that a call in the background has failed when only the store has", async () => {
+  const tools = { refund: refundWith({ background: true }) }
+  const { thread, faults, model } = await openThread([{ tool: "refund" }, "It failed"], { tools })
+  faults.fail(({ name }) => name === "create")
+  const { status } = await (await thread.send("Refund")).result()
+  expect([status, model.requests.length]).toEqual(["failed", 1])
+})
+
+it("a turn that ends in the middle of its workflow completes each item once", async () => {
+  const { runtime, thread } = await openThread([{ tool: "refund" }], { tools: { refund: refundWith() } })
+  const turn = await thread.send("Refund")
+  await waitOf(turn, "parcel")
+  await thread.close()
+  const events = await collect(runtime.turn(thread.id, turn.id).events())
+  const completed = events.flatMap(({ type, item }) => (type === "item.completed" && item.tool) || [])
+  expect(completed.sort()).toEqual(["parcel", "refund"])
+})
