@@ -1,9 +1,9 @@
-// Single faults that the sweep of workflows has found to matter.
+// Single faults at moments that matter to a workflow. The sweep tries all moments.
 import { expect, it } from "vitest"
 import { StoreFailed, workflow } from "../../src/index.ts"
 import { batchOf, commitOf } from "../../src/testing/faulty-store.ts"
 import { collect, openThread } from "../support/runtime.ts"
-import { waitOf } from "../workflows/support.ts"
+import { caught, DAY, waitOf } from "../workflows/support.ts"
 
 const refundWith = (options = {}) =>
   workflow({ description: "Refunds", run: (_, { receive }) => receive("parcel"), ...options })
@@ -42,4 +42,16 @@ it("a turn that ends in the middle of its workflow completes each item once", as
   const events = await collect(runtime.turn(thread.id, turn.id).events())
   const completed = events.flatMap(({ type, item }) => (type === "item.completed" && item.tool) || [])
   expect(completed.sort()).toEqual(["parcel", "refund"])
+})
+
+it("a wait is withdrawn by a signal that aborts while the wait is on its way to the store", async () => {
+  const stop = new AbortController()
+  const job = workflow({ run: (_, { sleep }) => caught(sleep("nap", DAY, { signal: stop.signal })) })
+  const { thread, faults } = await openThread([], { tasks: { job } })
+  const { reached, release } = faults.hold(commitOf("waiter.opened"))
+  const turn = await thread.run("job")
+  await reached
+  stop.abort()
+  release()
+  expect((await turn.result()).output).toBe("AbortError")
 })

@@ -204,9 +204,12 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     waiter: (waiterId) => waiterId && waiterOf(waiterId),
     resolution: (waiterId) => waiterOf(waiterId)?.resolution ?? null,
     withdraw(waiterId) {
-      const { waiter } = waiterOf(waiterId) ?? {}
-      if (!waiter || turnState.getSnapshot().status !== "active") return
-      const stored = Effect.runPromise(services.resolveWaiter(waiter, withdrawal(session.clock)))
+      // The machines know of a waiter only once it is stored.
+      const stored = session.commits.flushed().then(async () => {
+        const { waiter } = waiterOf(waiterId) ?? {}
+        if (waiter && turnState.getSnapshot().status === "active")
+          await Effect.runPromise(services.resolveWaiter(waiter, withdrawal(session.clock)))
+      })
       session.inBackground(stored.catch((error: unknown) => services.report(error, session.threadId)))
     },
     signalPayload: async (signalId) =>
