@@ -17,7 +17,7 @@ const { onError, ...options } = workflowOptionsFor({ ...books, starts: { ...book
 const runtime = await openCluster({
   ...options,
   // On a busy machine, Effect Cluster reports the queries that it has had to repeat.
-  onError: (error) => void (String(error).includes("cluster:") || onError(error)),
+  onError: (error) => (String(error).includes("cluster:") ? undefined : onError(error)),
   pollMs: 50,
   store,
   ...node,

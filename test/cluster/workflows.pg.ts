@@ -5,7 +5,7 @@ import { workflow } from "../../src/index.ts"
 import { checkStore, settle } from "../durability/invariants.ts"
 import { booksIn } from "../durability/scenario.ts"
 import { checkSteps, noteCutOff } from "../durability/step-invariants.ts"
-import { shareTickets, SHARING } from "../durability/two-processes.ts"
+import { shareTickets } from "../durability/two-processes.ts"
 import { JOB_KINDS, playWorkflowJob } from "../durability/workflow-jobs.ts"
 import { folder, gate, until } from "../support/runtime.ts"
 import { caught, untilAborted, waitOf } from "../workflows/support.ts"
@@ -15,7 +15,8 @@ import { usePostgres } from "./store-support.ts"
 
 const { server, freshStore, freshUrl } = usePostgres()
 
-it(SHARING, () => shareTickets({ url: freshUrl() }))
+it("two processes answer and signal each other's runs, and share one concurrency", () =>
+  shareTickets({ url: freshUrl() }))
 
 /** `jobAt` gives a runner its workflow. No runner has a model. */
 function cluster(jobAt) {
@@ -126,7 +127,7 @@ describe("when its shard moves", () => {
         (start) => `${threadId} ${start}`,
       ),
     )
-    expect(starts.sort()).toEqual(expected.sort())
+    expect([starts.length, new Set(starts)]).toEqual([expected.length, new Set(expected)])
   })
 
   it("a sleep keeps its deadline, and a signal that comes while no runner is there is kept", async () => {

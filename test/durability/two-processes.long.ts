@@ -1,4 +1,7 @@
 import { it } from "vitest"
-import { shareTickets, SHARING } from "./two-processes.ts"
+import { shareTickets } from "./two-processes.ts"
 
-it.each(["sqlite", "rollout"])(`${SHARING} (%s)`, (kind) => shareTickets({ kind }))
+it.each(["sqlite", "rollout"])(
+  "two processes answer and signal each other's runs, and share one concurrency (%s)",
+  (kind) => shareTickets({ kind }),
+)

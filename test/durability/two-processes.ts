@@ -6,8 +6,7 @@ import { program } from "./processes.ts"
 import { booksIn, storeIn } from "./scenario.ts"
 import { openTickets, serve, ticketTasks, type Ticket } from "./tickets.ts"
 
-export const SHARING = "two processes answer and signal each other's runs, and share one concurrency"
-
+/** This process and a child run tickets on one store. Each serves those that the other runs. */
 export async function shareTickets(where: { kind: string } | { url: string }) {
   const place = folder()
   const books = booksIn(place)

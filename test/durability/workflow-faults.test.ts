@@ -41,7 +41,7 @@ it("a turn that ends in the middle of its workflow completes each item once", as
   await thread.close()
   const events = await collect(runtime.turn(thread.id, turn.id).events())
   const completed = events.flatMap(({ type, item }) => (type === "item.completed" && item.tool) || [])
-  expect(completed.sort()).toEqual(["parcel", "refund"])
+  expect(completed).toEqual(["parcel", "refund"])
 })
 
 it("a wait is withdrawn by a signal that aborts while the wait is on its way to the store", async () => {

@@ -25,12 +25,12 @@ const endOf = async (turn: TurnHandle) => {
 }
 
 /** A fault can end a model's turn, but only while that waits for no workflow. Then the user asks again. */
-async function ask({ thread, job, books }: Playing, tool: string, meanwhile = async (_: TurnHandle) => {}) {
+async function ask({ thread, job, books }: Playing, tool: string, meanwhile?: (turn: TurnHandle) => Promise<void>) {
   for (let tries = 1; ; tries++) {
     const key = `${tool} ${job}.${tries}`
     const turn = await thread.send(key, { key, ifBusy: "queue" })
     note(books, { type: "message", key, threadId: thread.id, turnId: turn.id })
-    await meanwhile(turn)
+    await meanwhile?.(turn)
     const { status, text, items } = await turn.result()
     if (status === "completed") return { text, call: `${job}.${tries}` }
     doesNotMatch(JSON.stringify(items), /stopped part of the way/)

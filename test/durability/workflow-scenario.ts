@@ -9,7 +9,7 @@ type Job = { job: string }
 
 /** Each step is named after its job. It notes each start, with the starts that its options allow an undisturbed run. */
 function stepsOf({ starts, unknown }: Books, job: string, { step }: Pick<WorkflowContext, "step">) {
-  return (what: string, options: StepOptions = {}, work = (_: AbortSignal): unknown => what) => {
+  return (what: string, options: StepOptions = {}, work?: (signal: AbortSignal) => unknown) => {
     const name = `${job} ${what}`
     const { retries = 0, repeatable = false } = options
     const running = step(
@@ -17,7 +17,7 @@ function stepsOf({ starts, unknown }: Books, job: string, { step }: Pick<Workflo
       ({ attempt, idempotencyKey, signal }) => {
         starts.add(JSON.stringify({ name, attempt, idempotencyKey, retries, repeatable }))
         if (attempt <= retries) throw new Error("not yet")
-        return work(signal)
+        return work ? work(signal) : what
       },
       options,
     )
@@ -44,7 +44,7 @@ function tasksFor(books: Books) {
       for (const n of [1, 2]) seen.push(await receive(`item ${n}`, { topic: "item" }), await step(`pack ${n}`))
       const [label, weigh] = [step("label", { repeatable: true }), step("weigh", { retries: 1, retryDelayMs: 1 })]
       // If a replay had another winner, it would strand the run.
-      await say(`${await Promise.race([label, weigh])} was first`, "Packed")
+      await say(`${String(await Promise.race([label, weigh]))} was first`, "Packed")
       seen.push(await Promise.all([label, weigh, ask("ship", { kind: "approval" }).then((answer) => answer?.decision)]))
       seen.push(await Promise.race([receive("item"), sleep("patience", DAY)]))
       seen.push((await receive("quick", { topic: "scan", timeoutMs: 4 })) ?? (await receive("scan")))
@@ -102,7 +102,7 @@ export const workflowOptionsFor = (books: Books) => ({
   model: scriptedModel((request) => respond(request, books), { keepRequests: false }),
   tasks: tasksFor(books),
   tools: toolsFor(books),
-  onError: (error: unknown) => void (error instanceof StoreFailed || books.complaints.add(String(error))),
+  onError: (error: unknown) => (error instanceof StoreFailed ? undefined : books.complaints.add(String(error))),
   // Kills can follow each other faster than a run makes progress.
   maxRecoveries: 1000,
   pollMs: 5,
