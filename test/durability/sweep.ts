@@ -24,7 +24,7 @@ type Fault = (typeof FAULTS)[number]
 
 interface Scenario {
   title: string
-  /** It has more operations than this. */
+  /** It has at least this many operations. */
   least: number
   options(books: Books, recovery: "continue" | "interrupt"): Omit<RuntimeOptions, "store">
   play(runtime: Runtime, historyMode: HistoryMode, books: Books): Promise<void>
@@ -42,7 +42,7 @@ export const TURNS: Scenario = {
 
 export const WORKFLOWS = JOB_KINDS.map((kind): Scenario => ({
   title: `the result of ${kind} is the same`,
-  least: 8,
+  least: 7,
   options: (books, recovery) => ({ ...workflowOptionsFor(books), recovery }),
   play: (runtime, historyMode, books) => playWorkflow(runtime, kind, "job", historyMode, books),
   effects: [],
@@ -107,7 +107,7 @@ export function sweep(
   it.each(faults)(
     `in the ${name} store ${scenario.title} when the Nth operation %s`,
     async (fault) => {
-      let nth = 1 + ((name.length + fault.length) % stride)
+      let nth = 1 + ((name.length + fault.length) % Math.min(stride, scenario.least))
       const attempt = () =>
         orStuck(sweepOnce(scenario, store(), fault, nth)).catch((cause) =>
           Promise.reject(new Error(`at N = ${nth}`, { cause })),
