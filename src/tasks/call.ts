@@ -36,10 +36,12 @@ export async function advanceCall(turn: RunningTurn, pending: PendingCall): Prom
   if (pending.stage === "started" && !pending.repeatable) {
     const recovery = await attempt(turn, () => recoverCall(pending))
     const problem = recovery.type === "failed" ? `\n${recovery.why}` : ""
-    return void turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + problem, "failed"))
+    turn.write(...callRefused(turn, pending, OUTCOME_UNKNOWN + problem, "failed"))
+    return undefined
   }
   if (pending.stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) {
-    return void turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
+    turn.write(...callRefused(turn, pending, refusalOf(resolution), "declined"))
+    return undefined
   }
 
   const over = new AbortController()

@@ -60,7 +60,9 @@ async function runGroup(turn: RunningTurn, orders: number[]): Promise<TaskReturn
     if (turn.signal.aborted || failures.length > 0 || rests || waits(turn, call)) return void waiting.push(order)
     resting.delete(order)
     const work: Promise<void> = advanceCall(turn, call)
-      .then((rest) => void (rest && resting.set(order, { rest, changeCount })))
+      .then((rest) => {
+        if (rest) resting.set(order, { rest, changeCount })
+      })
       .catch((error: unknown) => void failures.push(error))
       .then(() => {
         running.delete(work)

@@ -49,7 +49,7 @@ describe("a workflow as a tool", () => {
       if (type === "waiter.opened" && waiter.kind === "approval")
         await runtime.answer(waiter.id, { decision: "accept" })
     }
-    expect(log.sort()).toEqual(["pay 1", "pay 2"])
+    expect(log.map(String).sort()).toEqual(["pay 1", "pay 2"])
     expect(lines(model.requests[1].input).at(-1)).toMatch(/^output: Error: invalid input: order/)
   })
 

@@ -254,7 +254,7 @@ describe("an interrupt", () => {
     expect(await interrupting).toBe(true)
     const { status, items } = await turn.result()
     expect([status, lines(items).filter((line) => line.startsWith("agent")).length]).toEqual(["interrupted", 3])
-    expect(log.sort()).toEqual(["ask", "nap", "work"].map((name) => `${name} Interrupted Interrupted`))
+    expect(log.map(String).sort()).toEqual(["ask", "nap", "work"].map((name) => `${name} Interrupted Interrupted`))
   })
 
   it.each([

@@ -37,5 +37,8 @@ export function makeLines({ stores, config, phase, recover }: LineServices): Lin
       yield* Effect.forEach(yield* store.admitted(limits), admit, { concurrency: LOADED_AT_ONCE })
     }
   })
-  return { admitWaiting, lineMoved: () => void (phase.isClosing || Effect.runFork(reporting(admitWaiting, null))) }
+  function lineMoved(): void {
+    if (!phase.isClosing) Effect.runFork(reporting(admitWaiting, null))
+  }
+  return { admitWaiting, lineMoved }
 }

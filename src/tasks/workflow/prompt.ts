@@ -67,7 +67,7 @@ export function promptBehaviour(
       const { turn } = operation.run
       if (!line.includes(operation)) line.push(operation)
       if (line[0] !== operation) return
-      if (!hasModelFor(operation)) return void (operation.stored?.result && leave(operation))
+      if (!hasModelFor(operation)) return operation.stored?.result ? leave(operation) : undefined
       if (operation.stored?.stepsBefore === undefined) {
         const writes = [told(turn, message("user", text)), ...awaitsAnswer(turn.entries), lastMessage.set(null)]
         operation.save({ stepsBefore: tallyOf(turn.entries).steps }, operation.newItem({}), ...writes)
