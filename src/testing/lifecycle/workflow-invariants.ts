@@ -60,7 +60,7 @@ function checkSteps(simulation: Simulation): void {
     const earlier = starts
       .slice(0, index)
       .filter((start) => start.name.replace(RENAMED, "") === name.replace(RENAMED, ""))
-    const threw = attempts("item.completed").filter((call) => textOf(call) === "not yet").length
+    const threw = attempts("item.completed").filter((call) => textOf(call) === "Error: not yet").length
     assert(repeatable || earlier.length <= Math.min(threw, retries), `a step began twice: ${name}`)
     const hasResult = attempts("item.completed").some(({ status }) => status === "completed")
     assert(!hasResult, `a step began after its result was stored: ${name}`)
