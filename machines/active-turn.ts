@@ -136,6 +136,7 @@ export const activeTurnMachine = setup({
     runAbortHook: port<void, TaskRun>("runAbortHook"),
     recordInterrupt: port<void, OfSession & { reason: Interruption }>("recordInterrupt"),
     recordEnd: port<RecordedEnd, OfSession & { end: TurnEnd }>("recordEnd"),
+    awaitCommits: port<void, OfSession>("awaitCommits"),
     recordSuspension: port<void, OfSession>("recordSuspension"),
   },
   delays: { grace: 1000 },
@@ -407,7 +408,8 @@ export const activeTurnMachine = setup({
           error: context.refusedWrite?.error ?? context.storeError,
         }),
       },
-      always: "suspended",
+      // Not at once: the thread must first hear whether a steering message was stored, or it would pass it on again.
+      invoke: { src: "awaitCommits", input: ofSession, onDone: "suspended" },
     },
     ended: {
       description: "The end is stored.",

@@ -52,6 +52,11 @@ export const WORKFLOW_RACES: Record<string, Race> = {
     ["call completed", "call failed", "user", "turn interrupted"],
     "pack,weigh,packed,bill,bill,received,undo",
   ),
+  "a steering message that is stored as its turn is cut off is not delivered again": race(
+    "send, callAll, holdWrites, holdReplies, fillDisk, send, send, finish",
+    (simulation) => assert.equal(simulation.calls.filter(({ name }) => name === "message").length, 3),
+    { hasWorkflows: true, recovery: "interrupt" },
+  ),
   "an interrupt that the store refuses is stored again": gives(
     "runRefund, failCommit, interrupt, finish",
     UNDONE,

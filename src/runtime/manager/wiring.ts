@@ -130,6 +130,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       runAbortHook: port((run, stopped) => runAbortHook(services, run, stopped)),
       recordEnd: port((input) => recordEnd(services, input)),
       recordInterrupt: port((input) => recordInterrupt(input)),
+      awaitCommits: port(({ session }) => session.commits.flushed()),
       recordSuspension: port<OfSession, void>(recordSuspension),
     },
     actions: {
