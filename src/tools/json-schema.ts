@@ -1,6 +1,6 @@
 // The structure of a JSON Schema: where its subschemas are, and what its keywords may hold.
 import { unescape } from "node:querystring"
-import type { Json, JsonObject } from "../protocol/json.ts"
+import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts"
 
 /** Keywords that hold a schema, a list of schemas, and schemas by name. `items` may be either of the first two. */
 const SINGLE = `items additionalItems unevaluatedItems contains additionalProperties unevaluatedProperties
@@ -12,9 +12,6 @@ const TYPES: unknown[] = ["object", "array", "string", "number", "integer", "boo
 const NUMBERS = `minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems
   minProperties maxProperties`.split(/\s+/)
 const STRINGS = ["title", "description", "pattern", "format"]
-
-export const isJsonObject = (value: unknown): value is JsonObject =>
-  typeof value === "object" && value !== null && !Array.isArray(value)
 
 const mapValues = (object: JsonObject, change: (value: Json, key: string) => Json): JsonObject =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value!, key)]))

@@ -1,13 +1,16 @@
 // A tool's input schema as the parameters of a function. Providers refuse the whole request unless those are one
 // object, with no alternatives at its root and with `items` for each array.
-import type { Json, JsonObject } from "../protocol/json.ts"
-import { isJsonObject, mapSchemas } from "./json-schema.ts"
+import { isJsonObject, type Json, type JsonObject } from "../protocol/json.ts"
+import { mapSchemas } from "./json-schema.ts"
 
 export interface Parameters {
   schema: JsonObject
   /** The tool's input, given the arguments of a call. */
   inputOf(args: Json): Json
 }
+
+/** The input of a tool that names none. */
+export const NO_ARGUMENTS = { type: "object", properties: {} }
 
 const NOT_AT_ROOT = ["oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref"]
 /** A reference to the root, or to a part of it other than its definitions. */

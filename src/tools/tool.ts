@@ -14,7 +14,7 @@ import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
 import { digestOf } from "./digest.ts"
 import { sealed, type Action, type Ask, type Tool, type ToolInvocation } from "./handler.ts"
 import { hostCall, storable, storableRequest } from "./host-calls.ts"
-import { parametersOf } from "./parameters.ts"
+import { NO_ARGUMENTS, parametersOf } from "./parameters.ts"
 import { shapeOf, type Schema } from "./schema.ts"
 
 export interface ToolContext {
@@ -67,8 +67,6 @@ const Options = z.strictObject({
   deferred: z.boolean().optional(),
   run: z.function(),
 })
-
-const NO_ARGUMENTS = { type: "object", properties: {} }
 
 export function tool(options: ToolOptions<string> & { input: "text" }): Tool
 export function tool<Input = JsonObject>(options: ToolOptions<Input>): Tool

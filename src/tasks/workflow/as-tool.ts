@@ -5,14 +5,12 @@ import type { TaskOp } from "../../protocol/op.ts"
 import type { DynamicToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "../../tools/call-item.ts"
 import type { ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
-import { parametersOf } from "../../tools/parameters.ts"
+import { NO_ARGUMENTS, parametersOf } from "../../tools/parameters.ts"
 import type { Resume } from "../call.ts"
 import { interruption, runs } from "../journal.ts"
 import { BACKGROUND, textOfResult } from "./background.ts"
 import { driveRun } from "./drive.ts"
 import type { Definition } from "./workflow.ts"
-
-const NO_ARGUMENTS = { type: "object", properties: {} }
 
 const resultOf = (item: DynamicToolCallItem, text: string): ToolResult => ({
   output: text,

@@ -8,7 +8,7 @@ import type { Json, JsonObject } from "../../protocol/json.ts"
 import { boundedJson } from "../../tools/bounded-json.ts"
 
 /** Of a result or a payload, as JSON. */
-export const MAX_VALUE_BYTES = 4 * 2 ** 20
+const MAX_VALUE_BYTES = 4 * 2 ** 20
 const MAX_MESSAGE_CHARACTERS = 4000
 
 /** `fields` are those of one of Threadloom's errors. */

@@ -12,8 +12,8 @@ import { Operation, type Behaviour, type RunOfOperation } from "./operation.ts"
 import { errorOf, storedErrorOf, valueOf, type Outcome } from "./outcome.ts"
 import { operationEntry, storedOperations, type RunKey, type StoredOperation } from "./stored-operation.ts"
 
-export const MAX_OPERATIONS = 10_000
-export const MAX_RUN_BYTES = 64 * 2 ** 20
+const MAX_OPERATIONS = 10_000
+const MAX_RUN_BYTES = 64 * 2 ** 20
 
 export type RunEnd =
   { type: "returned"; value: unknown } | { type: "threw"; error: unknown } | { type: "continued"; input: Json }

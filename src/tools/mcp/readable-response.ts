@@ -1,5 +1,5 @@
 // What must be mended in a response while it is still text, since the client's parser would lose it.
-import { isJsonObject } from "../json-schema.ts"
+import { isJsonObject } from "../../protocol/json.ts"
 import { replaceLargeIntegers } from "../large-integers.ts"
 
 const NULL_MEMBER = /"(?:error|_meta)"\s*:\s*null/

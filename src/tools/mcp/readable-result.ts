@@ -1,8 +1,7 @@
 // The client refuses a whole result for one part that it does not know. The call has run by then, and a model that is
 // told of a failure makes it again.
 import { isSpecType } from "@modelcontextprotocol/client"
-import type { Json, JsonObject } from "../../protocol/json.ts"
-import { isJsonObject } from "../json-schema.ts"
+import { isJsonObject, type Json, type JsonObject } from "../../protocol/json.ts"
 
 /** A part that fails its check is slow to check, so those after this many become one text. */
 const MAX_CHECKED_PARTS = 1000

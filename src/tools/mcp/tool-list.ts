@@ -1,8 +1,8 @@
 // A server's list of tools. The client refuses the whole list for one faulty entry, so each is checked here first.
 import type { Client, Tool as McpTool } from "@modelcontextprotocol/client"
 import { excessOf, VALUE_LIMITS } from "../../protocol/json-limits.ts"
-import type { JsonObject } from "../../protocol/json.ts"
-import { faultOfSchema, isJsonObject, mapSchemas } from "../json-schema.ts"
+import { isJsonObject, type JsonObject } from "../../protocol/json.ts"
+import { faultOfSchema, mapSchemas } from "../json-schema.ts"
 import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./message-limits.ts"
 
 export interface ListedTool {
