@@ -12,6 +12,7 @@ import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Semaphore from "effect/Semaphore"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { clientConfig } from "../store/postgres/connection.ts"
 import type { PostgresLocation } from "../store/postgres/location.ts"
@@ -46,15 +47,23 @@ const runnerStorage = (
   onRefresh: (askedAtMs: number) => void,
 ): Layer.Layer<RunnerStorage, unknown, SqlClient | ShardingConfig.ShardingConfig> =>
   Layer.effect(RunnerStorage)(
-    // The prefix names the locks too, which keeps clusters in different schemas apart.
-    Effect.map(SqlRunnerStorage.make({ prefix: `${place.schema}.cluster` }), (storage) => ({
-      ...storage,
-      refresh: (address, shardIds) =>
-        Effect.flatMap(
-          Effect.sync(() => performance.now()),
-          (askedAtMs) => Effect.tap(storage.refresh(address, shardIds), () => Effect.sync(() => onRefresh(askedAtMs))),
-        ),
-    })),
+    Effect.gen(function* () {
+      // The prefix names the locks too, which keeps clusters in different schemas apart.
+      const storage = yield* SqlRunnerStorage.make({ prefix: `${place.schema}.cluster` })
+      const releasing = yield* Semaphore.make(1)
+      return RunnerStorage.of({
+        ...storage,
+        refresh: (address, shardIds) =>
+          Effect.flatMap(
+            Effect.sync(() => performance.now()),
+            (askedAtMs) =>
+              Effect.tap(storage.refresh(address, shardIds), () => Effect.sync(() => onRefresh(askedAtMs))),
+          ),
+        // Effect releases shards all at once on one connection, and a release's deadline includes its wait for that
+        // connection. A missed deadline replaces the connection, which drops every lock.
+        release: (address, shardId) => releasing.withPermit(storage.release(address, shardId)),
+      })
+    }),
   )
 
 /** `onRefresh` hears each time that the database has confirmed a runner's locks, with the time when it was asked. */

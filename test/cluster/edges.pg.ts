@@ -3,9 +3,11 @@ import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
 import { subAgentTools, ThreadNotFound } from "../../src/index.ts"
 import { newThreadId } from "../../src/protocol/ids.ts"
+import { postgresStore } from "../../src/store/postgres-store.ts"
 import { collect, ended, forever, gate, until } from "../support/runtime.ts"
 import { nodesOn } from "./nodes.ts"
 import { untilBalanced } from "./runners.ts"
+import { startProxy } from "./store-proxy.ts"
 import { usePostgres } from "./store-support.ts"
 
 const { server, freshStore } = usePostgres()
@@ -91,13 +93,13 @@ it("moves a parent that waits together with its sub-agent that works", async () 
   expect((await turn.result()).text).toContain('{"completed":"Helped"}')
 })
 
-it("reports nothing when its last runner closes", async () => {
-  for (let n = 0; n < 8; n++) {
-    const errors = []
-    const node = await cluster().runner(["Hello"], { failoverMs: 1000, onError: (error) => errors.push(error) })
-    await textOf(await node.start())
-    errors.length = 0
-    await node.close()
-    expect(errors).toEqual([])
-  }
+it("reports nothing when its last runner closes, however long it takes to release all of its shards", async () => {
+  const proxy = await startProxy(server.url, { latencyMs: 15 })
+  const errors = []
+  const options = { onError: (error) => errors.push(error) }
+  const node = await nodesOn(postgresStore(proxy.url, { schema: server.freshSchema() })).runner(["Hello"], options)
+  await textOf(await node.start())
+  errors.length = 0
+  await node.close()
+  expect(errors).toEqual([])
 })

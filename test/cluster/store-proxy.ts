@@ -7,7 +7,8 @@ import { onTestFinished } from "vitest"
 export const ANY_WRITE = "INSERT INTO receipts"
 const SSL_REQUEST = 80_877_103
 
-export async function startProxy(target: string) {
+/** `latencyMs` holds back each reply, as a distant server does. */
+export async function startProxy(target: string, { latencyMs = 0 } = {}) {
   const { hostname, port } = new URL(target)
   const sockets = new Set<Socket>()
   let trap: { marker: string; spring(request: Buffer, client: Socket, server: Socket): void } | undefined
@@ -20,7 +21,8 @@ export async function startProxy(target: string) {
     for (const socket of [client, server]) sockets.add(socket.on("error", () => {}))
     client.on("close", () => isTrapped || server.destroy())
     server.on("close", () => client.destroy())
-    server.on("data", (chunk) => isTrapped || client.write(chunk))
+    const reply = (chunk: Buffer) => isTrapped || client.write(chunk)
+    server.on("data", latencyMs ? (chunk) => setTimeout(reply, latencyMs, chunk) : reply)
     onRequest(client, (request) => {
       requests++
       if (isSilent) return
