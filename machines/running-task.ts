@@ -7,6 +7,8 @@ export interface TaskRun {
   session: SessionHandle
   plan: TurnPlan
   turnState: TurnStateActor
+  /** An interrupt is stored, so the task itself does not run: only the workflows that it called as tools do. */
+  onlyCompensates: boolean
   /** Called at once when the store refuses something that the task wrote. */
   onWriteRefused: (error: unknown) => void
 }

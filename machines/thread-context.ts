@@ -1,13 +1,13 @@
 // What the thread machine knows, and the pure steps from one such state to the next.
 import type * as Scope from "effect/Scope"
-import { RunStranded } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { STEP_SETTINGS, type ConfigureOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
-import type { TaskTraits, TurnEnd, UnfinishedTurn } from "../src/protocol/open-turn.ts"
+import type { TaskTraits, TurnEnd, UnfinishedTurn, WorkflowCode } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
 import type { AgentStatus, HistoryMode } from "../src/protocol/thread.ts"
-import type { TurnStart } from "./active-turn.ts"
 import type { SessionHandle } from "./port.ts"
+import { missingCode, tooManyCrashes } from "./stranding.ts"
+import type { TurnStart } from "./active-turn-setup.ts"
 import type { WaiterActors } from "./waiter.ts"
 
 /** The same for all threads of a runtime. */
@@ -18,6 +18,7 @@ export interface ThreadPolicy {
   hasModel: boolean
   maxLoaded: number
   tasks: Readonly<Record<string, TaskTraits>>
+  workflows: readonly WorkflowCode[]
 }
 
 export interface LoadedThread {
@@ -110,6 +111,8 @@ export function lineOf({ policy }: ThreadContext, op: TurnOp): Line | undefined 
   return concurrency === undefined ? undefined : { name, concurrency }
 }
 
+const hasLine = ({ tasks }: ThreadPolicy, name: string): boolean => tasks[name]?.workflow?.concurrency !== undefined
+
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
   const { op, isForWorkflow, firstTurnId } = submission
   const { tasks, recovery, maxRecoveries } = thread.policy
@@ -126,6 +129,7 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQu
     opening: { type: "new", submission, wasQueued },
     progress: { pendingInput: [], waiters: [], hasWorkflow },
     continues: hasWorkflow || !!isForWorkflow || (task.reentrant && recovery === "continue" && maxRecoveries > 0),
+    keepsPlace: hasLine(thread.policy, name),
     isDraining: thread.leaving !== null,
   }
 }
@@ -141,14 +145,13 @@ export function continuedTurn(policy: ThreadPolicy, { session, unfinished: turn 
   const continues = recovers || task.workflow !== undefined || !!isForWorkflow
   const opening = { type: "continued", attempts } as const
   const plan = { context, task, isForWorkflow, firstTurnId }
-  const start: TurnStart = { session, plan, opening, progress, continues }
+  const start: TurnStart = { session, plan, opening, progress, continues, keepsPlace: hasLine(policy, task.name) }
   const hasCrashedTooOften = attempts > policy.maxRecoveries && attempts > turn.attempts
-  if (hasWorkflow && hasCrashedTooOften) {
-    const problem = `${attempts} crashes in a row have cut it off, and maxRecoveries is ${policy.maxRecoveries}`
-    // Its count stays as it is, so that it goes on if the limit is raised.
-    const strandedBy = new RunStranded({ turnId: context.turnId, problem })
-    return { ...start, opening: { ...opening, attempts: turn.attempts }, strandedBy }
-  }
+  const strandedBy =
+    hasWorkflow && hasCrashedTooOften
+      ? tooManyCrashes(context.turnId, attempts, policy.maxRecoveries)
+      : missingCode(policy.workflows, context.turnId, turn.runs)
+  if (strandedBy) return { ...start, strandedBy }
   if (hasWorkflow || wasParked) return start
   if (isForWorkflow) return hasCrashedTooOften ? null : start
   // A turn that was not to continue already reads as interrupted, so this runtime's `recovery` cannot revive it.

@@ -7,7 +7,8 @@ import { opensTurn } from "../src/protocol/op.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
-import { activeTurnMachine, type RecordedEnd, type TurnAbort, type TurnExit, type TurnNotice } from "./active-turn.ts"
+import type { EndToRecord, RecordedEnd, TurnAbort, TurnExit, TurnNotice } from "./active-turn-setup.ts"
+import { activeTurnMachine } from "./active-turn.ts"
 import { outlet, port, steps, type OfSession } from "./port.ts"
 import { rule, type Ruling } from "./submission-rules.ts"
 import {
@@ -112,7 +113,7 @@ export const threadSetup = setup({
     waiter: waiterMachine,
     load: port<LoadedThread, Loading>("load"),
     checkSubmission: port<KeyUse | undefined, OfSession & { submission: Submission; cwd: string }>("checkSubmission"),
-    recordEnd: port<RecordedEnd, OfSession & { end: TurnEnd }>("recordEnd"),
+    recordEnd: port<RecordedEnd, EndToRecord>("recordEnd"),
     storeQueued: port<void, OfSession & { submission: TurnSubmission; goesFirst: boolean }>("storeQueued"),
     /** Has the thread stand in the line, and says whether it is among the first `concurrency` there. */
     joinLine: port<boolean, OfSession & Line>("joinLine"),
@@ -251,8 +252,7 @@ export const threadSetup = setup({
       const isSuspended = exit.type === "suspended"
       enqueue.assign({ turn: null, hasWorkflow: false, isCompensating: false, isSuspended, isAdmitted: null })
       if (exit.type === "ended" && exit.next) {
-        // A run that has a place in a line keeps it.
-        const keepsPlace = lineOf(context, exit.next.op) !== undefined
+        const { keepsPlace } = context.turn!
         const queue = keepsPlace ? [exit.next, ...context.queue] : [...context.queue, exit.next]
         enqueue.assign({ queue, isAdmitted: keepsPlace || null })
       }

@@ -49,7 +49,16 @@ export interface TurnProgress {
   interruption?: Interruption
 }
 
+/** One version of a workflow, under the name that it has as a task or as a tool. */
+export interface WorkflowCode {
+  role: "workflow" | "tool"
+  name: string
+  version: number
+}
+
 export interface UnfinishedTurn extends TurnPlan {
+  /** The code that each of its open runs began under. */
+  runs: WorkflowCode[]
   progress: TurnProgress
   /** Whether it was begun under `recovery: "continue"`. */
   continues: boolean

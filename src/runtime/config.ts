@@ -3,6 +3,7 @@ import { resolve } from "node:path"
 import * as z from "zod"
 import type { Model } from "../models/model.ts"
 import type { ThreadId } from "../protocol/ids.ts"
+import type { WorkflowCode } from "../protocol/open-turn.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import { compactTask } from "../tasks/compact.ts"
@@ -99,6 +100,8 @@ export interface Config
   tasks: ReadonlyMap<string, SessionTask>
   /** Whether any of the tasks is a workflow, so that the runtime has work to look for even without a model. */
   hasWorkflows: boolean
+  /** Every version of every workflow whose runs this runtime can continue. */
+  workflows: WorkflowCode[]
   defaults: ThreadSettings
   /** It never throws. */
   log: Log
@@ -113,15 +116,19 @@ function toolOf(name: string, tool: ToolProvider | Definition): ToolHandler | To
   return typeof tool === "function" ? tool(name) : tool
 }
 
+const codeOf = (role: WorkflowCode["role"], name: string, given: unknown): WorkflowCode[] =>
+  given instanceof Definition ? [...given.byVersion.keys()].map((version) => ({ role, name, version })) : []
+
 export function configOf(given: RuntimeOptions): Config {
   const { models, tools, tasks, defaults, logger, onError, ...options } = parse(Options, given, "")
   const log: Log = shielded((level, message, fields) => logger?.[level](fields, message), ignore)
+  const inBackground = Object.entries(tools).flatMap(([name, tool]) =>
+    tool instanceof Definition && tool.options.background ? [{ name, tool }] : [],
+  )
   const allTasks = new Map<string, SessionTask>(Object.entries(BUILT_IN_TASKS))
   for (const [name, task] of Object.entries(tasks))
     allTasks.set(name, task instanceof Definition ? workflowTask(name, task) : hostTask(task))
-  for (const [name, tool] of Object.entries(tools)) {
-    if (tool instanceof Definition && tool.options.background) allTasks.set(BACKGROUND + name, workflowTask(name, tool))
-  }
+  for (const { name, tool } of inBackground) allTasks.set(BACKGROUND + name, workflowTask(name, tool))
   return {
     ...options,
     inspect: given.inspect,
@@ -130,6 +137,11 @@ export function configOf(given: RuntimeOptions): Config {
     tools: new Map(Object.entries(tools).map(([name, tool]) => [name, toolOf(name, tool)])),
     tasks: allTasks,
     hasWorkflows: [...allTasks.values()].some(({ workflow }) => workflow),
+    workflows: [
+      ...Object.entries(tasks).flatMap(([name, task]) => codeOf("workflow", name, task)),
+      ...Object.entries(tools).flatMap(([name, tool]) => codeOf("tool", name, tool)),
+      ...inBackground.flatMap(({ name, tool }) => codeOf("workflow", BACKGROUND + name, tool)),
+    ],
     defaults: {
       model: null,
       effort: null,

@@ -32,7 +32,7 @@ export type Resume = (turn: RunningTurn, order: number) => Promise<Attempt<ToolR
 
 /** Gives a `Rest` only for the call of a workflow. */
 export async function advanceCall(turn: RunningTurn, pending: PendingCall): Promise<Rest | undefined> {
-  const resolution = pending.waiterId ? turn.resolution(pending.waiterId) : null
+  const resolution = turn.waiter(pending.waiterId ?? undefined)?.resolution ?? null
   if (pending.stage === "started" && !pending.repeatable) {
     const recovery = await attempt(turn, () => recoverCall(pending))
     const problem = recovery.type === "failed" ? `\n${recovery.why}` : ""
@@ -75,10 +75,6 @@ async function outcomeOf(
   resolution: Resolution | null,
 ): Promise<Attempt<ToolResult> | Rest | { type: "waiting" }> {
   const route = (await turn.tools()).find(pending.call)
-  if (runs(pending.order).get(turn.entries) && !route?.handler.versions) {
-    const problem = `this runtime has no workflow as the tool ${JSON.stringify(pending.call.name)}`
-    return { type: "stranded", error: new RunStranded({ turnId: turn.turnId, problem }) }
-  }
   if (!route) {
     const name = JSON.stringify(pending.call.name)
     // The tool was there when the model called it, so a deploy has removed it since.

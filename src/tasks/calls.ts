@@ -8,7 +8,7 @@ import { DONE, type RunningTurn } from "./running-turn.ts"
 /** A call that was answered with `cancel` stays as it is: the machines are ending its turn. */
 function waits(turn: RunningTurn, { waiterId }: PendingCall): boolean {
   if (!waiterId) return false
-  const resolution = turn.resolution(waiterId)
+  const resolution = turn.waiter(waiterId)?.resolution
   return !resolution || decisionOf(resolution) === "cancel"
 }
 

@@ -4,7 +4,7 @@ import type { Omission } from "../history/context/omissions.ts"
 import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
-import type { Interruption, TurnPlan } from "../protocol/open-turn.ts"
+import type { Interruption, TurnPlan, WorkflowCode } from "../protocol/open-turn.ts"
 import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
@@ -231,3 +231,13 @@ export function approvalsRevoked(entries: Entries): Write | undefined {
 export const needsClosing = (entries: Entries): boolean =>
   openTurn.get(entries) !== undefined ||
   [queuedTurns, subAgents, sessionApprovals, threadGrants].some((each) => each.all(entries).length > 0)
+
+/** The code that each run of the open turn began under. */
+export function codeOfRuns(entries: Entries): WorkflowCode[] {
+  const { task } = openTurn.get(entries) ?? {}
+  const ofCalls = callsOf(entries).flatMap(({ tool, order }): WorkflowCode[] => {
+    const run = runs(order).get(entries)
+    return run && tool !== null ? [{ role: "tool", name: tool, version: run.version }] : []
+  })
+  return task?.workflow ? [{ role: "workflow", name: task.name, version: task.workflow.version }, ...ofCalls] : ofCalls
+}

@@ -69,7 +69,6 @@ export interface RunningTurn extends TurnRef {
   pendingInput(): readonly Message[]
   /** From when it is stored until it is settled. */
   waiter(waiterId: WaiterId | undefined): { waiter: Waiter; resolution: Resolution | null } | undefined
-  resolution(waiterId: WaiterId): Resolution | null
   /** Resolves at the next change to the turn's waiters or input, or when the signal aborts. */
   changed(): Promise<void>
   /** How many such changes there have been in this run of the task. */
@@ -105,8 +104,6 @@ export const DONE: TaskReturn = { type: "done" }
 export interface SessionTask extends TaskTraits {
   /** Throws `InvalidInput` before a turn is opened for input that the task cannot use. */
   check?(input: Json): void
-  /** Of a workflow: the versions whose runs it can continue. */
-  readonly versions?: readonly number[]
   run(turn: RunningTurn): Promise<TaskReturn>
   /** Called when the turn is interrupted or replaced, once `run` has stopped or been abandoned. */
   abort?(turn: RunningTurn): Promise<void>

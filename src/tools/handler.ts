@@ -116,8 +116,6 @@ export interface ToolHandler {
   readonly deferred?: boolean
   /** Runs alone and in call order: it waits for earlier calls of its response, and later ones wait for it. */
   readonly exclusive?: boolean
-  /** Of a workflow: the versions whose runs it can continue. */
-  readonly versions?: readonly number[]
   /**
    * Reads the arguments and says what the call will do, or gives its result at once. It has no effects, since it runs
    * again whenever the turn is re-entered. Whatever it or `run` throws goes to the model as the call's output.

@@ -42,7 +42,7 @@ export const FAULTS = {
     put: "",
   },
   "a turn completes without reading a message that came as it finished": {
-    file: "machines/active-turn.ts",
+    file: "machines/active-turn-setup.ts",
     find: `(outcome?.type === "done" && event.hasInput && !interruption)`,
     put: "false",
   },

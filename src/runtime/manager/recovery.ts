@@ -1,9 +1,9 @@
 // Loading a thread that has work to do and no owner.
 import * as Effect from "effect/Effect"
-import { RunStranded } from "../../protocol/errors.ts"
+import { missingCode } from "../../../machines/stranding.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { Activity, Resolved } from "../../store/contract.ts"
-import { callsOf, entriesOf, openTurn, queuedTurns, runs, type Entries } from "../../tasks/journal.ts"
+import { callsOf, codeOfRuns, entriesOf, openTurn, queuedTurns, type Entries } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { RuntimePhase } from "../phase.ts"
 import type { Work } from "../stores.ts"
@@ -14,7 +14,7 @@ import type { Stranded } from "./stranded.ts"
 import type { Threads } from "./threads.ts"
 
 export interface RecoveryServices extends Threads {
-  config: Pick<Config, "model" | "tools" | "tasks" | "hasWorkflows" | "report">
+  config: Pick<Config, "model" | "tools" | "tasks" | "hasWorkflows" | "workflows" | "report">
   stranded: Stranded
   phase: RuntimePhase
 }
@@ -52,24 +52,12 @@ export function makeRecovery(services: RecoveryServices): Recovery {
   })
 
   function hasCodeFor(threadId: ThreadId, turnId: TurnId, entries: Entries): boolean {
-    const lacks = (what: string, version: number, name: string): false => {
-      const problem = `this runtime lacks version ${version} of the ${what} ${JSON.stringify(name)}`
-      stranded.note(threadId, turnId, new RunStranded({ turnId, problem }))
-      return false
-    }
-    const { name = "", workflow } = openTurn.get(entries)?.task ?? {}
-    if (workflow && !config.tasks.get(name)?.versions?.includes(workflow.version))
-      return lacks("workflow", workflow.version, name)
-    for (const { tool, order } of callsOf(entries)) {
-      if (tool === null) continue
-      const [handler, run] = [config.tools.get(tool), runs(order).get(entries)]
-      if (run && !(handler && "spec" in handler && handler.versions?.includes(run.version)))
-        return lacks("tool", run.version, tool)
-      if (handler) continue
+    const missing = missingCode(config.workflows, turnId, codeOfRuns(entries))
+    const { tool } = callsOf(entries).find((call) => call.tool !== null && !config.tools.has(call.tool)) ?? {}
+    if (missing) stranded.note(threadId, turnId, missing)
+    else if (tool)
       stranded.warn(threadId, turnId, `this turn waits for a runtime that has the tool ${JSON.stringify(tool)}`)
-      return false
-    }
-    return true
+    return !missing && !tool
   }
 
   const recover = Effect.fnUntraced(

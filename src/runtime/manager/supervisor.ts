@@ -175,7 +175,7 @@ export class Supervisor {
   }
 }
 
-function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks }: Config): ThreadPolicy {
+function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks, workflows }: Config): ThreadPolicy {
   const traits = [...tasks].map(([name, { kind, steerable, reentrant, needsModel, workflow }]) => [
     name,
     { kind, steerable, reentrant, needsModel, ...(workflow && { workflow }) },
@@ -187,6 +187,7 @@ function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks }: Config):
     maxLoaded,
     hasModel: model !== undefined,
     tasks: Object.fromEntries(traits),
+    workflows,
   }
 }
 

@@ -34,22 +34,25 @@ export const withdrawal = (clock: Clock): Resolution => ({ status: "cancelled", 
 const answerOf = (resolution: Resolution | null): Answer | null =>
   resolution?.status === "answered" ? resolution.answer : null
 
+export function withdraw({ resolveWaiter, report }: AskServices, session: Session, waiter: Waiter): void {
+  const stored = Effect.runPromise(resolveWaiter(waiter, withdrawal(session.clock)))
+  session.inBackground(stored.catch((error: unknown) => report(error, waiter.threadId)))
+}
+
 /** Withdraws the waiter when the signal aborts, until the function that it returns is called. */
 function withdrawOn(
-  { resolveWaiter, report }: AskServices,
+  services: AskServices,
   session: Session,
   waiter: Waiter,
   signal: AbortSignal | undefined,
   unless?: AbortSignal,
 ): () => void {
-  const withdraw = (): void => {
-    if (unless?.aborted) return
-    const stored = Effect.runPromise(resolveWaiter(waiter, withdrawal(session.clock)))
-    session.inBackground(stored.catch((error: unknown) => report(error, waiter.threadId)))
+  const onAbort = (): void => {
+    if (!unless?.aborted) withdraw(services, session, waiter)
   }
-  if (signal?.aborted) withdraw()
-  else signal?.addEventListener("abort", withdraw, { once: true })
-  return () => signal?.removeEventListener("abort", withdraw)
+  if (signal?.aborted) onAbort()
+  else signal?.addEventListener("abort", onAbort, { once: true })
+  return () => signal?.removeEventListener("abort", onAbort)
 }
 
 /** Throws if the turn is stopped first, since null would tell the asker that nobody answered. */
@@ -67,9 +70,9 @@ export async function askInTurn(
   await turn.commit(waiterOpened(waiter))
   // When the turn is ending, its end cancels the waiter.
   const keep = withdrawOn(services, session, waiter, askerGone, signal)
-  while (!turn.resolution(waiter.id) && !signal.aborted) await turn.changed()
+  while (!turn.waiter(waiter.id)?.resolution && !signal.aborted) await turn.changed()
   keep()
-  const resolution = turn.resolution(waiter.id)
+  const resolution = turn.waiter(waiter.id)?.resolution ?? null
   if (!signal.aborted) turn.write({ settled: [waiter.id] })
   else if (resolution?.status !== "answered") throw signal.reason
   return answerOf(resolution)

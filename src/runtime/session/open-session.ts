@@ -94,7 +94,8 @@ function unfinishedTurn(entries: journal.Entries, waiters: StoredWaiter[]): Unfi
     interruption: journal.interruption.get(entries),
   }
   const wasParked = journal.parked.get(entries)
-  return { context, task, isForWorkflow, firstTurnId, continues, attempts, wasSuspended, wasParked, progress }
+  const runs = journal.codeOfRuns(entries)
+  return { context, task, isForWorkflow, firstTurnId, continues, attempts, wasSuspended, wasParked, progress, runs }
 }
 
 /** Asks the host's `recovery` function about a turn of the model's that was cut off. What it throws fails the load. */

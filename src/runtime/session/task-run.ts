@@ -4,16 +4,16 @@ import * as Effect from "effect/Effect"
 import type * as Semaphore from "effect/Semaphore"
 import type { TaskRun } from "../../../machines/running-task.ts"
 import type { TurnStateActor } from "../../../machines/turn-state.ts"
-import { InvalidInput, ModelMissing, ModelNotFound, RunStranded } from "../../protocol/errors.ts"
+import { InvalidInput, ModelMissing, ModelNotFound } from "../../protocol/errors.ts"
 import type { WaiterId } from "../../protocol/ids.ts"
 import type { TaskReturn } from "../../protocol/open-turn.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
 import { compensateCalls } from "../../tasks/calls.ts"
-import { hasWorkflow, interruption, parked, steeringInput, stepSettings } from "../../tasks/journal.ts"
+import { hasWorkflow, parked, steeringInput, stepSettings } from "../../tasks/journal.ts"
 import type { RunningTurn, WorkflowAgents } from "../../tasks/running-turn.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
-import { askInTurn, withdrawal, type AskServices } from "./ask.ts"
+import { askInTurn, withdraw, type AskServices } from "./ask.ts"
 import { modelFor } from "./models.ts"
 import { readUnsealed } from "./restored.ts"
 import { RunningSlot } from "./running-slot.ts"
@@ -38,21 +38,15 @@ export interface TaskServices extends AskServices {
 type Run = TaskRun & { session: Session; cancellation?: AbortController }
 
 export function runTask(services: TaskServices, run: Run, stopped: AbortSignal): Promise<TaskReturn> {
-  const { name, workflow } = run.plan.task
+  const { name } = run.plan.task
   return withTurn(services, run, stopped, async (turn, slot) => {
-    const { turnId, entries } = turn
+    const { entries } = turn
     const task = services.config.tasks.get(name)
-    if (workflow && !task?.versions?.includes(workflow.version)) {
-      const problem = `this runtime lacks version ${workflow.version} of the workflow ${JSON.stringify(name)}`
-      return { type: "stranded", error: new RunStranded({ turnId, problem }) }
-    }
     if (!task) {
       throw new InvalidInput({ field: "task", problem: `this runtime has no task named ${JSON.stringify(name)}` })
     }
     await services.opening()
-    const work = (): Promise<TaskReturn> =>
-      interruption.get(entries) && !workflow ? compensateCalls(turn) : task.run(turn)
-    const outcome = await slot.during(work)
+    const outcome = await slot.during(() => (run.onlyCompensates ? compensateCalls(turn) : task.run(turn)))
     if (outcome.type === "parked" && hasWorkflow(entries) && !parked.get(entries)) turn.write(parked.set(true))
     // What a task that is done wrote last is stored with its turn's end.
     if (outcome.type !== "done") await turn.stored()
@@ -212,15 +206,13 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     tools: () => services.toolsOf(session).router(plan.context),
     pendingInput: () => turnState.getSnapshot().context.pendingInput,
     waiter: (waiterId) => waiterId && waiterOf(waiterId),
-    resolution: (waiterId) => waiterOf(waiterId)?.resolution ?? null,
     withdraw(waiterId) {
       // The machines know of a waiter only once it is stored.
-      const stored = session.commits.flushed().then(async () => {
+      const withdrawn = session.commits.flushed().then(() => {
         const { waiter } = waiterOf(waiterId) ?? {}
-        if (waiter && turnState.getSnapshot().status === "active")
-          await Effect.runPromise(services.resolveWaiter(waiter, withdrawal(session.clock)))
+        if (waiter && turnState.getSnapshot().status === "active") withdraw(services, session, waiter)
       })
-      session.inBackground(stored.catch((error: unknown) => services.report(error, session.threadId)))
+      session.inBackground(withdrawn)
     },
     signalPayload: async (signalId) =>
       (await Effect.runPromise(session.store.signalPayload(session.threadId, signalId)))!,

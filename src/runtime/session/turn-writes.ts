@@ -1,5 +1,5 @@
 // What is stored at the edges of a turn.
-import type { RecordedEnd, TurnStart } from "../../../machines/active-turn.ts"
+import type { EndToRecord, RecordedEnd, TurnStart } from "../../../machines/active-turn-setup.ts"
 import { turnContextItem } from "../../history/codec/settings-records.ts"
 import { newSubmissionId, turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { Message, TurnSubmission } from "../../protocol/op.ts"
@@ -108,7 +108,7 @@ export async function storeInput(
 
 export async function recordEnd(
   services: WriteServices,
-  { session, end }: With<{ end: TurnEnd }>,
+  { session, end, keepsPlace }: With<EndToRecord>,
 ): Promise<RecordedEnd> {
   const { config } = services
   const { threadId, entries, agentPath, clock } = session
@@ -122,7 +122,6 @@ export async function recordEnd(
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end, nextId)
   const change: Change = { cancelWaiters: { status: "cancelled", cause: "turnEnded", atMs: clock.now() } }
   if (next && nextId) {
-    const keepsPlace = config.tasks.get(task!.name)?.workflow?.concurrency !== undefined
     change.queuedTurnIds = keepsPlace ? [nextId, ...session.queuedTurnIds] : [...session.queuedTurnIds, nextId]
     writes.push(queuedTurns(next.id).set(next))
   } else if (task?.name === session.line) change.line = null

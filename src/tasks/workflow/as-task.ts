@@ -13,7 +13,6 @@ export function workflowTask(name: string, workflow: Definition): SessionTask {
     reentrant: true,
     needsModel: false,
     workflow: { version: workflow.version, ...(concurrency && { concurrency }) },
-    versions: [...workflow.byVersion.keys()],
     check(input) {
       const checked = workflow.shape?.check(input)
       // An asynchronous schema is left to the run, so that submissions keep their order.

@@ -29,7 +29,7 @@ export function workflowTool(name: string, workflow: Definition): ToolHandler {
   const awaited =
     ({ call, idempotencyKey: id }: ToolInvocation, item: DynamicToolCallItem): Resume =>
     async (turn, order) => {
-      const begun = workflow.byVersion.get(runs(order).get(turn.entries)?.version ?? workflow.version) ?? workflow
+      const begun = workflow.byVersion.get(runs(order).get(turn.entries)?.version ?? workflow.version)!
       const input = parametersFor(begun).inputOf(argumentsOf(call))
       const end = await driveRun(turn, { key: order, id, version: workflow.version, name, workflow, input })
       if (end.type !== "returned" && end.type !== "threw" && end.type !== "continued") return end
@@ -64,7 +64,6 @@ export function workflowTool(name: string, workflow: Definition): ToolHandler {
 
   return {
     spec: { type: "function", name, description, parameters: parameters.schema, strict: false },
-    versions: [...workflow.byVersion.keys()],
     async prepare(invocation) {
       const input = parameters.inputOf(argumentsOf(invocation.call))
       const item = callItem(invocation.call, input)

@@ -1,5 +1,5 @@
 // Begins a run, or takes it up again, for a task or for a tool.
-import { InvalidInput, RunStranded } from "../../protocol/errors.ts"
+import { InvalidInput } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Rest } from "../call.ts"
 import { runs, subAgents } from "../journal.ts"
@@ -28,11 +28,8 @@ export async function driveRun(
 ): Promise<RunEnd | Rest> {
   if (!runs(key).get(turn.entries)) turn.write(runs(key).set({ id, version, hadModel: turn.hasModel }))
   const stored = runs(key).get(turn.entries)!
-  const code = workflow.byVersion.get(stored.version)
-  if (!code) {
-    const problem = `this runtime lacks version ${stored.version} of the workflow ${JSON.stringify(name)}`
-    return { type: "stranded", error: new RunStranded({ turnId: turn.turnId, problem }) }
-  }
+  // The machines strand a turn whose code is missing before its task runs.
+  const code = workflow.byVersion.get(stored.version)!
   const keptAs = `run/${key}`
   if (!turn.kept.has(keptAs)) {
     const copy = structuredClone(input)

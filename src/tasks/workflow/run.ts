@@ -296,7 +296,7 @@ export class Run implements RunOfOperation {
     }
     if (!earliest) return undefined
     const { operation } = earliest
-    const resolution = turn.resolution(operation.stored!.waiterId!)
+    const resolution = turn.waiter(operation.stored!.waiterId)?.resolution
     if (!resolution) return "wait"
     if (resolution.status === "answered" || resolution.cause === "expired") {
       return Promise.resolve(operation.behaviour.resolved!(operation, resolution))
