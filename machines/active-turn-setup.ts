@@ -28,8 +28,8 @@ export interface TurnStart {
   progress: TurnProgress
   /** Whether the turn goes on in a later runtime if this one stops. */
   continues: boolean
-  /** Whether the run that `continueAsNew` queues takes this one's place in its line, ahead of the thread's queue. */
-  keepsPlace: boolean
+  /** The tasks whose queued runs the run that `continueAsNew` queues goes ahead of. */
+  goesAheadOf: readonly string[]
   /** It gets its start and its end, and its task never runs. */
   isCancelled?: boolean
   /** Why its task must not run here. */
@@ -53,7 +53,7 @@ export type TurnNotice =
   | WorkflowsChanged
   | SteerSettled
 
-export type EndToRecord = OfSession & { end: TurnEnd; keepsPlace?: boolean }
+export type EndToRecord = OfSession & { end: TurnEnd; goesAheadOf?: readonly string[] }
 
 export interface RecordedEnd {
   lastMessage: string | null

@@ -202,7 +202,7 @@ export const activeTurnMachine = activeTurnSetup.createMachine({
         input: ({ context }) => ({
           ...ofSession({ context }),
           end: endOf(context),
-          keepsPlace: context.start.keepsPlace,
+          goesAheadOf: context.start.goesAheadOf,
         }),
         onDone: { target: "ended", actions: assign({ recorded: ({ event }) => event.output }) },
         onError: [

@@ -111,7 +111,20 @@ export function lineOf({ policy }: ThreadContext, op: TurnOp): Line | undefined 
   return concurrency === undefined ? undefined : { name, concurrency }
 }
 
-const hasLine = ({ tasks }: ThreadPolicy, name: string): boolean => tasks[name]?.workflow?.concurrency !== undefined
+/** A thread stands in one line at most, so a run keeps its place only if no other run that needs a line comes between. */
+function rivalsInLine({ tasks }: ThreadPolicy, name: string): string[] {
+  const hasLine = (task: string): boolean => tasks[task]?.workflow?.concurrency !== undefined
+  return hasLine(name) ? Object.keys(tasks).filter(hasLine) : []
+}
+
+export function withContinuation(
+  queue: readonly TurnSubmission[],
+  next: TurnSubmission,
+  goesAheadOf: readonly string[],
+): TurnSubmission[] {
+  const at = queue.findIndex(({ op }) => goesAheadOf.includes(taskNameOf(op)))
+  return queue.toSpliced(at < 0 ? queue.length : at, 0, next)
+}
 
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
   const { op, isForWorkflow, firstTurnId } = submission
@@ -129,7 +142,7 @@ export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQu
     opening: { type: "new", submission, wasQueued },
     progress: { pendingInput: [], waiters: [], hasWorkflow },
     continues: hasWorkflow || !!isForWorkflow || (task.reentrant && recovery === "continue" && maxRecoveries > 0),
-    keepsPlace: hasLine(thread.policy, name),
+    goesAheadOf: rivalsInLine(thread.policy, name),
     isDraining: thread.leaving !== null,
   }
 }
@@ -145,7 +158,8 @@ export function continuedTurn(policy: ThreadPolicy, { session, unfinished: turn 
   const continues = recovers || task.workflow !== undefined || !!isForWorkflow
   const opening = { type: "continued", attempts } as const
   const plan = { context, task, isForWorkflow, firstTurnId }
-  const start: TurnStart = { session, plan, opening, progress, continues, keepsPlace: hasLine(policy, task.name) }
+  const goesAheadOf = rivalsInLine(policy, task.name)
+  const start: TurnStart = { session, plan, opening, progress, continues, goesAheadOf }
   const hasCrashedTooOften = attempts > policy.maxRecoveries && attempts > turn.attempts
   const strandedBy =
     hasWorkflow && hasCrashedTooOften

@@ -17,6 +17,8 @@ interface ManagerContext {
   threads: Map<ThreadId, ThreadActor>
   /** Submissions that have lost their thread to another process once. */
   fencedOnce: WeakSet<Submission>
+  /** The sub-agents that were loaded past `maxLoaded`, each with its parent. */
+  pastLimit: Map<ThreadId, ThreadId>
 }
 
 type Submit = { type: "submit"; threadId: ThreadId; submission: Submission }
@@ -56,6 +58,12 @@ function leastUsedAtRest(threads: ManagerContext["threads"]): ThreadActor | unde
   return undefined
 }
 
+/** Each workflow may have one sub-agent past the limit. Else a runtime full of workflows that start one would never move. */
+function mayPassLimit({ pastLimit }: ManagerContext, { op, awaitedBy }: Submission): boolean {
+  if (op.type === "interrupt" || op.type === "shutdown") return true
+  return awaitedBy !== undefined && ![...pastLimit.values()].includes(awaitedBy)
+}
+
 /** XState leaves the children of a broken actor running. */
 function orphansOf(broken: AnyActorRef): AnyActorRef[] {
   const children: AnyActorRef[] = Object.values(broken.getSnapshot().children ?? {})
@@ -80,12 +88,12 @@ export const threadManagerMachine = setup({
       const needsRoom = !threads.has(threadId) && threads.size >= policy.maxLoaded
       const resting = needsRoom ? leastUsedAtRest(threads) : undefined
       if (resting) enqueue.sendTo(resting, { type: "slot.rested" })
-      else if (needsRoom && !["interrupt", "shutdown"].includes(submission.op.type)) {
+      else if (needsRoom && !mayPassLimit(context, submission)) {
         return enqueue({
           type: "refuse",
           params: { id: submission.id, error: new Overloaded({ limit: policy.maxLoaded }) },
         })
-      }
+      } else if (needsRoom && submission.awaitedBy) context.pastLimit.set(threadId, submission.awaitedBy)
       const thread = threads.get(threadId) ?? startThread(self, context, { threadId, creation })
       // So the map runs from the least recently used.
       threads.delete(threadId)
@@ -109,6 +117,7 @@ export const threadManagerMachine = setup({
     /** What was sent to a thread on its way out goes to its successor, unless it was closed or could not load. */
     removeThread: steps(({ context, enqueue }, { threadId, reason, unanswered }: ThreadExit) => {
       context.threads.delete(threadId)
+      context.pastLimit.delete(threadId)
       for (const submission of unanswered) {
         const { id, op } = submission
         if (reason.type === "failed") enqueue({ type: "refuse", params: { id, error: reason.error } })
@@ -138,7 +147,12 @@ export const threadManagerMachine = setup({
   id: "threadManager",
   description:
     "The supervisor: loads threads by id, routes submissions and reads to them, and outlives their failures.",
-  context: ({ input }) => ({ policy: input.policy, threads: new Map(), fencedOnce: new WeakSet() }),
+  context: ({ input }) => ({
+    policy: input.policy,
+    threads: new Map(),
+    fencedOnce: new WeakSet(),
+    pastLimit: new Map(),
+  }),
   on: {
     read: { actions: { type: "routeRead", params: ({ event }) => event } },
     resolved: { actions: { type: "pass", params: ({ event }) => event } },

@@ -21,6 +21,7 @@ import {
   newTurn,
   ofSession,
   settingsOf,
+  withContinuation,
   type Line,
   type LoadedThread,
   type ThreadContext,
@@ -252,9 +253,9 @@ export const threadSetup = setup({
       const isSuspended = exit.type === "suspended"
       enqueue.assign({ turn: null, hasWorkflow: false, isCompensating: false, isSuspended, isAdmitted: null })
       if (exit.type === "ended" && exit.next) {
-        const { keepsPlace } = context.turn!
-        const queue = keepsPlace ? [exit.next, ...context.queue] : [...context.queue, exit.next]
-        enqueue.assign({ queue, isAdmitted: keepsPlace || null })
+        const { goesAheadOf } = context.turn!
+        const queue = withContinuation(context.queue, exit.next, goesAheadOf)
+        enqueue.assign({ queue, isAdmitted: (goesAheadOf.length > 0 && queue[0] === exit.next) || null })
       }
       if (exit.type === "unstarted") {
         enqueue.assign({ agentStatus: { type: "errored", message: messageOf(exit.error) } })

@@ -29,9 +29,13 @@ export class ThreadNotFound extends Data.TaggedError("ThreadNotFound")<{ threadI
   }
 }
 
-export class TurnNotFound extends Data.TaggedError("TurnNotFound")<{ threadId: ThreadId; turnId: string }> {
+export class TurnNotFound extends Data.TaggedError("TurnNotFound")<{
+  threadId: ThreadId
+  turnId: string
+  mustBeOpen?: true
+}> {
   override get message(): string {
-    return `thread ${this.threadId} has no turn ${this.turnId}`
+    return `thread ${this.threadId} has no ${this.mustBeOpen ? "open or queued " : ""}turn ${this.turnId}`
   }
 }
 

@@ -96,6 +96,8 @@ export interface Submission<O extends AnyOp = AnyOp> {
   endsAgent?: ThreadId
   /** Set by a workflow for its sub-agent. */
   isForWorkflow?: boolean
+  /** The loaded thread whose workflow cannot park until this is accepted. */
+  awaitedBy?: ThreadId
   /** Set for the run that a workflow's `continueAsNew` has queued. */
   isContinuation?: boolean
   /** Of such a run: the first of those that have led to it. */

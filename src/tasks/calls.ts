@@ -31,7 +31,7 @@ export async function runCalls(turn: RunningTurn): Promise<TaskReturn> {
   return DONE
 }
 
-/** After an interrupt, the calls of workflows run on to compensate, and all others end. */
+/** After an interrupt or a withdrawal, the calls of workflows run on to compensate, and all others end. */
 export function compensateCalls(turn: RunningTurn): Promise<TaskReturn> {
   const others = callsOf(turn.entries).filter(({ order }) => !runs(order).get(turn.entries))
   // A patch that was cut off is left to the turn's end, which first makes it whole or absent.

@@ -173,6 +173,10 @@ export interface StoredRun {
   version: number
   /** Whether the runtime in which it began had a model. */
   hadModel: boolean
+  /** Its input, if the schema has filled in defaults. */
+  input?: Json
+  /** Of a call's run: set once the `prompt` that made the call is withdrawn. The run then compensates. */
+  isWithdrawn?: boolean
 }
 
 /** `TASK_RUN`, or a call's order. */
@@ -241,3 +245,6 @@ export function codeOfRuns(entries: Entries): WorkflowCode[] {
   })
   return task?.workflow ? [{ role: "workflow", name: task.name, version: task.workflow.version }, ...ofCalls] : ofCalls
 }
+
+export const isRunInterrupted = (entries: Entries, key: string | number): boolean =>
+  interruption.get(entries) !== undefined || runs(key).get(entries)?.isWithdrawn === true

@@ -28,7 +28,9 @@ export interface WorkflowAgents {
   /** Throws `InvalidInput` for a bad message or setting. */
   start(key: string, op: UserInputOp | TaskOp, settings: Partial<ThreadSettings>, signal: AbortSignal): Promise<void>
   status(id: ThreadId): Promise<AgentStatus>
-  /** Interrupts it if it is at work. It never rejects. */
+  /** It does not wait for the agent's workflows to compensate. It never rejects. */
+  interrupt(id: ThreadId): Promise<"ended" | "compensating">
+  /** Ends its turn without compensation, if it has one. It never rejects. */
   close(id: ThreadId): Promise<void>
 }
 

@@ -95,10 +95,14 @@ export function firstEntries(
 
 /** The thread is made by loading it, so a runtime that has no room for it stores nothing. Gives its id. */
 export const createThread = Effect.fnUntraced(
-  function* ({ stores, supervisor, bus }: Threads, creation: Creation, { ephemeral }: { ephemeral?: boolean }) {
+  function* (
+    { stores, supervisor, bus }: Threads,
+    creation: Creation,
+    { ephemeral, awaitedBy }: { ephemeral?: boolean; awaitedBy?: ThreadId },
+  ) {
     const { id } = creation.header
     if (ephemeral) yield* stores.addEphemeral(id)
-    const loading = supervisor.submit(id, { op: { type: "load" }, creation })
+    const loading = supervisor.submit(id, { op: { type: "load" }, creation, awaitedBy })
     yield* Effect.tapError(loading, () => Effect.sync(() => supervisor.isLoaded(id) || stores.forgetEphemeral(id)))
     bus.show(id, { type: "thread.started", turnId: null })
     return id

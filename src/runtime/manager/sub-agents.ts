@@ -122,7 +122,7 @@ function createChild(
   const { turnId, outputSchema: _, ...inherited } = context
   // A dynamic tool needs a client, and none is attached to the child.
   const settings: ThreadSettings = { ...inherited, dynamicTools: [], mode: "default", modeInstructions: null, ...given }
-  const agent_path = subAgents(id).get(parent.entries)!.path
+  const { path: agent_path, isForWorkflow } = subAgents(id).get(parent.entries)!
   const thread_spawn = { parent_thread_id: parent.threadId, depth: depthOf(parent) + 1, agent_path }
   const header: SessionMeta = {
     ...newHeader(services, id, settings, parent.header.history_mode ?? "legacy"),
@@ -136,7 +136,8 @@ function createChild(
     ...firstEntries(services, settings, accessOf({ ...settings, cwd: given.cwd ?? parent.access.cwd }), parent.entries),
     ...parentTurn.set(turnId).entries,
   }
-  return createThread(services, { header, metadata: parent.metadata, entries }, { ephemeral: !parent.liveThread })
+  const options = { ephemeral: !parent.liveThread, awaitedBy: isForWorkflow ? parent.threadId : undefined }
+  return createThread(services, { header, metadata: parent.metadata, entries }, options)
 }
 
 const shutDown = (threads: Threads, id: ThreadId): Work<unknown> =>

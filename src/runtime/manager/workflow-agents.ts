@@ -1,5 +1,6 @@
 // The sub-agents of workflows: those of `agent`, and those in which a tool runs in the background.
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { TaskOp, UserInputOp } from "../../protocol/op.ts"
@@ -44,6 +45,7 @@ export function workflowAgents(
       op,
       key: { key, fingerprint: "", madeUp: true } as const,
       isForWorkflow: true,
+      awaitedBy: parent.threadId,
       ...attached,
       ...traced(),
     }
@@ -65,6 +67,11 @@ export function workflowAgents(
     idFor,
     start,
     status: (id) => Effect.runPromise(agentStatusOf(services, id)),
+    async interrupt(id) {
+      if (!subAgents(id).get(parent.entries)) return "ended"
+      const exit = await Effect.runPromiseExit(deliver(services, id, { op: { type: "interrupt" } }))
+      return Exit.isSuccess(exit) && exit.value.isCompensating ? "compensating" : "ended"
+    },
     async close(id) {
       if (!subAgents(id).get(parent.entries)) return
       // One that cannot be closed now is closed with its parent.

@@ -1,5 +1,6 @@
 // What is stored at the edges of a turn.
 import type { EndToRecord, RecordedEnd, TurnStart } from "../../../machines/active-turn-setup.ts"
+import { withContinuation } from "../../../machines/thread-context.ts"
 import { turnContextItem } from "../../history/codec/settings-records.ts"
 import { newSubmissionId, turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { Message, TurnSubmission } from "../../protocol/op.ts"
@@ -108,7 +109,7 @@ export async function storeInput(
 
 export async function recordEnd(
   services: WriteServices,
-  { session, end, keepsPlace }: With<EndToRecord>,
+  { session, end, goesAheadOf = [] }: With<EndToRecord>,
 ): Promise<RecordedEnd> {
   const { config } = services
   const { threadId, entries, agentPath, clock } = session
@@ -122,7 +123,8 @@ export async function recordEnd(
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end, nextId)
   const change: Change = { cancelWaiters: { status: "cancelled", cause: "turnEnded", atMs: clock.now() } }
   if (next && nextId) {
-    change.queuedTurnIds = keepsPlace ? [nextId, ...session.queuedTurnIds] : [...session.queuedTurnIds, nextId]
+    const queue = session.queuedTurnIds.map((id) => queuedTurns(id).get(entries)!)
+    change.queuedTurnIds = withContinuation(queue, next, goesAheadOf).map(({ id }) => turnIdOf(id))
     writes.push(queuedTurns(next.id).set(next))
   } else if (task?.name === session.line) change.line = null
   await session.commit(writes, change).catch(failSpan(session))

@@ -122,7 +122,8 @@ export function planSignal(
 ): JournalPlan {
   const threadId = head.id
   if (isArchived) throw new ThreadArchived({ threadId })
-  if (turnId !== null && !unfinishedTurnIds(head).includes(turnId)) throw new TurnNotFound({ threadId, turnId })
+  if (turnId !== null && !unfinishedTurnIds(head).includes(turnId))
+    throw new TurnNotFound({ threadId, turnId, mustBeOpen: true })
   const addedPayload = { id, payload: encode(payload) }
   const bytes = Buffer.byteLength(addedPayload.payload)
   const unread = [...decode<UnreadSignal[]>(head.unread_signals), { id, topic, turnId, atMs, bytes }]

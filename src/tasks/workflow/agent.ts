@@ -47,6 +47,7 @@ export function agentBehaviour(
     },
     async resolved(operation) {
       const { turn } = operation.run
+      if (operation.isStopped) return operation.run.again(operation)
       const threadId = idOf(operation)
       const status = await turn.agents.status(threadId).catch((error: unknown) => turn.cutOff(error))
       if (!status || operation.withdrawal) return
@@ -62,8 +63,16 @@ export function agentBehaviour(
       close(operation)
     },
     stop(operation, error) {
-      operation.fail(error)
-      close(operation)
+      const { turn } = operation.run
+      operation.run.work(
+        operation,
+        () => turn.agents.interrupt(idOf(operation)),
+        (settled) => {
+          if (settled.status === "fulfilled" && settled.value === "compensating") return wait(operation)
+          operation.fail(error)
+          close(operation)
+        },
+      )
     },
   }
 }

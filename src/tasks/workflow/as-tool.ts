@@ -7,7 +7,7 @@ import { argumentsOf, callItem, checked, endedCallItem } from "../../tools/call-
 import type { ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
 import { NO_ARGUMENTS, parametersOf } from "../../tools/parameters.ts"
 import type { Resume } from "../call.ts"
-import { interruption, runs } from "../journal.ts"
+import { isRunInterrupted, runs } from "../journal.ts"
 import { BACKGROUND, textOfResult } from "./background.ts"
 import { driveRun } from "./drive.ts"
 import type { Definition } from "./workflow.ts"
@@ -34,7 +34,7 @@ export function workflowTool(name: string, workflow: Definition): ToolHandler {
       const end = await driveRun(turn, { key: order, id, version: workflow.version, name, workflow, input })
       if (end.type !== "returned" && end.type !== "threw" && end.type !== "continued") return end
       try {
-        if (interruption.get(turn.entries)) throw new Interrupted()
+        if (isRunInterrupted(turn.entries, order)) throw new Interrupted()
         if (end.type === "threw") throw end.error
         return { type: "done", value: resultOf(item, textOfResult(end.type === "returned" ? end.value : undefined)) }
       } catch (error) {

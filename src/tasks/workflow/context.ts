@@ -8,7 +8,7 @@ import type { UserInputOp } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { UserInput } from "../../protocol/thread-item.ts"
 import { hostCall, storable } from "../../tools/host-calls.ts"
-import { outputOf, shapeOf, type Schema, type Shape } from "../../tools/schema.ts"
+import { outputOf, shapeOf, type Schema } from "../../tools/schema.ts"
 import { lastMessage, TASK_RUN } from "../journal.ts"
 import { agentMessage } from "../model-items.ts"
 import type { RunningTurn } from "../running-turn.ts"
@@ -76,26 +76,19 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
   /** By topic, the signal of the `receive` that is open. */
   const receiving = new Map<string, { signal?: AbortSignal }>()
 
-  /** The stored result goes through `read` each time, so a schema may give what JSON cannot hold. */
-  const call = <Result>(
-    given: string,
-    describe: (name: string) => Behaviour,
-    read = (result: unknown): unknown => result,
-  ): Promise<Result> =>
-    hostCall(() => run.call(() => describe(parse(Name, given, "name"))).then(read)) as Promise<Result>
+  const call = <Result>(given: string, describe: (name: string) => Behaviour): Promise<Result> =>
+    run.call(() => describe(parse(Name, given, "name"))) as Promise<Result>
 
-  function answering<Result>(
+  const answering = <Result>(
     given: string,
     output: unknown,
     describe: (name: string, outputSchema?: JsonObject) => Behaviour,
-  ): Promise<Result> {
-    let shape: Shape<unknown> | undefined
-    const withShape = (name: string): Behaviour => {
-      shape = output === undefined ? undefined : shapeOf(output as Schema<unknown>, "output")
-      return describe(name, shape?.jsonSchema)
-    }
-    return call(given, withShape, (text) => (shape ? outputOf(shape, text as string) : text))
-  }
+  ): Promise<Result> =>
+    call(given, (name) => {
+      if (output === undefined) return describe(name)
+      const shape = shapeOf(output as Schema<unknown>, "output")
+      return { ...describe(name, shape.jsonSchema), read: (text) => outputOf(shape, text as string) }
+    })
 
   const showing = (kind: "say" | "emit", name: string, writes: (turn: RunningTurn) => Write[]): Behaviour => ({
     kind,
@@ -110,11 +103,10 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
   }
 
   function receive<Payload>(given: string, options: unknown = {}): Promise<Payload> {
-    let shape: Shape<unknown> | undefined
     let close = (): void => {}
     const describe = (name: string): Behaviour => {
       const { topic = name, schema, ...wait } = parse(Receive, options, "")
-      shape = schema === undefined ? undefined : shapeOf(schema as Schema<unknown>, "schema", {})
+      const shape = schema === undefined ? undefined : shapeOf(schema as Schema<unknown>, "schema", {})
       if (receiving.has(topic) && !receiving.get(topic)!.signal?.aborted) {
         const problem = `a receive of ${JSON.stringify(topic)} is still open, and would take the next signal: await it, or withdraw it with its signal`
         throw new InvalidInput({ field: "topic", problem })
@@ -123,15 +115,9 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
       close = () => {
         if (receiving.get(topic) === wait) receiving.delete(topic)
       }
-      return receiveBehaviour(name, topic, wait)
+      return receiveBehaviour(name, topic, wait, shape)
     }
-    return hostCall(async () => {
-      const payload = await call(given, describe).finally(close)
-      const checked = shape && payload !== null ? await shape.check(payload) : { value: payload }
-      if ("problem" in checked)
-        throw new InvalidInput({ field: `payload of ${JSON.stringify(given)}`, problem: checked.problem })
-      return checked.value as Payload
-    })
+    return hostCall(() => call<Payload>(given, describe).finally(close))
   }
 
   return {

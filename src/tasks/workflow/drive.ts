@@ -1,10 +1,12 @@
 // Begins a run, or takes it up again, for a task or for a tool.
 import { InvalidInput } from "../../protocol/errors.ts"
+import type { ThreadId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Rest } from "../call.ts"
 import { runs, subAgents } from "../journal.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { contextOf } from "./context.ts"
+import { withDefaults } from "./defaults.ts"
 import { idempotencyKeyOf } from "./operation.ts"
 import { Run, type RunEnd } from "./run.ts"
 import { storedOperations, type RunKey } from "./stored-operation.ts"
@@ -22,24 +24,34 @@ export interface RunRequest {
 
 export const refusedInput = (problem: string): InvalidInput => new InvalidInput({ field: "input", problem })
 
+/** A stored run, before its function has been called. */
+export async function loadRun(
+  turn: RunningTurn,
+  { key, name, code, input }: Pick<RunRequest, "key" | "name" | "input"> & { code: Definition },
+): Promise<Run> {
+  const stored = runs(key).get(turn.entries)!
+  const copy = structuredClone(stored.input ?? input)
+  const checked = (await code.shape?.check(copy)) ?? { value: copy }
+  return new Run(turn, key, stored, name, async (run) => {
+    if ("problem" in checked) throw refusedInput(checked.problem)
+    return code.options.run(checked.value, contextOf(run))
+  })
+}
+
 export async function driveRun(
   turn: RunningTurn,
   { key, id, version, name, workflow, input }: RunRequest,
 ): Promise<RunEnd | Rest> {
-  if (!runs(key).get(turn.entries)) turn.write(runs(key).set({ id, version, hadModel: turn.hasModel }))
-  const stored = runs(key).get(turn.entries)!
+  const earlier = runs(key).get(turn.entries)
   // The machines strand a turn whose code is missing before its task runs.
-  const code = workflow.byVersion.get(stored.version)!
-  const keptAs = `run/${key}`
-  if (!turn.kept.has(keptAs)) {
-    const copy = structuredClone(input)
-    const checked = (await code.shape?.check(copy)) ?? { value: copy }
-    const begin = async (run: Run): Promise<unknown> => {
-      if ("problem" in checked) throw refusedInput(checked.problem)
-      return code.options.run(checked.value, contextOf(run))
-    }
-    turn.kept.set(keptAs, new Run(turn, key, stored, name, begin))
+  const code = workflow.byVersion.get(earlier?.version ?? version)!
+  if (!earlier) {
+    const filled = code.shape && (await withDefaults(code.shape, input))
+    turn.write(runs(key).set({ id, version, hadModel: turn.hasModel, input: filled }))
   }
+  const stored = runs(key).get(turn.entries)!
+  const keptAs = `run/${key}`
+  if (!turn.kept.has(keptAs)) turn.kept.set(keptAs, await loadRun(turn, { key, name, code, input }))
   const outcome = await (turn.kept.get(keptAs) as Run).drive(turn)
   if (outcome.type === "parked" || outcome.type === "paused" || outcome.type === "stranded") return outcome
 
@@ -47,8 +59,13 @@ export async function driveRun(
   const open = agents
     .map((each) => turn.agents.idFor(idempotencyKeyOf(stored, each.name)))
     .filter((each) => subAgents(each).get(turn.entries))
-  if (open.length > 0) await turn.stored().then(() => Promise.all(open.map((each) => turn.agents.close(each))))
+  if (open.length > 0) await turn.stored().then(() => Promise.all(open.map((each) => stopAgent(turn, each))))
   // A task's run is kept to the end of its turn, since an interrupt may yet run the task again.
   if (typeof key === "number") turn.kept.delete(keptAs)
   return outcome
+}
+
+/** One that compensates outlasts the run, and is closed with its parent. */
+async function stopAgent({ agents }: RunningTurn, id: ThreadId): Promise<void> {
+  if ((await agents.interrupt(id)) === "ended") await agents.close(id)
 }

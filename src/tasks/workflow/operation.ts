@@ -1,7 +1,7 @@
 // An operation that a run has called and that has no result yet. It writes the operation's journal entry, item and waiter.
 import { toThreadItem } from "../../history/projection/items.ts"
 import { newId, type CallId } from "../../protocol/ids.ts"
-import type { JsonObject } from "../../protocol/json.ts"
+import type { Json, JsonObject } from "../../protocol/json.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { DynamicToolCallItem, TurnItem } from "../../protocol/turn-item.ts"
 import type { Resolution, WaiterRequest } from "../../protocol/waiter.ts"
@@ -24,6 +24,8 @@ export interface Behaviour extends Pick<StoredOperation, "kind" | "name"> {
   signal?: AbortSignal
   /** Begins it, or goes on from what is stored. It is called again whenever the task runs again. */
   start(operation: Operation): void
+  /** Makes the caller's value of the stored result, at each delivery. So a schema may give what JSON cannot hold. */
+  read?(result: Json | undefined): unknown
   /** Its waiter has this resolution. */
   resolved?(operation: Operation, resolution: Resolution): void | Promise<void>
   /** Ends it early, in place of `start`. By default it fails with the error. */
@@ -64,6 +66,11 @@ export class Operation {
 
   get stored(): StoredOperation | undefined {
     return operationEntry(this.run.key, this.behaviour.name).get(this.run.turn.entries)
+  }
+
+  /** Whether it is to end early. */
+  get isStopped(): boolean {
+    return this.withdrawal !== undefined || (this.run.isInterrupted && !this.behaviour.survivesInterrupt)
   }
 
   get idempotencyKey(): string {
@@ -155,7 +162,8 @@ export class Operation {
       if (startedAtMs !== undefined && attempts === undefined)
         turn.span.waited(kind, name, startedAtMs, turn.clock.now(), wasStopped ? undefined : error)
       const closed = item ? closeItem(turn, item) : this.itemClosed(!error, error ? textOf(error) : json)
-      return [...writes, ...closed, this.waiterClosed()]
+      // A result that the run has no room for must not consume its signal.
+      return [...(error && !given.error ? [] : writes), ...closed, this.waiterClosed()]
     })
   }
 }

@@ -5,7 +5,7 @@ import type { JsonObject } from "../../protocol/json.ts"
 import type { TaskReturn } from "../../protocol/open-turn.ts"
 import { callCutOff } from "../call-end.ts"
 import { compensateCalls } from "../calls.ts"
-import { awaitsAnswer, callsOf, lastMessage, tallyOf } from "../journal.ts"
+import { awaitsAnswer, callsOf, isRunInterrupted, lastMessage, runs, tallyOf } from "../journal.ts"
 import { converse } from "../regular.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { told } from "../writes.ts"
@@ -84,10 +84,14 @@ export function promptBehaviour(
       )
     },
     stop(operation, error) {
-      const compensates =
-        operation.run.isInterrupted && !operation.withdrawal && operation.stored?.stepsBefore !== undefined
-      if (compensates) run(operation, compensateCalls, () => fail(operation, error))
-      else fail(operation, error)
+      if (operation.stored?.stepsBefore === undefined) return fail(operation, error)
+      const { turn } = operation.run
+      for (const { order } of callsOf(turn.entries)) {
+        const called = runs(order).get(turn.entries)
+        if (called && !isRunInterrupted(turn.entries, order))
+          turn.write(runs(order).set({ ...called, isWithdrawn: true }))
+      }
+      run(operation, compensateCalls, () => fail(operation, error))
     },
   }
 }

@@ -1,11 +1,11 @@
 // One run of a workflow. It calls the user's function, and gives it the results of its operations one at a time: first
 // the stored ones, in their stored order, and then new ones. It is kept between the runs of its task, so nothing
 // replays while the thread stays loaded.
-import { DuplicateStep, Interrupted, InvalidInput, ReplayMismatch } from "../../protocol/errors.ts"
+import { DuplicateStep, Interrupted, InvalidInput, messageOf, ReplayMismatch } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import { hostCall } from "../../tools/host-calls.ts"
 import { decisionOf, progressMade, type Rest } from "../call.ts"
-import { interruption, type StoredRun } from "../journal.ts"
+import { isRunInterrupted, type StoredRun } from "../journal.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import type { Write } from "../writes.ts"
 import { Operation, type Behaviour, type RunOfOperation } from "./operation.ts"
@@ -22,10 +22,15 @@ interface Caller {
   resolve: (value: unknown) => void
   reject: (error: unknown) => void
 }
-type Delivery = Outcome & { order: number; caller: Caller }
+type Delivery = Outcome & { order: number; caller: Caller; behaviour: Behaviour }
 
 const PAUSED: Rest = { type: "paused" }
 const notAnOperation = (problem: string): InvalidInput => new InvalidInput({ field: "workflow", problem })
+const AWAITS_OTHER =
+  "its run awaits something that is no operation, so it cannot be stored and continued: await it inside a step"
+
+/** A tick that a microtask asks for follows the last microtask. */
+const afterMicrotasks = (then: () => void): void => queueMicrotask(() => process.nextTick(then))
 
 export class Run implements RunOfOperation {
   readonly key: RunKey
@@ -73,7 +78,7 @@ export class Run implements RunOfOperation {
   }
 
   get isInterrupted(): boolean {
-    return interruption.get(this.turn.entries) !== undefined
+    return isRunInterrupted(this.turn.entries, this.key)
   }
 
   /** Goes on until the run ends, or can do no more in this run of the task. */
@@ -82,8 +87,7 @@ export class Run implements RunOfOperation {
     for (const [operation, { signal }] of this.#working) if (signal.aborted) this.#working.delete(operation)
     for (const operation of this.#open.keys()) if (!this.#working.has(operation)) this.again(operation)
     // The signal aborts before an interrupt is in the journal.
-    const stop = (): void =>
-      queueMicrotask(() => this.#abortWork(({ behaviour }) => !(behaviour.survivesInterrupt && this.isInterrupted)))
+    const stop = (): void => queueMicrotask(() => this.#abortWork((operation) => !this.#outlastsTask(operation)))
     turn.signal.addEventListener("abort", stop)
     let change: Promise<void> | undefined
     try {
@@ -144,7 +148,7 @@ export class Run implements RunOfOperation {
     const stored = this.#uncalled.get(name)
     this.#uncalled.delete(name)
     if (stored && stored.kind !== kind) return this.#mismatch(name, `was a ${stored.kind}, and is now a ${kind}`)
-    if (stored?.result) return this.#enqueue({ ...stored.result, caller })
+    if (stored?.result) return this.#enqueue({ ...stored.result, caller, behaviour })
 
     const operation = new Operation(this, behaviour)
     const withdraw = (): void => {
@@ -199,7 +203,7 @@ export class Run implements RunOfOperation {
     const result = { ...outcome, order: this.#results }
     turn.write(...writes(outcome), operationEntry(this.key, name).set({ kind, name, result }), progressMade(turn))
     this.#count(result)
-    this.#enqueue({ ...result, caller: this.#open.get(operation)! })
+    this.#enqueue({ ...result, caller: this.#open.get(operation)!, behaviour: operation.behaviour })
     this.#open.delete(operation)
     this.#due.delete(operation)
   }
@@ -214,31 +218,60 @@ export class Run implements RunOfOperation {
     this.#begin = undefined
     await this.#listen(() =>
       begin(this).then(
-        (value) => (this.#end ??= { type: "returned", value }),
-        (error: unknown) => (this.#end ??= { type: "threw", error }),
+        (value) => this.#endWith({ type: "returned", value }),
+        (error: unknown) => this.#endWith({ type: "threw", error }),
       ),
     )
   }
 
-  /** Resolves when the function has done all that `cause` lets it. A tick that a microtask asks for follows the last one. */
+  #endWith(end: RunEnd): void {
+    if (this.#end) return
+    this.#end = end
+    if (this.#isListening) return
+    // No result has led here, so a replay would not come this way. The turn may be parked, and must run to fail.
+    this.#end = { type: "threw", error: notAnOperation(AWAITS_OTHER) }
+    const waiterId = [...this.#open.keys()].find(({ stored }) => stored?.waiterId)?.stored!.waiterId
+    if (waiterId) this.turn.withdraw(waiterId)
+    this.#wake()
+  }
+
+  /** Resolves when the function has done all that `cause` lets it. */
   #listen(cause: () => unknown): Promise<void> {
     this.#isListening = true
     cause()
-    return new Promise((resolve) =>
-      queueMicrotask(() => process.nextTick(() => ((this.#isListening = false), resolve()))),
-    )
+    return new Promise((resolve) => afterMicrotasks(() => ((this.#isListening = false), resolve())))
   }
 
-  #deliver(): Promise<void> {
-    const { caller, json, error } = this.#deliveries.shift()!
-    return this.#listen(() => (error ? caller.reject(errorOf(error)) : caller.resolve(valueOf(json))))
+  async #deliver(): Promise<void> {
+    const delivery = this.#deliveries[0]!
+    const { caller, behaviour, json, error } = delivery
+    let settle = (): void => (error ? caller.reject(errorOf(error)) : caller.resolve(valueOf(json)))
+    if (behaviour.read && !error) {
+      const [read] = await Promise.allSettled([behaviour.read(valueOf(json))])
+      settle = () => (read.status === "fulfilled" ? caller.resolve(read.value) : caller.reject(read.reason))
+    }
+    // What a running step still does in this tick must not pass for the function's doing.
+    if (this.#working.size > 0) await new Promise<void>(afterMicrotasks)
+    // A later run of the task may have delivered it meanwhile.
+    if (this.#deliveries[0] !== delivery) return
+    this.#deliveries.shift()
+    await this.#listen(settle)
+  }
+
+  #checkUncalled(): void {
+    const [missing] = this.#uncalled.keys()
+    if (missing === undefined) return
+    const problem =
+      this.#end?.type === "threw"
+        ? `is no longer called, since the code throws first: ${messageOf(this.#end.error)}`
+        : "is no longer called, or only after an operation that is new"
+    this.#mismatch(missing, problem)
   }
 
   /** Does one thing, while there is no result to deliver. Undefined if there may be more to do. */
   #advance(): RunEnd | Rest | "wait" | Promise<void> | undefined {
     const { turn } = this
-    const [missing] = this.#uncalled.keys()
-    if (missing !== undefined) this.#mismatch(missing, "is no longer called, or only after an operation that is new")
+    this.#checkUncalled()
     // After an interrupt, every branch gets to compensate, even if another has ended the function.
     if (this.#end && !this.#stranding && !(this.isInterrupted && this.#open.size > 0)) return this.#finishRun(this.#end)
 
@@ -250,33 +283,33 @@ export class Run implements RunOfOperation {
       return void this.#settled.shift()
     }
     if (isHeld) {
-      const isAwaited = ({ signal }: AbortController): boolean => signal.aborted || !turn.signal.aborted
-      if ([...this.#working.values()].some(isAwaited)) return "wait"
+      if ([...this.#working.keys()].some((each) => !(turn.signal.aborted && this.#outlastsTask(each)))) return "wait"
       return this.#stranding ? { type: "stranded", ...this.#stranding } : PAUSED
     }
     const resolving = this.#resolveEarliest()
     if (resolving) return resolving
     if (this.#working.size > 0) return "wait"
     if (this.#open.size > 0) return { type: "parked" }
-    const problem =
-      "its run awaits something that is no operation, so it cannot be stored and continued: await it inside a step"
-    return { type: "threw", error: notAnOperation(problem) }
+    return { type: "threw", error: notAnOperation(AWAITS_OTHER) }
   }
 
   /** False if none was due. */
   #startDue(): boolean {
     const changeCount = this.turn.changeCount()
     const due = [...this.#due].filter(([, unless]) => unless !== changeCount)
+    // Those that are stored go first, so that a prompt which has begun keeps its turn.
+    due.sort(([a], [b]) => Number(!a.stored) - Number(!b.stored))
     for (const [operation] of due) {
       const { behaviour } = operation
       this.#due.delete(operation)
-      const stopping =
-        operation.withdrawal ??
-        (this.isInterrupted && !behaviour.survivesInterrupt ? { reason: new Interrupted() } : undefined)
-      if (stopping) this.#abandonWork(operation, stopping.reason)
-      if (!stopping) behaviour.start(operation)
-      else if (behaviour.stop) behaviour.stop(operation, stopping.reason)
-      else operation.fail(stopping.reason)
+      if (!operation.isStopped) {
+        behaviour.start(operation)
+        continue
+      }
+      const { reason } = operation.withdrawal ?? { reason: new Interrupted() }
+      this.#abandonWork(operation, reason)
+      if (behaviour.stop) behaviour.stop(operation, reason)
+      else operation.fail(reason)
     }
     return due.length > 0
   }
@@ -295,6 +328,8 @@ export class Run implements RunOfOperation {
       if ((resolution ?? deadlineAtMs <= nowMs) && atMs < (earliest?.atMs ?? Infinity)) earliest = { operation, atMs }
     }
     if (!earliest) return undefined
+    // Only once a receive is stored does it show whether a signal has come for it, and when.
+    if ([...this.#open.keys()].some(({ stored }) => stored?.waiterId && !turn.waiter(stored.waiterId))) return "wait"
     const { operation } = earliest
     const resolution = turn.waiter(operation.stored!.waiterId)?.resolution
     if (!resolution) return "wait"
@@ -315,6 +350,11 @@ export class Run implements RunOfOperation {
     this.#deliveries.length = 0
     this.#abortWork(() => true)
     return end
+  }
+
+  /** A cleanup step runs on through an interrupt, and the task's next run takes its result. */
+  #outlastsTask({ behaviour }: Operation): boolean {
+    return behaviour.survivesInterrupt === true && this.isInterrupted
   }
 
   #abortWork(isChosen: (operation: Operation) => boolean): void {

@@ -1,7 +1,10 @@
 // The operations that only wait. Each is a durable waiter, so its run can park.
+import { InvalidInput } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Answers, WaiterRequest } from "../../protocol/waiter.ts"
+import type { Shape } from "../../tools/schema.ts"
+import { withDefaults } from "./defaults.ts"
 import type { Behaviour, Operation } from "./operation.ts"
 import type { AskRequest, Withdrawable } from "./workflow.ts"
 
@@ -21,7 +24,12 @@ export const sleepBehaviour = (name: string, ms: number, { signal }: Withdrawabl
   resolved: (operation) => operation.succeed(undefined),
 })
 
-export const receiveBehaviour = (name: string, topic: string, { signal, timeoutMs }: Timed): Behaviour => ({
+export const receiveBehaviour = (
+  name: string,
+  topic: string,
+  { signal, timeoutMs }: Timed,
+  shape?: Shape<unknown>,
+): Behaviour => ({
   kind: "receive",
   name,
   signal,
@@ -31,7 +39,13 @@ export const receiveBehaviour = (name: string, topic: string, { signal, timeoutM
     const { signalId } = resolution.answer as Answers["signal"]
     const { turn } = operation.run
     const payload = await turn.signalPayload(signalId).catch((error: unknown) => turn.cutOff(error))
-    if (!operation.withdrawal) operation.succeed(payload, { writes: [{ consumedSignals: [signalId] }] })
+    const filled = shape && payload !== undefined ? await withDefaults(shape, payload) : undefined
+    if (!operation.withdrawal) operation.succeed(filled ?? payload, { writes: [{ consumedSignals: [signalId] }] })
+  },
+  async read(payload) {
+    const checked = shape && payload !== null ? await shape.check(payload) : { value: payload }
+    if ("value" in checked) return checked.value
+    throw new InvalidInput({ field: `payload of ${JSON.stringify(name)}`, problem: checked.problem })
   },
 })
 

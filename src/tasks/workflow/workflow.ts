@@ -73,10 +73,12 @@ type ReceiveOptions<Payload> = Withdrawable & { topic?: string; schema?: Schema<
 /** `object` admits an interface, which TypeScript does not take for JSON. */
 type Asking<Kind> = AskRequest<Json | object> & { kind: Kind }
 
-/** Input that is left out is null, so it may be left out only where null will do. */
+/** Input that is left out is null, so it may be left out only where null or undefined will do. */
 export type InputArguments<Input, Rest extends unknown[] = []> = null extends Input
   ? [input?: Input, ...Rest]
-  : [input: Input, ...Rest]
+  : undefined extends Input
+    ? [input?: Input, ...Rest]
+    : [input: Input, ...Rest]
 
 /** Each operation has a name that is unique in its run. `Input` is that of `continueAsNew`: without it, any run's context fits. */
 export interface WorkflowContext<Input = never> {
