@@ -183,6 +183,7 @@ export const threadSetup = setup({
     turnCameFromInbox: ({ context }) => cameFromInbox(context),
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
     isLeaving: ({ context }) => context.leaving !== null,
+    isStored: ({ context }) => context.log !== "ephemeral",
     mayUnload: ({ context }) => context.log !== "ephemeral" && Object.keys(context.waiters).length === 0,
   },
   actions: {

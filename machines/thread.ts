@@ -41,7 +41,7 @@ const slot = threadSetup.createStateConfig({
       description: "No turn. A thread that stays so is unloaded.",
       entry: showSlot(false),
       on: { "slot.filled": "active" },
-      after: { idle: { target: "idle", reenter: true, actions: raise({ type: "slot.rested" }) } },
+      after: { idle: { guard: "isStored", target: "idle", reenter: true, actions: raise({ type: "slot.rested" }) } },
     },
     active: {
       description: "A turn has the slot, from before its start is stored until after its end is.",
@@ -75,12 +75,16 @@ const slot = threadSetup.createStateConfig({
         stranded: {
           description: "This runtime cannot continue the turn, so it soon leaves the thread to one that can.",
           on: { "turn.unparked": "running" },
-          after: { brief: { target: "stranded", reenter: true, actions: raise({ type: "slot.rested" }) } },
+          after: {
+            brief: { guard: "isStored", target: "stranded", reenter: true, actions: raise({ type: "slot.rested" }) },
+          },
         },
         parked: {
           description: "The turn only waits. A thread that stays so is unloaded, and the turn stays open.",
           on: { "turn.unparked": "running" },
-          after: { idle: { target: "parked", reenter: true, actions: raise({ type: "slot.rested" }) } },
+          after: {
+            idle: { guard: "isStored", target: "parked", reenter: true, actions: raise({ type: "slot.rested" }) },
+          },
         },
       },
     },

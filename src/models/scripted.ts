@@ -8,9 +8,13 @@ import { finalFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits, ModelRequest } from "./model.ts"
 
+type Pause = PromiseLike<unknown> | ((request: ModelRequest, signal: AbortSignal) => unknown)
+
 export type ScriptStep =
   /** An assistant message, streamed word by word. */
   | string
+  /** One assistant message with pauses in it. */
+  | { text: readonly (string | Pause)[] }
   /** A function call. `input` is sent as JSON, except that a string is sent as it is. */
   | { tool: string; input?: unknown; callId?: string; namespace?: string }
   | { reasoning: string }
@@ -20,8 +24,7 @@ export type ScriptStep =
   /** Thrown at this point of the stream. */
   | Error
   /** The stream pauses here until the promise settles. */
-  | PromiseLike<unknown>
-  | ((request: ModelRequest, signal: AbortSignal) => unknown)
+  | Pause
 
 /** One response. A function among its steps is a pause; a function in its place is a `ScriptResponder`. */
 export type ScriptEntry = Exclude<ScriptStep, PromiseLike<unknown> | ((...args: never[]) => unknown)> | ScriptStep[]
@@ -49,11 +52,18 @@ const Options = Limits.extend({
   maxRetries: Limits.shape.maxRetries.default(0),
 })
 
+const returners = new WeakMap<Model, (request: ModelRequest) => void>()
+
+/** @internal If the model is scripted, the entry that this request took is the next that it gives. */
+export const returnEntry = (model: Model, request: ModelRequest): void => returners.get(model)?.(request)
+
 export function scriptedModel(script: Script, options: ScriptedModelOptions = {}): ScriptedModel {
   const { name, keepRequests, ...limits } = parse(Options, options, "")
   const requests: ModelRequest[] = []
   let count = 0
-  return {
+  const taken = new WeakMap<ModelRequest, number>()
+  const returned: number[] = []
+  const model: ScriptedModel = {
     name,
     provider: "scripted",
     ...limits,
@@ -61,9 +71,10 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
     async *stream(request, signal) {
       signal.throwIfAborted()
       if (keepRequests) requests.push({ ...request, input: [...request.input] })
-      count += 1
-      const next = typeof script === "function" ? script : script[count - 1]
-      if (next === undefined) throw finalFailure(`the scripted model has no response for request ${count}`)
+      const number = returned.shift() ?? ++count
+      taken.set(request, number)
+      const next = typeof script === "function" ? script : script[number - 1]
+      if (next === undefined) throw finalFailure(`the scripted model has no response for request ${number}`)
       const entry = typeof next === "function" ? await unlessAborted(next(request, signal), signal) : next
       for await (const event of play(Array.isArray(entry) ? entry : [entry], request, signal)) {
         signal.throwIfAborted()
@@ -71,15 +82,19 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
       }
     },
   }
+  returners.set(model, (request) => taken.has(request) && returned.push(taken.get(request)!))
+  return model
 }
 
 async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSignal): AsyncIterable<ModelEvent> {
+  const pause = (step: Pause): Promise<unknown> =>
+    unlessAborted(typeof step === "function" ? step(request, signal) : step, signal)
   let usage: TokenUsage | null = null
   for (const step of steps) {
-    if (typeof step === "string") yield* message(step)
-    else if (typeof step === "function") await unlessAborted(step(request, signal), signal)
+    if (typeof step === "string") yield* message([step], pause)
+    else if (typeof step === "function" || "then" in step) await pause(step)
     else if (step instanceof Error) throw step
-    else if ("then" in step) await unlessAborted(step, signal)
+    else if ("text" in step) yield* message(step.text, pause)
     else if ("reasoning" in step) yield* reasoning(step.reasoning)
     else if ("usage" in step) usage = wholeUsage(step.usage)
     else if ("item" in step) yield { type: "itemDone", item: step.item }
@@ -91,10 +106,17 @@ async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSi
 
 const words = (text: string): string[] => text.match(/\S+\s*|\s+/g) ?? []
 
-function* message(text: string): Iterable<ModelEvent> {
+async function* message(
+  parts: readonly (string | Pause)[],
+  pause: (step: Pause) => Promise<unknown>,
+): AsyncIterable<ModelEvent> {
   const head = { type: "message", id: `msg_${newId()}`, role: "assistant" } as const
   yield { type: "itemAdded", item: { ...head, content: [] } }
-  for (const delta of words(text)) yield { type: "delta", kind: "text", index: 0, delta }
+  for (const part of parts) {
+    if (typeof part !== "string") await pause(part)
+    else for (const delta of words(part)) yield { type: "delta", kind: "text", index: 0, delta }
+  }
+  const text = parts.filter((part) => typeof part === "string").join("")
   yield { type: "itemDone", item: { ...head, content: [{ type: "output_text", text }] } }
 }
 

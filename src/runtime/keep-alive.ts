@@ -6,6 +6,10 @@ export class KeepAlive {
   readonly #timer = setInterval(() => {}, LONGEST_TIMER_MS).unref()
   #waiting = 0
 
+  get isAwaited(): boolean {
+    return this.#waiting > 0
+  }
+
   /** The process stays until this settles. */
   async during<T>(wait: Promise<T>): Promise<T> {
     if (this.#waiting++ === 0) this.#timer.ref()

@@ -41,6 +41,15 @@ export interface Environment {
   scratch: Store
   /** Default: every thread runs here. */
   place?: (local: LocalRuntime) => Promise<Placement>
+  onOpen?: (internals: Internals) => void
+}
+
+/** @internal */
+export interface Internals {
+  /** Whether a caller is waiting for an event or a reply. */
+  isAwaited(): boolean
+  /** Refuses further calls and lets the process exit, without stopping or aborting anything. */
+  abandon(): void
 }
 
 export const openRuntime = <const Named extends Tasks = Tasks>(
@@ -76,7 +85,7 @@ export async function openRuntimeIn(environment: Environment, options: RuntimeOp
 }
 
 const assemble = Effect.fnUntraced(function* (
-  { clock, scratch, place = async (local) => standalone(local) }: Environment,
+  { clock, scratch, place = async (local) => standalone(local), onOpen }: Environment,
   config: Config,
   opening: () => Promise<void> | undefined,
 ) {
@@ -128,6 +137,14 @@ const assemble = Effect.fnUntraced(function* (
       bus.close(new RuntimeClosed())
     }),
   )
+  onOpen?.({
+    isAwaited: () => keepAlive.isAwaited,
+    abandon() {
+      phase.value = "closed"
+      stopGauges()
+      keepAlive.close()
+    },
+  })
   yield* startRecoveryPoller({ ...threads, config, clock, phase, isToldOfEvents, recover, admitWaiting })
 
   const sources = { config, stores, statuses, flushed: (threadId: ThreadId) => supervisor.flushed(threadId) }

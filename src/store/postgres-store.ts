@@ -28,12 +28,12 @@ export function withDefaults(store: Store, defaults: PostgresStoreOptions): Stor
 
 /** Keeps threads in a PostgreSQL database, which processes on many hosts may share. */
 export function postgresStore(url: string, options: PostgresStoreOptions = {}): Store {
-  const { readOnly, leaseMs, poolSize, schema } = parse(Options, options, "")
+  const { leaseMs, poolSize, schema, ...given } = parse(Options, options, "")
   const location = parseLocation(url, schema)
   const store = storeOf({
     location: describeLocation(location),
-    readOnly,
-    async open(clock) {
+    readOnly: given.readOnly,
+    async open(clock, readOnly) {
       const load = () => import("./postgres/backend.ts")
       const { postgresBackend } = await withPeers("the PostgreSQL store", ["@effect/sql-pg"], load)
       return postgresBackend(location, { readOnly, leaseMs, poolSize, clock })

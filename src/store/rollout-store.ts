@@ -10,6 +10,10 @@ import { CommonOptions, pathOf, type StoreOptions } from "./rules/options.ts"
  */
 export function rolloutStore(home: string, options: StoreOptions = {}): Store {
   const path = pathOf("home", home)
-  const { readOnly, leaseMs } = parse(CommonOptions, options, "")
-  return storeOf({ location: path, readOnly, open: (clock) => openRolloutBackend(path, readOnly, leaseMs, clock) })
+  const { leaseMs, ...given } = parse(CommonOptions, options, "")
+  return storeOf({
+    location: path,
+    readOnly: given.readOnly,
+    open: (clock, readOnly) => openRolloutBackend(path, readOnly, leaseMs, clock),
+  })
 }

@@ -18,13 +18,13 @@ const Options = CommonOptions.extend({ synchronous: z.enum(["full", "normal"]).d
 
 /** Keeps threads in one SQLite file, which several processes on one host may share. */
 export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Store {
-  const { readOnly, leaseMs, synchronous } = parse(Options, options, "")
+  const { leaseMs, synchronous, ...given } = parse(Options, options, "")
   const path = pathOf("file", file)
   if (file === ":memory:") throw new InvalidInput({ field: "file", problem: "use memoryStore() to keep no file" })
   return storeOf({
     location: path,
-    readOnly,
-    async open(clock) {
+    readOnly: given.readOnly,
+    async open(clock, readOnly) {
       const connection = await (readOnly
         ? openReadOnly(path, STORE_SCHEMA)
         : openWithReserve(path, STORE_SCHEMA, synchronous))

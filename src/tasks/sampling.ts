@@ -60,7 +60,7 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
       withClock(
         Effect.suspend(() => tryFrom(1)),
         turn.clock,
-        { holdsProcess: true },
+        "holdsProcess",
       ),
       { signal },
     )
@@ -128,7 +128,7 @@ function stream(
     }
     const watch = (): void => {
       const leftMs = awaitsModel ? heardAtMs + stallMs - clock.monotonicMs() : stallMs
-      if (leftMs > 0) watchdog = clock.setTimeout(watch, leftMs, true)
+      if (leftMs > 0) watchdog = clock.setTimeout(watch, leftMs, "holdsProcess")
       else stop(new ModelStalled({ stallMs }))
     }
     watch()

@@ -26,6 +26,12 @@ export type {
   TurnsQuery,
   WaitersQuery,
 } from "../store/contract.ts"
+export { checkReplay, ReplayCheckFailed, type ReplayProblem } from "./check-replay.ts"
+export { crashTest, CrashTestFailed, type CrashScenario, type CrashTestOptions } from "./kit/crash-test.ts"
+export { pause, type Pause } from "./kit/pause.ts"
+export { testRuntime, type TestRuntime, type TestRuntimeOptions } from "./kit/test-runtime.ts"
+export { lifecycleModel, type LifecycleEvent, type LifecycleFacts } from "./lifecycle-model.ts"
+export { recordedModel } from "./recorded-model.ts"
 export { storeContract, type StoreContractOptions } from "./store-contract/index.ts"
 export { lifecyclePaths, type LifecycleOptions } from "./lifecycle/index.ts"
 export type { TestCase } from "./test-case.ts"

@@ -6,13 +6,19 @@ import * as Effect from "effect/Effect"
 
 export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
+/**
+ * A timer keeps the process alive only if it `holdsProcess`. One that is `routine`, such as a poll's, comes round for
+ * ever, so a simulation does not stop for it.
+ */
+export type TimerKind = "holdsProcess" | "routine"
+
 export interface Clock {
   /** The wall clock, which may step. */
   now(): number
   /** Never steps. The processes of one host share it until the host restarts. */
   monotonicMs(): number
-  /** Takes any delay, `Infinity` too. A timer keeps the process alive only if it `holdsProcess`. */
-  setTimeout(fire: () => void, delayMs: number, holdsProcess?: boolean): unknown
+  /** Takes any delay, `Infinity` too. */
+  setTimeout(fire: () => void, delayMs: number, kind?: TimerKind): unknown
   clearTimeout(timer: unknown): void
 }
 
@@ -21,12 +27,12 @@ type Timer = { handle?: NodeJS.Timeout }
 export const systemClock: Clock = {
   now: () => Date.now(),
   monotonicMs: () => Number(process.hrtime.bigint() / 1000n) / 1000,
-  setTimeout(fire, delayMs, holdsProcess = false): Timer {
+  setTimeout(fire, delayMs, kind): Timer {
     const timer: Timer = {}
     const arm = (leftMs: number): void => {
       const next = leftMs > LONGEST_TIMER_MS ? () => arm(leftMs - LONGEST_TIMER_MS) : fire
       timer.handle = setTimeout(next, Math.min(leftMs, LONGEST_TIMER_MS))
-      if (!holdsProcess) timer.handle.unref()
+      if (kind !== "holdsProcess") timer.handle.unref()
     }
     arm(delayMs)
     return timer
@@ -41,7 +47,7 @@ export const CurrentClock = Context.Reference<Clock>("threadloom/CurrentClock", 
 export function withClock<A, E, R>(
   effect: Effect.Effect<A, E, R>,
   clock: Clock,
-  { holdsProcess = false } = {},
+  kind?: TimerKind,
 ): Effect.Effect<A, E, R> {
   const nanos = (ms: number): bigint => BigInt(Math.round(ms * 1e6))
   const adapted: EffectClock.Clock = {
@@ -53,7 +59,7 @@ export function withClock<A, E, R>(
     monotonicTimeNanos: Effect.sync(() => nanos(clock.monotonicMs())),
     sleep: (duration) =>
       Effect.callback((resume) => {
-        const timer = clock.setTimeout(() => resume(Effect.void), Duration.toMillis(duration), holdsProcess)
+        const timer = clock.setTimeout(() => resume(Effect.void), Duration.toMillis(duration), kind)
         return Effect.sync(() => clock.clearTimeout(timer))
       }),
   }

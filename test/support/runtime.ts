@@ -53,18 +53,7 @@ export function gate<T = void>() {
   return { opened, open }
 }
 
-/** A step of a script, or the body of a tool, that stops until it is released. It ignores any signal. */
-export function pause<T = void>() {
-  const [arrival, exit] = [gate(), gate<T>()]
-  return {
-    reached: arrival.opened,
-    release: exit.open,
-    here: () => {
-      arrival.open()
-      return exit.opened
-    },
-  }
-}
+export { pause } from "../../src/testing/kit/pause.ts"
 
 export const forever = () => new Promise<never>(() => {})
 

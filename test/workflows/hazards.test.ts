@@ -4,23 +4,27 @@ import { setTimeout } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
 import { workflow } from "../../src/index.ts"
+import { testRuntime } from "../../src/testing/index.ts"
 import { gate, lines, open, spyTool, until } from "../support/runtime.ts"
 import { begin, caught, DAY, restart, resultOf, waitOf } from "./support.ts"
 
 it("signals that came before a deadline all beat it, however late the run is loaded", async () => {
   async function run(_, { sleep, receive }) {
-    const [votes, deadline] = [[], sleep("deadline", 300)]
+    const [votes, deadline] = [[], sleep("deadline", DAY)]
     for (let vote; (vote = await Promise.race([receive(`vote ${votes.length}`, { topic: "vote" }), deadline]));)
       votes.push(vote)
     return votes
   }
-  const first = await begin(run)
-  const { deadlineAtMs } = await waitOf(first.turn, "deadline")
-  const codeless = await restart(first, undefined, { onError() {} })
-  for (const vote of [1, 2, 3]) await codeless.runtime.signal(first.thread.id, "vote", vote)
-  await setTimeout(deadlineAtMs - Date.now())
+  const tasks = { job: workflow({ run }) }
+  await using kit = await testRuntime({ tasks })
+  const { threadId, id } = await (await kit.runtime.start()).run("job")
+  await kit.advance(0)
+  await kit.restart({ tasks: {} })
+  for (const vote of [1, 2, 3]) await kit.runtime.signal(threadId, "vote", vote)
+  await kit.advance(2 * DAY)
+  await kit.restart({ tasks })
 
-  expect((await (await restart(codeless, run)).turn.result()).output).toEqual([1, 2, 3])
+  expect((await kit.runtime.turn(threadId, id).result()).output).toEqual([1, 2, 3])
 })
 
 it.each([

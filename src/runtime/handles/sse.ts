@@ -30,10 +30,14 @@ export async function sse(
   const events = host.threadEvents(threadId, { after, signal: request.signal })
   let heartbeat: unknown
   const beatLater = (stream: ReadableStreamDefaultController<string>): void => {
-    heartbeat = clock.setTimeout(() => {
-      if ((stream.desiredSize ?? 0) > 0) stream.enqueue(":\n\n")
-      beatLater(stream)
-    }, HEARTBEAT_MS)
+    heartbeat = clock.setTimeout(
+      () => {
+        if ((stream.desiredSize ?? 0) > 0) stream.enqueue(":\n\n")
+        beatLater(stream)
+      },
+      HEARTBEAT_MS,
+      "routine",
+    )
   }
   const frames = new ReadableStream<string>({
     start: (stream) => stream.enqueue(":\n\n"),

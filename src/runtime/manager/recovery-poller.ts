@@ -14,8 +14,8 @@ import type { Threads } from "./threads.ts"
 import { loadUntoldEnds } from "./untold-ends.ts"
 
 const PAGE = 100
-/** Rounds for which a thread that could not be recovered is left alone. */
-const BACK_OFF_ROUNDS = 10
+/** How many times `pollMs` a thread that could not be recovered is left alone. */
+const BACK_OFF_POLLS = 10
 /** Where a host is told of other processes' events, subscribers read the store only this often, for a lost message. */
 const RECHECK_ROUNDS = 50
 
@@ -32,7 +32,7 @@ export interface PollerServices extends Threads {
 /** Succeeds after the first round, and goes on until the scope closes. */
 export function startRecoveryPoller(services: PollerServices): Effect.Effect<void, never, Scope.Scope> {
   const { stores, supervisor, bus, config, clock, phase } = services
-  /** By thread, the round from which it is tried again. */
+  /** By thread, the monotonic time from which it is tried again. */
   const backingOff = new Map<ThreadId, number>()
   let rounds = 0
   let lastRevision: number | undefined
@@ -58,7 +58,8 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
 
   const visit = Effect.fnUntraced(function* (threadId: ThreadId) {
     const work = supervisor.isLoaded(threadId) ? Effect.as(catchUp(threadId), true) : services.recover(threadId)
-    if (!(yield* reporting(work, threadId))) backingOff.set(threadId, rounds + BACK_OFF_ROUNDS)
+    if (!(yield* reporting(work, threadId)))
+      backingOff.set(threadId, clock.monotonicMs() + BACK_OFF_POLLS * config.pollMs)
   })
 
   /** A waiter outside a turn keeps its thread loaded, and is withdrawn by whoever takes the thread over. */
@@ -67,7 +68,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
 
   const poll = Effect.gen(function* () {
     rounds++
-    for (const [threadId, until] of backingOff) if (until <= rounds) backingOff.delete(threadId)
+    for (const [threadId, untilMs] of backingOff) if (untilMs <= clock.monotonicMs()) backingOff.delete(threadId)
     const revision = yield* stores.main.revision
     const hasChanged = revision !== lastRevision
     lastRevision = revision
@@ -91,6 +92,6 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
 
   // A round that is under way finishes before the stores close.
   const round = Effect.uninterruptible(reporting(poll, null))
-  const later = withClock(Effect.schedule(round, Schedule.spaced(config.pollMs)), clock)
+  const later = withClock(Effect.schedule(round, Schedule.spaced(config.pollMs)), clock, "routine")
   return Effect.andThen(round, Effect.asVoid(Effect.forkScoped(later, { startImmediately: true })))
 }

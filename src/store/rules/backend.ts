@@ -1,4 +1,5 @@
 // A store is written as plain methods that return, resolve or throw. This gives them the contract's shape.
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { RolloutCorrupt, StoreFailed, StoreReadOnly, ThreadBusy } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
@@ -34,7 +35,7 @@ interface BackendSource {
   /** Named in the error when the store does not open. */
   location: string
   readOnly?: boolean
-  open: (clock: Clock) => Promise<Backend>
+  open: (clock: Clock, readOnly: boolean) => Promise<Backend>
 }
 
 /** Each completes "the store could not ...". */
@@ -73,16 +74,21 @@ const ACTIONS: Record<keyof ThreadStore, string> = {
   backup: "make a backup",
 }
 
-export function storeOf({ location, readOnly = false, open }: BackendSource): Store {
-  const opened = CurrentClock.use((clock) =>
-    Effect.tryPromise({
-      try: () => open(clock),
+/** Has a store's `open` act as under `readOnly`, whatever its options say. */
+export const OpensReadOnly = Context.Reference<boolean>("threadloom/OpensReadOnly", { defaultValue: () => false })
+
+export const storeOf = ({ location, open, ...source }: BackendSource): Store => ({
+  open: Effect.gen(function* () {
+    const clock = yield* CurrentClock
+    const readOnly = source.readOnly === true || (yield* OpensReadOnly)
+    const opened = Effect.tryPromise({
+      try: () => open(clock, readOnly),
       catch: (cause) => new StoreFailed({ operation: `open ${location}`, cause }),
-    }),
-  )
-  const held = Effect.acquireRelease(opened, (backend) => Effect.promise(() => backend.close()))
-  return { open: Effect.map(held, (backend) => threadStoreOf(backend, readOnly)) }
-}
+    })
+    const backend = yield* Effect.acquireRelease(opened, (held) => Effect.promise(() => held.close()))
+    return threadStoreOf(backend, readOnly)
+  }),
+})
 
 function threadStoreOf(backend: Backend, readOnly: boolean): ThreadStore {
   const methods = methodsOf(backend) as unknown as Record<string, (...input: unknown[]) => unknown>

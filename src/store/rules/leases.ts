@@ -65,7 +65,7 @@ export class Leases {
       this.startHeartbeat(renew)
       renew().catch(() => {})
     }
-    this.#heartbeat = { timer: this.#clock.setTimeout(beat, this.#leaseMs / 3) }
+    this.#heartbeat = { timer: this.#clock.setTimeout(beat, this.#leaseMs / 3, "routine") }
   }
 
   stopHeartbeat(): void {

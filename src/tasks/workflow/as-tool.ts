@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json.ts"
 import type { TaskOp } from "../../protocol/op.ts"
 import type { DynamicToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "../../tools/call-item.ts"
-import type { ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
+import type { ToolCall, ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
 import { NO_ARGUMENTS, parametersOf } from "../../tools/parameters.ts"
 import type { Resume } from "../call.ts"
 import { isRunInterrupted, runs } from "../journal.ts"
@@ -17,20 +17,24 @@ const resultOf = (item: DynamicToolCallItem, text: string): ToolResult => ({
   item: endedCallItem(item, true, [{ type: "inputText", text }]),
 })
 
+const parametersFor = ({ shape }: Definition) => parametersOf(shape?.jsonSchema ?? NO_ARGUMENTS)
+
+export const inputOfCall = (workflow: Definition, call: ToolCall): Json =>
+  parametersFor(workflow).inputOf(argumentsOf(call))
+
 export function workflowTool(name: string, workflow: Definition): ToolHandler {
   const { description, background, concurrency } = workflow.options
   const refusal = (problem: string): InvalidInput => new InvalidInput({ field: `tools.${name}`, problem })
   if (description === undefined) throw refusal("a workflow needs a description to be a tool")
   if (concurrency && !background)
     throw refusal("a workflow with a concurrency can be a tool only with background: true")
-  const parametersFor = ({ shape }: Definition) => parametersOf(shape?.jsonSchema ?? NO_ARGUMENTS)
   const parameters = parametersFor(workflow)
 
   const awaited =
     ({ call, idempotencyKey: id }: ToolInvocation, item: DynamicToolCallItem): Resume =>
     async (turn, order) => {
       const begun = workflow.byVersion.get(runs(order).get(turn.entries)?.version ?? workflow.version)!
-      const input = parametersFor(begun).inputOf(argumentsOf(call))
+      const input = inputOfCall(begun, call)
       const end = await driveRun(turn, { key: order, id, version: workflow.version, name, workflow, input })
       if (end.type !== "returned" && end.type !== "threw" && end.type !== "continued") return end
       try {

@@ -106,6 +106,14 @@ export class Run implements RunOfOperation {
     }
   }
 
+  /** Gives the function its stored results, and starts nothing. Gives what would strand the run, if anything would. */
+  async replay(): Promise<unknown> {
+    await this.#start(this.#begin!)
+    while (this.#deliveries.length > 0 && !this.#stranding) await this.#deliver()
+    this.#checkUncalled()
+    return this.#stranding?.error
+  }
+
   /** Aborts the cleanup steps too, which an interrupt leaves running. */
   abandon(): void {
     this.#abortWork(() => true)

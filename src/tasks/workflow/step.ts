@@ -98,7 +98,7 @@ function behaviourOf<Result>(name: string, options: StepOptions, kind: StepKind<
         resolve({ type: "timedOut" })
         timeout.abort(new DOMException(`the step took longer than ${timeoutMs} ms`, "TimeoutError"))
       }
-      timer = turn.clock.setTimeout(expire, timeoutMs, true)
+      timer = turn.clock.setTimeout(expire, timeoutMs, "holdsProcess")
     })
     const context = { signal, attempt, idempotencyKey: operation.idempotencyKey }
     const running = turn.span.step({ kind: kind.kind, name, attempt }, signal, timeout.signal, async () =>

@@ -1,12 +1,12 @@
 // One process of a simulation: a real runtime with a clock of its own, and a store that can be held and failed.
-import { SimulatedClock } from "xstate"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Runtime, RuntimeOptions, ThreadHandle } from "../../runtime/api.ts"
 import { openRuntimeIn } from "../../runtime/open-runtime.ts"
 import type { Batch, Store } from "../../store/contract.ts"
-import { systemClock, withClock, type Clock } from "../../time/clock.ts"
+import { systemClock, withClock } from "../../time/clock.ts"
 import { batchOf, Faults } from "../faulty-store.ts"
+import { SimulatedClock } from "../simulated-clock.ts"
 import { Traffic } from "./traffic.ts"
 
 interface Stream {
@@ -19,16 +19,11 @@ export interface HostOptions extends RuntimeOptions {
   open?: typeof openRuntimeIn
 }
 
-function simulatedClock(): SimulatedClock & Clock {
-  const clock = new SimulatedClock()
-  return Object.assign(clock, { monotonicMs: () => clock.now() })
-}
-
 /** The moves advance time in jumps, in which no heartbeat could renew a lease. So leases go by real time. */
 const inRealTime = ({ open }: Store): Store => ({ open: withClock(open, systemClock) })
 
 export class Host {
-  readonly clock = simulatedClock()
+  readonly clock = new SimulatedClock(0)
   readonly faults = new Faults()
   readonly traffic = new Traffic(this.faults)
   /** What `runtime.events()` has given of the thread that is followed, and what `runtime.events(threadId)` has. */
@@ -52,7 +47,7 @@ export class Host {
     const host = new Host()
     const { clock, faults, reported } = host
     const onError = (error: unknown): unknown => faults.isDead || reported.push(error)
-    clock.set(nowMs)
+    clock.moveTo(nowMs)
     faults.onReply.add((operation) => void landed.push(...[batchOf(operation) ?? []].flat()))
     host.runtime = await open(
       { clock, scratch: faults.around(inRealTime(scratch)) },

@@ -79,7 +79,7 @@ const stops =
   (drainMs: number): Action =>
   ({ host }) => {
     host.close(drainMs)
-    host.clock.increment(0)
+    host.clock.moveBy(0)
   }
 
 const runsWorkflow =

@@ -3,7 +3,7 @@ import assert from "node:assert/strict"
 import { setImmediate } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
-import type { ThreadHandle } from "../../runtime/api.ts"
+import type { StartOptions, ThreadHandle } from "../../runtime/api.ts"
 import type { Batch } from "../../store/contract.ts"
 import { Host, type HostOptions } from "./host.ts"
 import { DYNAMIC_TOOL, GRACE_MS, Puppets } from "./puppets.ts"
@@ -25,6 +25,8 @@ export interface Setting extends Pick<
 > {
   kind: ThreadKind
   hasWorkflows?: boolean
+  /** Further options of the thread. */
+  start?: StartOptions
 }
 
 export interface Call {
@@ -68,10 +70,10 @@ export class Simulation {
   }
 
   async start(): Promise<void> {
-    const { kind } = this.setting
+    const { kind, start } = this.setting
     this.host = await this.#boot()
     const mode = kind === "ephemeral" ? { ephemeral: true } : { historyMode: kind }
-    this.host.handle = await this.host.runtime.start({ ...mode, dynamicTools: [DYNAMIC_TOOL] })
+    this.host.handle = await this.host.runtime.start({ ...mode, dynamicTools: [DYNAMIC_TOOL], ...start })
     this.threadId = this.host.handle.id
     this.host.follow(this.threadId)
     await this.settle()
@@ -103,7 +105,7 @@ export class Simulation {
 
   advance(ms: number): void {
     this.#nowMs += ms
-    for (const { clock, isOver } of this.hosts) if (!isOver) clock.increment(ms)
+    for (const { clock, isOver } of this.hosts) if (!isOver) clock.moveBy(ms)
   }
 
   /** Waits until nothing more happens by itself. A process that has ended is replaced by a new one. */
@@ -129,7 +131,7 @@ export class Simulation {
       const running = [...this.outside, ...this.hosts.flatMap(({ faults }) => [...faults.running])]
       // The time that a dead process takes to wind down is not the simulation's.
       const dying = this.hosts.filter(({ faults, isOver }) => faults.isDead && !isOver)
-      for (const { clock } of dying) clock.increment(GRACE_MS)
+      for (const { clock } of dying) clock.moveBy(GRACE_MS)
       await Promise.all(running)
       quiet = running.length + dying.length === 0 && operations() === before ? quiet + 1 : 0
     }
@@ -143,7 +145,7 @@ export class Simulation {
   }
 
   async #boot(): Promise<Host> {
-    const { kind: _, hasWorkflows, ...options } = this.setting
+    const { kind: _, start: __, hasWorkflows, ...options } = this.setting
     const all = {
       recovery: "interrupt" as const,
       idleMs: IDLE_MS,

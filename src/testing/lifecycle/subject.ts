@@ -1,11 +1,13 @@
 // Puts a user's own tool or task in the place of the puppet that heeds cancellation. It really runs, and its result is
 // held back until the path says `finish`, so that every path finds it at work however quick it is.
 import assert from "node:assert/strict"
+import type { Model } from "../../models/model.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import type { Task } from "../../tasks/task.ts"
 import { sealed, type ToolHandler } from "../../tools/handler.ts"
+import { withStream } from "../with-stream.ts"
 import { answerTo } from "./moves.ts"
 import type { Simulation } from "./simulation.ts"
 
@@ -13,6 +15,7 @@ export type Subject = ({ tool: (name: string) => ToolHandler } | { task: Task })
   input: Json
   graceMs: number
   answer?: (waiter: Waiter) => Answer
+  model?: Model
 }
 
 /** What else a subject shows, and what it asks, is its own affair. */
@@ -29,6 +32,10 @@ export class Trial {
     this.#subject = subject
     this.#what = "tool" in subject ? "the tool" : "the task"
     const { puppets } = simulation
+    const { model } = subject
+    const puppet = puppets.options.model
+    if (model)
+      puppets.options.model = withStream(model, (...args) => (puppets.answersAtOnce ? model : puppet).stream(...args))
     if ("tool" in subject) {
       puppets.options.tools.heedful = sealed((name) => this.#handler(subject.tool(name)))
       puppets.inputs.heedful = subject.input
@@ -70,7 +77,9 @@ export class Trial {
       run: (_, context) => {
         const prompt = (text: string): Promise<string | null> => {
           puppets.answersAtOnce = true
-          return context.prompt(text).finally(() => (puppets.answersAtOnce = false))
+          const answer = context.prompt(text).finally(() => (puppets.answersAtOnce = false))
+          this.#await(answer.catch(() => {}))
+          return answer
         }
         return this.#run(async () => task.run(input, { ...context, prompt }), context.signal)
       },

@@ -1,0 +1,122 @@
+// Plays a scenario once for each moment at which a crash could leave the store in a different state.
+import * as z from "zod"
+import { InvalidInput, messageOf } from "../../protocol/errors.ts"
+import { parse } from "../../protocol/parse.ts"
+import type { Runtime, Tasks } from "../../runtime/api.ts"
+import { CrashPlan } from "./crash-plan.ts"
+import { LostResponses } from "./lost-responses.ts"
+import { Hang, played, type Limits } from "./play.ts"
+import { SimulatedProcess } from "./simulated-process.ts"
+import { Duration, splitOptions, type TestRuntime, type TestRuntimeOptions } from "./test-runtime.ts"
+import { never } from "./user-code.ts"
+
+export interface CrashScenario<Named extends Tasks = Tasks, Result = unknown> {
+  options: TestRuntimeOptions<Named>
+  /** The client. After a crash it is called again from the top, so it must use keys. */
+  play: (runtime: Runtime<Named>, time: Pick<TestRuntime, "advance" | "now">) => Result | Promise<Result>
+  /** Gets what `play` returned, once everything has come to rest, and throws if something is wrong. */
+  check: (result: Result, runtime: Runtime<Named>) => unknown
+}
+
+export interface CrashTestOptions {
+  /** Tries this crash point alone. They count from 1. */
+  only?: number
+  /** How long one call of `play` may take, in real time. Default 4,000. */
+  timeoutMs?: number
+}
+
+/** What `crashTest` rejects with. Its `cause` is what `play` or `check` threw. */
+export class CrashTestFailed extends Error {
+  override readonly name = "CrashTestFailed"
+  /** 0 if the scenario fails without any crash. */
+  readonly crashPoint: number
+
+  constructor(message: string, crashPoint: number, cause: unknown) {
+    super(message, { cause })
+    this.crashPoint = crashPoint
+  }
+}
+
+const Options = z.strictObject({ only: z.int().positive().optional(), timeoutMs: z.int().positive().default(4000) })
+const Scenario = z.strictObject({ options: z.looseObject({}), play: z.function(), check: z.function() })
+
+/**
+ * Plays the scenario once to count its commits. Then it crashes just before and just after each: it opens a new runtime
+ * on the same store, plays again and checks. `setup` is called for each of these, and must give fresh fakes.
+ *
+ * @example
+ * await crashTest(() => {
+ *   const bank = fakeBank()
+ *   return { options: { tasks: tasksOn(bank) }, play: claimOrder, check: () => assert.equal(bank.refunds, 1) }
+ * })
+ */
+export async function crashTest<const Named extends Tasks = Tasks, Result = unknown>(
+  setup: () => CrashScenario<Named, Result> | Promise<CrashScenario<Named, Result>>,
+  given: CrashTestOptions = {},
+): Promise<{ crashPoints: number }> {
+  const { only, timeoutMs } = parse(Options, given, "")
+  const attempt = async (point: number): Promise<CrashPlan> => {
+    const scenario = (await setup()) as CrashScenario
+    parse(Scenario, scenario, "scenario")
+    return playThrough(scenario, new CrashPlan(point), timeoutMs)
+  }
+  if (only !== undefined) {
+    const { hasCrashed, commits } = await attempt(only)
+    if (hasCrashed) return { crashPoints: 1 }
+    throw new InvalidInput({ field: "only", problem: `this scenario has ${2 * commits} crash points` })
+  }
+  const { commits } = await attempt(0)
+  if (commits === 0)
+    throw new InvalidInput({ field: "play", problem: "it stores nothing, so there is nothing to crash" })
+  let crashPoints = 0
+  for (let point = 1; point <= 2 * commits; point++) if ((await attempt(point)).hasCrashed) crashPoints++
+  return { crashPoints }
+}
+
+async function playThrough(scenario: CrashScenario, plan: CrashPlan, timeoutMs: number): Promise<CrashPlan> {
+  const { nowMs, patienceMs, options } = splitOptions(scenario.options)
+  const limits = { patienceMs, timeoutMs }
+  const responses = new LostResponses()
+  let process = plan.watch(new SimulatedProcess(nowMs, patienceMs))
+  await process.open(responses.watch(options, process.faults))
+  let stage = "play"
+  try {
+    let outcome = await playIn(process, scenario, limits)
+    if (!outcome) {
+      await process.ending
+      responses.returnToScripts()
+      process = await plan.watch(new SimulatedProcess(process.clock.now(), patienceMs)).open(options)
+      outcome = (await playIn(process, scenario, limits))!
+    }
+    plan.isOver = true
+    stage = "check"
+    await scenario.check(outcome.result, process.runtime)
+    return plan
+  } catch (error) {
+    const problem = error instanceof Hang ? `play ${error.message}` : `${stage} failed: ${messageOf(error)}`
+    throw new CrashTestFailed(plan.report(problem), plan.hasCrashed ? plan.point : 0, error)
+  } finally {
+    plan.isOver = true
+    await process.crash()
+  }
+}
+
+function playIn(
+  process: SimulatedProcess,
+  { play }: CrashScenario,
+  limits: Limits,
+): Promise<{ result: unknown } | undefined> {
+  let advancing = 0
+  async function advance(ms: number): Promise<void> {
+    const untilMs = process.clock.now() + parse(Duration, ms, "ms")
+    advancing++
+    await process.advanceTo(untilMs).finally(() => advancing--)
+    if (process.ending) await never()
+  }
+  async function client(): Promise<unknown> {
+    const result = await play(process.runtime, { advance, now: () => process.clock.now() })
+    await advance(0)
+    return result
+  }
+  return played(process, client(), limits, () => advancing === 0)
+}

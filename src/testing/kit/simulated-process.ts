@@ -1,0 +1,174 @@
+// One life of a runtime, from its opening to its close or its crash, in simulated time.
+import { setImmediate } from "node:timers/promises"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import { RuntimeClosed } from "../../protocol/errors.ts"
+import { UNLISTED_KINDS, type Waiter } from "../../protocol/waiter.ts"
+import type { Runtime, RuntimeOptions } from "../../runtime/api.ts"
+import { configOf } from "../../runtime/config.ts"
+import { openRuntimeIn, type Internals } from "../../runtime/open-runtime.ts"
+import type { Store } from "../../store/contract.ts"
+import { memoryStore } from "../../store/memory-store.ts"
+import type { OpenTools } from "../../tools/handler.ts"
+import { Faults, WRITES } from "../faulty-store.ts"
+import { ProcessClock } from "./process-clock.ts"
+import { never, UserCode } from "./user-code.ts"
+import { watchedOptions } from "./watched-options.ts"
+
+/** Turns of the event loop without a store operation, after which nothing more can be on its way. */
+const QUIET_TICKS = 4
+
+export class SimulatedProcess {
+  readonly clock: ProcessClock
+  readonly code: UserCode
+  readonly faults = new Faults()
+  /** What `onError` was told. */
+  readonly reported: unknown[] = []
+  runtime!: Runtime
+  /** How many writes it has begun. */
+  writes = 0
+  /** Set once it begins to crash or to close. */
+  ending: Promise<void> | undefined
+  #announceEnd!: (value: undefined) => void
+  /** Resolves at that moment. */
+  readonly ended = new Promise<undefined>((resolve) => (this.#announceEnd = resolve))
+  #internals: Internals | undefined
+  #operations = 0
+  readonly #stores = Scope.makeUnsafe()
+  readonly #connections = new Set<OpenTools>()
+
+  constructor(nowMs: number, patienceMs: number) {
+    this.clock = new ProcessClock(nowMs)
+    this.code = new UserCode(patienceMs)
+    this.faults.onRequest.add(({ name }) => {
+      this.faults.log.length = 0
+      this.#operations++
+      if (WRITES.includes(name)) this.writes++
+      return undefined
+    })
+  }
+
+  async open(given: RuntimeOptions): Promise<this> {
+    // A crash closes the stores, and nothing else of the runtime.
+    const own = ({ open }: Store): Store => this.faults.around({ open: Scope.provide(open, this.#stores) })
+    const onError: RuntimeOptions["onError"] = (error, threadId) => {
+      this.reported.push(error)
+      return given.onError?.(error, threadId)
+    }
+    try {
+      // So that a bad option is refused by its name, and not by what wraps it.
+      configOf(given)
+      this.runtime = await openRuntimeIn(
+        { clock: this.clock, scratch: own(memoryStore()), onOpen: (internals) => (this.#internals = internals) },
+        { ...watchedOptions(given, this.code, this.#connections), store: own(given.store), onError },
+      )
+      return this
+    } catch (error) {
+      await this.crash()
+      throw error
+    }
+  }
+
+  /** Whether a caller is waiting for an event or a reply. */
+  get isAwaited(): boolean {
+    return this.#internals!.isAwaited()
+  }
+
+  /** Resolves when nothing more happens unless time moves, or the test acts. */
+  async rest(): Promise<void> {
+    await this.#quiet()
+    for (let writes = -1; writes !== this.writes && !this.ending; await this.#quiet()) {
+      writes = this.writes
+      this.clock.runRoutines()
+    }
+  }
+
+  /** Stops at each time that falls due on the way. */
+  async advanceTo(untilMs: number): Promise<void> {
+    await this.rest()
+    while (this.clock.now() < untilMs && !this.ending) await this.moveTo(Math.min(await this.nextAtMs(), untilMs))
+  }
+
+  async moveTo(atMs: number): Promise<void> {
+    if (!this.ending) this.clock.simulated.moveTo(atMs)
+    await this.rest()
+  }
+
+  /** When the next timer or stored deadline falls due, or Infinity. */
+  async nextAtMs(): Promise<number> {
+    const later = (await this.waiters()).flatMap(({ deadlineAtMs: atMs }) =>
+      atMs && atMs > this.clock.now() ? atMs : [],
+    )
+    return later.reduce((first, atMs) => Math.min(first, atMs), this.clock.simulated.nextAtMs)
+  }
+
+  /** All that are open, of every kind. None once the runtime has been closed. */
+  async waiters(): Promise<Waiter[]> {
+    const all: Waiter[] = []
+    try {
+      for (const kind of [undefined, ...UNLISTED_KINDS]) {
+        let cursor: string | null = null
+        do {
+          const page = await this.runtime.waiters({ kind, cursor, limit: 100 })
+          all.push(...page.data)
+          cursor = page.nextCursor as string | null
+        } while (cursor)
+      }
+    } catch (error) {
+      if (!(error instanceof RuntimeClosed)) throw error
+    }
+    return all
+  }
+
+  /**
+   * As after kill -9, nothing more is stored, started, aborted or answered. A function cannot be killed, so the steps and
+   * tools that are running get to end first, as they might have just before a real crash.
+   */
+  crash(): Promise<void> {
+    this.#announceEnd(undefined)
+    return (this.ending ??= (async () => {
+      this.faults.onRequest.add(never)
+      this.faults.onReply.add(never)
+      this.clock.stop()
+      this.code.isStopped = true
+      this.#internals?.abandon()
+      await Promise.all([...this.faults.running, this.code.finished(({ acts }) => acts === true)])
+      await Promise.allSettled([...this.#connections].map((each) => each.close()))
+      await this.#dispose()
+    })())
+  }
+
+  /** Closes the runtime with no time to drain, and lets its grace periods pass. */
+  close(): Promise<void> {
+    this.#announceEnd(undefined)
+    return (this.ending ??= (async () => {
+      let isClosed = false
+      const closing = this.runtime.close({ drainMs: 0 }).finally(() => (isClosed = true))
+      closing.catch(() => {})
+      // oxlint-disable-next-line no-unmodified-loop-condition -- `closing` sets it.
+      for (await this.#quiet(); !isClosed; await this.#quiet()) {
+        const { simulated } = this.clock
+        if (simulated.nextAtMs < Infinity) simulated.moveTo(simulated.nextAtMs)
+      }
+      await closing.finally(() => this.#dispose())
+    })())
+  }
+
+  async #dispose(): Promise<void> {
+    this.clock.stop()
+    this.code.dispose()
+    await Effect.runPromise(Scope.close(this.#stores, Exit.void))
+  }
+
+  async #quiet(): Promise<void> {
+    for (let ticks = 0; ticks < QUIET_TICKS;) {
+      const before = this.#operations
+      await setImmediate()
+      const running = [...this.faults.running]
+      await Promise.all(running)
+      const hasWaited = await this.code.finished()
+      ticks = hasWaited || running.length > 0 || this.#operations !== before ? 0 : ticks + 1
+    }
+  }
+}

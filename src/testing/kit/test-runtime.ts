@@ -1,0 +1,92 @@
+import * as z from "zod"
+import { RuntimeClosed } from "../../protocol/errors.ts"
+import { parse } from "../../protocol/parse.ts"
+import type { Runtime, RuntimeOptions, Tasks } from "../../runtime/api.ts"
+import type { Store } from "../../store/contract.ts"
+import { memoryStore } from "../../store/memory-store.ts"
+import { systemClock } from "../../time/clock.ts"
+import { SimulatedProcess } from "./simulated-process.ts"
+
+export interface TestRuntimeOptions<Named extends Tasks = Tasks> extends Omit<RuntimeOptions<Named>, "store"> {
+  /** Default: a new `memoryStore()`. */
+  store?: Store
+  /** The simulated time at the start. Default: the real time. */
+  nowMs?: number
+  /** How long, in real time, a running step, tool, task or model is waited for before it counts as hanging. Default 1,000. */
+  patienceMs?: number
+}
+
+export interface TestRuntime<Named extends Tasks = Tasks> extends AsyncDisposable {
+  /** After `restart` it is the new one. */
+  readonly runtime: Runtime<Named>
+  readonly store: Store
+  /** The simulated time. */
+  now(): number
+  /** Lets everything come to rest, first and at each time that falls due within `ms`. */
+  advance(ms: number): Promise<void>
+  /** Crashes the runtime, and opens another on its store. Options that are not given stay as they were. */
+  restart(changes?: Partial<RuntimeOptions>): Promise<void>
+  close(): Promise<void>
+}
+
+const Options = z.looseObject({
+  nowMs: z.int().nonnegative().optional(),
+  patienceMs: z.number().nonnegative().or(z.literal(Infinity)).default(1000),
+})
+export const Duration = z.number().nonnegative()
+
+/** Parts the kit's own options from the runtime's. */
+export function splitOptions(given: TestRuntimeOptions): {
+  nowMs: number
+  patienceMs: number
+  options: RuntimeOptions
+} {
+  const { nowMs = systemClock.now(), patienceMs, ...options } = parse(Options, given, "")
+  return { nowMs, patienceMs, options: { ...options, store: given.store ?? memoryStore() } }
+}
+
+/**
+ * Opens a runtime on a store in memory, whose time moves only when the test says so.
+ *
+ * @example
+ * await using kit = await testRuntime({ tasks: { claim } })
+ * const turn = await (await kit.runtime.start()).run("claim", { order: "7" })
+ * await kit.advance(14 * DAY)
+ */
+export async function testRuntime<const Named extends Tasks = Tasks>(
+  given: TestRuntimeOptions<Named> = {},
+): Promise<TestRuntime<Named>> {
+  const { nowMs, patienceMs, options: first } = splitOptions(given)
+  let options = first
+  let process = await new SimulatedProcess(nowMs, patienceMs).open(options)
+  let isClosed = false
+  let last: Promise<unknown> = Promise.resolve()
+
+  /** Calls that overlap take turns. */
+  function inTurn(work: () => Promise<void>): Promise<void> {
+    const done = last.then(() => (isClosed ? Promise.reject(new RuntimeClosed()) : work()))
+    last = done.catch(() => {})
+    return done
+  }
+  const close = (): Promise<void> => ((isClosed = true), process.close())
+
+  return {
+    get runtime() {
+      return process.runtime as Runtime<Named>
+    },
+    get store() {
+      return options.store
+    },
+    now: () => process.clock.now(),
+    advance: (ms) => inTurn(() => process.advanceTo(process.clock.now() + parse(Duration, ms, "ms"))),
+    restart: (changes) =>
+      inTurn(async () => {
+        await process.crash()
+        process = await new SimulatedProcess(process.clock.now(), patienceMs).open({ ...options, ...changes })
+        options = { ...options, ...changes }
+        if (isClosed) await process.close()
+      }),
+    close,
+    [Symbol.asyncDispose]: close,
+  }
+}
