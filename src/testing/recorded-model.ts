@@ -27,7 +27,7 @@ const MAX_DIFFERENCE_CHARACTERS = 4000
  * file alone, and a request that it does not have fails its turn with the difference. To record again, delete the file.
  *
  * @example
- * const model = recordedModel("test/refund.json", () => responsesModel({ model: "gpt-5" }))
+ * const model = recordedModel("test/refund.json", () => responsesModel({ model: "gpt-5.5" }))
  */
 export function recordedModel(file: string, model?: Model | (() => Model)): Model {
   parse(z.string().min(1), file, "file")

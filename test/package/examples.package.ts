@@ -41,15 +41,14 @@ it.each(["typescript", "typescript-5"])(
   },
 )
 
-it.each(programs.filter((name) => name !== "lifecycle.ts"))("%s runs", async (name) => {
+const FAILING = { "lifecycle.ts": "the tool ignores cancellation", "double-payment.ts": "the bank has paid 2 times" }
+
+it.each(programs.filter((name) => !(name in FAILING)))("%s runs", async (name) => {
   expect(await run(name)).toEqual({ code: 0, stdout: expect.stringMatching(/\S/), stderr: "" })
 })
 
-it("lifecycle.ts fails, as it says it does", async () => {
-  expect(await run("lifecycle.ts")).toMatchObject({
-    code: 1,
-    stdout: expect.stringContaining("the tool ignores cancellation"),
-  })
+it.each(Object.entries(FAILING))("%s fails, as it says it does", async (name, failure) => {
+  expect(await run(name)).toMatchObject({ code: 1, stdout: expect.stringContaining(failure) })
 })
 
 // A folder holds a server, which needs a client. Its test is that client.

@@ -45,11 +45,13 @@ function factOfEvent(event: DurableEventBody): Fact | undefined {
   if (item.type === "userMessage") return { text: "a message to the model" }
   if (item.type === "agentMessage") return { text: `the message ${JSON.stringify(item.text.slice(0, 40))}` }
   if (!name) return undefined
+  return { text: `the ${endOf(item)} of ${name}`, ends: name }
+}
+
+function endOf(item: ThreadItem): string {
   const status = "status" in item ? item.status : "completed"
-  return {
-    text: `the ${status === "completed" ? "result" : status === "declined" ? "refusal" : "failure"} of ${name}`,
-    ends: name,
-  }
+  if (status !== "failed") return status === "declined" ? "refusal" : "result"
+  return JSON.stringify(item).includes("may or may not have taken effect") ? "unknown outcome" : "failure"
 }
 
 function factOfEntry([name, value]: [string, Json]): Fact | undefined {
