@@ -1,4 +1,4 @@
-import { assign, setup } from "xstate"
+import { assign, setup, type AnyActorRef } from "xstate"
 import type { TaskReturn, TurnPlan } from "../src/protocol/open-turn.ts"
 import { port, type SessionHandle } from "./port.ts"
 import type { TurnStateActor } from "./turn-state.ts"
@@ -22,7 +22,9 @@ export const runningTaskMachine = setup({
     events: { type: "task.cancel" }
     output: TaskOutcome
   },
-  actors: { runTask: port<TaskReturn, TaskRun & { cancellation: AbortController }>("runTask") },
+  actors: {
+    runTask: port<TaskReturn, TaskRun & { cancellation: AbortController; runningTask: AnyActorRef }>("runTask"),
+  },
   delays: { grace: 1000 },
   actions: {
     signalCancellation: ({ context }) => context.cancellation.abort(),
@@ -40,7 +42,7 @@ export const runningTaskMachine = setup({
       invoke: {
         id: "task",
         src: "runTask",
-        input: ({ context }) => ({ ...context.run, cancellation: context.cancellation }),
+        input: ({ context, self }) => ({ ...context.run, cancellation: context.cancellation, runningTask: self }),
         onDone: {
           target: "returned",
           actions: { type: "keepOutcome", params: ({ event }) => event.output },

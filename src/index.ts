@@ -1,6 +1,8 @@
 export type {
   AnswerOptions,
   AnswerResult,
+  Chart,
+  ChartOptions,
   CloseOptions,
   ConfigureOptions,
   EventsOptions,
@@ -68,6 +70,8 @@ export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
 export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
 export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
+export type { StateOperations } from "./tasks/statechart/actors.ts"
+export { fromWorkflow, statechart, type StatechartOptions } from "./tasks/statechart/statechart.ts"
 export { workflow } from "./tasks/workflow/workflow.ts"
 export type {
   AskAnswer,
@@ -138,6 +142,7 @@ export type { ThreadEvent } from "./protocol/thread-event.ts"
 export type { ThreadItem, UploadedInput, UserInput } from "./protocol/thread-item.ts"
 export type {
   AgentStatus,
+  ChartState,
   HistoryMode,
   Metadata,
   Page,

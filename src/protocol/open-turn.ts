@@ -18,7 +18,7 @@ export interface TaskTraits {
   reentrant: boolean
   needsModel: boolean
   /** Set if the task is a workflow. `version` is the one that a new run gets. */
-  workflow?: { version: number; concurrency?: number }
+  workflow?: { version: number; concurrency?: number; isStatechart?: boolean }
 }
 
 /**

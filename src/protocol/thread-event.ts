@@ -3,7 +3,7 @@ import type { ThreadId, TurnId } from "./ids.ts"
 import type { Json } from "./json.ts"
 import type { ThreadSettings } from "./settings.ts"
 import type { ThreadItem } from "./thread-item.ts"
-import type { ThreadStatus, ThreadUsage, TokenUsage, Turn, TurnError } from "./thread.ts"
+import type { ChartState, ThreadStatus, ThreadUsage, TokenUsage, Turn, TurnError } from "./thread.ts"
 import type { Resolution, Waiter } from "./waiter.ts"
 
 /** An event that is stored, as it goes to the store. */
@@ -12,8 +12,17 @@ export type DurableEventBody =
   /**
    * Sent however the turn ended. `turn.items` holds the last agent message of a completed turn, and nothing else.
    * `output` is the result of a task that has one, such as a review. `nextTurnId` is the run that `continueAsNew` queued.
+   * `chart` is where a statechart ended.
    */
-  | { type: "turn.completed"; turnId: TurnId; turn: Turn; usage: TokenUsage; output?: Json; nextTurnId?: TurnId }
+  | {
+      type: "turn.completed"
+      turnId: TurnId
+      turn: Turn
+      usage: TokenUsage
+      output?: Json
+      nextTurnId?: TurnId
+      chart?: ChartState
+    }
   | { type: "item.started"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "item.completed"; turnId: TurnId; item: ThreadItem; atMs: number }
   | { type: "waiter.opened"; turnId: TurnId | null; waiter: Waiter }

@@ -1,6 +1,6 @@
 // What clients see: snapshots in the shape of Codex's app-server protocol.
 import type { SessionId, ThreadId, TurnId } from "./ids.ts"
-import type { JsonObject } from "./json.ts"
+import type { Json, JsonObject } from "./json.ts"
 import type { ThreadItem } from "./thread-item.ts"
 
 export type HistoryMode = "legacy" | "paginated"
@@ -134,3 +134,9 @@ export interface TwoWayPage<T> extends Page<T> {
 }
 
 export type SortDirection = "asc" | "desc"
+
+/** Where a statechart is, as XState's snapshot has it. */
+export interface ChartState {
+  value: Json
+  context: JsonObject
+}

@@ -30,8 +30,11 @@ export type WaiterRequest =
   | { kind: "agents"; agentIds: ThreadId[] }
   /** A workflow's `sleep`, or its wait before a step's next attempt. It ends by expiring. `name` is the operation's. */
   | { kind: "timer"; name: string }
-  /** A workflow's `receive`. The store answers it with the oldest unread signal of the topic. */
-  | { kind: "signal"; name: string; topic: string }
+  /**
+   * A workflow's `receive`. The store answers it with the oldest unread signal of the topic. A statechart's has `topics`,
+   * which are XState's event descriptors and count in place of `topic`.
+   */
+  | { kind: "signal"; name: string; topic: string; topics?: string[] }
 
 export type WaiterKind = WaiterRequest["kind"]
 
@@ -50,7 +53,8 @@ export interface Answers {
   elicitation: { action: "accept" | "decline" | "cancel"; content?: Json }
   agents: { agentId: string }
   timer: never
-  signal: { signalId: string }
+  /** `topic` is there for a waiter with `topics`. */
+  signal: { signalId: string; topic?: string }
 }
 
 export type Answer = Answers[WaiterKind]

@@ -10,6 +10,7 @@ import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import type {
   AgentStatus,
+  ChartState,
   HistoryMode,
   ItemsView,
   Metadata,
@@ -124,6 +125,9 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
     payload?: Exclude<Json, null> | object,
     options?: SignalOptions,
   ): Promise<void>
+
+  /** The state and context of a turn's statechart, or those that it ended with. It works from any process, and loads no thread. */
+  chart(threadId: string, turnId: string, options?: ChartOptions): Promise<Chart>
 
   rename(threadId: string, name: string | null): Promise<void>
   archive(threadId: string): Promise<void>
@@ -283,6 +287,15 @@ export interface AnswerOptions {
 export interface SignalOptions extends KeyOptions {
   /** The only run that may receive it. Once that has ended, the signal is refused with `TurnNotFound`. */
   turnId?: string
+}
+
+export interface ChartOptions {
+  includeDefinition?: boolean
+}
+
+export interface Chart extends ChartState {
+  /** On request, while the turn is open: the machine's config, with names in place of code and without its data. */
+  definition?: JsonObject
 }
 
 export interface AnswerResult {

@@ -280,7 +280,8 @@ export interface OpenTurn {
 /**
  * Whenever a thread changes, each of its open waiters of the kind `signal`, oldest first, is answered with the first stored
  * of the unread signals that have its topic, are for its turn or for any, and are not the answer of another waiter that is
- * not settled. The waiter stays open instead if that signal's `atMs` is after its creation and not before its deadline.
+ * not settled. A waiter with `topics` comes after those without, takes any topic that one of them describes (`a.*` describes
+ * `a` and `a.b`, and `*` all), and has the topic in its answer. The waiter stays open instead if that signal's `atMs` is after its creation and not before its deadline.
  * The resolution has the signal's `atMs`, and its `waiter.resolved` comes after the batch's `events`. The signal stays
  * unread until a commit consumes it, or leaves its turn neither open nor queued.
  */

@@ -6,7 +6,7 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
 import type { Interruption, TurnPlan, WorkflowCode } from "../protocol/open-turn.ts"
 import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
-import type { TokenUsage } from "../protocol/thread.ts"
+import type { ChartState, TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { ToolCall } from "../tools/handler.ts"
 import type { PatchRecord } from "../tools/patch/recover.ts"
@@ -184,6 +184,10 @@ export const runs = family<StoredRun>("turn/run/")
 export const TASK_RUN = "task"
 /** By run and name. `workflow/stored-operation.ts` has their shape. */
 export const operations = family<JsonObject>("turn/op/")
+/** By run, a statechart's state after its last transition. `statechart/checkpoint.ts` has the rest of its shape. */
+export const checkpoints = family<ChartState>("turn/checkpoint/")
+/** By run, a statechart's machine as JSON, so that it can be drawn without its code. */
+export const chartDefinitions = family<JsonObject>("turn/chart/")
 export const interruption = entry<Interruption>("turn/interruption")
 /** Set while a turn with a workflow only waits. */
 export const parked = entry<true>("turn/parked")

@@ -1,4 +1,5 @@
 // What a task sees of its turn. The runtime supplies it, anew for each run of the task.
+import type { AnyEventObject, AnyMachineSnapshot } from "xstate"
 import type { Model } from "../models/model.ts"
 import type { CallId, ThreadId, WaiterId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
@@ -97,6 +98,8 @@ export interface RunningTurn extends TurnRef {
   isAhead(): boolean
   /** Ends this run of the task as a refused write would, for a failure of the store that no write has met. */
   cutOff(error: unknown): void
+  /** Shows a statechart's state to an inspector. `run` tells the charts of one turn apart. */
+  showChart(run: string | number, snapshot: AnyMachineSnapshot, event: AnyEventObject): void
   /** Subscribers get it after the events of earlier writes. */
   show(event: LiveEventBody): void
 }

@@ -52,7 +52,9 @@ export function turnEnded(
   const lastMessage = last?.type === "agentMessage" ? last.text : null
   const times = { started_at: ended.startedAt, completed_at: ended.completedAt, duration_ms: ended.durationMs }
   const output = end.status === "completed" ? journal.taskOutput.get(entries)?.value : undefined
-  const result = { ...(output !== undefined && { output }), ...(nextTurnId && { nextTurnId }) }
+  const checkpoint = journal.checkpoints(journal.TASK_RUN).get(entries)
+  const chart = checkpoint && { value: checkpoint.value, context: checkpoint.context }
+  const result = { ...(output !== undefined && { output }), ...(nextTurnId && { nextTurnId }), ...(chart && { chart }) }
 
   const writes: Write[] = [
     ...calls.flatMap((call) => callCutOff(turn, call)),

@@ -24,6 +24,7 @@ import { BACKGROUND } from "../tasks/workflow/background.ts"
 import { loadRun } from "../tasks/workflow/drive.ts"
 import type { RunKey } from "../tasks/workflow/stored-operation.ts"
 import type { Definition } from "../tasks/workflow/workflow.ts"
+import { systemClock } from "../time/clock.ts"
 
 export interface ReplayProblem {
   threadId: ThreadId
@@ -95,7 +96,15 @@ async function verdicts(
   if (turnId) {
     const { id: threadId } = journal.header
     // A replay starts nothing, so it needs nothing else of a turn.
-    const turn = { threadId, turnId, metadata: journal.metadata, entries, withdraw() {} } as unknown as RunningTurn
+    const turn = {
+      threadId,
+      turnId,
+      metadata: journal.metadata,
+      entries,
+      clock: systemClock,
+      withdraw() {},
+      showChart() {},
+    } as unknown as RunningTurn
     const missing = missingCode(config.workflows, turnId, codeOfRuns(entries))?.problem
     found.set(turnId, missing ?? missingTool(config, entries) ?? (await mismatchOf(options, turn)))
   }

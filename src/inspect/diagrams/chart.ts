@@ -1,6 +1,6 @@
 // What a diagram shows of a machine, whatever its format.
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from "xstate"
-import { guardName } from "./definition.ts"
+import { guardName } from "../../protocol/machine-definition.ts"
 
 export interface ChartState {
   /** XState's id, such as `thread.open.slot`. */

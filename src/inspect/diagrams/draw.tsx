@@ -2,7 +2,7 @@
 import { renderToStaticMarkup } from "react-dom/server"
 import * as machines from "../../../machines/index.ts"
 import { chartOf } from "./chart.ts"
-import { definitionOf } from "./definition.ts"
+import { definitionOf } from "../../protocol/machine-definition.ts"
 import type { Drawing, Drawings } from "./drawing.ts"
 import { layOutCompact, layOutFull } from "./layout.ts"
 import { manualOf } from "./manual.ts"

@@ -7,6 +7,7 @@ import { parse } from "../../protocol/parse.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { EventsOptions, Runtime, WaitOptions } from "../api.ts"
 import { parseFork, parseStart } from "../manager/new-thread.ts"
+import { chart } from "../reads/chart.ts"
 import * as reads from "../reads/reads.ts"
 import { Label } from "../shapes.ts"
 import { outputShapeOf } from "./admission.ts"
@@ -92,6 +93,15 @@ export function operations(
     signal: writing((id, topic, payload = {}, options = {}) =>
       signal(services, parseThreadId(id), { topic, payload }, options),
     ),
+
+    chart: reading((id, given, options = {}) => {
+      const [threadId, turnId] = [parseThreadId(id), parse(Label, given, "turnId") as TurnId]
+      return chart(
+        stores.of(threadId),
+        { threadId, turnId, events: () => host.turnEvents(threadId, turnId, undefined) },
+        options,
+      )
+    }),
 
     rename: writing((id, name) => rename(parseThreadId(id), name)),
     archive: writing(async (id) => {

@@ -11,6 +11,10 @@ import type { ThreadHost } from "../manager/thread-host.ts"
 import { fingerprintOf, Label } from "../shapes.ts"
 import { attempt, type Stores } from "../stores.ts"
 
+const Topic = Label.refine(
+  (topic) => topic !== "*" && !topic.startsWith("xstate."),
+  "`*` and names that begin with `xstate.` are XState's own",
+)
 const Options = z.strictObject({ key: Label, turnId: Label }).partial()
 
 export const signal = Effect.fnUntraced(function* (
@@ -20,7 +24,7 @@ export const signal = Effect.fnUntraced(function* (
   options: SignalOptions,
 ) {
   const { key, turnId = null } = parse(Options, options, "")
-  const topic = parse(Label, given.topic, "topic")
+  const topic = parse(Topic, given.topic, "topic")
   const payload = valueOf(jsonOf(given.payload, "payload")) ?? null
   if (payload === null)
     return yield* new InvalidInput({

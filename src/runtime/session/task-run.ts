@@ -2,6 +2,7 @@
 import { setMaxListeners } from "node:events"
 import * as Effect from "effect/Effect"
 import type * as Semaphore from "effect/Semaphore"
+import type { AnyActorRef } from "xstate"
 import type { TaskRun } from "../../../machines/running-task.ts"
 import type { TurnStateActor } from "../../../machines/turn-state.ts"
 import { InvalidInput, ModelMissing, ModelNotFound } from "../../protocol/errors.ts"
@@ -18,6 +19,7 @@ import { modelFor } from "./models.ts"
 import { readUnsealed } from "./restored.ts"
 import { RunningSlot } from "./running-slot.ts"
 import type { Session } from "./session.ts"
+import { ShownCharts } from "./shown-charts.ts"
 import type { ThreadTools } from "./thread-tools.ts"
 
 /** Events that a task may be ahead of the store by. */
@@ -25,7 +27,7 @@ const MAX_BACKLOG = 1000
 const RUN_IS_OVER = new Error("this turn is over")
 
 export interface TaskServices extends AskServices {
-  config: Pick<Config, "tasks" | "model" | "models" | "maxSteps" | "commandEnv">
+  config: Pick<Config, "tasks" | "model" | "models" | "maxSteps" | "commandEnv" | "inspect">
   /** Has `maxRunning` permits. */
   runningSlots: Semaphore.Semaphore
   /** Until `openRuntime` has resolved: a tool may use the variable that its result is assigned to. */
@@ -35,7 +37,7 @@ export interface TaskServices extends AskServices {
   settingsOf(session: Session): ThreadSettings
 }
 
-type Run = TaskRun & { session: Session; cancellation?: AbortController }
+type Run = TaskRun & { session: Session; cancellation?: AbortController; runningTask?: AnyActorRef }
 
 export function runTask(services: TaskServices, run: Run, stopped: AbortSignal): Promise<TaskReturn> {
   const { name } = run.plan.task
@@ -76,10 +78,12 @@ async function withTurn<T>(
   setMaxListeners(0, signal)
   const changes = changesOf(run.turnState, signal)
   const slot = new RunningSlot(services.runningSlots, signal)
+  const charts = services.config.inspect && run.runningTask && new ShownCharts(run.runningTask)
   let isOver = false
   const end = (): void => {
     isOver = true
     changes.stop()
+    charts?.stop()
   }
   const abandon = (): void => {
     if (isOver) return
@@ -101,6 +105,7 @@ async function withTurn<T>(
       changed: changes.next,
       changeCount: changes.count,
       slot,
+      showChart: (...shown) => (isOver ? undefined : charts?.show(...shown)),
       isOver: () => isOver,
       onRefused,
     })
@@ -143,7 +148,7 @@ function changesOf(
   return { next, count: () => count, stop: () => subscription.unsubscribe() }
 }
 
-interface RunState extends Pick<RunningTurn, "signal" | "changed" | "changeCount"> {
+interface RunState extends Pick<RunningTurn, "signal" | "changed" | "changeCount" | "showChart"> {
   slot: RunningSlot
   isOver: () => boolean
   onRefused: (error: unknown) => void
@@ -187,6 +192,7 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     hasModel: config.model !== undefined,
     changed: state.changed,
     changeCount: state.changeCount,
+    showChart: state.showChart,
     isDraining: () => turnState.getSnapshot().context.isDraining,
     cutOff: state.onRefused,
     idle: () => state.slot.without(state.changed()),

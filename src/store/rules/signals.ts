@@ -39,18 +39,26 @@ export function signalAnswers(
   unread: readonly UnreadSignal[],
 ): { waiter: Waiter; resolution: Resolution }[] {
   const taken = new Set(waiters.map(signalIdOf))
-  return waiters.flatMap(({ waiter, resolution }) => {
+  // A statechart's wildcard must not take what a receive is waiting for.
+  const inOrder = waiters.toSorted((a, b) => Number("topics" in a.waiter) - Number("topics" in b.waiter))
+  return inOrder.flatMap(({ waiter, resolution }) => {
     if (waiter.kind !== "signal" || resolution) return []
     const signal = unread.find(
       ({ id, topic, turnId }) =>
-        topic === waiter.topic && (turnId ?? waiter.turnId) === waiter.turnId && !taken.has(id),
+        (waiter.topics?.some((each) => describes(each, topic)) ?? topic === waiter.topic) &&
+        (turnId ?? waiter.turnId) === waiter.turnId &&
+        !taken.has(id),
     )
     if (!signal || !isInTime(signal, waiter)) return []
     taken.add(signal.id)
-    const answer = { signalId: signal.id }
+    const answer = { signalId: signal.id, ...(waiter.topics && { topic: signal.topic }) }
     return [{ waiter, resolution: { status: "answered", answer, by: null, reason: null, atMs: signal.atMs } }]
   })
 }
+
+/** As in XState, `order.*` describes `order` and `order.paid`, and `*` every event. */
+const describes = (descriptor: string, topic: string): boolean =>
+  [topic, "*"].includes(descriptor) || (descriptor.endsWith(".*") && `${topic}.`.startsWith(descriptor.slice(0, -1)))
 
 const signalIdOf = ({ waiter, resolution }: StoredWaiter): string | undefined =>
   waiter.kind === "signal" && resolution?.status === "answered"

@@ -12,16 +12,16 @@ export function agentBehaviour(
   op: UserInputOp,
   { signal, ...settings }: Withdrawable & Partial<ThreadSettings>,
 ): Behaviour {
-  const idOf = ({ run, idempotencyKey }: Operation): ThreadId => run.turn.agents.idFor(idempotencyKey)
+  const agentIdOf = ({ run, idempotencyKey }: Operation): ThreadId => run.turn.agents.idFor(idempotencyKey)
   const wait = (operation: Operation): void =>
-    operation.wait(() => ({ kind: "agents", agentIds: [idOf(operation)] }), {})
+    operation.wait(() => ({ kind: "agents", agentIds: [agentIdOf(operation)] }), {})
 
   /** Only once the operation's result is stored, since a replay would otherwise ask the agent again. */
   function close(operation: Operation): void {
     const { turn } = operation.run
     operation.run.work(
       operation,
-      () => turn.stored().then(() => turn.agents.close(idOf(operation))),
+      () => turn.stored().then(() => turn.agents.close(agentIdOf(operation))),
       () => {},
     )
   }
@@ -34,7 +34,7 @@ export function agentBehaviour(
       const { run, stored, idempotencyKey } = operation
       const { turn } = run
       if (stored?.waiterId || !hasModelFor(operation)) return
-      if (!stored) operation.save({}, operation.newItem({ threadId: idOf(operation) }))
+      if (!stored) operation.save({}, operation.newItem({ threadId: agentIdOf(operation) }))
       run.work(
         operation,
         (stopped) => turn.stored().then(() => turn.agents.start(idempotencyKey, op, settings, stopped)),
@@ -48,7 +48,7 @@ export function agentBehaviour(
     async resolved(operation) {
       const { turn } = operation.run
       if (operation.isStopped) return operation.run.again(operation)
-      const threadId = idOf(operation)
+      const threadId = agentIdOf(operation)
       const status = await turn.agents.status(threadId).catch((error: unknown) => turn.cutOff(error))
       if (!status || operation.withdrawal) return
       if (status.type === "running") return wait(operation)
@@ -66,7 +66,7 @@ export function agentBehaviour(
       const { turn } = operation.run
       operation.run.work(
         operation,
-        () => turn.agents.interrupt(idOf(operation)),
+        () => turn.agents.interrupt(agentIdOf(operation)),
         (settled) => {
           if (settled.status === "fulfilled" && settled.value === "compensating") return wait(operation)
           operation.fail(error)

@@ -6,13 +6,13 @@ import { jsonOf, valueOf } from "./outcome.ts"
 import type { Definition } from "./workflow.ts"
 
 export function workflowTask(name: string, workflow: Definition): SessionTask {
-  const { concurrency } = workflow.options
+  const { concurrency, isStatechart } = workflow.options
   return {
     kind: "regular",
     steerable: false,
     reentrant: true,
     needsModel: false,
-    workflow: { version: workflow.version, ...(concurrency && { concurrency }) },
+    workflow: { version: workflow.version, ...(concurrency && { concurrency }), ...(isStatechart && { isStatechart }) },
     check(input) {
       const checked = workflow.shape?.check(input)
       // An asynchronous schema is left to the run, so that submissions keep their order.

@@ -69,12 +69,15 @@ const Request = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("elicitation"), server: Name.optional(), request: AnObject }),
 ])
 
-export function contextOf(run: Run): WorkflowContext<unknown> {
+/** For a statechart, which is built on the same operations, and needs its run's scopes too. */
+export const RUN = Symbol("run")
+
+export function contextOf(run: Run): WorkflowContext<unknown> & { [RUN]: Run } {
   const { threadId, turnId, metadata } = run.turn
   const isTask = run.key === TASK_RUN
   const prompts: Operation[] = []
-  /** By topic, the signal of the `receive` that is open. */
-  const receiving = new Map<string, { signal?: AbortSignal }>()
+  /** By topic, the signals that withdraw the `receive` that is open. */
+  const receiving = new Map<string, (AbortSignal | undefined)[]>()
 
   const call = <Result>(given: string, describe: (name: string) => Behaviour): Promise<Result> =>
     run.call(() => describe(parse(Name, given, "name"))) as Promise<Result>
@@ -107,13 +110,14 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
     const describe = (name: string): Behaviour => {
       const { topic = name, schema, ...wait } = parse(Receive, options, "")
       const shape = schema === undefined ? undefined : shapeOf(schema as Schema<unknown>, "schema", {})
-      if (receiving.has(topic) && !receiving.get(topic)!.signal?.aborted) {
+      if (receiving.get(topic)?.every((signal) => !signal?.aborted) && !run.isReplayed(name)) {
         const problem = `a receive of ${JSON.stringify(topic)} is still open, and would take the next signal: await it, or withdraw it with its signal`
         throw new InvalidInput({ field: "topic", problem })
       }
-      receiving.set(topic, wait)
+      const signals = [wait.signal, run.scope?.signal]
+      receiving.set(topic, signals)
       close = () => {
-        if (receiving.get(topic) === wait) receiving.delete(topic)
+        if (receiving.get(topic) === signals) receiving.delete(topic)
       }
       return receiveBehaviour(name, topic, wait, shape)
     }
@@ -121,6 +125,7 @@ export function contextOf(run: Run): WorkflowContext<unknown> {
   }
 
   return {
+    [RUN]: run,
     threadId,
     turnId,
     metadata,

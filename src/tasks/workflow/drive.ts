@@ -9,7 +9,7 @@ import { contextOf } from "./context.ts"
 import { withDefaults } from "./defaults.ts"
 import { idempotencyKeyOf } from "./operation.ts"
 import { Run, type RunEnd } from "./run.ts"
-import { storedOperations, type RunKey } from "./stored-operation.ts"
+import { idOf, storedOperations, type RunKey } from "./stored-operation.ts"
 import type { Definition } from "./workflow.ts"
 
 export interface RunRequest {
@@ -57,7 +57,7 @@ export async function driveRun(
 
   const agents = storedOperations(turn.entries, key).filter(({ kind }) => kind === "agent")
   const open = agents
-    .map((each) => turn.agents.idFor(idempotencyKeyOf(stored, each.name)))
+    .map((each) => turn.agents.idFor(idempotencyKeyOf(stored, idOf(each))))
     .filter((each) => subAgents(each).get(turn.entries))
   if (open.length > 0) await turn.stored().then(() => Promise.all(open.map((each) => stopAgent(turn, each))))
   // A task's run is kept to the end of its turn, since an interrupt may yet run the task again.

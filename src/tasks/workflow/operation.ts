@@ -12,13 +12,13 @@ import { abandonItem, closeItem, openItem } from "../open-items.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { itemCompleted, newWaiter, waiterOpened, type Write } from "../writes.ts"
 import { jsonOf, storedErrorOf, textOf, type Outcome } from "./outcome.ts"
-import { operationEntry, type RunKey, type StoredOperation } from "./stored-operation.ts"
+import { idOf, operationEntry, type RunKey, type StoredOperation } from "./stored-operation.ts"
 
 /** An item shows the beginning of a result. The journal has all of it. */
 const MAX_SHOWN_CHARACTERS = 2000
 
 /** What one call of an operation is to do. */
-export interface Behaviour extends Pick<StoredOperation, "kind" | "name"> {
+export interface Behaviour extends Pick<StoredOperation, "kind" | "name" | "scope"> {
   survivesInterrupt?: boolean
   /** The caller's, which withdraws it. */
   signal?: AbortSignal
@@ -51,7 +51,7 @@ export interface RunOfOperation {
   strand(error: unknown): void
 }
 
-export const idempotencyKeyOf = (run: StoredRun, name: string): string => `${run.id}.${digestOf(name).slice(0, 32)}`
+export const idempotencyKeyOf = (run: StoredRun, id: string): string => `${run.id}.${digestOf(id).slice(0, 32)}`
 
 export class Operation {
   readonly run: RunOfOperation
@@ -65,7 +65,7 @@ export class Operation {
   }
 
   get stored(): StoredOperation | undefined {
-    return operationEntry(this.run.key, this.behaviour.name).get(this.run.turn.entries)
+    return operationEntry(this.run.key, idOf(this.behaviour)).get(this.run.turn.entries)
   }
 
   /** Whether it is to end early. */
@@ -74,7 +74,7 @@ export class Operation {
   }
 
   get idempotencyKey(): string {
-    return idempotencyKeyOf(this.run.stored, this.behaviour.name)
+    return idempotencyKeyOf(this.run.stored, idOf(this.behaviour))
   }
 
   /** The open item that shows it. */
@@ -99,16 +99,17 @@ export class Operation {
   /** Changes its entry. `item` takes the place of an item that the same write closes. */
   save(changes: Partial<StoredOperation>, item?: TurnItem, ...writes: Write[]): void {
     const { turn, key } = this.run
-    const { kind, name } = this.behaviour
+    const { kind, name, scope } = this.behaviour
     const entry = {
       kind,
       name,
+      ...(scope !== undefined && { scope }),
       startedAtMs: turn.clock.now(),
       ...this.stored,
       ...changes,
       ...(item && { itemId: item.id }),
     }
-    turn.write(...writes, ...(item ? openItem(turn, item) : []), operationEntry(key, name).set(entry))
+    turn.write(...writes, ...(item ? openItem(turn, item) : []), operationEntry(key, idOf(entry)).set(entry))
   }
 
   /** Opens its waiter, and the item if it has none. Since that may stay open for days, history shows it at once. */

@@ -10,13 +10,20 @@ import type { RunningTurn } from "../running-turn.ts"
 import type { Write } from "../writes.ts"
 import { Operation, type Behaviour, type RunOfOperation } from "./operation.ts"
 import { errorOf, storedErrorOf, valueOf, type Outcome } from "./outcome.ts"
-import { operationEntry, storedOperations, type RunKey, type StoredOperation } from "./stored-operation.ts"
+import { idOf, operationEntry, storedOperations, type RunKey, type StoredOperation } from "./stored-operation.ts"
 
 const MAX_OPERATIONS = 10_000
 const MAX_RUN_BYTES = 64 * 2 ** 20
 
 export type RunEnd =
   { type: "returned"; value: unknown } | { type: "threw"; error: unknown } | { type: "continued"; input: Json }
+
+/** A part of a run that is stopped and forgotten as one. Its names are its own. */
+export interface Scope {
+  id: number
+  /** Withdraws all its operations but the cleanup steps. */
+  signal: AbortSignal
+}
 
 interface Caller {
   resolve: (value: unknown) => void
@@ -37,6 +44,8 @@ export class Run implements RunOfOperation {
   readonly stored: StoredRun
   /** Of the task's present run. */
   turn: RunningTurn
+  /** The scope of the operations that are called now. */
+  scope: Scope | undefined
   readonly #workflow: string
   #begin: ((run: Run) => Promise<unknown>) | undefined
   #end: RunEnd | undefined
@@ -73,7 +82,7 @@ export class Run implements RunOfOperation {
     this.stored = stored
     this.#workflow = workflow
     this.#begin = begin
-    this.#uncalled = new Map(storedOperations(turn.entries, key).map((operation) => [operation.name, operation]))
+    this.#uncalled = new Map(storedOperations(turn.entries, key).map((operation) => [idOf(operation), operation]))
     for (const { result } of this.#uncalled.values()) if (result) this.#count(result)
   }
 
@@ -142,6 +151,26 @@ export class Run implements RunOfOperation {
     this.#end ??= { type: "continued", input }
   }
 
+  /** Whether an operation of this name, in the present scope, was called before the run was loaded. */
+  isReplayed(name: string): boolean {
+    return this.#uncalled.has(idOf({ name, scope: this.scope?.id }))
+  }
+
+  hasOpenIn(scope: number): boolean {
+    return [...this.#open.keys(), ...this.#deliveries].some(({ behaviour }) => behaviour.scope === scope)
+  }
+
+  /** Takes the operations of these scopes, which must all be over, out of the journal and off the run's limits. */
+  forget(scopes: readonly number[]): Write[] {
+    const forgotten = storedOperations(this.turn.entries, this.key).filter(({ scope }) => scopes.includes(scope!))
+    return forgotten.map((operation) => {
+      this.#names.delete(idOf(operation))
+      this.#calls--
+      this.#bytes -= Buffer.byteLength(operation.result?.json ?? "")
+      return operationEntry(this.key, idOf(operation)).set(null)
+    })
+  }
+
   #assertListening(name: string): void {
     if (this.#isListening) return
     throw notAnOperation(`${name} was called inside a step, or after awaiting something that is no operation`)
@@ -149,13 +178,14 @@ export class Run implements RunOfOperation {
 
   #register(describe: () => Behaviour, caller: Caller): void {
     this.#assertListening("an operation")
-    const behaviour = describe()
+    const behaviour = this.#scoped(describe())
     const { kind, name, signal } = behaviour
-    if (this.#names.has(name)) throw new DuplicateStep({ operation: name })
-    this.#names.add(name)
-    const stored = this.#uncalled.get(name)
-    this.#uncalled.delete(name)
-    if (stored && stored.kind !== kind) return this.#mismatch(name, `was a ${stored.kind}, and is now a ${kind}`)
+    const id = idOf(behaviour)
+    if (this.#names.has(id)) throw new DuplicateStep({ operation: name })
+    this.#names.add(id)
+    const stored = this.#uncalled.get(id)
+    this.#uncalled.delete(id)
+    if (stored && stored.kind !== kind) return this.mismatch(name, `was a ${stored.kind}, and is now a ${kind}`)
     if (stored?.result) return this.#enqueue({ ...stored.result, caller, behaviour })
 
     const operation = new Operation(this, behaviour)
@@ -175,6 +205,12 @@ export class Run implements RunOfOperation {
     this.again(operation)
     if (signal?.aborted) withdraw()
     else signal?.addEventListener("abort", withdraw)
+  }
+
+  #scoped(behaviour: Behaviour): Behaviour {
+    if (!this.scope) return behaviour
+    const signals = [behaviour.signal ?? [], behaviour.survivesInterrupt ? [] : this.scope.signal].flat()
+    return { ...behaviour, scope: this.scope.id, signal: signals.length > 1 ? AbortSignal.any(signals) : signals[0] }
   }
 
   // What operations call
@@ -203,13 +239,17 @@ export class Run implements RunOfOperation {
 
   finish(operation: Operation, given: Outcome, writes: (outcome: Outcome) => Write[]): void {
     const { turn } = this
-    const { kind, name } = operation.behaviour
+    const { kind, name, scope } = operation.behaviour
     const isTooMuch = this.#bytes + Buffer.byteLength(given.json ?? "") > MAX_RUN_BYTES
     const outcome = isTooMuch
       ? { error: storedErrorOf(notAnOperation("the results of a run are at most 64 MiB: go on with continueAsNew")) }
       : given
     const result = { ...outcome, order: this.#results }
-    turn.write(...writes(outcome), operationEntry(this.key, name).set({ kind, name, result }), progressMade(turn))
+    const entry = { kind, name, ...(scope !== undefined && { scope }), result }
+    // No replay comes to a checkpoint again, so it leaves no result.
+    if (kind !== "checkpoint")
+      turn.write(...writes(outcome), operationEntry(this.key, idOf(entry)).set(entry), progressMade(turn))
+    else if (this.#names.delete(name)) this.#calls--
     this.#count(result)
     this.#enqueue({ ...result, caller: this.#open.get(operation)!, behaviour: operation.behaviour })
     this.#open.delete(operation)
@@ -218,6 +258,10 @@ export class Run implements RunOfOperation {
 
   strand(error: unknown): void {
     this.#stranding ??= { error }
+  }
+
+  mismatch(operation: string, problem: string): void {
+    this.strand(new ReplayMismatch({ workflow: this.#workflow, operation, problem }))
   }
 
   // The loop
@@ -267,13 +311,13 @@ export class Run implements RunOfOperation {
   }
 
   #checkUncalled(): void {
-    const [missing] = this.#uncalled.keys()
+    const [missing] = this.#uncalled.values()
     if (missing === undefined) return
     const problem =
       this.#end?.type === "threw"
         ? `is no longer called, since the code throws first: ${messageOf(this.#end.error)}`
         : "is no longer called, or only after an operation that is new"
-    this.#mismatch(missing, problem)
+    this.mismatch(missing.name, problem)
   }
 
   /** Does one thing, while there is no result to deliver. Undefined if there may be more to do. */
@@ -294,6 +338,8 @@ export class Run implements RunOfOperation {
       if ([...this.#working.keys()].some((each) => !(turn.signal.aborted && this.#outlastsTask(each)))) return "wait"
       return this.#stranding ? { type: "stranded", ...this.#stranding } : PAUSED
     }
+    // Which signals a statechart takes depends on its transition, so no wait ends before that is over.
+    if ([...this.#working.keys()].some(({ behaviour }) => behaviour.kind === "checkpoint")) return "wait"
     const resolving = this.#resolveEarliest()
     if (resolving) return resolving
     if (this.#working.size > 0) return "wait"
@@ -379,12 +425,8 @@ export class Run implements RunOfOperation {
     this.#deliveries.splice(this.#deliveries.findLastIndex(({ order }) => order < delivery.order) + 1, 0, delivery)
   }
 
-  #count({ json = "" }: Outcome): void {
-    this.#results += 1
+  #count({ json = "", order }: Outcome & { order: number }): void {
+    this.#results = Math.max(this.#results, order + 1)
     this.#bytes += Buffer.byteLength(json)
-  }
-
-  #mismatch(operation: string, problem: string): void {
-    this.strand(new ReplayMismatch({ workflow: this.#workflow, operation, problem }))
   }
 }

@@ -1,6 +1,6 @@
 // An operation of a workflow in the journal. It is there from before it has any effect until its run ends.
 import type { WaiterId } from "../../protocol/ids.ts"
-import { operations, runs, type Entries, type Entry } from "../journal.ts"
+import { chartDefinitions, checkpoints, operations, runs, type Entries, type Entry } from "../journal.ts"
 import { abandonItem } from "../open-items.ts"
 import type { TurnRef, Write } from "../writes.ts"
 import type { Outcome } from "./outcome.ts"
@@ -9,8 +9,10 @@ import type { Outcome } from "./outcome.ts"
 export type RunKey = string | number
 
 export interface StoredOperation {
-  kind: "step" | "exec" | "sleep" | "receive" | "ask" | "prompt" | "agent" | "say" | "emit"
+  kind: "step" | "exec" | "sleep" | "receive" | "ask" | "prompt" | "agent" | "say" | "emit" | "checkpoint"
   name: string
+  /** The id of its scope, if it has one. */
+  scope?: number
   /** `order` counts the run's results in the order in which they are delivered. */
   result?: Outcome & { order: number }
 
@@ -30,8 +32,12 @@ export interface StoredOperation {
   stepsBefore?: number
 }
 
-export const operationEntry = (run: RunKey, name: string): Entry<StoredOperation> =>
-  operations(`${run}/${name}`) as unknown as Entry<StoredOperation>
+/** Unique in its run. Either all of a run's operations have a scope, or none has. */
+export const idOf = ({ name, scope }: Pick<StoredOperation, "name" | "scope">): string =>
+  scope === undefined ? name : `${scope}/${name}`
+
+export const operationEntry = (run: RunKey, id: string): Entry<StoredOperation> =>
+  operations(`${run}/${id}`) as unknown as Entry<StoredOperation>
 
 export function storedOperations(entries: Entries, run: RunKey): StoredOperation[] {
   const prefix = `${operations.prefix}${run}/`
@@ -41,9 +47,10 @@ export function storedOperations(entries: Entries, run: RunKey): StoredOperation
 
 /** Removes a call's run from the journal, with what it has left open. */
 export const runForgotten = (turn: TurnRef & { entries: Entries }, run: RunKey): Write[] => [
-  ...storedOperations(turn.entries, run).flatMap(({ name, itemId, waiterId }) => [
+  ...storedOperations(turn.entries, run).flatMap(({ itemId, waiterId, ...named }) => [
     ...(itemId ? abandonItem(turn, itemId, "The run ended first.", "failed") : []),
-    { ...operationEntry(run, name).set(null), settled: waiterId ? [waiterId] : [] },
+    { ...operationEntry(run, idOf(named)).set(null), settled: waiterId ? [waiterId] : [] },
   ]),
+  ...[checkpoints(run), chartDefinitions(run)].flatMap((entry) => (entry.get(turn.entries) ? entry.set(null) : [])),
   runs(run).set(null),
 ]

@@ -186,9 +186,9 @@ export class Definition {
   readonly shape: Shape<unknown> | undefined
   /** This one and the previous ones. */
   readonly byVersion = new Map<number, Definition>()
-  readonly options: WorkflowOptions<unknown, unknown, unknown>
+  readonly options: WorkflowOptions<unknown, unknown, unknown> & { isStatechart?: boolean }
 
-  constructor(options: WorkflowOptions<unknown, unknown, unknown>) {
+  constructor(options: Definition["options"]) {
     const { input, version = 1, previous = [], description } = options
     this.options = options
     this.version = version
@@ -208,7 +208,7 @@ export class Definition {
 }
 
 /** Strict, since a misspelt `concurrency` would let every run start. */
-const Options = z.strictObject({
+export const WorkflowShape = z.strictObject({
   input: z.unknown().optional(),
   version: z.int().positive().optional(),
   previous: z.array(z.instanceof(Definition, { error: "expected a workflow" })).optional(),
@@ -221,6 +221,6 @@ const Options = z.strictObject({
 export function workflow<Input = Json, Output = void, Given = Input>(
   options: WorkflowOptions<Given, Input, Output>,
 ): Workflow<Given, Stored<Awaited<Output>>> {
-  parse(Options, options, "")
+  parse(WorkflowShape, options, "")
   return new Definition(options as WorkflowOptions<unknown, unknown, unknown>) as never
 }

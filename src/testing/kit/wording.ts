@@ -1,4 +1,5 @@
 // What a write stores, in the words of the user's own code.
+import { describeOperation } from "../../history/projection/operation-text.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
@@ -39,6 +40,8 @@ function factOfEvent(event: DurableEventBody): Fact | undefined {
   if (event.type === "waiter.opened") return { text: `the wait for ${waiterText(event.waiter)}` }
   if (event.type !== "item.started" && event.type !== "item.completed") return undefined
   const { item } = event
+  if (item.type === "dynamicToolCall" && item.namespace === "transition")
+    return event.type === "item.completed" ? { text: `the transition ${describeOperation(item)?.subject}` } : undefined
   const name = nameOf(item)
   if (event.type === "item.started")
     return name && /^(step|command) /.test(name) ? { text: `the start of ${name}`, starts: name } : undefined

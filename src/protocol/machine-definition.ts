@@ -13,6 +13,20 @@ const COMPUTED = new Set(["context", "input", "output", "params"])
 
 export const definitionOf = (machine: AnyStateMachine): string => JSON.stringify(machine.config, withoutCode, 2)
 
+/** The same for a user's machine, without the data that its config may hold, since that is shown to a third party's page. */
+export function outlineDefinitionOf(machine: AnyStateMachine): string {
+  /** The objects whose keys are the user's names for states and events. */
+  const named = new WeakSet<object>()
+  return JSON.stringify(machine.config, function (this: object, key: string, value: unknown) {
+    if (named.has(this)) return value ?? {}
+    if (["states", "on", "after"].includes(key) && value) named.add(value)
+    if (COMPUTED.has(key) || ["meta", "types", "schemas"].includes(key)) return undefined
+    if (key === "src" && typeof value !== "string") return "inline"
+    if (key === "guard" && value) return guardName(typeof value === "object" ? (value as { type: string }).type : value)
+    return typeof value === "function" ? { type: (value as { type?: string }).type ?? "inline" } : value
+  })
+}
+
 function withoutCode(key: string, value: unknown): unknown {
   if (typeof value !== "function") return value
   if (key === "guard") return guardName(value)
