@@ -129,6 +129,18 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   /** The state and context of a turn's statechart, or those that it ended with. It works from any process, and loads no thread. */
   chart(threadId: string, turnId: string, options?: ChartOptions): Promise<Chart>
 
+  /**
+   * Stores a schedule, or replaces the one with this id. An unchanged one keeps its next time, so it is safe to set at
+   * every start. Each due time fires once, however many processes are open.
+   *
+   * @example
+   * await runtime.schedule("digest", { cron: "0 9 * * 1-5", timeZone: "Europe/Paris", threadId, send: "Write the digest." })
+   */
+  schedule(id: string, options: ScheduleOptions): Promise<Schedule>
+  schedules(options?: SchedulesOptions): Promise<Page<Schedule>>
+  /** False if there was none. A turn that it has opened goes on. */
+  unschedule(id: string): Promise<boolean>
+
   rename(threadId: string, name: string | null): Promise<void>
   archive(threadId: string): Promise<void>
   unarchive(threadId: string): Promise<void>
@@ -287,6 +299,40 @@ export interface AnswerOptions {
 export interface SignalOptions extends KeyOptions {
   /** The only run that may receive it. Once that has ended, the signal is refused with `TurnNotFound`. */
   turnId?: string
+}
+
+/** One of `atMs`, `everyMs` and `cron`; one of `threadId` and `start`; and one of `send` and `run`. */
+export interface ScheduleOptions {
+  /** Once. A time that has passed fires now. */
+  atMs?: number
+  /** The first time is this long after it is set. */
+  everyMs?: number
+  /** Five fields, or six with the seconds first. */
+  cron?: string
+  /** Of `cron`. Default `"UTC"`. */
+  timeZone?: string
+  threadId?: string
+  /** Each firing gets a new thread, with these options. */
+  start?: Omit<StartOptions, "key" | "ephemeral">
+  send?: Input
+  run?: { task: string; input?: Json }
+}
+
+/** `atMs` is the time that was due. It is `skipped` if the last firing's turn was still open. */
+export type Firing = { atMs: number } & (
+  { status: "fired"; threadId: ThreadId; turnId: TurnId } | { status: "skipped" } | { status: "failed"; error: string }
+)
+
+export interface Schedule extends ScheduleOptions {
+  id: string
+  /** Null once it is spent. */
+  nextAtMs: number | null
+  last: Firing | null
+}
+
+export interface SchedulesOptions extends Omit<PageOptions, "sortDirection"> {
+  /** Of its thread, or of its `start`. */
+  metadata?: Metadata
 }
 
 export interface ChartOptions {

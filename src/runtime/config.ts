@@ -100,6 +100,7 @@ export interface Config
   tasks: ReadonlyMap<string, SessionTask>
   /** Whether any of the tasks is a workflow, so that the runtime has work to look for even without a model. */
   hasWorkflows: boolean
+  hasOwnTasks: boolean
   /** Every version of every workflow whose runs this runtime can continue. */
   workflows: WorkflowCode[]
   defaults: ThreadSettings
@@ -137,6 +138,7 @@ export function configOf(given: RuntimeOptions): Config {
     tools: new Map(Object.entries(tools).map(([name, tool]) => [name, toolOf(name, tool)])),
     tasks: allTasks,
     hasWorkflows: [...allTasks.values()].some(({ workflow }) => workflow),
+    hasOwnTasks: Object.keys(tasks).length > 0,
     workflows: [
       ...Object.entries(tasks).flatMap(([name, task]) => codeOf("workflow", name, task)),
       ...Object.entries(tools).flatMap(([name, tool]) => codeOf("tool", name, tool)),

@@ -30,6 +30,7 @@ import { createWatch } from "./manager/watch.ts"
 import { wire } from "./manager/wiring.ts"
 import { RuntimePhase } from "./phase.ts"
 import { statusReader } from "./reads/status.ts"
+import { startFiring } from "./schedules/firing.ts"
 import { attempt, Stores } from "./stores.ts"
 
 const Close = z.strictObject({ drainMs: z.union([z.int().nonnegative(), z.literal(Infinity)]).default(3000) })
@@ -148,7 +149,9 @@ const assemble = Effect.fnUntraced(function* (
   yield* startRecoveryPoller({ ...threads, config, clock, phase, isToldOfEvents, recover, admitWaiting })
 
   const sources = { config, stores, statuses, flushed: (threadId: ThreadId) => supervisor.flushed(threadId) }
-  return { methods: operations({ ...threads, config, clock, host, phase, handles }, sources), phase, supervisor }
+  const methods = operations({ ...threads, config, clock, host, phase, handles }, sources)
+  yield* startFiring({ runtime: methods, stores, statuses, config, clock, phase })
+  return { methods, phase, supervisor }
 })
 
 function countThreads({ supervisor, stores }: Threads, { report }: Config): Effect.Effect<ThreadCounts> {

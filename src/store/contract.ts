@@ -62,6 +62,8 @@ export const OPERATIONS = {
   delete: "write",
   import: "write",
   prune: "write",
+  putSchedule: "write",
+  deleteSchedule: "write",
   records: "read",
   thread: "read",
   turn: "read",
@@ -78,6 +80,7 @@ export const OPERATIONS = {
   signalPayload: "read",
   due: "read",
   admitted: "read",
+  schedules: "read",
   revision: "read",
   countParked: "read",
   backup: "read",
@@ -146,6 +149,14 @@ export interface ThreadStore {
    */
   import(log: Import): Write<number, ThreadLeased>
 
+  /**
+   * A compare-and-set: stores the schedule if the one with its id has the version `replaces`, or with null if there is
+   * none. True if it is now stored, also by an earlier call. A schedule is deleted with its thread.
+   */
+  putSchedule(schedule: StoredSchedule, replaces: string | null): Write<boolean, ThreadNotFound>
+  /** False if there was none. */
+  deleteSchedule(id: string): Write<boolean>
+
   // Reading the log and its projection. Archived threads read like any other; a draft is not found.
 
   /**
@@ -189,6 +200,8 @@ export interface ThreadStore {
    * length of the lines.
    */
   admitted(limits: Readonly<Record<string, number>>): Read<ThreadId[]>
+  /** In a fixed order, which with `dueByMs` is that of their times. The cost then follows the number that are due. */
+  schedules(query: SchedulesQuery): Read<StoredSchedule[]>
   /** Cheap to poll: a number that differs from the last one whenever another writer has committed since. */
   readonly revision: Read<number>
 
@@ -294,6 +307,28 @@ export interface Signal {
   payload: Json
   /** Of this thread. */
   key?: KeyUse
+}
+
+export interface StoredSchedule {
+  id: string
+  /** New for each write. */
+  version: string
+  threadId: ThreadId | null
+  metadata: Metadata
+  /** Null once it is spent. */
+  dueAtMs: number | null
+  /** What only the runtime understands. */
+  state: Json
+}
+
+export interface SchedulesQuery {
+  limit: number
+  /** The last of the page before. */
+  after?: Pick<StoredSchedule, "id" | "dueAtMs">
+  /** Each of these that is given must match. */
+  id?: string
+  metadata?: Metadata
+  dueByMs?: number
 }
 
 export interface StoredJournal {
@@ -448,7 +483,7 @@ export interface DueQuery {
 }
 
 /**
- * A thread or draft is dormant if it has no open or queued turn and no open waiter, and has not been created, committed
+ * A thread or draft is dormant if it has no open or queued turn, no open waiter and no schedule that is yet to fire, and has not been created, committed
  * to, answered, signalled, imported, renamed, archived or unarchived after `untilMs`. One whose parent is not in the store is
  * deleted with all the sub-agents below it, parents first, if all are dormant. Each deletion checks that again.
  */

@@ -78,7 +78,8 @@ function machineOf(choices: number[], ran: string[], waitFor) {
     if (pick(3) === 0) node.after = { [oneOf(DELAYS)]: transitionOf(node.id, true) }
     if (node.states && node !== root && pick(2) === 0) node.onDone = transitionOf(node.id, true)
     if (pick(4) > 0) continue
-    const src = waitFor(oneOf(DELAYS), pick(3) === 0)
+    // An actor and a timer that begin together never end together, since no order is promised for that.
+    const src = waitFor(oneOf(DELAYS) + 1, pick(3) === 0)
     node.invoke = { src, onDone: transitionOf(node.id, true), onError: [transitionOf(node.id, true), {}] }
   }
   return createMachine({ ...root, context: { trace: [], fuel: 12 } })

@@ -3,7 +3,7 @@ import { expect } from "vitest"
 import { header, newThread, open, OPEN_TURN, opened, waiterOf } from "./support.ts"
 
 const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;
-  DROP TABLE signal_payloads; DROP INDEX listed_waiters;
+  DROP TABLE signal_payloads; DROP TABLE schedules; DROP INDEX listed_waiters;
   CREATE INDEX open_waiters ON waiters (created_at_ms, id) WHERE state = 'open';`
 
 export const SQLITE_TO_0_1 = `${SHARED}
@@ -38,6 +38,8 @@ export async function checkUpgrade(storeWith, downgrade) {
   expect((await reader.thread(parent.id)).activity).toMatchObject({ holder: "nobody", lastCommitId: null })
   await reader.due({ nowMs: 0, limit: 9 })
   expect(await reader.admitted({ tickets: 1 })).toEqual([])
+  expect(await reader.schedules({ limit: 9 })).toEqual([])
+  await reader.prune({ untilMs: 0, dryRun: true })
   expect(await reader.signalPayload(parent.id, "s1")).toBeUndefined()
   const before = await version()
 

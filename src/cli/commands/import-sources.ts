@@ -45,6 +45,10 @@ export class ImportSources {
     return found.flat()
   }
 
+  get schedules(): number {
+    return this.#stores.reduce((sum, { schedules }) => sum + schedules, 0)
+  }
+
   close(): void {
     for (const store of this.#stores) store.close()
   }

@@ -45,6 +45,8 @@ export async function importThreads(paths: string[], options: StoreOptions & { j
   } finally {
     sources.close()
   }
+  if (sources.schedules > 0)
+    warn(`Schedules are not imported, and the source has ${sources.schedules}. Set them again.`)
   if (signal.aborted) warn("Stopped. Run the command again to go on.")
   else if (report.failed.length > 0) process.exitCode = 1
   await printReport(report, location, options.json)

@@ -4,11 +4,11 @@ import * as z from "zod"
 import { ThreadEphemeral } from "../../protocol/errors.ts"
 import { newThreadId, parseThreadId, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import { parse } from "../../protocol/parse.ts"
-import type { Clock } from "../../time/clock.ts"
 import type { EventsOptions, Runtime, WaitOptions } from "../api.ts"
 import { parseFork, parseStart } from "../manager/new-thread.ts"
 import { chart } from "../reads/chart.ts"
 import * as reads from "../reads/reads.ts"
+import { listSchedules, setSchedule, unschedule, type ScheduleServices } from "../schedules/setting.ts"
 import { Label } from "../shapes.ts"
 import { outputShapeOf } from "./admission.ts"
 import { answer, listWaiters } from "./answers.ts"
@@ -25,7 +25,7 @@ const Name = z.string().trim().min(1, "must not be empty").max(1024).nullable()
 type Operations = Omit<Runtime, "close" | typeof Symbol.asyncDispose>
 
 export function operations(
-  services: HandleServices & UpkeepServices & { clock: Clock },
+  services: HandleServices & UpkeepServices & ScheduleServices,
   sources: reads.ReadSources,
 ): Operations {
   const { host, phase, handles, stores } = services
@@ -102,6 +102,10 @@ export function operations(
         options,
       )
     }),
+
+    schedule: writing((id, options) => setSchedule(services, id, options)),
+    schedules: reading((options = {}) => listSchedules(stores, options)),
+    unschedule: writing((id) => unschedule(stores, id)),
 
     rename: writing((id, name) => rename(parseThreadId(id), name)),
     archive: writing(async (id) => {

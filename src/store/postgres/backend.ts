@@ -23,6 +23,8 @@ import { readRecords } from "./log.ts"
 import { openParts, type Settings } from "./parts.ts"
 import type { PostgresLocation } from "./location.ts"
 import { prunable } from "./pruning.ts"
+import { hasLaterTables } from "./reading.ts"
+import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { indexMessages, search } from "./search.ts"
 import { threadWrites } from "./threads.ts"
 
@@ -30,59 +32,62 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
   const parts = await openParts(location, settings)
   const { db, owner, receipts, histories, projections } = parts
   const { deleteIf, drained, ...writes } = threadWrites(parts)
-  const reads = new Set<Promise<unknown>>()
+  const underWay = new Set<Promise<unknown>>()
 
-  /** One that is under way when the store closes still gets its answer. */
-  const read =
+  /** A call that is under way when the store closes still gets its answer. */
+  const tracked =
     <Input extends unknown[], A>(work: (...input: Input) => Promise<A>) =>
     (...input: Input): Promise<A> => {
-      const answer = work(...input).finally(() => reads.delete(answer))
-      reads.add(answer)
+      const answer = work(...input).finally(() => underWay.delete(answer))
+      underWay.add(answer)
       return answer
     }
 
   const backend: DatabaseBackend = {
     ...writes,
+    putSchedule: tracked((schedule, replaces) => putSchedule(db, schedule, replaces)),
+    deleteSchedule: tracked((id) => deleteSchedule(db, id)),
 
     async *records(threadId, direction) {
       const head = await readHead(db, threadId)
       if (!head?.length) throw new ThreadNotFound({ threadId })
       yield* readRecords(db, head, direction)
     },
-    thread: read((...input) => projections.thread(...input)),
-    turn: read((...input) => projections.turn(...input)),
-    turns: read((...input) => projections.turns(...input)),
-    items: read((...input) => projections.items(...input)),
-    list: read((query) => listPage(db, query)),
-    search: read(async (text, query) => {
+    thread: tracked((...input) => projections.thread(...input)),
+    turn: tracked((...input) => projections.turn(...input)),
+    turns: tracked((...input) => projections.turns(...input)),
+    items: tracked((...input) => projections.items(...input)),
+    list: tracked((query) => listPage(db, query)),
+    search: tracked(async (text, query) => {
       if (!db.isReadOnly) {
         for (const { id } of await histories.lagging()) await histories.catchUp(id)
         await indexMessages(db)
       }
       return search(db, text, query)
     }),
-    lagging: read((threadId) => histories.lagging(threadId)),
+    lagging: tracked((threadId) => histories.lagging(threadId)),
 
-    journal: read((threadId) => readJournal(db, threadId)),
-    activity: read((threadId) => readActivity(db, owner, threadId)),
-    activities: read((threadIds) => readActivities(db, owner, threadIds)),
-    key: read((threadId, key) => readKey(db, threadId, key)),
-    waiter: read(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
-    waiters: read((query) => readWaiters(db, owner, query)),
-    countParked: read(() => countParked(db)),
-    events: read((threadId, query) => readEvents(db, threadId, query)),
-    signalPayload: read((threadId, signalId) => readSignalPayload(db, threadId, signalId)),
-    due: read((query) => readDue(db, owner, query)),
-    admitted: read((limits) => readAdmitted(db, limits)),
-    revision: read(() => receipts.revision()),
+    journal: tracked((threadId) => readJournal(db, threadId)),
+    activity: tracked((threadId) => readActivity(db, owner, threadId)),
+    activities: tracked((threadIds) => readActivities(db, owner, threadIds)),
+    key: tracked((threadId, key) => readKey(db, threadId, key)),
+    waiter: tracked(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
+    waiters: tracked((query) => readWaiters(db, owner, query)),
+    countParked: tracked(() => countParked(db)),
+    events: tracked((threadId, query) => readEvents(db, threadId, query)),
+    signalPayload: tracked((threadId, signalId) => readSignalPayload(db, threadId, signalId)),
+    due: tracked((query) => readDue(db, owner, query)),
+    admitted: tracked((limits) => readAdmitted(db, limits)),
+    schedules: tracked((query) => readSchedules(db, query)),
+    revision: tracked(() => receipts.revision()),
 
     backup() {
       const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${location.schema}`
       throw new StoreUnsupported({ operation: "make a backup", advice })
     },
-    prune: (query) => pruneStep(prunable(db, deleteIf, query.untilMs), query),
+    prune: async (query) => pruneStep(prunable(db, deleteIf, query.untilMs, await hasLaterTables(db)), query),
 
-    close: () => parts.close(drained(), Promise.allSettled(reads)),
+    close: () => parts.close(drained(), Promise.allSettled(underWay)),
   }
   return db.isReadOnly ? withScratchProjections(backend) : backend
 }

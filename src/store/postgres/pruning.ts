@@ -3,13 +3,21 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import { THREADS_PER_STEP, type Candidate, type Prunable } from "../rules/prune.ts"
 import { decode } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { sql, type Sql } from "./sql.ts"
+import { raw, sql, type Sql } from "./sql.ts"
 import type { ThreadWrites } from "./threads.ts"
 
-export function prunable(db: Database, deleteIf: ThreadWrites["deleteIf"], untilMs: number): Prunable {
+export function prunable(
+  db: Database,
+  deleteIf: ThreadWrites["deleteIf"],
+  untilMs: number,
+  hasSchedules: boolean,
+): Prunable {
+  const isScheduled = raw(
+    hasSchedules ? "EXISTS (SELECT FROM schedules s WHERE s.thread = m.thread AND due_at_ms IS NOT NULL)" : "false",
+  )
   /** For a query of `threads m`. */
   const isDormant = sql`(m.changed_at_ms <= ${untilMs} AND m.open_turn IS NULL AND m.queued_turns = '[]'
-    AND NOT EXISTS (SELECT FROM waiters w WHERE w.thread = m.thread AND w.state = 'open'))`
+    AND NOT EXISTS (SELECT FROM waiters w WHERE w.thread = m.thread AND w.state = 'open') AND NOT ${isScheduled})`
 
   /** Each thread has one parent, so a cycle can only lead back to the root. */
   const treeOf = (rootId: ThreadId): Sql => sql`

@@ -1,5 +1,5 @@
 // The tables. Whatever comes from outside is JSON in a text column, since jsonb refuses NUL and lone surrogates. Where
-// such text is indexed, it is the `lookupOf` it. There are no foreign keys: one statement writes or removes a thread.
+// such text is indexed, it is the `lookupOf` it. Only schedules have a foreign key: one statement writes or removes a thread.
 import { IS_LISTED_KIND } from "../rules/waiter-kinds.ts"
 
 const JOURNAL = `
@@ -205,6 +205,19 @@ CREATE TABLE signal_payloads (
   payload text NOT NULL,
   PRIMARY KEY (thread, id)
 );
+
+-- It is written without its thread's version, so only a foreign key keeps one from outliving its thread.
+CREATE TABLE schedules (
+  id text COLLATE "C" PRIMARY KEY,
+  version text NOT NULL,
+  thread bigint REFERENCES threads ON DELETE CASCADE,
+  due_at_ms float8,
+  -- The pairs of its metadata, as in waiter_metadata.
+  pairs text[] NOT NULL,
+  body text NOT NULL
+);
+CREATE INDEX due_schedules ON schedules (due_at_ms, id) WHERE due_at_ms IS NOT NULL;
+CREATE INDEX schedules_by_thread ON schedules (thread) WHERE thread IS NOT NULL;
 
 DROP INDEX open_waiters;
 CREATE INDEX listed_waiters ON waiters (created_at_ms, id) WHERE state = 'open' AND ${IS_LISTED_KIND};

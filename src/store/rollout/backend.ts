@@ -19,6 +19,7 @@ import type { JournalRow } from "../sqlite/journal.ts"
 import { admitted } from "../sqlite/lines.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
+import { deleteSchedule, putSchedule, readSchedules } from "../sqlite/schedules.ts"
 import { search } from "../sqlite/search.ts"
 import { backUpHome } from "./backup.ts"
 import { Catalog } from "./catalog.ts"
@@ -34,7 +35,7 @@ import { Projections, type ProjectionReader } from "./projections.ts"
 import { pruner } from "./pruning.ts"
 import { State } from "./state.ts"
 import { tidyUp } from "./tidying.ts"
-import { acquire, commit, create, fork, signal } from "./writing.ts"
+import { acquire, commit, create, fork, withRow } from "./writing.ts"
 
 const BATCH_RECORDS = 64
 const BATCH_MS = 2
@@ -174,12 +175,17 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     release: (threadId, epoch) => changes.queue(threadId, () => state.db.write(() => journal.release(threadId, epoch))),
     commit: (...input) => commit(parts, ...input),
     resolveWaiter: (waiterId, resolution) => state.db.write(() => journal.resolveWaiter(waiterId, resolution)),
-    signal: (...input) => signal(parts, ...input),
+    signal: (threadId, signal) => withRow(parts, threadId, (row) => journal.signal(row, signal)),
     rename: (threadId, name) => rename(parts, threadId, name),
     archive: (threadId, evenIfBusy) => setArchived(parts, threadId, true, evenIfBusy),
     unarchive: (threadId) => setArchived(parts, threadId, false),
     delete: (threadId) => remove(parts, threadId),
     import: (log) => importInto(parts, log),
+    putSchedule(schedule, replaces) {
+      const put = (row?: JournalRow): boolean => putSchedule(state.db, schedule, row?.thread ?? null, replaces)
+      return schedule.threadId ? withRow(parts, schedule.threadId, put) : state.db.write(() => put())
+    },
+    deleteSchedule: (id) => state.db.write(() => deleteSchedule(state.db, id)),
 
     records,
     thread,
@@ -205,6 +211,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     signalPayload: (threadId, signalId) => state.read(() => journal.signalPayload(threadId, signalId)),
     due: (query) => state.read(() => due(query)),
     admitted: (limits) => state.read(() => admitted(state.db, limits).filter(canBeTaken)),
+    schedules: (query) => state.read(() => readSchedules(state.db, query)),
     revision: () => state.read(() => state.db.revision()),
 
     backup: (destination) => backUpHome(home.path, destination),

@@ -4,6 +4,7 @@ import { ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import { headerOf } from "../rules/log.ts"
 import { inBatches, type WholeStore, type WholeThread } from "../rules/whole-thread.ts"
+import { countLiveSchedules } from "../sqlite/schedules.ts"
 import { lockJournal, wholeJournal } from "../sqlite/whole-store.ts"
 import { Home, STATE_FILE } from "./home.ts"
 import { frozen, wholeLog } from "./log.ts"
@@ -51,6 +52,7 @@ export async function openWholeHome(path: string): Promise<WholeHome> {
   const files = rows.map(({ id }) => [home.known(id)?.path, id] as const)
   return {
     threadIds: rows.map(({ id }) => id),
+    schedules: countLiveSchedules(db),
     draftIds: rows.filter(({ materialized }) => !materialized).map(({ id }) => id),
     byFile: new Map(files.flatMap(([file, id]) => (file === undefined ? [] : [[file, id]]))),
     isSettled: new Outbox(db, path).threadIds().length === 0,

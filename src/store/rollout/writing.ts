@@ -5,7 +5,7 @@ import { Fenced, ThreadArchived, ThreadLeased, ThreadNotFound, TurnNotFound } fr
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
-import type { Batch, Created, Draft, Lease, Resolved, Signal } from "../contract.ts"
+import type { Batch, Created, Draft, Lease } from "../contract.ts"
 import { chunks, isCompressed } from "../rollout-file/bytes.ts"
 import { nextOrdinal } from "../rollout-file/chain.ts"
 import { archivedPath, newRolloutPath, type RolloutFile } from "../rollout-file/layout.ts"
@@ -126,17 +126,18 @@ function append(parts: Parts, row: JournalRow, records: readonly RolloutRecord[]
 }
 
 /** It changes no file, so it needs no lock, and Codex may have the thread open. */
-export function signal(parts: Parts, threadId: ThreadId, sent: Signal): Promise<Resolved | undefined> {
+/** For a write that needs no lease. A thread that only Codex has written gets its row first. */
+export function withRow<A>(parts: Parts, threadId: ThreadId, write: (row: JournalRow) => A): Promise<A> {
   const { home, state, changes } = parts
   const { journal } = state
   return changes.inTurn(threadId, async () => {
     await findFile(parts, threadId)
     return state.db.write(() => {
       const row = journal.find(threadId)
-      if (row && (!row.materialized || state.outbox.has(threadId))) return journal.signal(row, sent)
+      if (row && (!row.materialized || state.outbox.has(threadId))) return write(row)
       const file = home.known(threadId)
       if (!file) throw new ThreadNotFound({ threadId })
-      return journal.signal(row?.archived === Number(file.archived) ? row : adopt(parts, threadId, file), sent)
+      return write(row?.archived === Number(file.archived) ? row : adopt(parts, threadId, file))
     })
   })
 }

@@ -40,6 +40,8 @@ export const columnsOf = (whole: WholeThread, nowMs: number): JournalColumns & {
 /** Gives whole threads. No other process can open the store until it is closed. */
 export interface WholeStore {
   threadIds: ThreadId[]
+  /** How many of its schedules are yet to fire. They stay behind, or both stores would fire them. */
+  schedules: number
   thread(threadId: ThreadId): WholeThread
   close(): void
 }

@@ -29,6 +29,7 @@ import { Owner } from "./owner.ts"
 import { PROJECTION_TABLES } from "./projection-schema.ts"
 import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
 import { spending } from "./reserve.ts"
+import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { search } from "./search.ts"
 
 export const STORE_SCHEMA: Schema = {
@@ -241,6 +242,11 @@ export function sqliteBackend(
       }),
     delete: (threadId) => deleting(() => remove(journal.require(threadId))).then(() => eraser?.erase()),
     import: importInto,
+    putSchedule: (schedule, replaces) =>
+      db.write(() =>
+        putSchedule(db, schedule, schedule.threadId && journal.require(schedule.threadId).thread, replaces),
+      ),
+    deleteSchedule: (id) => db.write(() => deleteSchedule(db, id)),
 
     records,
     thread: (threadId) => projected(threadId, () => listedThread(db, threadId)!),
@@ -265,6 +271,7 @@ export function sqliteBackend(
     signalPayload: (threadId, signalId) => db.read(() => journal.signalPayload(threadId, signalId)),
     due: (query) => db.read(() => journal.due(query)),
     admitted: (limits) => db.read(() => admitted(db, limits)),
+    schedules: (query) => db.read(() => readSchedules(db, query)),
     revision: () => db.revision(),
 
     backup: (destination) => writeBackup(destination, async (file) => saveSnapshot(await snapshotOf(connection), file)),

@@ -3,6 +3,7 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import { THREADS_PER_STEP } from "../rules/prune.ts"
 import type { Database } from "./database.ts"
 import type { JournalRow } from "./journal.ts"
+import { hasLiveSchedule } from "./schedules.ts"
 
 export const rowsAfter = (db: Database, cursor: string): JournalRow[] =>
   db.all(`SELECT * FROM activity WHERE id > ? ORDER BY id LIMIT ${THREADS_PER_STEP}`, cursor)
@@ -18,4 +19,5 @@ export const isDormant = (db: Database, row: JournalRow, untilMs: number): boole
   row.changed_at_ms <= untilMs &&
   row.open_turn === null &&
   row.queued_turns === "[]" &&
-  !db.get("SELECT 1 FROM waiters WHERE thread = ? AND state = 'open'", row.thread)
+  !db.get("SELECT 1 FROM waiters WHERE thread = ? AND state = 'open'", row.thread) &&
+  !hasLiveSchedule(db, row.thread)

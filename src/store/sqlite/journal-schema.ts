@@ -108,6 +108,17 @@ CREATE TABLE signal_payloads (
   PRIMARY KEY (thread, id)
 );
 
+CREATE TABLE schedules (
+  id TEXT PRIMARY KEY,
+  version TEXT NOT NULL,
+  thread INTEGER REFERENCES threads ON DELETE CASCADE,
+  due_at_ms INTEGER,
+  metadata TEXT NOT NULL,
+  body TEXT NOT NULL
+);
+CREATE INDEX due_schedules ON schedules (due_at_ms, id) WHERE due_at_ms IS NOT NULL;
+CREATE INDEX schedules_by_thread ON schedules (thread) WHERE thread IS NOT NULL;
+
 DROP INDEX open_waiters;
 CREATE INDEX listed_waiters ON waiters (created_at_ms, id) WHERE state = 'open' AND ${IS_LISTED_KIND};
 CREATE INDEX open_waiters_by_kind ON waiters (kind, created_at_ms, id) WHERE state = 'open';

@@ -16,6 +16,7 @@ import { givenName, logLength, readSpans, spansOf } from "./log.ts"
 import { openDatabase } from "./open-databases.ts"
 import { Owner } from "./owner.ts"
 import { isWritable, openUnchanged } from "./read-only.ts"
+import { countLiveSchedules } from "./schedules.ts"
 
 export interface OpenJournal {
   db: Database
@@ -39,7 +40,7 @@ export async function openWholeStore(file: string): Promise<WholeStore> {
     }
   }
   const threadIds = db.all<{ id: ThreadId }>("SELECT id FROM threads ORDER BY thread").map(({ id }) => id)
-  return { threadIds, thread, close }
+  return { threadIds, schedules: countLiveSchedules(db), thread, close }
 }
 
 export function journalOn(connection: Connection): OpenJournal {

@@ -4,7 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { RuntimeClosed } from "../../protocol/errors.ts"
-import { UNLISTED_KINDS, type Waiter } from "../../protocol/waiter.ts"
+import type { Page } from "../../protocol/thread.ts"
+import { UNLISTED_KINDS, type Waiter, type WaiterKind } from "../../protocol/waiter.ts"
 import type { Runtime, RuntimeOptions } from "../../runtime/api.ts"
 import { configOf } from "../../runtime/config.ts"
 import { openRuntimeIn, type Internals } from "../../runtime/open-runtime.ts"
@@ -18,6 +19,17 @@ import { watchedOptions } from "./watched-options.ts"
 
 /** Turns of the event loop without a store operation, after which nothing more can be on its way. */
 const QUIET_TICKS = 4
+
+/** None once the runtime has been closed. */
+async function allOf<Entry>(page: (cursor?: string) => Promise<Page<Entry>>, cursor?: string): Promise<Entry[]> {
+  try {
+    const { data, nextCursor } = await page(cursor)
+    return nextCursor ? [...data, ...(await allOf(page, nextCursor))] : data
+  } catch (error) {
+    if (error instanceof RuntimeClosed) return []
+    throw error
+  }
+}
 
 export class SimulatedProcess {
   readonly clock: ProcessClock
@@ -95,30 +107,21 @@ export class SimulatedProcess {
     await this.rest()
   }
 
-  /** When the next timer or stored deadline falls due, or Infinity. */
+  /** When the next timer, stored deadline or schedule falls due, or Infinity. */
   async nextAtMs(): Promise<number> {
-    const later = (await this.waiters()).flatMap(({ deadlineAtMs: atMs }) =>
-      atMs && atMs > this.clock.now() ? atMs : [],
-    )
+    const schedules = await allOf((cursor) => this.runtime.schedules({ cursor, limit: 100 }))
+    const stored = [
+      ...(await this.waiters()).map((each) => each.deadlineAtMs),
+      ...schedules.map((each) => each.nextAtMs),
+    ]
+    const later = stored.flatMap((atMs) => (atMs !== null && atMs > this.clock.now() ? atMs : []))
     return later.reduce((first, atMs) => Math.min(first, atMs), this.clock.simulated.nextAtMs)
   }
 
-  /** All that are open, of every kind. None once the runtime has been closed. */
+  /** All that are open, of every kind. */
   async waiters(): Promise<Waiter[]> {
-    const all: Waiter[] = []
-    try {
-      for (const kind of [undefined, ...UNLISTED_KINDS]) {
-        let cursor: string | null = null
-        do {
-          const page = await this.runtime.waiters({ kind, cursor, limit: 100 })
-          all.push(...page.data)
-          cursor = page.nextCursor as string | null
-        } while (cursor)
-      }
-    } catch (error) {
-      if (!(error instanceof RuntimeClosed)) throw error
-    }
-    return all
+    const pagesOf = (kind?: WaiterKind) => allOf((cursor) => this.runtime.waiters({ kind, cursor, limit: 100 }))
+    return (await Promise.all([undefined, ...UNLISTED_KINDS].map(pagesOf))).flat()
   }
 
   /**

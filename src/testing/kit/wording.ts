@@ -4,7 +4,7 @@ import type { Json } from "../../protocol/json.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
-import type { Signal } from "../../store/contract.ts"
+import type { Signal, StoredSchedule } from "../../store/contract.ts"
 import { pendingCalls, type PendingCall } from "../../tasks/journal.ts"
 import { batchOf, type Operation } from "../faulty-store.ts"
 
@@ -67,6 +67,7 @@ function factOfEntry([name, value]: [string, Json]): Fact | undefined {
 export function factsOf(operation: Operation, waiters: Map<string, Waiter>): Fact[] {
   const { name, args } = operation
   if (name === "create" || name === "fork") return [{ text: "a new thread" }]
+  if (name === "putSchedule") return [{ text: `the state of schedule ${(args[0] as StoredSchedule).id}` }]
   if (name === "signal") return [{ text: `signal ${(args[1] as Signal).topic}` }]
   if (name === "resolveWaiter") {
     const waiter = waiters.get(args[0] as string)

@@ -9,6 +9,7 @@ import { managingCases } from "./managing.ts"
 import { ownershipCases } from "./ownership.ts"
 import { pruningCases } from "./pruning.ts"
 import { readingCases } from "./reading.ts"
+import { scheduleCases } from "./schedules.ts"
 import { openSession, type Session } from "./session.ts"
 import { signalCases } from "./signals.ts"
 import { writingCases } from "./writing.ts"
@@ -23,6 +24,7 @@ const CASES = [
   journalCases,
   signalCases,
   lineCases,
+  scheduleCases,
   ownershipCases,
   readingCases,
   branchingCases,
