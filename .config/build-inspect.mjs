@@ -48,6 +48,7 @@ const { outputFiles, metafile } = await build({
   minify: true,
   metafile: true,
   legalComments: "none",
+  alias: { elkjs: "./node_modules/elkjs/lib/elk.bundled.js" },
   plugins: [
     {
       name: "drawings",

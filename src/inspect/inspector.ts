@@ -1,15 +1,30 @@
 // Keeps a reference to a runtime's actors, for viewers that connect later. The tree is read from the actors themselves.
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from "xstate"
+import * as z from "zod"
 import type { ManagerActor } from "../../machines/thread-manager.ts"
 import { InvalidInput } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
+import { parse } from "../protocol/parse.ts"
+import type { Metadata } from "../protocol/thread.ts"
+import type { Runtime } from "../runtime/api.ts"
+import { OPENED } from "../runtime/opened.ts"
 
 /** Give it to `openRuntime` as `inspect`, and then to `serveConsole` or `serveRelay`. */
 export interface Inspector {
   next(event: InspectionEvent): void
 }
 
-export const inspector = (): Inspector => new LiveActors()
+export interface InspectorOptions {
+  /** Names a thread in the inspector, and in the console if it has no name. Default: every thread is "thread". */
+  label?: (thread: { threadId: ThreadId; metadata: Metadata }) => string | undefined
+}
+
+const Options = z.strictObject({ label: z.function().optional() })
+
+export function inspector(options: InspectorOptions = {}): Inspector {
+  parse(Options, options, "")
+  return new LiveActors(options.label)
+}
 
 export function liveActorsOf(given: Inspector): LiveActors {
   if (given instanceof LiveActors) return given
@@ -27,7 +42,27 @@ export function machineSnapshotOf(actor: AnyActorRef): AnyMachineSnapshot | unde
 export class LiveActors implements Inspector {
   readonly #entered = new WeakMap<object, { state: string; atMs: number }>()
   readonly #listeners = new Set<(event: InspectionEvent) => void>()
+  readonly #label: InspectorOptions["label"]
   #manager: ManagerActor | undefined
+  /** Once it has opened. A statechart that is not loaded is read from it. */
+  runtime: Runtime | undefined
+
+  constructor(label: InspectorOptions["label"]) {
+    this.#label = label
+  }
+
+  [OPENED](runtime: Runtime): void {
+    this.runtime = runtime
+  }
+
+  /** A label that throws is no label. */
+  labelOf(threadId: ThreadId, metadata: Metadata): string | undefined {
+    try {
+      return this.#label?.({ threadId, metadata })?.slice(0, 200) || undefined
+    } catch {
+      return undefined
+    }
+  }
 
   next(event: InspectionEvent): void {
     const actor = event.actorRef as AnyActorRef

@@ -28,6 +28,7 @@ import { localHost } from "./manager/thread-host.ts"
 import type { Threads } from "./manager/threads.ts"
 import { createWatch } from "./manager/watch.ts"
 import { wire } from "./manager/wiring.ts"
+import { OPENED } from "./opened.ts"
 import { RuntimePhase } from "./phase.ts"
 import { statusReader } from "./reads/status.ts"
 import { startFiring } from "./schedules/firing.ts"
@@ -82,7 +83,9 @@ export async function openRuntimeIn(environment: Environment, options: RuntimeOp
     closing ??= drained.finally(() => Effect.runPromise(closeScope))
     await Promise.all([drained, closing])
   }
-  return { ...methods, close, [Symbol.asyncDispose]: () => close() }
+  const runtime: Runtime = { ...methods, close, [Symbol.asyncDispose]: () => close() }
+  ;(config.inspect as { [OPENED]?: (runtime: Runtime) => void } | undefined)?.[OPENED]?.(runtime)
+  return runtime
 }
 
 const assemble = Effect.fnUntraced(function* (

@@ -1,9 +1,11 @@
 // Workflows on PostgreSQL: in two processes, and on the nodes of a cluster.
 import { describe, expect, it, onTestFinished } from "vitest"
+import { createMachine } from "xstate"
 import { postgresStore } from "../../src/cluster/index.ts"
-import { workflow } from "../../src/index.ts"
+import { statechart, workflow } from "../../src/index.ts"
 import { checkStore, settle } from "../durability/invariants.ts"
 import { booksIn } from "../durability/scenario.ts"
+import { fireEachOnce } from "../durability/schedules.ts"
 import { checkSteps, noteCutOff } from "../durability/step-invariants.ts"
 import { shareTickets } from "../durability/two-processes.ts"
 import { JOB_KINDS, playWorkflowJob } from "../durability/workflow-jobs.ts"
@@ -17,6 +19,33 @@ const { server, freshStore, freshUrl } = usePostgres()
 
 it("two processes answer and signal each other's runs, and share one concurrency", () =>
   shareTickets({ url: freshUrl() }))
+
+it("three processes that are killed at random fire each due time once", async () => {
+  const url = freshUrl()
+
+  expect(await fireEachOnce(postgresStore(url), { url }, 120)).toBeGreaterThan(0)
+})
+
+it("a client's schedule starts a statechart once on two runners, and the client signals it and reads its state", async () => {
+  const { client } = nodesOn(freshStore())
+  const machine = createMachine({
+    initial: "unpaid",
+    states: { unpaid: { on: { PAID: "paid" } }, paid: { type: "final" } },
+  })
+  for (const _ of "ab")
+    await client({ address: await freeAddress(), pollMs: 20, tasks: { order: statechart(machine) } })
+  const node = await client()
+  await node.schedule("order", { atMs: 0, start: {}, run: { task: "order" } })
+  const lastOf = async () => (await node.schedules()).data[0].last
+  await expect.poll(lastOf, { timeout: 60_000 }).toMatchObject({ status: "fired" })
+  const { threadId, turnId } = await lastOf()
+
+  await until(node.turn(threadId, turnId).events(), "waiter.opened")
+  expect((await node.chart(threadId, turnId)).value).toBe("unpaid")
+  await node.signal(threadId, "PAID")
+  await node.turn(threadId, turnId).result()
+  expect([(await node.chart(threadId, turnId)).value, (await node.list()).data.length]).toEqual(["paid", 1])
+})
 
 /** `jobAt` gives a runner its workflow. No runner has a model. */
 function cluster(jobAt) {

@@ -31,6 +31,13 @@ it("the lifecycle paths find the tool that ignores cancellation", () => {
   expect(run(sourceOf("lifecycle"))).toEqual({ status: 1, stdout: expect.stringContaining(failure) })
 })
 
+it("the statechart of docs/workflows.md passes its crash test and all its paths", () => {
+  const machine = /const orderMachine = .*?\n\n(?=const input)/s.exec(sourceOf("statechart"))[0]
+
+  expect(readFileSync("docs/workflows.md", "utf8")).toContain(machine.trim())
+  expect(run(sourceOf("statechart"))).toEqual({ status: 0, stdout: expect.stringMatching(/^# pass \d\d$/m) })
+})
+
 it("every transition of the lifecycle model is true of the real machines", () => {
   const { status, stdout } = run(sourceOf("walk-model"))
   const paths = stdout.match(/(?<=^ok \d+ - ).*/gm).map((line) => line.split(", "))

@@ -3,7 +3,7 @@ import { createInspector, createWebSocketInspector, createWebSocketReceiver } fr
 import { describe, expect, it, onTestFinished } from "vitest"
 import { WebSocketServer } from "ws"
 import { createMachine } from "xstate"
-import { requestUserInputTool } from "../../src/index.ts"
+import { requestUserInputTool, statechart } from "../../src/index.ts"
 import { inspector, serveRelay } from "../../src/inspect/index.ts"
 import { open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
 import { served, socketUrl } from "./support.ts"
@@ -195,5 +195,52 @@ describe("the relay", () => {
     expect([...(await sentAboutSecrets(true))]).toEqual(
       expect.arrayContaining(kept.split(" ").map((word) => `secret-${word}`)),
     )
+  })
+})
+
+describe("a user's statechart", () => {
+  const machine = createMachine({
+    id: "order",
+    context: { status: "secret", attempts: 4711 },
+    meta: { note: "secret" },
+    initial: "unpaid",
+    states: {
+      unpaid: { on: { PAID: { target: "paid", actions: { type: "mail", params: { to: "secret" } } } } },
+      paid: {},
+    },
+  })
+  const inspectedBy = () => ({
+    tasks: { order: statechart(machine) },
+    inspect: inspector({ label: ({ metadata }) => metadata.ticket }),
+  })
+  const chartIn = (seen) => seen.actors().find(({ name }) => name.startsWith("order"))
+  const parentOf = (seen, { parentId }) => seen.actors().findLast(({ sessionId }) => sessionId === parentId)
+
+  it("is a child of its task, with its definition and states and none of its data, in a labelled thread", async () => {
+    const options = inspectedBy()
+    const { runtime } = await open([], options)
+    const seen = receiverOf((await served(serveRelay(options.inspect))).url)
+    await seen.until(({ type }) => type === "@xstate.snapshot")
+    const { threadId } = await (await runtime.start({ metadata: { ticket: "T-42" } })).run("order")
+    await runtime.signal(threadId, "PAID", { kind: "secret" })
+    await seen.until(isIn("paid"))
+
+    const task = parentOf(seen, chartIn(seen))
+    expect([task.name, parentOf(seen, parentOf(seen, task)).name]).toEqual(["runningTask", "T-42"])
+    expect(Object.keys(createMachine(JSON.parse(chartIn(seen).definition)).states)).toEqual(["unpaid", "paid"])
+    expect(JSON.stringify(seen.all)).not.toMatch(/secret|"attempts":4711/)
+  })
+
+  it("is shown to a late viewer while it is parked and unloaded", async () => {
+    const first = await open([], inspectedBy())
+    await waiterOf(await (await first.runtime.start({ metadata: { ticket: "T-42" } })).run("order"))
+    await first.runtime.close()
+    const options = inspectedBy()
+    const { runtime } = await open([], { ...options, store: first.store })
+    const seen = receiverOf((await served(serveRelay(options.inspect, { includeText: true }))).url)
+    await seen.until(isIn("unpaid"))
+
+    expect(chartIn(seen)).toMatchObject({ name: "order · T-42", snapshot: { context: { status: "secret" } } })
+    expect(await runtime.loaded()).toEqual([])
   })
 })

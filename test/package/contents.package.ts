@@ -38,10 +38,10 @@ function importedByTypes() {
 
 beforeAll(() => void execFileSync("tar", ["-xzf", tarball, "-C", inject("scratch")]))
 
-it("the tarball holds the build and its licences, and stays under 1.5 MB", () => {
+it("the tarball holds the build and its licences, and stays under 2.2 MB", () => {
   expect(readdirSync(unpacked).sort()).toEqual(["LICENSE", "README.md", "dist", "package.json"])
   expect(filesLike(/LICENSES\.txt$/)).toHaveLength(2)
-  expect(statSync(tarball).size).toBeLessThan(1_500_000)
+  expect(statSync(tarball).size).toBeLessThan(2_200_000)
 })
 
 it("publint has nothing to say", async () => {

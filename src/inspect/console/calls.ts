@@ -1,7 +1,8 @@
 // What a page may ask of the runtime.
 import * as z from "zod"
 import { parseThreadId } from "../../protocol/ids.ts"
-import type { Runtime } from "../../runtime/api.ts"
+import type { Page, Thread } from "../../protocol/thread.ts"
+import type { ListOptions, Runtime } from "../../runtime/api.ts"
 import { Label } from "../../runtime/shapes.ts"
 import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
@@ -41,18 +42,21 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
     if (!allow.includes(action)) throw new Error(`this console may not ${action}`)
   }
 
+  const labelled = (thread: Thread): Thread => ({
+    ...thread,
+    name: thread.name ?? actors?.labelOf(thread.id, thread.metadata) ?? null,
+  })
+
   return {
     allowedActions: () => Promise.resolve(allow),
-    thread: ({ threadId }) => runtime.read(threadId),
+    thread: ({ threadId }) => runtime.read(threadId).then(labelled),
     turns: ({ cursor, ...target }) => turnsBefore(runtime, target, cursor),
     waiters: ({ threadId, cursor }) => runtime.waiters({ threadId, cursor, limit: PAGE_SIZE }),
 
     async threads({ search, archived, cursor }) {
       const query = { archived, cursor, limit: PAGE_SIZE, sortKey: "updatedAt" } as const
-      if (search) return (await threadWithId(runtime, search)) ?? runtime.search(search, query)
-      const { data, nextCursor } = await runtime.list(query)
-      const unlisted = cursor || archived ? [] : await ephemeralThreads(runtime)
-      return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
+      const { data, nextCursor } = await (search ? found(runtime, search, query) : listed(runtime, query))
+      return { data: data.map((each) => ({ ...each, thread: labelled(each.thread) })), nextCursor }
     },
 
     async follow(target) {
@@ -82,6 +86,15 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
       return (await runtime.resume(threadId)).interrupt()
     },
   }
+}
+
+const found = async (runtime: Runtime, text: string, query: ListOptions): Promise<Page<ListedThread>> =>
+  (await threadWithId(runtime, text)) ?? runtime.search(text, query)
+
+async function listed(runtime: Runtime, query: ListOptions): Promise<Page<ListedThread>> {
+  const { data, nextCursor } = await runtime.list(query)
+  const unlisted = query.cursor || query.archived ? [] : await ephemeralThreads(runtime)
+  return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
 }
 
 const threadWithId = (runtime: Runtime, text: string): Promise<{ data: ListedThread[]; nextCursor: null } | null> =>

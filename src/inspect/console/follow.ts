@@ -1,10 +1,14 @@
 // Keeps a page up to date with one thread: its latest turns, its events and its actors.
-import type { AnyActorRef, AnyStateNode, StateValue } from "xstate"
+import type { AnyActorRef, AnyStateMachine, StateValue } from "xstate"
+import { stateText } from "../../history/projection/operation-text.ts"
 import { messageOf, ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
+import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
+import { chartOf } from "../diagrams/chart.ts"
 import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
+import { isTransition, machineOf, statesIn, storedChart } from "../stored-chart.ts"
 import { throttled } from "./throttled.ts"
 import type { ActorView, ReadTarget, ThreadUpdate } from "./wire.ts"
 
@@ -39,9 +43,42 @@ export async function followTurns(
       events = runtime.events(threadId, { after: replayAfter, signal })
     }
     sendUpdate({ type: "turns", page })
-    for await (const event of events) sendUpdate({ type: "event", event })
+    const noteForChart = chartFollower(runtime, threadId, sendUpdate, signal)
+    for await (const event of events) {
+      sendUpdate({ type: "event", event })
+      noteForChart(event)
+    }
   } catch (error) {
     sendUpdate({ type: "failed", message: messageOf(error) })
+  }
+}
+
+/** Given a thread's events, it keeps the page's picture of the user's statechart up to date. */
+function chartFollower(
+  runtime: Runtime,
+  threadId: string,
+  sendUpdate: SendUpdate,
+  signal: AbortSignal,
+): (event: ThreadEvent) => void {
+  let turnId: string | null = null
+  let machine: AnyStateMachine | undefined
+  let reading = Promise.resolve()
+
+  async function read(): Promise<void> {
+    const chart = turnId ? await storedChart(runtime, threadId, turnId) : undefined
+    // A turn that has ended keeps its last state, and not its definition.
+    if (chart?.definition) machine = machineOf(chart)
+    if (!chart || !machine) return
+    const states = statesIn(machine.root, chart.value as StateValue)
+    sendUpdate({ type: "chart", chart: { outline: chartOf(machine), states, text: stateText(chart.value) } })
+  }
+  const failed = (error: unknown): void => sendUpdate({ type: "failed", message: messageOf(error) })
+  const readSoon = throttled(() => void (reading = reading.then(read).catch(failed)), REDRAW_MS, signal)
+
+  return (event) => {
+    if (!isTransition(event)) return
+    if (event.turnId !== turnId) [turnId, machine] = [event.turnId, undefined]
+    readSoon()
   }
 }
 
@@ -89,9 +126,4 @@ function viewsOf(actors: LiveActors, actor: AnyActorRef): ActorView[] {
   const children = childrenOf(actor).flatMap((child) => viewsOf(actors, child))
   const states = statesIn(machine.root, value)
   return [{ sessionId: actor.sessionId, machine: machine.id, states, sinceMs: actors.sinceMs(actor), children }]
-}
-
-function statesIn({ states }: AnyStateNode, value: StateValue = {}): string[] {
-  if (typeof value === "string") return [states[value]!.id]
-  return Object.entries(value).flatMap(([key, inner]) => [states[key]!.id, ...statesIn(states[key]!, inner)])
 }

@@ -3,6 +3,7 @@ import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { Page, Thread, Turn } from "../../protocol/thread.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import type { AnswerResult } from "../../runtime/api.ts"
+import type { Chart } from "../diagrams/chart.ts"
 
 export type ConsoleAction = "answer" | "interrupt" | "send"
 
@@ -42,12 +43,21 @@ export interface ActorView {
   children: ActorView[]
 }
 
+/** A user's statechart. */
+export interface ChartView {
+  outline: Chart
+  states: string[]
+  /** Its state in words. */
+  text: string
+}
+
 export type ThreadUpdate =
   /** The latest turns, newest first. The items of one in progress follow as events. */
   | { type: "turns"; page: Page<Turn> }
   | { type: "event"; event: ThreadEvent }
   /** Null when the thread is not loaded in this runtime. */
   | { type: "actors"; tree: ActorView | null }
+  | { type: "chart"; chart: ChartView }
   | { type: "failed"; message: string }
 
 export type ServerMessage =

@@ -1,5 +1,6 @@
 // What a diagram shows of a machine, whatever its format.
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from "xstate"
+import { duration } from "../../history/projection/item-text.ts"
 import { guardName } from "../../protocol/machine-definition.ts"
 
 export interface ChartState {
@@ -78,7 +79,10 @@ export const statesOf = (state: ChartState): ChartState[] => [state, ...state.ch
 
 function labelOf({ eventType, guard }: AnyTransitionDefinition): string {
   const event = eventType
-    .replace(/^xstate\.after\.([^.]+)\..*/, "after $1")
+    .replace(
+      /^xstate\.after\.([^.]+)\..*/,
+      (_: string, delay: string) => `after ${/^\d+$/.test(delay) ? duration(Number(delay)) : delay}`,
+    )
     .replace(/^xstate\.(done|error)\.(?:actor|state)\.(?:(\w+)$|.*)/, "$2 $1")
     .trim()
   return [event, guard && `[${guardName(guard)}]`].filter(Boolean).join(" ") || "always"

@@ -1,4 +1,4 @@
-// Draws the six machines. It runs when the package is built, so that no layout engine has to be installed with it.
+// Draws the six machines. It runs when the package is built.
 import { renderToStaticMarkup } from "react-dom/server"
 import * as machines from "../../../machines/index.ts"
 import { chartOf } from "./chart.ts"

@@ -27,7 +27,7 @@ function Pane({ target, recover }: { target: ReadTarget; recover: () => void }):
   const [view, change] = useView(target, thread)
   const [choice, choose] = useState<boolean>()
   const [hadActors, noteActors] = useState(false)
-  if (view.actors && !hadActors) noteActors(true)
+  if ((view.actors ?? view.chart) && !hadActors) noteActors(true)
   const showsMachines = choice ?? (hadActors && isWide())
 
   return (
@@ -57,7 +57,7 @@ function Pane({ target, recover }: { target: ReadTarget; recover: () => void }):
           </Folder>
           {thread && !thread.archived && <Composer threadId={threadId} isBusy={thread.status.type === "active"} />}
         </div>
-        {showsMachines && <Machines tree={view.actors} />}
+        {showsMachines && <Machines tree={view.actors} chart={view.chart} />}
       </div>
     </main>
   )

@@ -3,7 +3,7 @@ import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
 import { UNLISTED_KINDS, type Waiter } from "../../protocol/waiter.ts"
-import type { ActorView, ThreadUpdate } from "../console/wire.ts"
+import type { ActorView, ChartView, ThreadUpdate } from "../console/wire.ts"
 
 export interface View {
   /** Oldest first. Null until the first have come. */
@@ -11,6 +11,8 @@ export interface View {
   /** The cursor of the page of earlier turns. */
   cursor: string | null
   actors: ActorView | null
+  /** Of the latest turn, if that runs a statechart. */
+  chart: ChartView | null
   /** When each item that is still running began, by its id. */
   running: Record<string, number>
   /** The open timers and signals of the turn in progress, which the list of waiters leaves out. */
@@ -28,6 +30,7 @@ export const NO_VIEW: View = {
   turns: null,
   cursor: null,
   actors: null,
+  chart: null,
   running: {},
   waits: [],
   movedAtMs: null,
@@ -43,7 +46,7 @@ export function changed(view: View, change: Change): View {
       const joint = view.turns?.findIndex(({ id }) => id === latest[0]?.id) ?? -1
       const kept = joint > 0 ? view.turns!.slice(0, joint) : []
       const cursor = joint > 0 ? view.cursor : change.page.nextCursor
-      return { ...NO_VIEW, actors: view.actors, turns: [...kept, ...latest], cursor }
+      return { ...NO_VIEW, actors: view.actors, chart: view.chart, turns: [...kept, ...latest], cursor }
     }
     case "older":
       if (change.cursor !== view.cursor) return view
@@ -52,6 +55,8 @@ export function changed(view: View, change: Change): View {
       return afterEvent(view, change.event)
     case "actors":
       return { ...view, actors: change.tree }
+    case "chart":
+      return { ...view, chart: change.chart }
     case "failed":
       return { ...view, failure: change.message }
   }
@@ -62,7 +67,15 @@ function afterEvent(view: View, event: ThreadEvent): View {
   const at = turns.findLastIndex(({ id }) => id === event.turnId)
   if (event.type === "turn.started") {
     const earlier = at < 0 ? turns : turns.slice(0, at)
-    return { ...view, turns: [...earlier, event.turn], running: {}, waits: [], movedAtMs: null, notice: null }
+    return {
+      ...view,
+      turns: [...earlier, event.turn],
+      running: {},
+      waits: [],
+      chart: null,
+      movedAtMs: null,
+      notice: null,
+    }
   }
   const turn = turns[at]
   // A turn that had ended when it was read is whole, and in legacy history its items have other ids.

@@ -102,7 +102,7 @@ function Proposal({ waiter: { item, input } }: { waiter: Waiter & { kind: "appro
       </>
     )
   }
-  if (item.type !== "fileChange") return <Code text={jsonText(input)} whole />
+  if (item.type !== "fileChange") return input !== null && <Code text={jsonText(input)} whole />
   return item.changes.map((change, at) => (
     <Fragment key={at}>
       <small className="mono">{plain(`${change.kind.type} ${change.path}`)}</small>

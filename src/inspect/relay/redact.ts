@@ -3,7 +3,7 @@ import type { Scope } from "effect/Scope"
 import { Actor } from "xstate"
 import { isUuid } from "../../protocol/ids.ts"
 
-const REMOVED = "[removed]"
+export const REMOVED = "[removed]"
 const MAX_DEPTH = 12
 const MAX_ENTRIES = 100
 const MAX_CHARS = 10_000

@@ -5,7 +5,6 @@ import type { LocalServer } from "../local-server.ts"
 import { Port, serveOnLoopback } from "../loopback.ts"
 import { feed } from "./feed.ts"
 import { relayPage } from "./page.ts"
-import { redacted, unredacted } from "./redact.ts"
 
 export interface RelayOptions {
   /** Default: any free one. */
@@ -28,6 +27,6 @@ export async function serveRelay(inspector: Inspector, options: RelayOptions = {
   const { port, includeText, viewerUrl } = parse(Options, options, "")
   const { files } = await import("#diagrams")
   const definitionOf = (machineId: string): string | undefined => files[`machines/${machineId}.json`]
-  const source = { actors, definitionOf, shown: includeText ? unredacted : redacted }
+  const source = { actors, definitionOf, includeText }
   return serveOnLoopback(port, relayPage(new URL(viewerUrl), includeText), (viewer) => feed(source, viewer))
 }

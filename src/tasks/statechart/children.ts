@@ -59,7 +59,7 @@ export async function runChild({ machine, run, context }: Chart, child: Child, s
 }
 
 function signalsBehaviour(topics: string[]): Behaviour {
-  const [name, topic] = ["event", topics.join(", ")]
+  const [name, topic] = ["event", topics.join(", ") || "none"]
   return {
     kind: "receive",
     name,

@@ -112,12 +112,13 @@ export function withSignals(checkpoint: Checkpoint, { _nodes }: AnyMachineSnapsh
     .flatMap(({ transitions }) => [...transitions.keys()])
     .filter((type) => !type.startsWith("xstate."))
   const topics = [...new Set(named)].sort()
-  const open = checkpoint.children.find((child) => child.kind === "signals" && !child.isOver)
-  if (checkpoint.done || (open?.kind === "signals" && isDeepStrictEqual(open.topics, topics))) return checkpoint
-  return added(
-    ended(checkpoint, (child) => child === open),
-    { kind: "signals", topics },
-  )
+  const live = checkpoint.children.filter(({ isOver }) => !isOver)
+  const open = live.find((child) => child.kind === "signals")
+  // A chart that has nothing else to wait for waits for no topic, so that its run parks.
+  const isNeeded = !checkpoint.done && (topics.length > 0 || live.every((child) => child === open))
+  if (isNeeded ? isDeepStrictEqual(open?.topics, topics) : !open) return checkpoint
+  const without = ended(checkpoint, (child) => child === open)
+  return isNeeded ? added(without, { kind: "signals", topics }) : without
 }
 
 function transitionTo(
