@@ -153,8 +153,8 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
    */
   backup(destination: string): Promise<void>
   /**
-   * Deletes the threads, drafts too, that nothing has changed for a while. One with an open or queued turn or an open
-   * waiter stays. A thread and its sub-agents go only if all of them may.
+   * Deletes the threads, drafts too, that nothing has changed for a while. One with an open or queued turn, an open
+   * waiter or a schedule stays. A thread and its sub-agents go only if all of them may.
    */
   prune(options: PruneOptions): Promise<PruneResult>
 

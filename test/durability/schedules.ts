@@ -32,7 +32,7 @@ export async function fireEachOnce(store, place: object, count: number) {
     const { data, nextCursor } = await page({ cursor, limit: 100 })
     return nextCursor ? [...data, ...(await allOf(page, nextCursor))] : data
   }
-  const schedules = () => allOf(runtime.schedules)
+  const schedules = () => allOf((query) => runtime.schedules(query))
   await expect
     .poll(async () => (await schedules()).filter(({ last }) => last).length, { timeout: 170_000, interval: 500 })
     .toBe(count)
@@ -46,7 +46,7 @@ export async function fireEachOnce(store, place: object, count: number) {
   await Promise.all(lanes)
 
   let turns = 0
-  for (const { id } of await allOf(runtime.list)) turns += (await allOf((query) => runtime.turns(id, query))).length
+  for (const { id } of await allOf((query) => runtime.list(query))) turns += (await allOf((query) => runtime.turns(id, query))).length
   expect({ outputs, turns }).toEqual({ outputs: numbers, turns: count })
   return kills
 }

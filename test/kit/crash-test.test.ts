@@ -63,7 +63,7 @@ it.each([
 ])("a planted bug is caught: %s", async (bug, where, problem) => {
   const failure = await failureOf(crashTest(claimWith(bug)))
 
-  expect(failure.message.split("\n")[0]).toContain(`crash point ${failure.crashPoint}, ${where}`)
+  expect(failure.message.split("\n")[0]).toContain(`crash point ${Number(failure.crashPoint)}, ${where}`)
   expect(failure.message).toContain(problem)
   expect((await failureOf(crashTest(claimWith(bug), { only: failure.crashPoint }))).crashPoint).toBe(failure.crashPoint)
 })
@@ -80,7 +80,7 @@ it("a tool that is not repeatable never runs twice, and a script need not know w
     }
   })
 
-  expect([...paid].sort()).toEqual(["0 Done.", "1 Done."])
+  expect(paid).toEqual(new Set(["0 Done.", "1 Done."]))
 })
 
 it("a step that runs beside the crashing commit has ended before the next runtime opens", async () => {

@@ -51,7 +51,9 @@ it("a request that was not recorded fails its turn with the difference", async (
 it("no key is written, whether it is in the environment or only looks like one", async () => {
   const [file, own, shaped] = [newFile(), "correct horse battery", `sk-ant-${"a1".repeat(20)}`]
   process.env.SHOP_API_KEY = own
-  onTestFinished(() => void delete process.env.SHOP_API_KEY)
+  onTestFinished(() => {
+    delete process.env.SHOP_API_KEY
+  })
   const message = `Use ${own} or ${shaped}`
   await converse(recordedModel(file, provider(`I used ${own} and ${shaped}`)), message)
 

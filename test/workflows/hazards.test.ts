@@ -135,7 +135,7 @@ it("an operation inside a step is refused, also while another step's result is d
     const shared = gate()
     const late = (ticks) => async () => {
       await shared.opened
-      for (let n = 0; n < ticks; n++) await null
+      for (let n = 0; n < ticks; n++) await Promise.resolve()
       return caught(step(`inner ${ticks}`, () => "ran"))
     }
     const outer = [5, 10, 20, 40, 80].map((ticks) => step(`outer ${ticks}`, late(ticks)))

@@ -38,9 +38,10 @@ export function claimed(state: ScheduleState, nowMs: number, isLastTurnOpen: boo
   return isLastTurnOpen ? { ...next, last: { atMs, status: "skipped" } } : { ...next, firingAtMs: atMs }
 }
 
-export function fired({ firingAtMs: _, ...state }: ScheduleState, last: Firing): ScheduleState {
+export function fired(state: ScheduleState, last: Firing): ScheduleState {
   return {
     ...state,
+    firingAtMs: undefined,
     last,
     ...(last.status === "fired" && { lastTurn: { threadId: last.threadId, turnId: last.turnId } }),
   }

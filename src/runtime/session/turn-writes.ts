@@ -4,7 +4,7 @@ import { withContinuation } from "../../../machines/thread-context.ts"
 import { turnContextItem } from "../../history/codec/settings-records.ts"
 import { newSubmissionId, turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { Message, TurnSubmission } from "../../protocol/op.ts"
-import type { Interruption, TurnEnd } from "../../protocol/open-turn.ts"
+import type { Interruption } from "../../protocol/open-turn.ts"
 import { recoverCall } from "../../tasks/call-end.ts"
 import { messageLogged } from "../../tasks/input.ts"
 import {

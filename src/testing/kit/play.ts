@@ -22,7 +22,7 @@ export async function played<Result>(
   { patienceMs, timeoutMs }: Limits,
   mayMoveTime: () => boolean = () => true,
 ): Promise<{ result: Result } | undefined> {
-  const { monotonicMs: realMs } = systemClock
+  const realMs = (): number => systemClock.monotonicMs()
   let isOver = false
   let timer: unknown
 

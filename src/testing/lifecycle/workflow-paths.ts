@@ -48,7 +48,7 @@ export function workflowPaths(subject: WorkflowSubject): TestCase[] {
     for (let point = 1; await new WorkflowTrial(subject, stop, point).run(); point++);
   }
   return [
-    { name: `${title} runs to its end`, run: async () => void (await new WorkflowTrial(subject).run()) },
+    { name: `${title} runs to its end`, run: () => new WorkflowTrial(subject).run().then(() => {}) },
     ...Object.entries(STOPS).map(([how, stop]) => ({
       name: `${title} ${how} at each step and wait`,
       run: atEachPoint(stop),
