@@ -75,9 +75,16 @@ interface EntryFamily<Value> {
   all(entries: Entries): Value[]
 }
 
+/** Without a prototype it is a hash table. For a plain object V8 would make a new hidden class for each new name. */
+export const noChanges = (): Record<string, Json> => Object.create(null) as Record<string, Json>
+
 const entry = <Value>(name: string): Entry<Value> => ({
   get: (entries) => entries.get(name) as Value | undefined,
-  set: (value) => ({ entries: { [name]: value as Json } }),
+  set(value) {
+    const entries = noChanges()
+    entries[name] = value as Json
+    return { entries }
+  },
 })
 
 function family<Value>(prefix: string): EntryFamily<Value> {

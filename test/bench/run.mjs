@@ -8,6 +8,7 @@ const BENCHMARKS = {
   scale: "scale.mjs",
   threads: "threads.mjs",
   workflows: "workflows.mjs",
+  kit: "kit.mjs",
   cluster: "cluster.mjs",
   "cluster-events": "cluster-events.mjs",
 }

@@ -46,7 +46,8 @@ export async function fireEachOnce(store, place: object, count: number) {
   await Promise.all(lanes)
 
   let turns = 0
-  for (const { id } of await allOf((query) => runtime.list(query))) turns += (await allOf((query) => runtime.turns(id, query))).length
+  for (const { id } of await allOf((query) => runtime.list(query)))
+    turns += (await allOf((query) => runtime.turns(id, query))).length
   expect({ outputs, turns }).toEqual({ outputs: numbers, turns: count })
   return kills
 }

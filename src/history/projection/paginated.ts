@@ -71,7 +71,11 @@ function addItem(state: PaginatedState, before: TurnRow, item: ThreadItem): Step
   const key = item.id
   const put = (turn: TurnRow): Step<PaginatedState> => ({
     state: after(state, turn),
-    changes: [putTurn(turn), putItem(turn, item, { key, section: 0, position: state.nextPosition })],
+    // The latest turn is stored already.
+    changes: [
+      ...(turn === state.latest ? [] : [putTurn(turn)]),
+      putItem(turn, item, { key, section: 0, position: state.nextPosition }),
+    ],
   })
   const slot = summarySlot(before, item)
   if (!slot) return put(before)

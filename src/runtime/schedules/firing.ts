@@ -121,6 +121,6 @@ export function startFiring({
     } while (page.length === PAGE)
   })
 
-  const rounds = Effect.repeat(reporting(round), Schedule.spaced(config.pollMs))
-  return Effect.asVoid(Effect.forkScoped(withClock(rounds, clock, "routine")))
+  const rounds = Effect.schedule(reporting(round), Schedule.spaced(config.pollMs))
+  return Effect.asVoid(Effect.forkScoped(withClock(rounds, clock, "routine"), { startImmediately: true }))
 }

@@ -6,6 +6,7 @@ import type { Json } from "../../protocol/json.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent, DurableEventBody, LiveEventBody } from "../../protocol/thread-event.ts"
 import type { Batch, JournalChanges } from "../../store/contract.ts"
+import { noChanges } from "../../tasks/journal.ts"
 import type { CommitsInFlight, PendingEvents } from "../events/thread-feed.ts"
 
 export type Change = Pick<Batch, "revertFrom"> &
@@ -32,7 +33,7 @@ interface Outlets {
 class Pending {
   readonly id = newCommitId()
   records: RolloutRecord[] = []
-  entries: Record<string, Json> = {}
+  entries = noChanges()
   events: DurableEventBody[] = []
   settleWaiters: WaiterId[] = []
   consumeSignals: string[] = []

@@ -14,7 +14,15 @@ import type { Metadata, ThreadUsage } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { Activity, Lease, OpenTurn, StoredJournal, ThreadStore } from "../../store/contract.ts"
 import { LiveThread } from "../../store/live-thread.ts"
-import { grantedAccess, hasWorkflow, JournalCopy, openTurn, parked, type Entries } from "../../tasks/journal.ts"
+import {
+  grantedAccess,
+  hasWorkflow,
+  JournalCopy,
+  noChanges,
+  openTurn,
+  parked,
+  type Entries,
+} from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
@@ -156,7 +164,7 @@ export class Session implements SessionHandle {
     const part: Part = {
       events,
       records: this.liveThread?.append(items, this.clock.now()) ?? [],
-      entries: Object.assign({}, ...writes.map((write) => write.entries)),
+      entries: Object.assign(noChanges(), ...writes.map((write) => write.entries)),
       settleWaiters: writes.flatMap((write) => write.settled ?? []),
       consumeSignals: writes.flatMap((write) => write.consumedSignals ?? []),
       change: needsFollowUp ? { ...change, followUp: true } : { ...change },

@@ -29,8 +29,8 @@ export class Receipts {
     this.#ownerId = ownerId
   }
 
-  /** Tells whether the write has landed. If it has not, it never will. */
-  async land({ guard, parts }: Write): Promise<boolean> {
+  /** Tells whether the write has landed. If it has not, it never will. `onThread` may be told the number in `t`. */
+  async land({ guard, parts }: Write, onThread?: (thread: number) => void): Promise<boolean> {
     const [owner, slot, ticket] = [this.#ownerId, this.#freeSlots.pop() ?? this.#slots++, ++this.#tickets]
     const receipt = sql`SELECT FROM receipts WHERE owner = ${owner} AND slot = ${slot} AND ticket = ${ticket}`
     const steps = [sql`t AS (${guard(sql`NOT EXISTS (${receipt})`)})`]
@@ -38,7 +38,7 @@ export class Receipts {
     const statement = sql`WITH ${join(steps, ", ")}
       INSERT INTO receipts SELECT ${owner}, ${slot}, ${ticket}, 1, now() FROM t WHERE ${IS_CURRENT_SCHEMA} LIMIT 1
       ON CONFLICT (owner, slot) DO UPDATE SET ticket = excluded.ticket, writes = receipts.writes + 1, written_at = now()
-      RETURNING slot`
+      RETURNING (SELECT thread FROM t LIMIT 1)`
 
     const startedAtMs = performance.now()
     let isInDoubt = false
@@ -50,7 +50,9 @@ export class Receipts {
       checkAge()
     }
     try {
-      let hasLanded = (await this.#db.all(statement, onLost)).length > 0
+      const [row] = await this.#db.all<{ thread: number }>(statement, onLost)
+      if (row) onThread?.(row.thread)
+      let hasLanded = row !== undefined
       if (!hasLanded && isInDoubt) {
         hasLanded = (await this.#db.all(receipt)).length > 0
         checkAge()

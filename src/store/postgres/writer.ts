@@ -73,7 +73,9 @@ export class Writer {
     const guard = (isNew: Sql): Sql => sql`
       INSERT INTO threads (${namesOf(columns)}) SELECT ${join(Object.values(columns), ", ")}
       WHERE ${isNew} AND ${condition} ON CONFLICT DO NOTHING RETURNING thread`
-    return this.#receipts.land({ guard, parts: edit.statements() })
+    return this.#receipts.land({ guard, parts: edit.statements() }, (number) =>
+      this.#cache({ ...edit.head, thread: number }),
+    )
   }
 
   async #update(edit: Edit): Promise<boolean> {

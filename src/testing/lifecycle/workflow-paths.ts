@@ -64,6 +64,7 @@ class WorkflowTrial {
   #process!: SimulatedProcess
   #thread!: ThreadHandle
   #points = 0
+  #isOver = false
   /** Where it was stopped, once it has been. */
   #where: string | undefined
   readonly #pending: Promise<unknown>[] = []
@@ -99,6 +100,7 @@ class WorkflowTrial {
       await Promise.race([this.#failure, this.#play()])
       return this.#where !== undefined
     } finally {
+      this.#isOver = true
       this.#process.code.giveUp()
       await this.#process.crash()
     }
@@ -124,6 +126,7 @@ class WorkflowTrial {
         return this.#check(ended.result)
       }
       await Promise.all([process.ending, ...this.#pending])
+      if (this.#isOver) return
       await this.#open(process.clock.now())
     }
   }
