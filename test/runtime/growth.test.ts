@@ -5,7 +5,7 @@ import { Mailbox } from "../../src/runtime/events/mailbox.ts"
 import { JournalCopy, pendingCalls, turnGrants } from "../../src/tasks/journal.ts"
 import { gate, open, openThread, spyTool, until } from "../support/runtime.ts"
 
-const POLLS = ["revision", "due"]
+const POLLS = ["revision", "due", "schedules"]
 const callsIn = ({ log }) => log.map(({ name }) => name).filter((name) => !POLLS.includes(name))
 
 it("a listing or a read takes one call of the store", async () => {
