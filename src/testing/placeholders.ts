@@ -1,12 +1,19 @@
 // What a recording has in place of the ids and times that differ from run to run, and of secrets.
 
 const ID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi
-/** In ISO 8601, or in milliseconds since 1970. */
-const TIME = /\b\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?|\b[12]\d{12}\b/g
+/** The start of a word, also after an escaped line break in a text that is JSON. */
+const START = String.raw`(?:\b|(?<=\\[nrt]))`
+/** In ISO 8601 or in milliseconds since 1970, or how long one of Threadloom's commands took. */
+const TIME = new RegExp(
+  String.raw`${START}(?:\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?|[12]\d{12}\b)|(?<= after )\d+\.\d s\b`,
+  "g",
+)
 /** Keys of OpenAI, Anthropic, Google, AWS, GitHub and Stripe, and bearer tokens. */
-const KEY =
-  /\b(?:sk-[\w-]{20,}|AIza[\w-]{35}|AKIA[A-Z\d]{16}|gh[pousr]_\w{30,}|[sr]k_(?:live|test)_\w{16,}|Bearer [\w.~+/-]{16,}=*)/g
-const SECRET_VARIABLE = /KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL/i
+const KEY = new RegExp(
+  String.raw`${START}(?:sk-[\w-]{20,}|AIza[\w-]{35}|AKIA[A-Z\d]{16}|gh[pousr]_\w{30,}|[sr]k_(?:live|test)_\w{16,}|Bearer [\w.~+/-]{16,}=*)`,
+  "g",
+)
+const SECRET_VARIABLE = /(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_|$)/i
 const HIDDEN = "[REDACTED_SECRET]"
 
 /** A copy of the value as JSON, with each string mapped. */
@@ -15,12 +22,17 @@ const mapStrings = <Value>(value: unknown, map: (text: string) => string): Value
     typeof member === "string" ? map(member) : member,
   ) as Value
 
+/** As it stands in a tool's result that is JSON. */
+const escaped = (text: string): string => JSON.stringify(text).slice(1, -1)
+
 /** For one request and its response. */
 export class Placeholders {
   /** The ids of the request, in order. */
   readonly #ids = new Map<string, string>()
   readonly #secrets = Object.entries(process.env).flatMap(([name, value = ""]) =>
-    SECRET_VARIABLE.test(name) && value.length >= 12 ? [value] : [],
+    SECRET_VARIABLE.test(name) && value.length >= 12
+      ? [escaped(escaped(value)), escaped(value), encodeURIComponent(value), value]
+      : [],
   )
 
   inRequest(request: object): Record<string, unknown> {

@@ -9,7 +9,7 @@ import type { Model, ModelEvent } from "../models/model.ts"
 import { InvalidInput, messageOf } from "../protocol/errors.ts"
 import { parse } from "../protocol/parse.ts"
 import { Placeholders } from "./placeholders.ts"
-import { markLive } from "./with-stream.ts"
+import { markLive, onRewind } from "./with-stream.ts"
 
 const Recording = z.object({
   version: z.literal(1),
@@ -39,6 +39,7 @@ export function recordedModel(file: string, model?: Model | (() => Model)): Mode
     ? { version: 1, name: real.name, provider: real.provider, contextWindow: real.contextWindow, exchanges: [] }
     : readRecording(file)
 
+  const used = new Set<Recording["exchanges"][number]>()
   const recorded: Model = {
     name: kept.name,
     provider: kept.provider,
@@ -49,7 +50,9 @@ export function recordedModel(file: string, model?: Model | (() => Model)): Mode
       const { cacheKey: _, ...rest } = given
       const placeholders = new Placeholders()
       const request = placeholders.inRequest(rest)
-      const known = kept.exchanges.find((exchange) => isDeepStrictEqual(exchange.request, request))
+      const equal = kept.exchanges.filter((exchange) => isDeepStrictEqual(exchange.request, request))
+      const known = equal.find((exchange) => !used.has(exchange)) ?? (real ? undefined : equal.at(-1))
+      if (known) used.add(known)
       if (known) return yield* placeholders.restored(known.events) as ModelEvent[]
       if (!real) throw finalFailure(mismatch(file, kept, request))
       const events: ModelEvent[] = []
@@ -57,12 +60,14 @@ export function recordedModel(file: string, model?: Model | (() => Model)): Mode
         keep(events, event)
         if (event.type === "completed") {
           kept.exchanges.push({ request, events: placeholders.inResponse(events) })
+          used.add(kept.exchanges.at(-1)!)
           writeRecording(file, kept)
         }
         yield event
       }
     },
   }
+  onRewind(recorded, () => used.clear())
   return real ? markLive(recorded) : recorded
 }
 

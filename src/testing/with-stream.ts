@@ -12,3 +12,9 @@ export function withStream(model: Model, stream: Model["stream"]): Model {
   const other = { name, provider, contextWindow, maxRetries, retryDelayMs, stallMs, stream }
   return isLive(model) ? markLive(other) : other
 }
+
+const rewinders = new WeakMap<Model, () => void>()
+
+/** A recording gives the responses to equal requests in their order. This has it begin that order again. */
+export const rewind = (model: Model): void => rewinders.get(model)?.()
+export const onRewind = (model: Model, rewinder: () => void): void => void rewinders.set(model, rewinder)

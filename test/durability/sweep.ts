@@ -17,7 +17,7 @@ import { JOB_KINDS, playWorkflow } from "./workflow-jobs.ts"
 import { workflowOptionsFor } from "./workflow-scenario.ts"
 
 /** The poller's looks come by the clock, so counting them would only move the others about. */
-const counts = ({ name }: Operation) => !["revision", "due", "admitted", "waiters"].includes(name)
+const counts = ({ name }: Operation) => !["revision", "due", "admitted", "schedules", "waiters"].includes(name)
 
 export const FAULTS = ["fails once", "lands, then reports failure", "is the last before a crash"] as const
 type Fault = (typeof FAULTS)[number]

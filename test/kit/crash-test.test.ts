@@ -2,9 +2,9 @@ import assert from "node:assert/strict"
 import { randomUUID } from "node:crypto"
 import { setTimeout } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
-import { scriptedModel, tool, workflow } from "../../src/index.ts"
+import { scriptedModel, subAgentTools, tool, workflow } from "../../src/index.ts"
 import { crashTest } from "../../src/testing/index.ts"
-import { failureOf, forever, until } from "../support/runtime.ts"
+import { failureOf, forever, lines, until } from "../support/runtime.ts"
 import { DAY } from "../workflows/support.ts"
 
 /** A claim with a step, a judgement, an approval, a webhook, a timer and a payment. `bug` plants one mistake. */
@@ -107,7 +107,7 @@ it("time stands still while play is busy with something else, and play can move 
     async play(runtime, { advance, now }) {
       const turn = await (await runtime.start({ key: "t" })).run("job", null, { key: "r" })
       await setTimeout(5)
-      await advance(DAY - now())
+      await advance(DAY)
       await runtime.signal(turn.threadId, "go", now(), { key: "s" })
       return turn.result()
     },
@@ -143,6 +143,26 @@ describe("a play that hangs fails with what it was waiting for", () => {
       "after 20 ms\n  it is not waiting for the runtime",
     )
   })
+})
+
+it("a check that hangs fails like a play", async () => {
+  const scenario = {
+    options: { tasks: { job: workflow({ run: (_, { receive }) => receive("parcel") }) }, patienceMs: 20 },
+    play: async (runtime) => (await runtime.start()).run("job"),
+    check: (turn) => turn.result(),
+  }
+
+  await expect(crashTest(() => scenario)).rejects.toThrow("check hangs\n  a turn waits for signal parcel")
+})
+
+it("a crash does not wait for a tool that waits for its sub-agent", async () => {
+  const script = ({ input }) =>
+    lines(input).at(-1) === "user: Go" ? { tool: "spawn_agent", input: { message: "Help" } } : "Done"
+  await crashTest(() => ({
+    options: { model: scriptedModel(script), tools: { agents: subAgentTools() }, patienceMs: Infinity },
+    play: async (runtime) => (await (await runtime.start({ key: "t" })).send("Go", { key: "m" })).result(),
+    check: async (_, runtime) => assert.equal((await runtime.list()).data.length, 2),
+  }))
 })
 
 it("a play that stores nothing is refused, since it would prove nothing", async () => {

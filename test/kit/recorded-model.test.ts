@@ -49,16 +49,29 @@ it("a request that was not recorded fails its turn with the difference", async (
 })
 
 it("no key is written, whether it is in the environment or only looks like one", async () => {
-  const [file, own, shaped] = [newFile(), "correct horse battery", `sk-ant-${"a1".repeat(20)}`]
+  const [file, own, shaped] = [newFile(), 'correct "horse" battery', `sk-ant-${"a1".repeat(20)}`]
   process.env.SHOP_API_KEY = own
   onTestFinished(() => {
     delete process.env.SHOP_API_KEY
   })
-  const message = `Use ${own} or ${shaped}`
+  const message = `Use ${own} or ${JSON.stringify([own, `key:\n${shaped}`])}`
   await converse(recordedModel(file, provider(`I used ${own} and ${shaped}`)), message)
 
   expect(readFileSync(file, "utf8")).not.toMatch(/horse|a1a1/)
   expect((await converse(recordedModel(file), message)).text).toBe("I used [REDACTED_SECRET] and [REDACTED_SECRET]")
+})
+
+it("requests that differ only in their times, or not at all, each have their own response", async () => {
+  const file = newFile()
+  async function answersOf(model, took) {
+    const answers = []
+    for (const year of [2019, 2026, 2026])
+      answers.push((await converse(model, `Bought ${year}-01-01T10:00Z, exited after ${took} s`)).text)
+    return answers
+  }
+
+  expect(await answersOf(recordedModel(file, scriptedModel(["a", "b", "c"])), "0.1")).toEqual(["a", "b", "c"])
+  expect(await answersOf(recordedModel(file), "0.0")).toEqual(["a", "b", "c"])
 })
 
 it("simulated time waits for a provider that is being recorded", async () => {

@@ -1,8 +1,9 @@
+import { readdirSync } from "node:fs"
 import { setTimeout } from "node:timers/promises"
 import { expect, it } from "vitest"
 import { ModelFailed, scriptedModel, tool, workflow } from "../../src/index.ts"
 import { pause, testRuntime } from "../../src/testing/index.ts"
-import { DURABLE_STORES, failureOf, turnsOf, until } from "../support/runtime.ts"
+import { DURABLE_STORES, failureOf, folder, turnsOf, until } from "../support/runtime.ts"
 import { caught, DAY, untilAborted } from "../workflows/support.ts"
 
 async function begin(run, options = {}, start = {}) {
@@ -123,6 +124,22 @@ it("code of the crashed runtime is not aborted, and does nothing more", async ()
   await kit.advance(0)
 
   expect(log).toEqual(["slow ended", "restarted", "replayed"])
+})
+
+it("a crash waits for a running command, and the end of the test aborts what it has left running", async () => {
+  const [cwd, signals, polling] = [folder(), [], pause()]
+  const poll = ({ signal }) => (signals.push(signal), polling.here())
+  const kit = await begin(
+    (_, { exec, step }) => Promise.all([exec("pay", "sleep 0.05; echo paid > paid"), step("poll", poll)]),
+    { patienceMs: Infinity },
+    { cwd },
+  )
+  await polling.reached
+  await kit.restart()
+  expect([readdirSync(cwd), signals[0].aborted]).toEqual([["paid"], false])
+  await kit.close()
+
+  expect(signals[0].aborted).toBe(true)
 })
 
 it("a test can act in the middle of an answer", async () => {

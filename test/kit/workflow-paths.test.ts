@@ -78,3 +78,27 @@ it("a tool, a task and a workflow get their thread's metadata, folder and settin
 
   expect([...seen]).toEqual([`tool acme ${cwd} low`, `Mine acme ${cwd} low`, `acme ${cwd}\n`])
 })
+
+it.each([
+  ["in the background", "tool", { background: true }, (_, { sleep }) => sleep("nap", DAY).then(() => JSON.parse("{"))],
+  [
+    "in a later round",
+    "task",
+    {},
+    (input, { continueAsNew }) => (input.isLater ? JSON.parse("{") : continueAsNew({ isLater: true })),
+  ],
+])("a workflow that fails %s is caught", async (_, role, options, run) => {
+  expect(await failuresOf({ [role]: workflow({ description: "Fails", ...options, run }) }, /its end/)).toEqual([
+    expect.stringMatching(/^the workflow failed: .*JSON/),
+  ])
+})
+
+it("a loop without end passes, and so does a cleanup step that succeeds at its retry", async () => {
+  const release = ({ attempt }) => attempt > 1 || Promise.reject(new Error("busy"))
+  const task = workflow({
+    run: (_, { sleep, step, continueAsNew }) =>
+      sleep("nap", DAY).then(continueAsNew, () => step("release", release, { cleanup: true, retries: 1 })),
+  })
+
+  expect(await failuresOf({ task })).toEqual([])
+})

@@ -132,9 +132,9 @@ it("each due time fires once, wherever the process dies", async () => {
     const runs = new Set()
     return {
       options: { tasks: { note: workflow({ run: (_, { turnId }) => runs.add(turnId).size }) }, nowMs: 0 },
-      async play(runtime, { advance, now }) {
+      async play(runtime, { advance }) {
         await runtime.schedule("s", { everyMs: HOUR, start: {}, run: { task: "note" } })
-        await advance(2 * HOUR - now())
+        await advance(2 * HOUR)
         return (await runtime.list()).data.length
       },
       check: (threads) => assert.deepEqual([threads, runs.size], [2, 2]),

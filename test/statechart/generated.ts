@@ -133,14 +133,14 @@ async function compare(choices, moves, crashPoint) {
   let plays = 0
   const scenario = {
     options: { tasks: { chart: statechart(machineOf(choices, ran, waitFor)) }, nowMs: 0 },
-    async play(runtime, { advance, now }) {
+    async play(runtime, { advance }) {
       plays++
       const { threadId, id } = await (await runtime.start({ key: "t" })).run("chart", null, { key: "r" })
-      for (const { atMs, event } of steps.slice(states.length)) {
-        await advance(atMs - now())
+      for (const [n, { event }] of steps.entries()) {
+        await advance(moves[n][0])
         await runtime.signal(threadId, event.type, { n: event.n }, { key: `${event.n}` })
         await advance(0)
-        states.push(await runtime.chart(threadId, id))
+        states[n] ??= await runtime.chart(threadId, id)
       }
     },
     check() {

@@ -6,9 +6,8 @@ import type { JsonObject } from "../../protocol/json.ts"
 import { outlineDefinitionOf } from "../../protocol/machine-definition.ts"
 import { progressMade } from "../call.ts"
 import { chartDefinitions, checkpoints } from "../journal.ts"
-import { RUN } from "../workflow/context.ts"
+import { runOf } from "../workflow/context.ts"
 import type { Operation } from "../workflow/operation.ts"
-import type { Run } from "../workflow/run.ts"
 import type { WorkflowContext } from "../workflow/workflow.ts"
 import { itemShown } from "../writes.ts"
 import { logicOf } from "./actors.ts"
@@ -20,7 +19,7 @@ export const interpret = (
   machine: AnyStateMachine,
   input: unknown,
   context: WorkflowContext<unknown>,
-): Promise<unknown> => new Interpreter({ machine, context, run: (context as never as { [RUN]: Run })[RUN] }).run(input)
+): Promise<unknown> => new Interpreter({ machine, context, run: runOf(context) }).run(input)
 
 interface Started {
   stop: AbortController

@@ -69,8 +69,10 @@ const Request = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("elicitation"), server: Name.optional(), request: AnObject }),
 ])
 
-/** For a statechart, which is built on the same operations, and needs its run's scopes too. */
-export const RUN = Symbol("run")
+const RUN = Symbol("run")
+
+/** For what is built on a run's operations, and needs more of it: a statechart, and the test kit. */
+export const runOf = (context: WorkflowContext<unknown>): Run => (context as ReturnType<typeof contextOf>)[RUN]
 
 export function contextOf(run: Run): WorkflowContext<unknown> & { [RUN]: Run } {
   const { threadId, turnId, metadata } = run.turn

@@ -38,6 +38,11 @@ export interface RunOfOperation {
   readonly turn: RunningTurn
   readonly stored: StoredRun
   readonly isInterrupted: boolean
+  /** Runs an attempt of a step. The test kit replaces it, to know what is running. */
+  attempt: <Result>(
+    step: { kind: string; name: string; signal: AbortSignal },
+    fn: (signal: AbortSignal) => Result,
+  ) => Result | Promise<Result>
   /** Has `start` or `stop` called again: as soon as operations may start, or once the turn has changed. */
   again(operation: Operation, unlessChangeCount?: number): void
   /** The run does not park while `work` is pending. `then` is called in the run's own order, and only it may write. */

@@ -46,6 +46,7 @@ export class Run implements RunOfOperation {
   turn: RunningTurn
   /** The scope of the operations that are called now. */
   scope: Scope | undefined
+  attempt: RunOfOperation["attempt"] = ({ signal }, fn) => fn(signal)
   readonly #workflow: string
   #begin: ((run: Run) => Promise<unknown>) | undefined
   #end: RunEnd | undefined

@@ -100,9 +100,11 @@ function behaviourOf<Result>(name: string, options: StepOptions, kind: StepKind<
       }
       timer = turn.clock.setTimeout(expire, timeoutMs, "holdsProcess")
     })
-    const context = { signal, attempt, idempotencyKey: operation.idempotencyKey }
+    const { idempotencyKey } = operation
     const running = turn.span.step({ kind: kind.kind, name, attempt }, signal, timeout.signal, async () =>
-      kind.run(context, operation),
+      operation.run.attempt({ kind: kind.kind, name, signal }, (own) =>
+        kind.run({ signal: own, attempt, idempotencyKey }, operation),
+      ),
     )
     const returned = running.then((result) => ({ type: "returned", result }) as const)
     return Promise.race([returned, timedOut]).finally(() => timer !== undefined && turn.clock.clearTimeout(timer))

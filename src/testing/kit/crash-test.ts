@@ -3,6 +3,7 @@ import * as z from "zod"
 import { InvalidInput, messageOf } from "../../protocol/errors.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Runtime, Tasks } from "../../runtime/api.ts"
+import { rewind } from "../with-stream.ts"
 import { CrashPlan } from "./crash-plan.ts"
 import { LostResponses } from "./lost-responses.ts"
 import { Hang, played, type Limits } from "./play.ts"
@@ -21,7 +22,7 @@ export interface CrashScenario<Named extends Tasks = Tasks, Result = unknown> {
 export interface CrashTestOptions {
   /** Tries this crash point alone. They count from 1. */
   only?: number
-  /** How long one call of `play` may take, in real time. Default 4,000. */
+  /** How long one call of `play` or `check` may take, in real time. Default 4,000. */
   timeoutMs?: number
 }
 
@@ -77,26 +78,31 @@ async function playThrough(scenario: CrashScenario, plan: CrashPlan, timeoutMs: 
   const { nowMs, patienceMs, options } = splitOptions(scenario.options)
   const limits = { patienceMs, timeoutMs }
   const responses = new LostResponses()
+  /** The time that each call of `advance` has led to, which is where it leads when `play` is called again. */
+  const times: number[] = []
+  for (const model of [options.model ?? [], Object.values(options.models ?? {})].flat()) rewind(model)
   let process = plan.watch(new SimulatedProcess(nowMs, patienceMs))
   await process.open(responses.watch(options, process.faults))
+  const first = process
   let stage = "play"
   try {
-    let outcome = await playIn(process, scenario, limits)
+    let outcome = await playIn(process, scenario, times, limits)
     if (!outcome) {
       await process.ending
       responses.returnToScripts()
       process = await plan.watch(new SimulatedProcess(process.clock.now(), patienceMs)).open(options)
-      outcome = (await playIn(process, scenario, limits))!
+      outcome = (await playIn(process, scenario, times, limits))!
     }
     plan.isOver = true
     stage = "check"
-    await scenario.check(outcome.result, process.runtime)
+    await played(process, (async () => scenario.check(outcome.result, process.runtime))(), limits)
     return plan
   } catch (error) {
-    const problem = error instanceof Hang ? `play ${error.message}` : `${stage} failed: ${messageOf(error)}`
+    const problem = error instanceof Hang ? `${stage} ${error.message}` : `${stage} failed: ${messageOf(error)}`
     throw new CrashTestFailed(plan.report(problem), plan.hasCrashed ? plan.point : 0, error)
   } finally {
     plan.isOver = true
+    for (const { code } of [first, process]) code.abort()
     await process.crash()
   }
 }
@@ -104,18 +110,20 @@ async function playThrough(scenario: CrashScenario, plan: CrashPlan, timeoutMs: 
 function playIn(
   process: SimulatedProcess,
   { play }: CrashScenario,
+  times: number[],
   limits: Limits,
 ): Promise<{ result: unknown } | undefined> {
-  let advancing = 0
-  async function advance(ms: number): Promise<void> {
-    const untilMs = process.clock.now() + parse(Duration, ms, "ms")
+  let [advancing, calls] = [0, 0]
+  const advance = async (ms: number): Promise<void> =>
+    advanceTo((times[calls++] ??= process.clock.now() + parse(Duration, ms, "ms")))
+  async function advanceTo(untilMs: number): Promise<void> {
     advancing++
     await process.advanceTo(untilMs).finally(() => advancing--)
     if (process.ending) await never()
   }
   async function client(): Promise<unknown> {
     const result = await play(process.runtime, { advance, now: () => process.clock.now() })
-    await advance(0)
+    await advanceTo(process.clock.now())
     return result
   }
   return played(process, client(), limits, () => advancing === 0)

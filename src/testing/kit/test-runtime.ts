@@ -6,6 +6,7 @@ import type { Store } from "../../store/contract.ts"
 import { memoryStore } from "../../store/memory-store.ts"
 import { systemClock } from "../../time/clock.ts"
 import { SimulatedProcess } from "./simulated-process.ts"
+import type { UserCode } from "./user-code.ts"
 
 export interface TestRuntimeOptions<Named extends Tasks = Tasks> extends Omit<RuntimeOptions<Named>, "store"> {
   /** Default: a new `memoryStore()`. */
@@ -24,8 +25,8 @@ export interface TestRuntime<Named extends Tasks = Tasks> extends AsyncDisposabl
   now(): number
   /** Lets everything come to rest, first and at each time that falls due within `ms`. */
   advance(ms: number): Promise<void>
-  /** Crashes the runtime, and opens another on its store. Options that are not given stay as they were. */
-  restart(changes?: Partial<RuntimeOptions>): Promise<void>
+  /** Crashes the runtime, and opens another on its store, which it gives. Options that are not given stay as they were. */
+  restart<const Next extends Tasks = Named>(changes?: Partial<RuntimeOptions<Next>>): Promise<Runtime<Next>>
   close(): Promise<void>
 }
 
@@ -59,16 +60,21 @@ export async function testRuntime<const Named extends Tasks = Tasks>(
   const { nowMs, patienceMs, options: first } = splitOptions(given)
   let options = first
   let process = await new SimulatedProcess(nowMs, patienceMs).open(options)
+  const crashed: UserCode[] = []
   let isClosed = false
   let last: Promise<unknown> = Promise.resolve()
 
   /** Calls that overlap take turns. */
-  function inTurn(work: () => Promise<void>): Promise<void> {
+  function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
     const done = last.then(() => (isClosed ? Promise.reject(new RuntimeClosed()) : work()))
     last = done.catch(() => {})
     return done
   }
-  const close = (): Promise<void> => ((isClosed = true), process.close())
+  function close(): Promise<void> {
+    isClosed = true
+    for (const code of crashed) code.abort()
+    return process.close()
+  }
 
   return {
     get runtime() {
@@ -81,10 +87,12 @@ export async function testRuntime<const Named extends Tasks = Tasks>(
     advance: (ms) => inTurn(() => process.advanceTo(process.clock.now() + parse(Duration, ms, "ms"))),
     restart: (changes) =>
       inTurn(async () => {
+        crashed.push(process.code)
         await process.crash()
         process = await new SimulatedProcess(process.clock.now(), patienceMs).open({ ...options, ...changes })
         options = { ...options, ...changes }
         if (isClosed) await process.close()
+        return process.runtime as never
       }),
     close,
     [Symbol.asyncDispose]: close,

@@ -10,7 +10,8 @@ export interface Work {
   acts?: boolean
   /** Whether it is sure to end by itself, however long it takes. */
   ends?: boolean
-  signal?: AbortSignal
+  /** Has the signal that it was given. */
+  stop?: AbortController
 }
 
 interface Running extends Work {
@@ -93,6 +94,11 @@ export class UserCode {
       if (work.patience) systemClock.clearTimeout(work.patience)
     }
     this.changed()
+  }
+
+  /** For the end of a test, so that what a crash has left running does not keep the process alive. */
+  abort(): void {
+    for (const { stop } of this.#running) stop?.abort(new Error("the test is over"))
   }
 
   dispose(): void {

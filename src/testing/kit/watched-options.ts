@@ -2,8 +2,16 @@
 import type { Model } from "../../models/model.ts"
 import type { RuntimeOptions } from "../../runtime/api.ts"
 import type { Task, TaskContext } from "../../tasks/task.ts"
+import { runOf } from "../../tasks/workflow/context.ts"
 import { Definition, type WorkflowContext } from "../../tasks/workflow/workflow.ts"
-import { providerOf, sealed, type OpenTools, type Tool, type ToolHandler } from "../../tools/handler.ts"
+import {
+  providerOf,
+  sealed,
+  type AgentControl,
+  type OpenTools,
+  type Tool,
+  type ToolHandler,
+} from "../../tools/handler.ts"
 import { hostCall } from "../../tools/host-calls.ts"
 import { isLive, withStream } from "../with-stream.ts"
 import { held, type UserCode } from "./user-code.ts"
@@ -23,7 +31,7 @@ export function watchedOptions(options: RuntimeOptions, code: UserCode, connecti
       new Definition({
         ...given.options,
         previous: previous.map((each) => watchedWorkflow(each as never) as never),
-        run: (input, context) => run(input, watchedOperations(context, code)),
+        run: (input, context) => (watchSteps(context, code), run(input, context)),
       })
     definitions.set(given, watched)
     return watched
@@ -37,7 +45,7 @@ export function watchedOptions(options: RuntimeOptions, code: UserCode, connecti
       required: provider.required,
       async open(host) {
         const opened = await code.run({ what, ends: true }, async () => {
-          const connection = await provider.open(host)
+          const connection = await provider.open({ ...host, agents: heldAgents(host.agents) })
           connections.add(connection)
           return connection
         })
@@ -68,61 +76,73 @@ export function watchedOptions(options: RuntimeOptions, code: UserCode, connecti
 const watchedModel = (model: Model, code: UserCode): Model =>
   withStream(model, (request, signal) => ({
     [Symbol.asyncIterator]() {
-      const work = { what: "the model", ends: isLive(model) }
+      const work = { what: "the model", ends: isLive(model), stop: stopperOf(signal) }
       let events: AsyncIterator<never> | undefined
       return {
         next: () =>
-          code.run(work, () => (events ??= model.stream(request, signal)[Symbol.asyncIterator]() as never).next()),
+          code.run(work, () =>
+            (events ??= model.stream(request, work.stop.signal)[Symbol.asyncIterator]() as never).next(),
+          ),
         return: async () => (await events?.return?.()) ?? { done: true, value: undefined },
       }
     },
   }))
 
-function watchedOperations(context: WorkflowContext<unknown>, code: UserCode): WorkflowContext<unknown> {
-  const step: typeof context.step = (name, fn, options) =>
-    context.step(
-      name,
-      typeof fn === "function"
-        ? (given) => code.run({ what: `step ${name}`, acts: true, signal: given.signal }, () => fn(given)) as never
-        : fn,
-      options,
-    )
-  const exec: typeof context.exec = (name, ...rest) => {
-    const result = context.exec(name, ...rest)
-    void code.run({ what: `exec ${name}` }, () => result.catch(() => {}))
-    return result
+function watchSteps(context: WorkflowContext<unknown>, code: UserCode): void {
+  runOf(context).attempt = ({ kind, name, signal }, fn) => {
+    const stop = stopperOf(signal)
+    return code.run({ what: `${kind} ${name}`, acts: true, stop }, () => fn(stop.signal))
   }
-  return { ...context, step, exec }
 }
+
+/** The user's code gets a signal of its own, since that of a crashed runtime never aborts. */
+function stopperOf(signal: AbortSignal): AbortController {
+  const stop = new AbortController()
+  if (signal.aborted) stop.abort(signal.reason)
+  else signal.addEventListener("abort", () => stop.abort(signal.reason), { once: true })
+  return stop
+}
+
+const holding =
+  <Args extends unknown[], Result>(call: (...args: Args) => Promise<Result>) =>
+  (...args: Args): Promise<Result> =>
+    hostCall(() => held(call(...args)))
+
+const heldAgents = (agents: AgentControl): AgentControl => ({
+  ...agents,
+  spawn: (...args) => held(agents.spawn(...args)),
+  send: (...args) => held(agents.send(...args)),
+  status: (...args) => held(agents.status(...args)),
+  close: (...args) => held(agents.close(...args)),
+})
 
 function watchedHandler(handler: ToolHandler, code: UserCode): ToolHandler {
   const prepare: ToolHandler["prepare"] = async (given) => {
     const what = `tool ${given.call.name}`
+    const stop = stopperOf(given.signal)
     const invocation: typeof given = {
       ...given,
+      signal: stop.signal,
       ask: (...args) => held(given.ask(...args)),
       emitItem: (item) => held(given.emitItem(item)),
       recordPatch: (record) => held(given.recordPatch(record)),
     }
     const prepared = await code.run({ what }, () => handler.prepare(invocation))
     if (!("run" in prepared)) return prepared
-    return { ...prepared, run: () => code.run({ what, acts: true, signal: given.signal }, () => prepared.run()) }
+    return { ...prepared, run: () => code.run({ what, acts: true, stop }, () => prepared.run()) }
   }
   return { ...handler, prepare }
 }
 
 function watchedTask(task: Task, name: string, code: UserCode): Task {
-  const holding =
-    <Args extends unknown[], Result>(call: (...args: Args) => Promise<Result>) =>
-    (...args: Args): Promise<Result> =>
-      hostCall(() => held(call(...args)))
   const watched =
     (method: keyof Task): Task["run"] =>
     (input, given) => {
-      const { say, emit, prompt, ask, signal } = given
+      const { say, emit, prompt, ask } = given
+      const stop = stopperOf(given.signal)
       const calls = { say: holding(say), emit: holding(emit), prompt: holding(prompt), ask: holding(ask) }
-      const context = { ...given, ...calls } as TaskContext
-      return code.run({ what: `task ${name}`, acts: true, signal }, () => task[method]?.(input, context))
+      const context = { ...given, ...calls, signal: stop.signal } as TaskContext
+      return code.run({ what: `task ${name}`, acts: true, stop }, () => task[method]?.(input, context))
     }
   return { run: watched("run"), abort: watched("abort") }
 }

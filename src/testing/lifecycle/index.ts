@@ -29,7 +29,7 @@ export interface LifecycleOptions {
   /** How long it may take to stop, in real time. Default 1,000. */
   graceMs?: number
   /** Answers what it asks, and gives the payload for a waiter of the kind `signal`. Default: accepts, and `{}`. */
-  answer?: (waiter: Waiter) => Answer | Json
+  answer?: (waiter: Waiter) => Answer | Json | undefined
   /** These three are its thread's. */
   metadata?: Metadata
   cwd?: string

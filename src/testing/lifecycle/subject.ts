@@ -43,7 +43,7 @@ export class Trial {
     simulation.onEvent = (event, { runtime }) => {
       if (event.type !== "waiter.opened") return
       const answering = async (): Promise<unknown> =>
-        runtime.answer(event.waiter.id, (subject.answer ?? answerTo)(event.waiter))
+        runtime.answer(event.waiter.id, subject.answer?.(event.waiter) ?? answerTo(event.waiter))
       this.#await(
         answering().catch((error: unknown) => this.#fail(`asked, and the answer failed: ${messageOf(error)}`)),
       )

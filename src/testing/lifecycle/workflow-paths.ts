@@ -7,6 +7,7 @@ import type { Json } from "../../protocol/json.ts"
 import type { Answer, Waiter } from "../../protocol/waiter.ts"
 import type { RuntimeOptions, StartOptions, ThreadHandle, TurnHandle } from "../../runtime/api.ts"
 import type { Store } from "../../store/contract.ts"
+import { entriesOf, openTurn, type Entries } from "../../tasks/journal.ts"
 import type { Definition } from "../../tasks/workflow/workflow.ts"
 import { systemClock } from "../../time/clock.ts"
 import { batchOf } from "../faulty-store.ts"
@@ -33,6 +34,8 @@ const NAME = "subject"
 const LIMITS = { patienceMs: 1000, timeoutMs: Infinity }
 /** A run that is still going after this many steps and waits is taken for a loop without end. */
 const MAX_POINTS = 200
+/** Of a loop that calls `continueAsNew`. */
+const MAX_ROUNDS = 3
 
 const STOPS = {
   "is interrupted": (thread: ThreadHandle) => thread.interrupt(),
@@ -63,6 +66,13 @@ class WorkflowTrial {
   readonly #options: RuntimeOptions
   #process!: SimulatedProcess
   #thread!: ThreadHandle
+  /** The turns that have started and are yet to be checked: the first, sub-agents', background runs and further rounds. */
+  readonly #turns: { threadId: string; turnId: string }[] = []
+  /** Where the workflow runs, which in the background is not the first thread. */
+  #runsIn: string | undefined
+  #rounds = 0
+  /** By step, what its last attempt threw while it compensated. */
+  readonly #cleanupErrors = new Map<string, unknown>()
   #points = 0
   #isOver = false
   /** Where it was stopped, once it has been. */
@@ -101,6 +111,7 @@ class WorkflowTrial {
       return this.#where !== undefined
     } finally {
       this.#isOver = true
+      this.#process.code.abort()
       this.#process.code.giveUp()
       await this.#process.crash()
     }
@@ -109,26 +120,36 @@ class WorkflowTrial {
   async #play(): Promise<void> {
     const { role, input, start } = this.#subject
     this.#thread = await this.#process.runtime.start(start)
-    const { threadId, id } = await (role === "task" ? this.#thread.run(NAME, input) : this.#thread.send("Call it."))
-    for (;;) {
+    await (role === "task" ? this.#thread.run(NAME, input) : this.#thread.send("Call it."))
+    while (this.#turns.length > 0 && !this.#isOver) {
       const process = this.#process
-      const turn: TurnHandle = process.runtime.turn(threadId, id)
-      const ended = await played(process, turn.result(), LIMITS).catch((error: unknown) => {
+      const { threadId, turnId } = this.#turns[0]!
+      const ending = process.runtime.turn(threadId, turnId).result()
+      const resting = ending.then((result) =>
+        process
+          .rest()
+          .then(() => Promise.all(this.#pending))
+          .then(() => result),
+      )
+      const ended = await played(process, resting, LIMITS).catch((error: unknown) => {
         if (!process.ending) throw this.#errorOf(`the workflow ${messageOf(error)}`)
       })
       if (ended) {
-        await played(
-          process,
-          process.rest().then(() => Promise.all(this.#pending)),
-          LIMITS,
-        )
-        if (process.ending) return process.ending
-        return this.#check(ended.result)
+        this.#check(ended.result)
+        this.#turns.shift()
+        continue
       }
       await Promise.all([process.ending, ...this.#pending])
-      if (this.#isOver) return
-      await this.#open(process.clock.now())
+      if (!this.#isOver) await this.#open(process.clock.now())
     }
+    for (const [what, error] of this.#cleanupErrors)
+      throw this.#errorOf(`${what} failed while compensating: ${messageOf(error)}`)
+  }
+
+  #turnStarted(threadId: string, turnId: string, entries: Entries): void {
+    const isRound = openTurn.get(entries)?.task.workflow !== undefined
+    if (isRound) this.#runsIn = threadId
+    if (!isRound || ++this.#rounds <= MAX_ROUNDS) this.#turns.push({ threadId, turnId })
   }
 
   #check({ status, error, items }: Awaited<ReturnType<TurnHandle["result"]>>): void {
@@ -137,7 +158,7 @@ class WorkflowTrial {
     const [said] = (call?.type === "dynamicToolCall" && call.contentItems) || []
     const problem = status === "failed" ? error?.message : said?.type === "inputText" ? said.text : undefined
     // What becomes of a step that a deploy has cut off is for `crashTest` to judge.
-    const wasCutOff = this.#stop === "deploy" && this.#where?.startsWith("step ")
+    const wasCutOff = this.#stop === "deploy" && !!this.#where && !this.#where?.startsWith("the wait")
     if (problem !== undefined && status !== "interrupted" && !wasCutOff)
       throw this.#errorOf(`the workflow failed: ${problem}`)
   }
@@ -150,12 +171,15 @@ class WorkflowTrial {
     const process = new SimulatedProcess(nowMs, Infinity)
     this.#process = process
     process.code.onRun = (work, result) => {
-      if (!work.acts || !work.what.startsWith("step ")) return
+      if (!/^(step|exec) /.test(work.what)) return
       this.#watch(work, result)
       this.#reach(work.what)
     }
     process.faults.onReply.add((operation) => {
-      for (const event of batchOf(operation)?.journal.events ?? []) {
+      const { events = [], entries = {} } = batchOf(operation)?.journal ?? {}
+      for (const event of events) {
+        if (event.type === "turn.started")
+          this.#turnStarted(operation.args[0] as string, event.turnId, entriesOf({ entries }))
         if (event.type === "waiter.opened") setImmediate(() => this.#waitOpened(event.waiter))
       }
       return undefined
@@ -183,32 +207,39 @@ class WorkflowTrial {
     )
   }
 
-  /** True if the run is stopped here. */
+  /** True if the run is stopped or left here. */
   #reach(where: string): boolean {
+    if (this.#rounds > MAX_ROUNDS) return true
     if (++this.#points > MAX_POINTS) this.#fail(`the workflow has not ended after ${MAX_POINTS} steps and waits`)
     if (this.#points !== this.#stopAt) return false
     this.#where = where
     const stop = this.#stop!
-    const stopping = stop === "deploy" ? this.#process.close() : stop(this.#thread)
+    const stopping =
+      stop === "deploy"
+        ? this.#process.close()
+        : this.#process.runtime.resume(this.#runsIn ?? this.#thread.id).then<unknown>(stop)
     this.#pending.push(stopping.catch((error: unknown) => this.#fail(`stopping failed: ${messageOf(error)}`)))
     return true
   }
 
   /** In real time, which is what a step's own work takes. */
-  #watch({ what, signal }: Work, result: Promise<unknown>): void {
+  #watch({ what, stop }: Work, result: Promise<unknown>): void {
+    const { signal } = stop!
     const { graceMs } = this.#subject
-    const isLate = (): void =>
+    const isLate = (): unknown =>
+      this.#isOver ||
       this.#fail(`${what} ignores cancellation: it was still running ${graceMs} ms after its signal aborted`)
     let timer: unknown
     const startGrace = (): void => void (timer = systemClock.setTimeout(isLate, graceMs, "holdsProcess"))
-    signal!.addEventListener("abort", startGrace)
+    signal.addEventListener("abort", startGrace)
     const isCompensating = this.#where !== undefined && this.#stop !== "deploy"
     void result
-      .catch((error: unknown) => {
-        if (isCompensating && !signal!.aborted) this.#fail(`${what} failed while compensating: ${messageOf(error)}`)
-      })
+      .then(
+        () => this.#cleanupErrors.delete(what),
+        (error: unknown) => isCompensating && !signal.aborted && this.#cleanupErrors.set(what, error),
+      )
       .then(() => {
-        signal!.removeEventListener("abort", startGrace)
+        signal.removeEventListener("abort", startGrace)
         if (timer) systemClock.clearTimeout(timer)
       })
   }
