@@ -22,7 +22,7 @@ export function outlineDefinitionOf(machine: AnyStateMachine): string {
     if (["states", "on", "after"].includes(key) && value) named.add(value)
     if (COMPUTED.has(key) || ["meta", "types", "schemas"].includes(key)) return undefined
     if (key === "src" && typeof value !== "string") return "inline"
-    if (key === "guard" && value) return guardName(typeof value === "object" ? (value as { type: string }).type : value)
+    if (key === "guard" && value) return guardName(value, false)
     return typeof value === "function" ? { type: (value as { type?: string }).type ?? "inline" } : value
   })
 }
@@ -35,16 +35,18 @@ function withoutCode(key: string, value: unknown): unknown {
   return typeof event === "object" ? { type, params: { event } } : { type }
 }
 
-export function guardName(guard: unknown): string {
+export function guardName(guard: unknown, hasParams = true): string {
   if (typeof guard === "string") return guard
   if (typeof guard !== "function") {
     const { type, params } = guard as { type: string; params?: unknown }
-    return typeof params === "string" ? `${type} ${params}` : type
+    return hasParams && typeof params === "string" ? `${type} ${params}` : type
   }
   const { name, guards, stateValue } = guard as BuiltInGuard
   if (stateValue !== undefined) return `in ${innermost(stateValue)}`
   if (!guards) return "inline"
-  const parts = guards.map((part) => (joinsGuards(part) ? `(${guardName(part)})` : guardName(part)))
+  const parts = guards.map((part) =>
+    joinsGuards(part) ? `(${guardName(part, hasParams)})` : guardName(part, hasParams),
+  )
   return name === "not" ? `not ${parts[0]}` : parts.join(` ${name} `)
 }
 

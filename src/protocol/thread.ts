@@ -136,7 +136,7 @@ export interface TwoWayPage<T> extends Page<T> {
 export type SortDirection = "asc" | "desc"
 
 /** Where a statechart is, as XState's snapshot has it. */
-export interface ChartState {
+export interface ChartState<Context = JsonObject> {
   value: Json
-  context: JsonObject
+  context: Context
 }

@@ -127,7 +127,7 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   ): Promise<void>
 
   /** The state and context of a turn's statechart, or those that it ended with. It works from any process, and loads no thread. */
-  chart(threadId: string, turnId: string, options?: ChartOptions): Promise<Chart>
+  chart<Context = JsonObject>(threadId: string, turnId: string, options?: ChartOptions): Promise<Chart<Context>>
 
   /**
    * Stores a schedule, or replaces the one with this id. An unchanged one keeps its next time, so it is safe to set at
@@ -339,7 +339,7 @@ export interface ChartOptions {
   includeDefinition?: boolean
 }
 
-export interface Chart extends ChartState {
+export interface Chart<Context = JsonObject> extends ChartState<Context> {
   /** On request, while the turn is open: the machine's config, with names in place of code and without its data. */
   definition?: JsonObject
 }

@@ -340,11 +340,13 @@ it("keeps no row of a deleted thread", async () => {
   const thread = await newThread(store)
   await thread.change({ entries: { a: 1 }, key: keyUse("k"), line: "a", events: [opened(waiterOf(thread.id))] })
   await store.signal(thread.id, signalOf())
+  await store.putSchedule({ id: "s", version: "1", threadId: thread.id, metadata: {}, dueAtMs: 1, state: {} }, null)
+  const tables = [...THREAD_TABLES, "schedules"]
   const withRows = `SELECT table_name::text FROM information_schema.columns
     WHERE table_schema = current_schema() AND column_name = 'thread' AND table_name NOT IN ('threads', 'moves')`
-  expect(new Set((await inside(place, withRows)).map(({ table_name }) => table_name))).toEqual(new Set(THREAD_TABLES))
+  expect(new Set((await inside(place, withRows)).map(({ table_name }) => table_name))).toEqual(new Set(tables))
   await store.delete(thread.id)
-  for (const table of THREAD_TABLES) expect([table, await inside(place, `SELECT FROM ${table}`)]).toEqual([table, []])
+  for (const table of tables) expect([table, await inside(place, `SELECT FROM ${table}`)]).toEqual([table, []])
 })
 
 it("has another revision after a writer has come, committed and gone", async () => {

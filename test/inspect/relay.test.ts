@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events"
 import { createInspector, createWebSocketInspector, createWebSocketReceiver } from "@statelyai/inspect"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { WebSocketServer } from "ws"
-import { createMachine } from "xstate"
+import { createMachine, not } from "xstate"
 import { requestUserInputTool, statechart } from "../../src/index.ts"
 import { inspector, serveRelay } from "../../src/inspect/index.ts"
 import { open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
@@ -206,7 +206,7 @@ describe("a user's statechart", () => {
     initial: "unpaid",
     states: {
       unpaid: { on: { PAID: { target: "paid", actions: { type: "mail", params: { to: "secret" } } } } },
-      paid: {},
+      paid: { on: { UNDO: { guard: not({ type: "is", params: "secret" }) } } },
     },
   })
   const inspectedBy = () => ({

@@ -28,6 +28,8 @@ async function openAt(time: string | number) {
 it.each([
   ["weekdays", "0 9 * * 1-5", "2027-01-01T12:00Z", ["01-04T08:00"]],
   ["a time that the clocks skip", "30 2 * * *", "2027-03-26T12:00Z", ["03-27T01:30", "03-28T01:30", "03-29T00:30"]],
+  ["two that they skip", "0,30 2 28 3 *", "2027-03-26T12:00Z", ["03-28T01:00", "03-28T01:30"]],
+  ["one that they skip, and the one that it becomes", "15 2,3 28 3 *", "2027-03-26T12:00Z", ["03-28T01:15"]],
   ["a time that the clocks repeat", "30 2 * * *", "2027-10-29T12:00Z", ["10-30T00:30", "10-31T00:30", "11-01T01:30"]],
 ])("cron fires once at each local time: %s", async (_, cron, from, expected) => {
   await using kit = await openAt(from)
@@ -35,6 +37,28 @@ it.each([
   await kit.advance(3 * DAY)
 
   expect(kit.times.map((ms) => new Date(ms).toISOString().slice(5, 16))).toEqual(expected)
+})
+
+it("a single time that is set again fires, though the last firing's turn is open", async () => {
+  await using kit = await openAt(0)
+  await kit.runtime.schedule("s", { atMs: HOUR, start: {}, run: { task: "wait" } })
+  await kit.advance(2 * HOUR)
+  await kit.runtime.schedule("s", { atMs: 3 * HOUR, ...kit.noting })
+  await kit.advance(2 * HOUR)
+
+  expect(kit.times).toHaveLength(1)
+})
+
+it("a time that was missed still fires after a deploy that changes only the input", async () => {
+  await using kit = await openAt(0)
+  await kit.runtime.schedule("s", { everyMs: DAY, ...kit.noting })
+  await kit.restart({ tasks: {} })
+  await kit.advance(DAY + HOUR)
+  await kit.runtime.schedule("s", { everyMs: DAY, threadId: kit.threadId, run: { task: "note", input: 2 } })
+  await kit.restart({ tasks: kit.tasks })
+  await kit.advance(HOUR)
+
+  expect([kit.times.length, (await kit.only()).nextAtMs]).toEqual([1, 2 * DAY])
 })
 
 it("times that were missed fire once, and an interval keeps its phase", async () => {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest"
 import { assign, createMachine, enqueueActions, fromCallback, fromPromise, sendTo, setup, spawnChild } from "xstate"
 import { fromWorkflow, scriptedModel, statechart, workflow } from "../../src/index.ts"
-import { checkReplay, pause, testRuntime } from "../../src/testing/index.ts"
+import { checkReplay, crashTest, pause, testRuntime } from "../../src/testing/index.ts"
 import { failureOf, lines, open, turnsOf } from "../support/runtime.ts"
 import { DAY } from "../workflows/support.ts"
 import { checkGeneratedMachines } from "./generated.ts"
@@ -119,7 +119,7 @@ describe("an invoked promise is a step", () => {
     await kit.restart()
 
     expect([await kit.state(), inputs]).toEqual(["unsure", [{ cents: 4 }]])
-    expect((await kit.chart()).context.error).toEqual({
+    expect((await kit.chart()).context.error).toMatchObject({
       name: "OutcomeUnknown",
       message: expect.stringContaining('"charge"'),
     })
@@ -278,7 +278,87 @@ describe("a deploy", () => {
     await kit.restart({ tasks: { chart: chartOf(waiting) } })
     expect(await kit.state()).toBe("b")
   })
+
+  const actors = Object.fromEntries(["approve", "fraud"].map((t) => [t, fromWorkflow((_, { receive }) => receive(t))]))
+  const inA = (a) => chartOf({ initial: "a", states: { a, b: {} } }, actors)
+
+  it.each([
+    [{ invoke: { src: "approve" } }, { invoke: [{ src: "fraud" }, { src: "approve" }] }, "no longer invokes approve"],
+    [{ invoke: { src: "approve" } }, { invoke: { id: "x", src: "approve" } }, "with the id 0.order.a"],
+    [{ after: { 7000: "b" } }, { after: { 3000: "b" } }, "no longer has the delay 7000 of order.a"],
+  ])(
+    "that would lose or mistake an actor's or a timer's event strands the run (%#)",
+    async (before, after, problem) => {
+      await using kit = await begin(inA(before))
+      await kit.advance(0)
+
+      await expect(checkReplay({ store: kit.store, tasks: { chart: inA(after) } })).rejects.toThrow(problem)
+    },
+  )
+
+  it("may change a named delay, and the running timer keeps its deadline", async () => {
+    const machine = createMachine({ initial: "a", states: { a: { after: { deadline: "b" } }, b: {} } })
+    const chartWith = (deadline) => statechart(machine.provide({ delays: { deadline } }))
+    await using kit = await begin(chartWith(7 * DAY))
+    await kit.advance(0)
+    await kit.restart({ tasks: { chart: chartWith(DAY) } })
+    await kit.advance(6 * DAY)
+    expect(await kit.state()).toBe("a")
+    await kit.advance(DAY)
+    expect(await kit.state()).toBe("b")
+  })
+
+  it("may remove a state that was left, with its actor and its history", async () => {
+    const a = { invoke: { src: "approve" }, on: { GO: "b" }, initial: "x", states: { x: {}, h: { type: "history" } } }
+    await using kit = await begin(inA(a))
+    await kit.signal("GO")
+    await kit.advance(0)
+    const chart = chartOf({ initial: "b", states: { b: {} } })
+
+    expect(await checkReplay({ store: kit.store, tasks: { chart } })).toEqual({ turns: 1 })
+  })
 })
+
+it("onError gets the plain fields of what a promise threw, and none of its objects", async () => {
+  const thrown = Object.assign(new RangeError("gone"), { status: 404, code: "E", request: { key: "secret" } })
+  const src = fromPromise(({ self }) => Promise.reject(Object.assign(thrown, { actor: self.id })))
+  const onError = { guard: ({ event }) => event.error.status === 404, actions: assign(({ event }) => event) }
+  await using kit = await begin(chartOf({ context: {}, invoke: { id: "load", src, onError } }))
+  await kit.advance(0)
+
+  const error = { name: "RangeError", message: "gone", status: 404, code: "E", actor: "load" }
+  expect((await kit.chart()).context.error).toEqual(error)
+})
+
+it.each([[() => 1], [(_, { say }) => say("hello", "Hello")]])(
+  "a loop through an actor that never waits still takes signals (%#)",
+  async (run) => {
+    const again = { target: "work", reenter: true, actions: assign({ n: ({ context }) => context.n + 1 }) }
+    const onDone = [{ guard: ({ context }) => context.n < 200, ...again }, { target: "spent" }]
+    const work = { invoke: { src: fromWorkflow(run), onDone }, on: { STOP: "stopped" } }
+    await using kit = await begin(
+      chartOf({ context: { n: 0 }, initial: "work", states: { work, stopped: {}, spent: {} } }),
+    )
+    await kit.signal("STOP")
+
+    expect(await kit.state()).toBe("stopped")
+  },
+)
+
+it("a chart that fails lets its actors compensate first, wherever it crashes", () =>
+  crashTest(() => {
+    let isHeld = false
+    const src = fromWorkflow(async (_, { step, sleep }) => {
+      await step("hold", () => (isHeld = true), { repeatable: true })
+      await sleep("keep", DAY).finally(() => step("free", () => (isHeld = false), { cleanup: true, repeatable: true }))
+    })
+    const chart = chartOf({ invoke: { src }, after: { 1000: { guard: () => JSON.parse("{") } } })
+    return {
+      options: { tasks: { chart }, onError() {} },
+      play: async (runtime) => (await (await runtime.start({ key: "t" })).run("chart", null, { key: "r" })).result(),
+      check: ({ error }) => expect([error.message, isHeld]).toEqual([expect.stringContaining("JSON"), false]),
+    }
+  }))
 
 describe("what cannot be durable", () => {
   const promise = fromPromise(async () => 1)
@@ -297,6 +377,7 @@ describe("what cannot be durable", () => {
 
   it.each([
     [assign({ at: () => new Date() }), 'its "at" is an instance of Date'],
+    [assign({ list: () => [undefined] }), 'its "0" is undefined'],
     [assign({ call: () => ({ back() {} }) }), 'its "back" is a function'],
     [assign({ child: ({ spawn }) => spawn(promise) }), "spawns an actor"],
     [enqueueActions(({ enqueue }) => enqueue.spawnChild(promise, { id: "x" })), "spawns an actor"],
@@ -314,6 +395,7 @@ describe("what cannot be durable", () => {
 
   it.each([
     [{ entry: ({ self }) => self.send({ type: "X" }) }, "calls self.send"],
+    [{ entry: enqueueActions(({ self, enqueue }) => enqueue(() => self.send({ type: "X" }))) }, "calls self.send"],
     [{ invoke: { src: fromPromise(() => Promise.reject(new Error("no bank"))) } }, "no bank"],
   ])("an action that throws, or an error that no state takes, fails the turn (%#)", async (state, problem) => {
     await using kit = await begin(chartOf({ initial: "a", states: { a: state } }))

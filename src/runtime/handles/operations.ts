@@ -101,7 +101,7 @@ export function operations(
         { threadId, turnId, events: () => host.turnEvents(threadId, turnId, undefined) },
         options,
       )
-    }),
+    }) as Runtime["chart"],
 
     schedule: writing((id, options) => setSchedule(services, id, options)),
     schedules: reading((options = {}) => listSchedules(stores, options)),

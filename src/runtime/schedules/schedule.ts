@@ -1,8 +1,11 @@
 // A schedule as the store keeps it, and the pure steps from one of its states to the next.
 import * as Cron from "effect/Cron"
+import * as DateTime from "effect/DateTime"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { StoredSchedule } from "../../store/contract.ts"
 import type { Firing, Schedule, ScheduleOptions } from "../api.ts"
+
+const LONGEST_GAP_MS = 2 * 3_600_000
 
 export interface ScheduleState {
   options: ScheduleOptions
@@ -22,13 +25,30 @@ export function scheduleOf(stored: StoredSchedule): Schedule {
 }
 
 /** The first time after `nowMs`. `fromMs` is when it was set or last due, from which an interval is counted. */
-export function timeAfter(
-  { cron, timeZone = "UTC", everyMs }: ScheduleOptions,
-  fromMs: number,
-  nowMs: number,
-): number | null {
-  if (cron !== undefined) return Cron.next(Cron.parseUnsafe(cron, timeZone), nowMs).getTime()
+function timeAfter({ cron, timeZone = "UTC", everyMs }: ScheduleOptions, fromMs: number, nowMs: number): number | null {
+  if (cron !== undefined) return cronTimeAfter(cron, timeZone, nowMs)
   return everyMs === undefined ? null : fromMs + (Math.floor((nowMs - fromMs) / everyMs) + 1) * everyMs
+}
+
+function cronTimeAfter(cron: string, timeZone: string, nowMs: number): number {
+  const nextIn = (zone: string | DateTime.TimeZone): number => Cron.next(Cron.parseUnsafe(cron, zone), nowMs).getTime()
+  const offsetAt = (ms: number): number => DateTime.zonedOffset(DateTime.makeZonedUnsafe(ms, { timeZone }))
+  const oldOffset = offsetAt(nowMs - LONGEST_GAP_MS)
+  const gapMs = offsetAt(nowMs) - oldOffset
+  if (gapMs <= 0) return nextIn(timeZone)
+  // Once the clocks have gone forward, Cron no longer finds the local times that they skipped.
+  const byOldClock = nextIn(DateTime.zoneMakeOffset(oldOffset))
+  return Math.min(nextIn(timeZone), offsetAt(byOldClock - gapMs) === oldOffset ? byOldClock : Infinity)
+}
+
+/** With other options. A time that is overdue stays so if the times are the same, and a single time is never skipped. */
+export function replaced(before: ScheduleState | undefined, options: ScheduleOptions, nowMs: number): ScheduleState {
+  const last = before?.last ?? null
+  if (options.atMs !== undefined) return { options, nextAtMs: options.atMs, last }
+  const hasSameTimes = (["everyMs", "cron", "timeZone"] as const).every((key) => before?.options[key] === options[key])
+  const dueAtMs = (hasSameTimes ? (before?.firingAtMs ?? before?.nextAtMs) : null) ?? Infinity
+  const nextAtMs = dueAtMs <= nowMs ? dueAtMs : timeAfter(options, nowMs, nowMs)
+  return { options, nextAtMs, last, lastTurn: before?.lastTurn }
 }
 
 /** Takes its due time, and passes over those that were missed since. */

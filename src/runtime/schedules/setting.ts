@@ -19,7 +19,7 @@ import { TaskName, type Config } from "../config.ts"
 import { parseStart } from "../manager/new-thread.ts"
 import { AnOp, Label, Metadata, pageFields } from "../shapes.ts"
 import type { Stores, Work } from "../stores.ts"
-import { scheduleOf, stateOf, timeAfter, type ScheduleState } from "./schedule.ts"
+import { replaced, scheduleOf, stateOf, type ScheduleState } from "./schedule.ts"
 
 export interface ScheduleServices {
   stores: Stores
@@ -110,11 +110,7 @@ export const setSchedule = Effect.fnUntraced(function* (
     const [earlier] = yield* stores.main.schedules({ id, limit: 1 })
     const before = earlier && stateOf(earlier)
     if (earlier && isDeepStrictEqual(before!.options, options)) return scheduleOf(earlier)
-    const nextAtMs = options.atMs ?? timeAfter(options, clock.now(), clock.now())
-    const stored = withState(
-      { id, threadId, metadata },
-      { options, nextAtMs, last: before?.last ?? null, lastTurn: before?.lastTurn },
-    )
+    const stored = withState({ id, threadId, metadata }, replaced(before, options, clock.now()))
     if (yield* stores.main.putSchedule(stored, earlier?.version ?? null)) return scheduleOf(stored)
   }
 })

@@ -3,7 +3,7 @@ import type { AnyEventObject } from "xstate"
 import { InvalidInput, messageOf } from "../../protocol/errors.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { ChartState } from "../../protocol/thread.ts"
-import { jsonOf, valueOf } from "../workflow/outcome.ts"
+import { detailsOf, jsonOf, valueOf, type StoredError } from "../workflow/outcome.ts"
 
 /** What the chart waits for. Each is a scope of the run. */
 export type Child = {
@@ -24,19 +24,19 @@ export interface Checkpoint extends ChartState {
   children: Child[]
   /** How many scopes there have been. */
   scopes: number
-  /** Set once it has reached its final state. */
-  done?: { output?: Json }
+  /** Set once it has reached its final state, or has failed. */
+  done?: { output?: Json; error?: StoredError }
 }
 
 /**
  * A copy as JSON. What JSON would change without a word is refused, since the machine would then act differently from a
- * plain actor. An error, as `onError` gives one, becomes its name and message.
+ * plain actor. An error, as `onError` gives one, becomes its name, message and plain fields.
  */
 export function storable<Value>(value: Value, field: string): Value {
   function strictly(this: Record<string, unknown>, key: string, written: unknown): unknown {
     const given = this[key]
-    if (given instanceof Error) return { name: given.name, message: given.message }
-    const kind = kindIfNotJson(given)
+    if (given instanceof Error) return { name: given.name, message: given.message, ...detailsOf(given) }
+    const kind = given === undefined && Array.isArray(this) ? "undefined" : kindIfNotJson(given)
     if (kind) throw new Error(`${key ? `its ${JSON.stringify(key)}` : "it"} is ${kind}, which is not JSON`)
     return written
   }

@@ -1,4 +1,5 @@
 // Runs a chart's timers, actors and wait for signals as operations of its run. Each ends with an event for the chart.
+import { setImmediate } from "node:timers/promises"
 import type { AnyEventObject, AnyStateMachine } from "xstate"
 import { InvalidInput } from "../../protocol/errors.ts"
 import { isJsonObject } from "../../protocol/json.ts"
@@ -40,10 +41,15 @@ export async function runChild({ machine, run, context }: Chart, child: Child, s
   const logic = logicOf(machine, src)!
   const workflow = workflowsOfLogic.get(logic)
   const { continueAsNew: _, ...all } = context
-  const members = Object.entries(all).map(([name, each]) => [
-    name,
-    typeof each === "function" ? inScope(each as never) : each,
-  ])
+  let hasWaited = false
+  const members = Object.entries(all).map(([name, each]) => {
+    if (typeof each !== "function") return [name, each]
+    const operation = (...args: unknown[]): unknown => {
+      hasWaited ||= name !== "say" && name !== "emit"
+      return Reflect.apply(each, undefined, args)
+    }
+    return [name, inScope(operation)]
+  })
   const operations = Object.fromEntries(members) as StateOperations
   // XState calls an actor without an id by its place, as in `0.order.charging`.
   const name = /^\d+\./.test(id) ? (src.startsWith("xstate.") ? id.split(".").at(-1)! : src) : id
@@ -51,12 +57,26 @@ export async function runChild({ machine, run, context }: Chart, child: Child, s
   try {
     const output: unknown = await (workflow
       ? workflow(input, operations)
-      : operations.step(name, ({ signal }) => promise({ input, signal, emit() {} })))
+      : operations.step(name, ({ signal }) => promise({ input, signal, self: { id }, emit() {} })))
     return { type: `xstate.done.actor.${id}`, output, actorId: id }
   } catch (error) {
     return { type: `xstate.error.actor.${id}`, error, actorId: id }
+  } finally {
+    if (!hasWaited) await run.call(() => yielding(scope))
   }
 }
+
+/** Without it, a loop through an actor that never waits would keep out signals, timers and the rest of the process. */
+const yielding = ({ id }: Scope): Behaviour => ({
+  kind: "checkpoint",
+  name: `yield ${id}`,
+  start: (operation) =>
+    operation.run.work(
+      operation,
+      () => operation.run.turn.stored().then(() => setImmediate()),
+      () => operation.succeed(undefined),
+    ),
+})
 
 function signalsBehaviour(topics: string[]): Behaviour {
   const [name, topic] = ["event", topics.join(", ") || "none"]

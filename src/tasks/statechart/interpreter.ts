@@ -8,12 +8,12 @@ import { progressMade } from "../call.ts"
 import { chartDefinitions, checkpoints } from "../journal.ts"
 import { runOf } from "../workflow/context.ts"
 import type { Operation } from "../workflow/operation.ts"
+import { errorOf, storedErrorOf } from "../workflow/outcome.ts"
 import type { WorkflowContext } from "../workflow/workflow.ts"
 import { itemShown } from "../writes.ts"
-import { logicOf } from "./actors.ts"
 import type { Checkpoint, Child } from "./checkpoint.ts"
 import { runChild, type Chart } from "./children.ts"
-import { initialTransition, snapshotOf, transition, withSignals, type Transition } from "./transition.ts"
+import { checkChildren, initialTransition, snapshotOf, transition, withSignals, type Transition } from "./transition.ts"
 
 export const interpret = (
   machine: AnyStateMachine,
@@ -41,6 +41,15 @@ class Interpreter {
   }
 
   async run(input: unknown): Promise<unknown> {
+    await this.#interpret(input).catch((error: unknown) => this.#fail(error))
+    // Workflows of the states that were left may still be compensating.
+    await Promise.all([...this.#started.values()].map(({ ended }) => ended))
+    const { output, error } = this.#checkpoint.done!
+    if (error) throw errorOf(error)
+    return output
+  }
+
+  async #interpret(input: unknown): Promise<void> {
     const { machine, run } = this.#chart
     const nowMs = (): number => run.turn.clock.now()
     const stored = checkpoints(run.key).get(run.turn.entries) as Checkpoint | undefined
@@ -52,31 +61,35 @@ class Interpreter {
       if (run.isInterrupted) throw new Interrupted()
       const { scope, event } = this.#inbox.shift()!
       const from = this.#checkpoint
-      const source = from.children.find((child) => child.scope === scope && !child.isOver)
-      if (!source) continue
-      if (event) await this.#take(transition(machine, from, event, source, nowMs()), event)
-      else
+      const source = from.children.find((child) => child.scope === scope)
+      if (event && source && !source.isOver) await this.#take(transition(machine, from, event, source, nowMs()), event)
+      // An actor that was stopped is forgotten at once, so that a deploy may remove its code.
+      else if (source && (!source.isOver || source.kind === "actor"))
         await this.#listen({
           ...from,
           children: from.children.map((child) => (child === source ? { ...child, isOver: true } : child)),
         })
     }
-    // Workflows of the states that were left may still be compensating.
-    await Promise.all([...this.#started.values()].map(({ ended }) => ended))
-    return this.#checkpoint.done.output
+  }
+
+  /** Stores the failure before it stops the actors, so that they compensate across a crash too. */
+  async #fail(error: unknown): Promise<void> {
+    const { run } = this.#chart
+    const stored = checkpoints(run.key).get(run.turn.entries) as Checkpoint | undefined
+    const started = stored?.children.filter(({ scope }) => this.#started.has(scope)) ?? []
+    if (run.isInterrupted || !started.some(({ kind }) => kind === "actor")) throw error
+    const children = started.map((child) => ({ ...child, isOver: true }))
+    await this.#take({ checkpoint: { ...stored!, children, done: { error: storedErrorOf(error) } }, actions: [] })
   }
 
   async #resume(stored: Checkpoint): Promise<void> {
     const { machine, run } = this.#chart
     try {
       const snapshot = snapshotOf(machine, stored)
-      for (const child of stored.children) {
-        if (child.kind === "actor" && !logicOf(machine, child.src))
-          throw new Error(`the machine no longer has the actor ${child.src}`)
-      }
+      checkChildren(stored, snapshot)
       run.turn.showChart(run.key, snapshot, { type: "xstate.init" })
     } catch (error) {
-      run.mismatch(JSON.stringify(stored.value), `is its stored state, but ${messageOf(error)}`)
+      run.mismatch(stored.states.at(-1)!, `is its stored state, but ${messageOf(error)}`)
       return new Promise(() => {})
     }
     this.#adopt(stored)
@@ -86,7 +99,7 @@ class Interpreter {
       await this.#listen(stored)
   }
 
-  /** Stores a checkpoint that differs only in its wait for signals. */
+  /** Stores a checkpoint that differs only in its wait for signals, and in children that have ended. */
   #listen(from: Checkpoint): Promise<void> {
     return this.#take({ checkpoint: withSignals(from, snapshotOf(this.#chart.machine, from)), actions: [] })
   }
@@ -131,7 +144,8 @@ class Interpreter {
       )
     }
 
-    await run.call(() => ({ kind: "checkpoint", name: "transition", start }))
+    // Which signals the chart takes depends on this transition.
+    await run.call(() => ({ kind: "checkpoint", name: "transition", holdsWaits: true, start }))
     for (const scope of gone) this.#started.delete(scope)
     this.#adopt(checkpoint)
   }

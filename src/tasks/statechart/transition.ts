@@ -11,7 +11,7 @@ import type {
   StateValue,
 } from "xstate"
 import { InvalidInput } from "../../protocol/errors.ts"
-import { nodesOf, UNDURABLE_ACTIONS } from "./actors.ts"
+import { logicOf, nodesOf, UNDURABLE_ACTIONS } from "./actors.ts"
 import { storable, type Checkpoint, type Child } from "./checkpoint.ts"
 
 export interface Transition {
@@ -23,8 +23,8 @@ export interface Transition {
 const INERT = fromTransition(() => null, null)
 
 /** XState's `transition()` makes a scope like this one, but runs the machine's initial guards and assigns to do so. */
-function inertScope(actions: ExecutableActionObject[]): AnyActorScope {
-  const self = createActor(INERT)
+function inertScope(actions: ExecutableActionObject[], before?: AnyMachineSnapshot): AnyActorScope {
+  const self = Object.assign(createActor(INERT), { send: refuseSend, getSnapshot: () => before })
   const ignore = (): void => {}
   // oxlint-disable-next-line no-console -- It is where XState's `log` action writes.
   const logger = console.log
@@ -52,7 +52,8 @@ export function snapshotOf(
     throw new Error(`the machine no longer has the state ${id}`)
   }
   const nodes = states.map(nodeOf)
-  const historyValue = Object.fromEntries(Object.entries(history).map(([id, ids]) => [id, ids.map(nodeOf)]))
+  const remembered = Object.entries(history).filter(([id]) => byId.has(id))
+  const historyValue = Object.fromEntries(remembered.map(([id, ids]) => [id, ids.map(nodeOf)]))
   const snapshot = machine.resolveState({
     value: value as StateValue,
     context: structuredClone(context),
@@ -61,6 +62,22 @@ export function snapshotOf(
   const added = snapshot._nodes.find((node) => !nodes.includes(node))
   if (added) throw new Error(`the state ${added.id} is new, and was never entered`)
   return Object.assign(snapshot, { _nodes: nodes, status: "active" })
+}
+
+/** Throws if a child's event would now be lost, or be taken for another's. XState names both by place and by delay. */
+export function checkChildren({ children }: Checkpoint, { machine, _nodes }: AnyMachineSnapshot): void {
+  for (const child of children) {
+    if (child.kind === "actor") {
+      const { id, src, isOver } = child
+      if (!logicOf(machine, src)) throw new Error(`the machine no longer has the actor ${src}`)
+      if (!isOver && !_nodes.some(({ invoke }) => invoke.some((each) => each.id === id && each.src === src)))
+        throw new Error(`it no longer invokes ${src} with the id ${id}`)
+    } else if (child.kind === "timer" && !child.isOver) {
+      const { type } = child.event
+      if (type.startsWith("xstate.after.") && !_nodes.some(({ transitions }) => transitions.has(type)))
+        throw new Error(`it no longer has the delay ${type.slice("xstate.after.".length).replace(".", " of ")}`)
+    }
+  }
 }
 
 export function initialTransition(machine: AnyStateMachine, input: unknown, nowMs: number): Transition {
@@ -82,7 +99,7 @@ export function transition(
   for (const child of from.children)
     if (child.kind === "actor" && !child.isOver) before.children[child.id] = { id: child.id }
   const actions: ExecutableActionObject[] = []
-  const snapshot = machine.transition(before, event, inertScope(actions)) as AnyMachineSnapshot
+  const snapshot = machine.transition(before, event, inertScope(actions, before)) as AnyMachineSnapshot
   return transitionTo(
     snapshot,
     actions,
@@ -149,7 +166,7 @@ function transitionTo(
     } else if (type === "xstate.stopChild") next = ended(next, (child) => child.kind === "actor" && child.id === id)
     else if (type === "xstate.cancel") next = ended(next, (child) => child.kind === "timer" && child.id === sendId)
     else if (Object.hasOwn(UNDURABLE_ACTIONS, type)) throw refusal(UNDURABLE_ACTIONS[type]!)
-    else if (exec) actions.push(() => exec({ ...info, self: selfIn(snapshot, refusal) }, params))
+    else if (exec) actions.push(() => exec({ ...info, self: selfIn(snapshot) }, params))
   }
 
   const isDone = snapshot.status === "done"
@@ -178,9 +195,12 @@ interface BuiltInParams {
   sendId?: string
 }
 
-function selfIn(snapshot: AnyMachineSnapshot, refusal: (problem: string) => Error): never {
-  const send = (): never => {
-    throw refusal("calls self.send in an action, which a crash would lose: use raise")
-  }
-  return { id: snapshot.machine.id, getSnapshot: () => snapshot, send } as never
+const selfIn = (snapshot: AnyMachineSnapshot): never =>
+  ({ id: snapshot.machine.id, getSnapshot: () => snapshot, send: refuseSend }) as never
+
+function refuseSend({ type }: AnyEventObject): never {
+  throw new InvalidInput({
+    field: "machine",
+    problem: `it calls self.send with ${type}, which a crash would lose: use raise`,
+  })
 }

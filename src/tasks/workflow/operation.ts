@@ -20,6 +20,8 @@ const MAX_SHOWN_CHARACTERS = 2000
 /** What one call of an operation is to do. */
 export interface Behaviour extends Pick<StoredOperation, "kind" | "name" | "scope"> {
   survivesInterrupt?: boolean
+  /** No wait of the run ends while it works. */
+  holdsWaits?: boolean
   /** The caller's, which withdraws it. */
   signal?: AbortSignal
   /** Begins it, or goes on from what is stored. It is called again whenever the task runs again. */

@@ -10,9 +10,10 @@ import { boundedJson } from "../../tools/bounded-json.ts"
 /** Of a result or a payload, as JSON. */
 const MAX_VALUE_BYTES = 4 * 2 ** 20
 const MAX_MESSAGE_CHARACTERS = 4000
+const MAX_DETAILS = 32
 
-/** `fields` are those of one of Threadloom's errors. */
-export type StoredError = { name: string; message: string; fields?: JsonObject }
+/** `fields` are those of one of Threadloom's errors, and `details` those of any other. */
+export type StoredError = { name: string; message: string; fields?: JsonObject; details?: JsonObject }
 
 /** `json` is missing for `undefined`. */
 export type Outcome = { json?: string; error?: undefined } | { error: StoredError; json?: undefined }
@@ -44,9 +45,21 @@ function refuseOpaque(member: unknown): void {
 export const valueOf = (json: string | undefined): Json | undefined =>
   json === undefined ? undefined : (JSON.parse(json) as Json)
 
+/** An error's plain fields, such as `code` and `status`. An object among them may hold a whole request, with its key. */
+export function detailsOf(thrown: unknown): JsonObject {
+  const fields = typeof thrown === "object" && !Array.isArray(thrown) ? Object.entries(thrown ?? {}) : []
+  const plain = fields.flatMap(([name, value]: [string, unknown]) => {
+    if (name in Error.prototype) return []
+    if (typeof value === "string") return [[name, value.slice(0, MAX_MESSAGE_CHARACTERS)]]
+    return typeof value === "boolean" || Number.isFinite(value) ? [[name, value]] : []
+  })
+  return Object.fromEntries(plain.slice(0, MAX_DETAILS)) as JsonObject
+}
+
 export function storedErrorOf(thrown: unknown): StoredError {
   const message = messageOf(thrown).slice(0, MAX_MESSAGE_CHARACTERS)
-  if (!isThreadloomError(thrown)) return { name: thrown instanceof Error ? String(thrown.name) : "Error", message }
+  if (!isThreadloomError(thrown))
+    return { name: thrown instanceof Error ? String(thrown.name) : "Error", message, details: detailsOf(thrown) }
   const fields = Object.entries(thrown).map(([name, value]) => [
     name,
     typeof value === "string" ? value.slice(0, MAX_VALUE_BYTES) : value,
@@ -63,7 +76,7 @@ export function storedErrorOf(thrown: unknown): StoredError {
 /** As an item shows it. */
 export const textOf = ({ name, message }: StoredError): string => `${name}: ${message}`
 
-export function errorOf({ name, message, fields }: StoredError): Error {
+export function errorOf({ name, message, fields, details }: StoredError): Error {
   const Class = fields && (errors as unknown as Record<string, (new (fields: JsonObject) => Error) | undefined>)[name]
-  return Class ? new Class(fields) : Object.assign(new Error(message), { name })
+  return Class ? new Class(fields) : Object.assign(new Error(message), details, { name })
 }

@@ -339,8 +339,7 @@ export class Run implements RunOfOperation {
       if ([...this.#working.keys()].some((each) => !(turn.signal.aborted && this.#outlastsTask(each)))) return "wait"
       return this.#stranding ? { type: "stranded", ...this.#stranding } : PAUSED
     }
-    // Which signals a statechart takes depends on its transition, so no wait ends before that is over.
-    if ([...this.#working.keys()].some(({ behaviour }) => behaviour.kind === "checkpoint")) return "wait"
+    if ([...this.#working.keys()].some(({ behaviour }) => behaviour.holdsWaits)) return "wait"
     const resolving = this.#resolveEarliest()
     if (resolving) return resolving
     if (this.#working.size > 0) return "wait"
