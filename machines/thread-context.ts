@@ -16,6 +16,8 @@ export interface ThreadPolicy {
   maxRecoveries: number
   /** A queued turn that needs a model is left to a runtime that has one. */
   hasModel: boolean
+  /** Whether there are `beforeInput` hooks. */
+  screensInput?: boolean
   maxLoaded: number
   tasks: Readonly<Record<string, TaskTraits>>
   workflows: readonly WorkflowCode[]

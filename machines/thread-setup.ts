@@ -114,6 +114,7 @@ export const threadSetup = setup({
     waiter: waiterMachine,
     load: port<LoadedThread, Loading>("load"),
     checkSubmission: port<KeyUse | undefined, OfSession & { submission: Submission; cwd: string }>("checkSubmission"),
+    screenMessage: port<Message, OfSession & { message: Message }>("screenMessage"),
     recordEnd: port<RecordedEnd, EndToRecord>("recordEnd"),
     storeQueued: port<void, OfSession & { submission: TurnSubmission; goesFirst: boolean }>("storeQueued"),
     /** Has the thread stand in the line, and says whether it is among the first `concurrency` there. */
@@ -125,7 +126,7 @@ export const threadSetup = setup({
     closeSession: port<void, OfSession & { submission: Submission }>("closeSession"),
     unload: port<void, Unloading>("unload"),
   },
-  delays: { idle: 60_000, retry: 1000, brief: 10 },
+  delays: { idle: 60_000, retry: 1000, brief: 10, grace: 1000 },
   guards: {
     isLeftOver: ({ context }) => context.exit.type === "broken",
     hasTurn: ({ context }) => context.turn !== null,
@@ -148,6 +149,10 @@ export const threadSetup = setup({
         checked,
       },
     }) => !!(first?.key ?? first?.fileChecks) && checked !== first.id,
+    headIsUnscreened: ({ context: { policy, inbox } }) =>
+      !!policy.screensInput && ["userInput", "steer"].includes(inbox[0]?.op.type ?? "") && !inbox[0]?.isScreened,
+    stopIsWaiting: ({ context: { inbox, leaving } }) =>
+      leaving === "halting" || inbox.some(({ op }) => op.type === "interrupt" || op.type === "shutdown"),
     /** An interrupt or a close needs no model: it stops the turn before its task has begun. */
     lacksModel: ({ context }) =>
       !context.policy.hasModel &&
@@ -215,6 +220,7 @@ export const threadSetup = setup({
       enqueue({ type: "refuse", params: { id: head(context).id, error } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
+    replaceHead: assign(({ context }, message: Message) => ({ inbox: context.inbox.with(0, message) })),
     applyKey: steps(({ context, enqueue }, use: KeyUse | undefined) => {
       const { id, key } = head(context)
       if (!use || !key) return enqueue.assign({ checked: id })

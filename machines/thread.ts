@@ -1,8 +1,15 @@
 import * as Scope from "effect/Scope"
 import { and, assign, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
-import { Fenced, ModelMissing } from "../src/protocol/errors.ts"
+import { Fenced, HookFailed, ModelMissing, RuntimeClosed } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
-import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import {
+  opensTurn,
+  type ConfigureOp,
+  type Message,
+  type RewindOp,
+  type Submission,
+  type TurnSubmission,
+} from "../src/protocol/op.ts"
 import type { TurnAbort } from "./active-turn-setup.ts"
 import { rule } from "./submission-rules.ts"
 import { head, ofSession, settingsOf, stepChanges, type ThreadContext, type ThreadExit } from "./thread-context.ts"
@@ -22,6 +29,11 @@ function refusal({ context }: Has): Error | undefined {
   const ruling = rule(head(context).op, context)
   return ruling.action === "refuse" ? ruling.error : undefined
 }
+
+const hookAbandoned = ({ context }: Has): Error =>
+  context.leaving === "halting"
+    ? new RuntimeClosed()
+    : new HookFailed({ hook: "beforeInput", cause: "it had not returned when the thread was interrupted or closed" })
 
 function stopReason({ context }: Has): TurnAbort["reason"] {
   const submission = head(context)
@@ -105,6 +117,7 @@ const loop = threadSetup.createStateConfig({
       always: [
         { guard: "isSuspended", target: "#thread.unloading" },
         { guard: "headIsUnchecked", target: "checking" },
+        { guard: "headIsUnscreened", target: "screening" },
         { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
         {
@@ -146,6 +159,29 @@ const loop = threadSetup.createStateConfig({
         },
         onDone: { target: "ready", actions: { type: "applyKey", params: ({ event }) => event.output } },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    screening: {
+      description: "The beforeInput hooks look at the message, before anything of it is stored.",
+      invoke: {
+        src: "screenMessage",
+        input: ({ context }) => ({ ...ofSession({ context }), message: head<Message>(context) }),
+        onDone: { target: "ready", actions: { type: "replaceHead", params: ({ event }) => event.output } },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+      initial: "unhurried",
+      states: {
+        unhurried: {
+          description: "The hooks may take as long as they need.",
+          always: { guard: "stopIsWaiting", target: "hurried" },
+        },
+        hurried: {
+          description:
+            "An interrupt or a close waits behind the message, which is refused unless the hooks soon return.",
+          after: {
+            grace: { target: "#thread.open.loop.ready", actions: { type: "refuseHead", params: hookAbandoned } },
+          },
+        },
       },
     },
     queueing: {

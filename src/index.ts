@@ -6,10 +6,10 @@ export type {
   CloseOptions,
   ConfigureOptions,
   EventsOptions,
+  Fairness,
   Firing,
   ForkOptions,
   HistoryOptions,
-  Input,
   ItemsOptions,
   KeyOptions,
   ListOptions,
@@ -35,7 +35,6 @@ export type {
   ThreadHandle,
   ThreadState,
   TurnHandle,
-  TurnResult,
   TurnsOptions,
   WaitersOptions,
   WaitOptions,
@@ -51,6 +50,7 @@ export { sqliteStore, type SqliteStoreOptions } from "./store/sqlite-store.ts"
 
 export type { Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
 export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
+export { fallbackModel } from "./models/fallback.ts"
 export { responsesModel, type ResponsesModelOptions } from "./models/responses.ts"
 export { scriptedModel } from "./models/scripted.ts"
 export type {
@@ -72,6 +72,11 @@ export { applyPatchTool, type ApplyPatchOptions } from "./tools/patch/apply-patc
 export type { Tool } from "./tools/handler.ts"
 export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
 export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
+export { toolContent, type ToolContent, type ToolContentPart } from "./tools/content.ts"
+export { handoffTool } from "./tools/handoff.ts"
+export { agentTool } from "./tasks/workflow/agent-tool.ts"
+export type { Agent, AgentContext } from "./runtime/agents.ts"
+export type { HookContext, Hooks, ToolHookContext } from "./tasks/hooks.ts"
 export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
 export type { StateOperations } from "./tasks/statechart/actors.ts"
@@ -95,9 +100,13 @@ export type {
 export { isThreadloomError, type ThreadloomError } from "./protocol/any-error.ts"
 export {
   AgentFailed,
+  AgentNotFound,
+  BudgetExceeded,
+  Denied,
   DuplicateStep,
   Fenced,
   HistoryTooLarge,
+  HookFailed,
   Interrupted,
   InvalidCursor,
   InvalidInput,
@@ -141,9 +150,16 @@ export type { CallId, SessionId, ThreadId, TurnId, WaiterId } from "./protocol/i
 export type { Json, JsonObject } from "./protocol/json.ts"
 export type { IfBusy, Op, Receipt, TraceContext } from "./protocol/op.ts"
 export type { ResponseItem } from "./protocol/response-item.ts"
-export type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings, TurnContext } from "./protocol/settings.ts"
+export type {
+  ApprovalPolicy,
+  Budget,
+  DynamicTool,
+  SandboxMode,
+  ThreadSettings,
+  TurnContext,
+} from "./protocol/settings.ts"
 export type { ThreadEvent } from "./protocol/thread-event.ts"
-export type { ThreadItem, UploadedInput, UserInput } from "./protocol/thread-item.ts"
+export type { Declined, Input, ThreadItem, UploadedInput, UserInput } from "./protocol/thread-item.ts"
 export type {
   AgentStatus,
   ChartState,
@@ -160,4 +176,5 @@ export type {
   TwoWayPage,
 } from "./protocol/thread.ts"
 export type { ReviewFinding, ReviewOutput, ReviewTarget } from "./protocol/turn-item.ts"
+export type { TurnResult } from "./protocol/turn-result.ts"
 export type { Answer, Answers, Question, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"

@@ -11,6 +11,7 @@ import type { Outbox } from "./outbox.ts"
 import type { Setup } from "./setup.ts"
 import { answerOf } from "./waiter-answers.ts"
 import { requestOf } from "./waiter-requests.ts"
+import { inCodexWords } from "./wire-json.ts"
 
 /** Where a subscription starts in a thread's events. */
 interface SubscribeOptions {
@@ -54,7 +55,7 @@ export class Client {
   /** Resolves once the notification has left, which nobody needs to wait for. */
   async notify(threadId: string, { method, params, cursor }: Notification): Promise<void> {
     if (!this.identity || this.identity.optedOutOf.has(method)) return
-    await this.#outbox.post(threadId, JSON.stringify({ method, params, cursor, emittedAtMs: Date.now() }))
+    await this.#outbox.post(threadId, inCodexWords(JSON.stringify({ method, params, cursor, emittedAtMs: Date.now() })))
   }
 
   /** Replaces an earlier subscription to the thread. */

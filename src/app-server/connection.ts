@@ -11,7 +11,7 @@ import { Outbox } from "./outbox.ts"
 import type { Setup } from "./setup.ts"
 import { Spool } from "./spool.ts"
 import type { Transport } from "./transport.ts"
-import { toWireJson } from "./wire-json.ts"
+import { inCodexWords, toWireJson } from "./wire-json.ts"
 
 /** A request counts until its response is written, so this also bounds what a slow client makes us hold. */
 export const MAX_REQUESTS_IN_FLIGHT = 256
@@ -44,7 +44,7 @@ export async function serveConnection(
     const call: Call = { ...setup, subscriptions, client, trace, hold: (threadId) => outbox.hold(threadId, answered) }
     try {
       const result = await methodFor(method)(params, call)
-      if (!(result instanceof Spool)) return { sent: outbox.send(JSON.stringify({ id, result })) }
+      if (!(result instanceof Spool)) return { sent: outbox.send(inCodexWords(JSON.stringify({ id, result }))) }
       return { sent: outbox.send(spooledResponse(id, result)).then(() => result.close().catch(setup.onError)) }
     } catch (error) {
       return { sent: outbox.send(errorResponse(id, toRpcError(error, method))) }

@@ -10,6 +10,7 @@ const DELTA_METHODS: Record<DeltaKind, string> = {
   reasoningSummary: "item/reasoning/summaryTextDelta",
   reasoningText: "item/reasoning/textDelta",
   commandOutput: "item/commandExecution/outputDelta",
+  progress: "threadloom/item/progress",
 }
 
 /** For one thread's events, in order. */

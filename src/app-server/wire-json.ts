@@ -15,7 +15,18 @@ export function* escapedSlices(json: string): Iterable<string> {
   }
 }
 
-export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
+/** Codex's clients know a declined tool call only as a failed one. Few texts hold such a call, so few are parsed. */
+export const inCodexWords = (json: string): string =>
+  json.includes('"declined":{') ? JSON.stringify(JSON.parse(json), withoutDeclined) : json
+
+function withoutDeclined(_: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || !("declined" in value)) return value
+  const { declined: _declined, ...item } = value as Record<string, unknown>
+  if (item.type === "dynamicToolCall" || item.type === "mcpToolCall") return { ...item, status: "failed" }
+  return item.type === "commandExecution" || item.type === "fileChange" ? item : value
+}
+
+export const toWireJson = (value: unknown): string => escapeRawControls(inCodexWords(JSON.stringify(value)))
 
 /** The JSON array of all turns, a page at a time: the whole may be more than one string can hold. */
 export async function* turnsJson(pages: AsyncIterable<string[]>): AsyncIterable<string> {
@@ -23,7 +34,7 @@ export async function* turnsJson(pages: AsyncIterable<string[]>): AsyncIterable<
   let separator = ""
   for await (const turns of pages) {
     if (turns.length === 0) continue
-    yield* escapedSlices(separator + turns.join())
+    yield* escapedSlices(separator + turns.map(inCodexWords).join())
     separator = ","
   }
   yield "]"

@@ -1,6 +1,7 @@
 // A thread as a person reads it. Every piece of stored text passes through `plain` or `oneLine`.
 import wrapAnsi from "wrap-ansi"
 import {
+  declinedText,
   describeChange,
   duration,
   inputText,
@@ -58,7 +59,9 @@ function renderEnding({ status, error }: Turn, layout: Layout): string {
 function renderItem(item: ThreadItem, layout: Layout): string {
   const step = (verb: string, subject = "", status = "completed", detail = ""): string => {
     const outcome =
-      status === "completed" ? "" : styled(status === "waiting" ? "yellow" : "red", ` (${oneLine(status)})`)
+      status === "completed"
+        ? ""
+        : styled(status === "waiting" ? "yellow" : "red", ` (${declinedText(item) ?? oneLine(status)})`)
     const heading = `${styled("bold", verb)} ${plain(subject)}`.trimEnd() + outcome
     return [block(styled("green", "▸"), heading, layout), excerpt(detail, layout)].filter(Boolean).join("\n")
   }
@@ -66,7 +69,7 @@ function renderItem(item: ThreadItem, layout: Layout): string {
     case "userMessage":
       return styled(["bold", "cyan"], block("›", plain(item.content.map(inputText).join("\n")), layout))
     case "agentMessage":
-      return block("●", plain(item.text), layout)
+      return block("●", (item.agent ? `${styled("bold", oneLine(item.agent))}: ` : "") + plain(item.text), layout)
     case "reasoning": {
       const text = plain((item.summary.length > 0 ? item.summary : item.content).join("\n\n"))
       return text.trim() && styled(["dim", "italic"], block("∴", text, layout))

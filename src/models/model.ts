@@ -19,6 +19,8 @@ export interface Model extends ModelLimits {
   /** The model asked for when a thread names none. */
   readonly name: string
   readonly provider: string
+  /** The models that are asked in turn when this one is unavailable. `fallbackModel` sets it. */
+  readonly fallbacks?: readonly Model[]
   /** One response, ending with `completed`. Fails with `ModelFailed`, and stops when the signal aborts. */
   stream(request: ModelRequest, signal: AbortSignal): AsyncIterable<ModelEvent>
 }

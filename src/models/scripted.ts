@@ -4,6 +4,7 @@ import { newId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TokenUsage } from "../protocol/thread.ts"
+import { unlessAborted } from "../time/unless-aborted.ts"
 import { finalFailure } from "./failure.ts"
 import { Limits } from "./limits.ts"
 import type { Model, ModelEvent, ModelLimits, ModelRequest } from "./model.ts"
@@ -140,15 +141,4 @@ function functionCall({ tool, input = {}, callId, namespace }: Extract<ScriptSte
 function wholeUsage({ inputTokens = 0, outputTokens = 0, ...rest }: Partial<TokenUsage>): TokenUsage {
   const zeros = { cachedInputTokens: 0, cacheWriteInputTokens: 0, reasoningOutputTokens: 0 }
   return { totalTokens: inputTokens + outputTokens, inputTokens, outputTokens, ...zeros, ...rest }
-}
-
-function unlessAborted<T>(value: T | PromiseLike<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason)
-    if (signal.aborted) abort()
-    else signal.addEventListener("abort", abort, { once: true })
-    Promise.resolve(value)
-      .finally(() => signal.removeEventListener("abort", abort))
-      .then(resolve, reject)
-  })
 }

@@ -216,6 +216,40 @@ export class ModelNotFound extends Data.TaggedError("ModelNotFound")<{ model: st
   }
 }
 
+/** The thread names an agent that is not among this runtime's `agents`. */
+export class AgentNotFound extends Data.TaggedError("AgentNotFound")<{ agent: string }> {
+  override get message(): string {
+    const advice = "add it to `agents`, or configure the thread with another agent"
+    return `this runtime has no agent named ${JSON.stringify(this.agent)}: ${advice}`
+  }
+}
+
+/** `threadId` and `turnId` are of the turn whose budget it is, which may be that of a parent. */
+export class BudgetExceeded extends Data.TaggedError("BudgetExceeded")<{
+  resource: "tokens" | "toolCalls"
+  limit: number
+  threadId: ThreadId
+  turnId: TurnId
+}> {
+  override get message(): string {
+    return `the budget of ${this.limit} ${this.resource === "tokens" ? "tokens" : "tool calls"} is used up`
+  }
+}
+
+/** A hook has returned `{ deny }` for a message, or for a response of the model. */
+export class Denied extends Data.TaggedError("Denied")<{ hook: "beforeInput" | "afterModel"; reason: string }> {
+  override get message(): string {
+    return `${this.hook === "beforeInput" ? "the message" : "the model's response"} was denied: ${this.reason}`
+  }
+}
+
+/** A hook has thrown, or has returned something that it may not. */
+export class HookFailed extends Data.TaggedError("HookFailed")<{ hook: string; cause: unknown }> {
+  override get message(): string {
+    return `the hook ${this.hook} failed: ${messageOf(this.cause)}`
+  }
+}
+
 export class ModelFailed extends Data.TaggedError("ModelFailed")<{
   message: string
   /** The protocol's name for this kind of failure. */

@@ -2,7 +2,7 @@
 import type { ThreadId, TurnId } from "./ids.ts"
 import type { Json, JsonObject } from "./json.ts"
 import type { CoreWebSearchAction, ImageDetail, MessagePhase } from "./response-item.ts"
-import type { ImageGenerationFailure, SubAgentActivityKind } from "./thread-item.ts"
+import type { Declined, ImageGenerationFailure, SubAgentActivityKind } from "./thread-item.ts"
 import type {
   CallToolResult,
   CoreMemoryCitation,
@@ -121,11 +121,14 @@ export type LegacyEvent =
       phase?: MessagePhase | null
       memory_citation?: CoreMemoryCitation | null
       delivery?: "async" | null
+      agent?: string
+      model?: string
     }
   | { type: "agent_reasoning"; text: string }
   | { type: "agent_reasoning_raw_content"; text: string }
   | {
       type: "patch_apply_end"
+      declined?: Declined
       call_id: string
       turn_id?: TurnId
       stdout: string
@@ -136,6 +139,7 @@ export type LegacyEvent =
     }
   | {
       type: "mcp_tool_call_end"
+      declined?: Declined
       call_id: string
       invocation: { server: string; tool: string; arguments?: Json }
       connector_id?: string | null

@@ -2,7 +2,7 @@
 import type { SubmissionId, ThreadId, TurnId } from "./ids.ts"
 import type { Json, JsonObject } from "./json.ts"
 import type { SessionMeta } from "./rollout.ts"
-import type { StepSettings, ThreadSettings } from "./settings.ts"
+import type { SharedBudget, StepSettings, ThreadSettings } from "./settings.ts"
 import type { UserInput } from "./thread-item.ts"
 
 /** What happens to a new turn's input while another turn holds the slot. */
@@ -92,6 +92,10 @@ export interface Submission<O extends AnyOp = AnyOp> {
   order?: number
   /** The path of the agent that sent it, such as `/root`, when no person did. */
   from?: string
+  /** Those of the turn that sent it. A turn that it opens draws on them. */
+  budgets?: SharedBudget[]
+  /** Set once the `beforeInput` hooks have had their say. */
+  isScreened?: true
   /** A sub-agent that has nothing more to do once this message, its result, is read. */
   endsAgent?: ThreadId
   /** Set by a workflow for its sub-agent. */
@@ -118,7 +122,13 @@ export interface Receipt {
 export const opensTurn = (submission: Submission): submission is TurnSubmission =>
   submission.op.type === "userInput" || submission.op.type === "task"
 
-export const STEP_SETTINGS = ["model", "effort", "summary", "approvalPolicy"] as const satisfies (keyof StepSettings)[]
+export const STEP_SETTINGS = [
+  "model",
+  "effort",
+  "summary",
+  "approvalPolicy",
+  "agent",
+] as const satisfies (keyof StepSettings)[]
 
 /** What a thread's unread steering input may hold in all, and so may its queued turns. All of it stays in memory. */
 export const MAX_PENDING_CHARACTERS = 48 * 2 ** 20

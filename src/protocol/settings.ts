@@ -1,4 +1,4 @@
-import type { TurnId } from "./ids.ts"
+import type { ThreadId, TurnId } from "./ids.ts"
 import type { JsonObject } from "./json.ts"
 
 export type ApprovalPolicy = "untrusted" | "on-request" | "never"
@@ -23,6 +23,20 @@ export interface StepSettings {
   effort: string | null
   summary: string | null
   approvalPolicy: ApprovalPolicy
+  /** One of the runtime's `agents`. Its settings apply where the thread was given none of its own. */
+  agent?: string | null
+}
+
+/** The most that one turn may spend, together with every sub-agent that it sets to work. */
+export interface Budget {
+  tokens?: number
+  toolCalls?: number
+}
+
+/** The budget of one turn, which its sub-agents draw on too. */
+export interface SharedBudget extends Budget {
+  threadId: ThreadId
+  turnId: TurnId
 }
 
 export interface ThreadSettings extends StepSettings {
@@ -36,6 +50,7 @@ export interface ThreadSettings extends StepSettings {
   /** Names of the runtime's tools that this thread may use. Null is all of them. */
   tools: readonly string[] | null
   dynamicTools: readonly DynamicTool[]
+  budget?: Budget | null
 }
 
 /** The thread's settings as they stood when the turn began. */

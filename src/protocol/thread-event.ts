@@ -41,7 +41,7 @@ export interface PlanStep {
 
 export type DurableEvent = DurableEventBody & { threadId: ThreadId; cursor: string }
 
-export type DeltaKind = "text" | "plan" | "reasoningSummary" | "reasoningText" | "commandOutput"
+export type DeltaKind = "text" | "plan" | "reasoningSummary" | "reasoningText" | "commandOutput" | "progress"
 
 /** An event that only those who are listening in the same process get. */
 export type LiveEventBody =
@@ -50,7 +50,7 @@ export type LiveEventBody =
   | { type: "status.changed"; turnId: null; status: ThreadStatus }
   /**
    * `index` is the part of a reasoning item that grows, and 0 for the other kinds. With `snapshot`, `delta` is all the
-   * text so far, and replaces what the subscriber has of it.
+   * text so far, and replaces what the subscriber has of it. A tool's `progress` always replaces its last.
    */
   | {
       type: "item.delta"

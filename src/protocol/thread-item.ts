@@ -54,6 +54,9 @@ export type WebSearchAction =
 
 export type ImageGenerationFailure = { type: "usageLimitExceeded"; limitId: string; resetsAt: number | null }
 
+/** Who kept a call from running, and why. `by` is that of the answer, or `"beforeTool"` or `"budget"`. */
+export type Declined = { by: string | null; reason: string | null }
+
 export type ThreadItem =
   | { type: "userMessage"; id: string; clientId: string | null; content: (UserInput | UploadedInput)[] }
   | { type: "hookPrompt"; id: string; fragments: HookPromptFragment[] }
@@ -64,6 +67,10 @@ export type ThreadItem =
       phase: MessagePhase | null
       memoryCitation: MemoryCitation | null
       delivery: "async" | null
+      /** The named agent that spoke. */
+      agent?: string
+      /** The model that answered, where a `fallbackModel` or a hook chose it. */
+      model?: string
     }
   /** A tool's output that began a turn, in place of a message. */
   | { type: "functionCallOutput"; id: string; name: string; namespace: string | null; output: ToolOutput }
@@ -79,6 +86,7 @@ export type ThreadItem =
       processId: string | null
       source: "agent" | "userShell" | "unifiedExecStartup" | "unifiedExecInteraction"
       status: "inProgress" | "completed" | "failed" | "declined"
+      declined?: Declined
       commandActions: CommandAction[]
       aggregatedOutput: string | null
       exitCode: number | null
@@ -89,13 +97,15 @@ export type ThreadItem =
       id: string
       changes: FileUpdateChange[]
       status: "inProgress" | "completed" | "failed" | "declined"
+      declined?: Declined
     }
   | {
       type: "mcpToolCall"
       id: string
       server: string
       tool: string
-      status: "inProgress" | "completed" | "failed"
+      status: "inProgress" | "completed" | "failed" | "declined"
+      declined?: Declined
       arguments: Json
       appContext: {
         connectorId: string
@@ -117,7 +127,8 @@ export type ThreadItem =
       namespace: string | null
       tool: string
       arguments: Json
-      status: "inProgress" | "completed" | "failed"
+      status: "inProgress" | "completed" | "failed" | "declined"
+      declined?: Declined
       contentItems: DynamicToolContent[] | null
       success: boolean | null
       durationMs: number | null
@@ -172,3 +183,6 @@ export type ThreadItem =
   | { type: "contextCompaction"; id: string }
 
 export type ThreadItemOf<Type extends ThreadItem["type"]> = Extract<ThreadItem, { type: Type }>
+
+/** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
+export type Input = string | readonly UserInput[]

@@ -3,6 +3,7 @@ import type { Json } from "./json.ts"
 import type { CoreWebSearchAction, ImageDetail, MessagePhase, ToolOutput } from "./response-item.ts"
 import type {
   CommandAction,
+  Declined,
   DynamicToolContent,
   HookPromptFragment,
   ImageGenerationFailure,
@@ -83,6 +84,8 @@ export type AgentMessageItem = {
   phase?: MessagePhase | null
   memory_citation?: CoreMemoryCitation | null
   delivery?: "async" | null
+  agent?: string
+  model?: string
 }
 
 export type FunctionCallOutputItem = {
@@ -111,6 +114,7 @@ export type CommandExecutionItem = {
   source?: "agent" | "user_shell" | "unified_exec_startup" | "unified_exec_interaction"
   interaction_input?: string | null
   status: "in_progress" | "completed" | "failed" | "declined"
+  declined?: Declined
   stdout?: string | null
   stderr?: string | null
   aggregated_output?: string | null
@@ -128,6 +132,8 @@ export type DynamicToolCallItem = {
   tool: string
   arguments: Json
   status: "in_progress" | "completed" | "failed"
+  /** Codex has no status for a declined call, so the log has it as failed. */
+  declined?: Declined
   content_items?: DynamicToolContent[] | null
   success?: boolean | null
   error?: string | null
@@ -220,6 +226,7 @@ export type FileChangeItem = {
   changes: Record<string, FileChange>
   /** Absent while the patch is in progress. */
   status?: PatchStatus | null
+  declined?: Declined
   auto_approved?: boolean | null
   stdout?: string | null
   stderr?: string | null
@@ -239,6 +246,7 @@ export type McpToolCallItem = {
   pluginId?: string | null
   readOnlyHint?: boolean | null
   status: "inProgress" | "completed" | "failed"
+  declined?: Declined
   result?: CallToolResult | null
   error?: { message: string } | null
   duration?: Duration | null

@@ -42,8 +42,8 @@ export type WaiterKind = WaiterRequest["kind"]
 export const UNLISTED_KINDS: readonly WaiterKind[] = ["timer", "signal"]
 
 export interface Answers {
-  /** `decline` tells the model and goes on; `cancel` interrupts the turn. */
-  approval: { decision: "accept" | "acceptForSession" | "decline" | "cancel" }
+  /** `decline` tells the model and goes on; `cancel` interrupts the turn. With `accept`, `input` corrects the call. */
+  approval: { decision: "accept" | "acceptForSession" | "decline" | "cancel"; input?: Json }
   userInput: { answers: Record<string, { answers: string[] }> }
   permissions: { permissions: JsonObject; scope?: "turn" | "session" }
   dynamicTool: {

@@ -7,7 +7,7 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { IfBusy, Op, Receipt, TraceContext } from "../protocol/op.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
-import type { UserInput } from "../protocol/thread-item.ts"
+import type { Input } from "../protocol/thread-item.ts"
 import type {
   AgentStatus,
   ChartState,
@@ -18,17 +18,19 @@ import type {
   SortDirection,
   Thread,
   ThreadUsage,
-  TokenUsage,
   Turn,
   TwoWayPage,
 } from "../protocol/thread.ts"
 import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
+import type { TurnResult } from "../protocol/turn-result.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
+import type { Hooks } from "../tasks/hooks.ts"
 import type { Task } from "../tasks/task.ts"
 import type { InputArguments, InputOf, OutputOf, Workflow } from "../tasks/workflow/workflow.ts"
 import type { Logger } from "../telemetry/log.ts"
 import type { Tool } from "../tools/handler.ts"
+import type { Agent } from "./agents.ts"
 
 export type Tasks = Record<string, Task | Workflow>
 
@@ -39,6 +41,13 @@ export type RecoveryFunction = (turn: {
   metadata: Metadata
 }) => "continue" | "interrupt" | Promise<"continue" | "interrupt">
 
+export interface Fairness {
+  /** A metadata key. Its values take turns, and the threads without it count as one more value. */
+  by: string
+  /** Tasks of one value that run at once. Default: only the runtime's `maxRunning` limits them. */
+  maxRunning?: number
+}
+
 export interface RuntimeOptions<Named extends Tasks = Tasks> {
   store: Store
   /** Leave it out to only read, answer and run workflows. */
@@ -47,6 +56,12 @@ export interface RuntimeOptions<Named extends Tasks = Tasks> {
   models?: Record<string, Model>
   tools?: Record<string, Tool | Workflow>
   tasks?: Named
+  /** Sets of settings that a thread picks by name, with its `agent` setting. */
+  agents?: Record<string, Agent>
+  /** Policies for every thread. They run in this order. */
+  hooks?: readonly Hooks[]
+  /** Shares the tasks that run at once among tenants, within this process. */
+  fairness?: Fairness
   /** The settings of new threads, where `start` gives none. */
   defaults?: Partial<ThreadSettings>
   /**
@@ -68,7 +83,7 @@ export interface RuntimeOptions<Named extends Tasks = Tasks> {
   maxSteps?: number
   /** Past this many threads, the least recently used that is at rest is unloaded. Default 10,000. */
   maxLoaded?: number
-  /** Tasks that run at once. Further turns are accepted, and run in order of arrival. Default 1,000. */
+  /** Tasks that run at once. Further turns are accepted, and run in order of arrival, or by `fairness`. Default 1,000. */
   maxRunning?: number
   /** How long a cancelled task may take to stop before it is abandoned. Default 1,000. */
   graceMs?: number
@@ -350,9 +365,6 @@ export interface AnswerResult {
   resolution: Resolution
 }
 
-/** Text, or parts such as `{ type: "text", text }` and `{ type: "image", url }`. */
-export type Input = string | readonly (UserInput | { type: "text"; text: string })[]
-
 export interface SendOptions<Output = unknown> extends MessageOptions {
   /** Default `"steer"`, or `"queue"` when `output` is given. */
   ifBusy?: IfBusy
@@ -365,7 +377,7 @@ export interface TaskOptions extends SubmitOptions {
 }
 
 export interface ConfigureOptions {
-  /** Model, effort, summary and approval policy also change in the running turn, from its next step on. */
+  /** Agent, model, effort, summary and approval policy also change in the running turn, from its next step on. */
   currentTurn?: boolean
   /** Ends what was accepted or granted for the session, as closing the thread does. */
   revokeApprovals?: boolean
@@ -373,6 +385,7 @@ export interface ConfigureOptions {
 
 export interface ThreadState {
   sessionId: SessionId
+  /** With those of its agent applied, but for instructions that a function makes. */
   settings: ThreadSettings
   agentStatus: AgentStatus
   usage: ThreadUsage | null
@@ -424,14 +437,4 @@ export interface TurnHandle<Output = unknown> {
   events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
   /** Resolves however the turn ends: look at `status`. */
   result(options?: WaitOptions): Promise<TurnResult<Output>>
-}
-
-export interface TurnResult<Output = unknown> extends Turn {
-  /** The last agent message. */
-  text: string | null
-  /** Of a completed turn: a workflow's result, a review's verdict, or the parsed answer if `send` was given `output`. */
-  output?: Output
-  /** The run that a workflow's `continueAsNew` has queued. */
-  nextTurnId?: TurnId
-  usage: TokenUsage
 }

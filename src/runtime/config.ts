@@ -1,12 +1,14 @@
 // The runtime's options, checked and with their defaults.
 import { resolve } from "node:path"
 import * as z from "zod"
+import { AModel } from "../models/fallback.ts"
 import type { Model } from "../models/model.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { WorkflowCode } from "../protocol/open-turn.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import { compactTask } from "../tasks/compact.ts"
+import { AHooks, listsOf, type HookLists } from "../tasks/hooks.ts"
 import { regularTask } from "../tasks/regular.ts"
 import { reviewTask } from "../tasks/review.ts"
 import type { SessionTask } from "../tasks/running-turn.ts"
@@ -19,8 +21,9 @@ import { Definition } from "../tasks/workflow/workflow.ts"
 import type { Log, Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
+import { AnAgent, checkNames, unknownName, type Agent } from "./agents.ts"
 import type { RecoveryFunction, RuntimeOptions } from "./api.ts"
-import { Path, Settings, ToolName } from "./shapes.ts"
+import { Label, Path, Settings, ToolName } from "./shapes.ts"
 
 const BUILT_IN_TASKS = { regular: regularTask, compact: compactTask, review: reviewTask, shell: userShellTask }
 
@@ -28,7 +31,6 @@ const having = <T>(member: string, what: string): z.ZodType<T> =>
   z.custom<T>((value) => typeof value === "object" && value !== null && member in value, `expected ${what}`)
 const callable = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "function", "expected a function")
 
-const AModel = having<Model>("stream", "a model, such as responsesModel(...)")
 const ATool = z.custom<ToolProvider | Definition>(
   (value) =>
     typeof value === "function" ||
@@ -58,6 +60,9 @@ const Options = z.strictObject({
   models: z.record(z.string(), AModel).default({}),
   tools: z.record(ToolName, ATool).default({}),
   tasks: z.record(TaskName, ATask).default({}),
+  agents: z.record(Label, AnAgent).default({}),
+  hooks: z.array(AHooks).default([]),
+  fairness: z.strictObject({ by: Label, maxRunning: z.int().positive().optional() }).optional(),
   defaults: Settings.default({}),
   commandEnv: z.record(z.string(), z.string().optional()).default({}),
   attachmentRoots: z.array(Path.transform((path) => resolve(path))).default([]),
@@ -89,7 +94,7 @@ const Options = z.strictObject({
 
 export interface Config
   extends
-    Pick<RuntimeOptions, "store" | "model" | "inspect">,
+    Pick<RuntimeOptions, "store" | "model" | "inspect" | "fairness">,
     Required<
       Pick<RuntimeOptions, "fallbackProvider" | "recovery" | "maxRecoveries" | "maxSteps" | "maxLoaded" | "maxRunning">
     >,
@@ -98,6 +103,8 @@ export interface Config
   models: ReadonlyMap<string, Model>
   tools: ReadonlyMap<string, ToolHandler | ToolSource>
   tasks: ReadonlyMap<string, SessionTask>
+  agents: ReadonlyMap<string, Agent>
+  hooks: HookLists
   /** Whether any of the tasks is a workflow, so that the runtime has work to look for even without a model. */
   hasWorkflows: boolean
   hasOwnTasks: boolean
@@ -112,16 +119,34 @@ export interface Config
 
 const ignore = (): void => {}
 
-function toolOf(name: string, tool: ToolProvider | Definition): ToolHandler | ToolSource {
-  if (tool instanceof Definition) return workflowTool(name, tool)
-  return typeof tool === "function" ? tool(name) : tool
+function toolOf(name: string, tool: ToolProvider | Definition, agents: Config["agents"]): ToolHandler | ToolSource {
+  if (typeof tool === "function") return tool(name)
+  const names = tool instanceof Definition ? [tool.options.agent ?? []].flat() : (tool.agentNames ?? [])
+  const unknown = names.find((agent) => !agents.has(agent))
+  if (unknown !== undefined) throw unknownName(`tools.${name}`, "agent", unknown)
+  return tool instanceof Definition
+    ? workflowTool(name, tool, names[0] === undefined ? undefined : agents.get(names[0]))
+    : tool
+}
+
+/** A thread may pass any name to the default model, but that of an agent is more likely a slip. */
+function checkAgents(config: Config): Config {
+  const { model, models, defaults } = config
+  checkNames(config, { agent: defaults.agent }, "defaults.")
+  for (const [name, { tools, model: wanted }] of config.agents) {
+    checkNames(config, { tools }, `agents.${name}.`)
+    if (model && wanted && wanted !== model.name && !models.has(wanted))
+      throw unknownName(`agents.${name}.model`, "model", wanted)
+  }
+  return config
 }
 
 const codeOf = (role: WorkflowCode["role"], name: string, given: unknown): WorkflowCode[] =>
   given instanceof Definition ? [...given.byVersion.keys()].map((version) => ({ role, name, version })) : []
 
 export function configOf(given: RuntimeOptions): Config {
-  const { models, tools, tasks, defaults, logger, onError, ...options } = parse(Options, given, "")
+  const { models, tools, tasks, hooks, defaults, logger, onError, ...options } = parse(Options, given, "")
+  const agents = new Map(Object.entries(options.agents))
   const log: Log = shielded((level, message, fields) => logger?.[level](fields, message), ignore)
   const inBackground = Object.entries(tools).flatMap(([name, tool]) =>
     tool instanceof Definition && tool.options.background ? [{ name, tool }] : [],
@@ -130,12 +155,14 @@ export function configOf(given: RuntimeOptions): Config {
   for (const [name, task] of Object.entries(tasks))
     allTasks.set(name, task instanceof Definition ? workflowTask(name, task) : hostTask(task))
   for (const { name, tool } of inBackground) allTasks.set(BACKGROUND + name, workflowTask(name, tool))
-  return {
+  return checkAgents({
     ...options,
+    agents,
+    hooks: listsOf(hooks),
     inspect: given.inspect,
     fallbackProvider: options.fallbackProvider ?? options.model?.provider ?? "openai",
     models: new Map(Object.entries(models)),
-    tools: new Map(Object.entries(tools).map(([name, tool]) => [name, toolOf(name, tool)])),
+    tools: new Map(Object.entries(tools).map(([name, tool]) => [name, toolOf(name, tool, agents)])),
     tasks: allTasks,
     hasWorkflows: [...allTasks.values()].some(({ workflow }) => workflow),
     hasOwnTasks: Object.keys(tasks).length > 0,
@@ -165,7 +192,7 @@ export function configOf(given: RuntimeOptions): Config {
       log("error", "background work failed", { threadId, err: error })
       return onError?.(error, threadId)
     }, ignore),
-  }
+  })
 }
 
 /** A host's listener, whose failure, at once or later, harms nothing. */

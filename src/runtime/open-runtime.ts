@@ -18,6 +18,7 @@ import { EventBus } from "./events/event-bus.ts"
 import { OpenHandles } from "./handles/open-handles.ts"
 import { operations } from "./handles/operations.ts"
 import { KeepAlive } from "./keep-alive.ts"
+import { AfterTurn } from "./manager/after-turn.ts"
 import { makeLeases } from "./manager/leases.ts"
 import { makeLines } from "./manager/lines.ts"
 import { standalone, type LocalRuntime, type Placement } from "./manager/placement.ts"
@@ -100,7 +101,9 @@ const assemble = Effect.fnUntraced(function* (
   const watch = createWatch((threadId, status) => bus.show(threadId, { type: "status.changed", turnId: null, status }))
   const supervisor = new Supervisor(watch, keepAlive)
   const leases = yield* makeLeases(clock, config.report, (threadId) => bus.recheck(threadId))
-  const threads: Threads = { stores, leases, supervisor, bus, untoldEnds: new Map() }
+  const afterTurn = new AfterTurn(config)
+  yield* Effect.addFinalizer(() => Effect.sync(() => afterTurn.close()))
+  const threads: Threads = { stores, leases, supervisor, bus, afterTurn, untoldEnds: new Map() }
   const phase = new RuntimePhase()
   const handles = new OpenHandles()
 

@@ -83,7 +83,7 @@ const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
 export const MessageWithFiles = bounded(z.unknown(), { ...INPUT_LIMITS, bytes: 44 * 2 ** 20 })
 
 export const Parts: z.ZodType<UserInput[]> = bounded(listOf(Part, MAX_PARTS))
-const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
+export const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
 
 export const settingFields = {
   model: Label.nullable(),
@@ -107,6 +107,8 @@ export const settingFields = {
       timeoutMs: z.int().nonnegative().optional(),
     }),
   ),
+  agent: Label.nullable(),
+  budget: z.strictObject({ tokens: z.int().positive(), toolCalls: z.int().nonnegative() }).partial().nullable(),
 }
 
 /** A setting given as undefined is one that was not given. */
@@ -153,9 +155,14 @@ export const AnOp: z.ZodType<Op> = bounded(
   ]),
 )
 
-/** Strict, since a field that was dropped, such as a corrected input, would let something else run than was meant. */
+/** Strict, since a field that was dropped, such as a misspelt `input`, would let something else run than was meant. */
 export const ANSWERS: { [Kind in WaiterKind]: z.ZodType<Answers[Kind]> } = {
-  approval: z.strictObject({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]) }),
+  approval: z
+    .strictObject({ decision: z.enum(["accept", "acceptForSession", "decline", "cancel"]), input: AnyJson.optional() })
+    .refine(({ decision, input }) => input === undefined || decision === "accept", {
+      path: ["input"],
+      error: 'a corrected input goes only with the decision "accept"',
+    }),
   userInput: z.strictObject({ answers: z.record(Label, z.strictObject({ answers: listOf(Text, MAX_PARTS) })) }),
   permissions: z.strictObject({ permissions: AnyObject, scope: z.enum(["turn", "session"]).optional() }),
   dynamicTool: z.strictObject({

@@ -64,6 +64,7 @@ export const OPERATIONS = {
   prune: "write",
   putSchedule: "write",
   deleteSchedule: "write",
+  spend: "write",
   records: "read",
   thread: "read",
   turn: "read",
@@ -156,6 +157,12 @@ export interface ThreadStore {
   putSchedule(schedule: StoredSchedule, replaces: string | null): Write<boolean, ThreadNotFound>
   /** False if there was none. */
   deleteSchedule(id: string): Write<boolean>
+
+  /**
+   * Notes how much a turn has spent of the budget of a turn of this thread, and gives the sum of all other spenders.
+   * A count never falls, so it is safe to repeat. Of two calls at once, at least one sees the other. It needs no lease.
+   */
+  spend(threadId: ThreadId, spending: Spending): Write<Spent, ThreadNotFound>
 
   // Reading the log and its projection. Archived threads read like any other; a draft is not found.
 
@@ -319,6 +326,17 @@ export interface StoredSchedule {
   dueAtMs: number | null
   /** What only the runtime understands. */
   state: Json
+}
+
+export interface Spent {
+  tokens: number
+  toolCalls: number
+}
+
+export interface Spending extends Spent {
+  /** The turn whose budget it is. */
+  turnId: TurnId
+  spender: TurnId
 }
 
 export interface SchedulesQuery {

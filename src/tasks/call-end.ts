@@ -18,6 +18,7 @@ export const OUTCOME_UNKNOWN =
   "Outcome unknown: this call had begun when its work was cut off. It may or may not have taken effect, and it was not run again."
 
 const NOT_RUN = "This call has no result: its turn ended while it was waiting."
+const UNANSWERED = { by: null, reason: "its turn ended before it was approved" }
 const RUN_ENDED = "This call has no result: it was stopped part of the way. What it had done so far may stand."
 
 /** Characters of one text that the model is given. */
@@ -44,8 +45,17 @@ const bounded = (output: ToolOutput): ToolOutput =>
     ? clip(output)
     : output.map((part) => (part.type === "input_text" ? { ...part, text: clip(part.text) } : part))
 
-function answered(turn: Turn, { call, order, waiterId }: PendingCall, result: ToolResult, failed: boolean): Write[] {
-  const { output, tools } = result
+/** The conversation has the call as the model made it, so the output says what ran. */
+function withCorrection({ correction }: PendingCall, output: ToolOutput): ToolOutput {
+  if (correction === undefined) return output
+  const text = `The approver changed this call's input to ${JSON.stringify(correction)}.`
+  return typeof output === "string" ? `${text}\n${output}` : [{ type: "input_text", text }, ...output]
+}
+
+function answered(turn: Turn, pending: PendingCall, result: ToolResult, failed: boolean): Write[] {
+  const { call, order, waiterId } = pending
+  const { tools } = result
+  const output = withCorrection(pending, result.output)
   const item = outputItem(callTypeOf(call), call.callId, bounded(output))
   const found: ResponseItem = item.type === "tool_search_output" && tools ? { ...item, tools: tools as Json[] } : item
   const marked = failed ? { ...found, internal_chat_message_metadata_passthrough: { failed } } : found
@@ -75,15 +85,14 @@ export async function recoverCall({ patch }: PendingCall): Promise<undefined> {
 }
 
 /** Ends a call that has no result, and tells the model and people why. */
-export const callRefused = (turn: Turn, pending: PendingCall, why: string, status: Abandoned): Write[] => [
+export const callRefused = (turn: Turn, pending: PendingCall, why: string, how: Abandoned): Write[] => [
   ...answered(turn, pending, { output: why }, true),
-  ...abandonItem(turn, pending.call.callId, clip(why), status),
+  ...abandonItem(turn, pending.call.callId, clip(why), how),
 ]
 
 /** Ends a call whose turn, or whose workflow's `prompt`, is stopped. */
 export function callCutOff(turn: Turn, call: PendingCall): Write[] {
   if (runs(call.order).get(turn.entries)) return callRefused(turn, call, RUN_ENDED, "failed")
-  return call.stage === "started"
-    ? callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
-    : callRefused(turn, call, NOT_RUN, "declined")
+  if (call.stage === "started") return callRefused(turn, call, OUTCOME_UNKNOWN, "failed")
+  return callRefused(turn, call, NOT_RUN, call.stage === "approving" ? UNANSWERED : "notRun")
 }

@@ -1,7 +1,9 @@
 // Runs the calls of one response side by side, until each has an output or only waits.
 import type { TaskReturn } from "../protocol/open-turn.ts"
+import { decisionOf } from "./call-approval.ts"
 import { callCutOff } from "./call-end.ts"
-import { advanceCall, decisionOf, type Rest } from "./call.ts"
+import type { Rest } from "./call-outcome.ts"
+import { advanceCall } from "./call.ts"
 import { callsOf, pendingCalls, runs, type PendingCall } from "./journal.ts"
 import { DONE, type RunningTurn } from "./running-turn.ts"
 

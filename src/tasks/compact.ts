@@ -110,14 +110,16 @@ async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<Summa
       let text = ""
       return {
         request: { input: [...past, message("user", REQUEST)] },
-        take(event) {
-          if (event.type === "itemDone" && event.item.type === "message") text = textOf(event.item)
-        },
-        finish({ usage }) {
-          if (text.trim()) return { text, usage: usage ?? NO_USAGE }
-          if (usage) turn.write(...spentOn(turn, usage))
-          throw new ModelFailed({ message: "the model gave no summary", info: "other", retryable: false })
-        },
+        read: () => ({
+          take(event) {
+            if (event.type === "itemDone" && event.item.type === "message") text = textOf(event.item)
+          },
+          finish({ usage }) {
+            if (text.trim()) return { text, usage: usage ?? NO_USAGE }
+            if (usage) turn.write(...spentOn(turn, usage))
+            throw new ModelFailed({ message: "the model gave no summary", info: "other", retryable: false })
+          },
+        }),
       }
     })
   } catch (error) {

@@ -26,9 +26,10 @@ export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, ov
     recall: (name) => memory(name).get(entries),
     recordPatch: (patch) => turn.commit(entry.set({ ...entry.get(entries)!, patch })),
     emitItem: (item) => turn.commit(...itemShown(turn, item)),
-    streamOutput(delta) {
-      if (over.aborted) return
-      turn.show({ type: "item.delta", turnId, itemId: call.callId, kind: "commandOutput", index: 0, delta })
+    stream(kind, delta) {
+      // A command's output may hold what an `afterTool` hook is about to remove.
+      if (over.aborted || (kind === "commandOutput" && turn.hooks.afterTool.length > 0)) return
+      turn.show({ type: "item.delta", turnId, itemId: call.callId, kind, index: 0, delta })
     },
     ask: ((request: WaiterRequest, timeoutMs?: number, until = over): Promise<Answer | null> =>
       turn.ask(request, { callId: call.callId, timeoutMs, signal: until })) as AskUntil,

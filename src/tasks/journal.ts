@@ -5,9 +5,11 @@ import type { TurnId, WaiterId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Message, TraceContext, TurnSubmission } from "../protocol/op.ts"
 import type { Interruption, TurnPlan, WorkflowCode } from "../protocol/open-turn.ts"
-import type { StepSettings, ThreadSettings } from "../protocol/settings.ts"
+import type { SharedBudget, StepSettings, ThreadSettings, TurnContext } from "../protocol/settings.ts"
 import type { ChartState, TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
+import type { TurnCompleted } from "../protocol/turn-result.ts"
+import type { Reading } from "../tools/reading.ts"
 import type { ToolCall } from "../tools/handler.ts"
 import type { PatchRecord } from "../tools/patch/recover.ts"
 import type { Write } from "./writes.ts"
@@ -100,15 +102,22 @@ export const unloggedSettings = entry<Partial<ThreadSettings>>("settings")
 export const grantedAccess = entry<Partial<Access>>("access")
 /** For each `model` setting that the thread has had, whether it named one of the runtime's `models`. */
 export const namedModels = entry<Record<string, boolean>>("namedModels")
+/** The names of the settings that `start`, `fork` or `configure` was given. No agent overrides those. */
+export const givenSettings = entry<string[]>("given")
 export const parentTurn = entry<TurnId>("parentTurn")
 export const queuedTurns = family<TurnSubmission>("queued/")
 /** One that `isForWorkflow` is none of the model's. */
 export const subAgents = family<{ id: string; path: string; isForWorkflow?: boolean }>("agent/")
 /** Of a workflow that ran in the background: its result, until the parent has taken it as input. */
 export const owedReport = entry<{ turnId: TurnId; text: string }>("report")
+/** By turn: an end that the `afterTurn` hooks have yet to get. */
+export const owedResults = family<{
+  end: TurnCompleted
+  settings: TurnContext
+}>("result/")
 export const spawnCount = entry<number>("spawned")
 /** By tool and scope: what was accepted for the session. */
-export const sessionApprovals = family<true>("approved/")
+export const sessionApprovals = family<Reading | true>("approved/")
 export const threadGrants = family<JsonObject>("grant/")
 /** By provider and model: what it has refused of the context, and is no longer sent. */
 export const refusedItems = family<Omission[]>("refused/")
@@ -122,6 +131,12 @@ export interface OpenTurnEntry extends TurnPlan {
   wasSuspended?: boolean
   /** The parent of the span that continues the turn. */
   trace?: TraceContext
+  /** `givenSettings` when it began. */
+  given?: string[]
+  /** What it draws on: its own budget first, then those of the turns above it. */
+  budgets?: SharedBudget[]
+  /** Set if it began under an `afterTurn` hook, since another runtime may store its end. */
+  owesResult?: true
 }
 
 interface Tally {
@@ -145,6 +160,16 @@ export interface PendingCall {
   waiterId?: WaiterId
   /** The digest of the call's effect when its approval was asked for. Calls that 0.1.0 stored have none. */
   effect?: string
+  /** How the tool read its input then. */
+  reading?: Reading
+  /** Set once the budget and the `beforeTool` hooks have let it pass. `call` then has the input that they gave. */
+  isScreened?: true
+  /** Why a hook wants it approved. */
+  ask?: string
+  /** Set where an approval is stored apart from the call's start. */
+  isApproved?: true
+  /** The input that the approver gave in place of the model's. */
+  correction?: Json
   repeatable?: boolean
   /** Set before a patch touches the disk. */
   patch?: PatchRecord
@@ -158,6 +183,8 @@ interface OpenItem {
 
 export const openTurn = entry<OpenTurnEntry>("turn/plan")
 export const stepSettings = entry<Partial<StepSettings>>("turn/step")
+/** The agent of the turn's latest request, and the settings that it brought. */
+export const turnAgent = entry<Partial<ThreadSettings>>("turn/agent")
 export const tally = entry<Tally>("turn/tally")
 export const lastCompaction = entry<{ step: number; work: string; futile: number }>("turn/compaction")
 export const lastMessage = entry<TurnItem>("turn/message")
@@ -205,6 +232,12 @@ export function hasWorkflow(entries: Entries): boolean {
   if (!task?.reentrant) return false
   const [run] = entries.namesIn(runs.prefix)
   return (task.workflow ?? run ?? interruption.get(entries)) !== undefined
+}
+
+/** The open turn's settings as they now are. A change of agent counts only once a request has taken it up. */
+export function contextOf(begun: TurnContext, entries: Entries): TurnContext {
+  const { agent: _, ...step } = stepSettings.get(entries) ?? {}
+  return { ...begun, ...turnAgent.get(entries), ...step }
 }
 
 export const NO_USAGE: TokenUsage = {

@@ -1,19 +1,28 @@
 // Items that take time. Each is in the journal from its start, so that it is completed however the turn ends.
+import { isDeepStrictEqual } from "node:util"
 import { durationOf } from "../history/codec/spelling.ts"
+import type { Declined } from "../protocol/thread-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import { openItems, type Entries } from "./journal.ts"
 import { itemCompleted, itemStarted, type TurnRef, type Write } from "./writes.ts"
 
 type Turn = TurnRef & { entries: Entries }
 
-/** `declined` is what was never allowed to begin. Only commands and file changes can show the difference. */
-export type Abandoned = "declined" | "failed"
+/** Only commands and file changes show `notRun` apart from `failed`. `Declined` is somebody's decision. */
+export type Abandoned = "notRun" | "failed" | Declined
 
 /** An item that is open already does not start again. */
 export function openItem(turn: Turn, item: TurnItem): Write[] {
   if (openItems(item.id).get(turn.entries)) return []
   const startedAtMs = turn.clock.now()
   return [itemStarted(turn, item, startedAtMs), openItems(item.id).set({ item, startedAtMs })]
+}
+
+/** The same for the item of a call, which follows its input when an approver or a hook changes that. */
+export function openCallItem(turn: Turn, item: TurnItem | undefined): Write[] {
+  const open = item && openItems(item.id).get(turn.entries)
+  if (!open) return item ? openItem(turn, item) : []
+  return isDeepStrictEqual(open.item, item) ? [] : [openItems(item.id).set({ ...open, item })]
 }
 
 export function closeItem(turn: Turn, item: TurnItem): Write[] {
@@ -24,20 +33,27 @@ export function closeItem(turn: Turn, item: TurnItem): Write[] {
 }
 
 /** Completes the item with this id, if it is open, as one that came to nothing. */
-export function abandonItem(turn: Turn, id: string, why: string, status: Abandoned): Write[] {
+export function abandonItem(turn: Turn, id: string, why: string, how: Abandoned): Write[] {
   const open = openItems(id).get(turn.entries)
-  return open ? closeItem(turn, abandoned(open.item, why, status)) : []
+  return open ? closeItem(turn, abandoned(open.item, why, how)) : []
 }
 
-function abandoned(item: TurnItem, why: string, status: Abandoned): TurnItem {
+export function abandoned(item: TurnItem, why: string, how: Abandoned): TurnItem {
+  const declined = typeof how === "object" && { declined: how }
   switch (item.type) {
     case "CommandExecution":
     case "FileChange":
-      return { ...item, status }
+      return { ...item, status: how === "failed" ? "failed" : "declined", ...declined }
     case "DynamicToolCall":
-      return { ...item, status: "failed", success: false, content_items: [{ type: "inputText", text: why }] }
+      return {
+        ...item,
+        status: "failed",
+        success: false,
+        content_items: [{ type: "inputText", text: why }],
+        ...declined,
+      }
     case "McpToolCall":
-      return { ...item, status: "failed", error: { message: why } }
+      return { ...item, status: "failed", error: { message: why }, ...declined }
     case "CollabAgentToolCall":
       return { ...item, status: "failed" }
     default:

@@ -3,6 +3,7 @@ import { isOutput } from "../history/context/prompt.ts"
 import { ModelFailed, StepLimitReached } from "../protocol/errors.ts"
 import type { TaskReturn } from "../protocol/open-turn.ts"
 import { digestOf } from "../tools/digest.ts"
+import { chargeBudgets, hasBudget } from "./budget.ts"
 import { runCalls } from "./calls.ts"
 import { compact, isContextFull, isNearLimit, isSealRefused, unansweredFrom } from "./compact.ts"
 import { messageLogged } from "./input.ts"
@@ -27,8 +28,13 @@ export async function converse(turn: RunningTurn, options: SamplingOptions): Pro
     if (calls.type !== "done") return calls
     takeInput(turn)
     const { answered, steps } = tallyOf(turn.entries)
-    if (answered) return DONE
+    if (answered) {
+      // Agents that still run must see what the last response has cost.
+      if (hasBudget(turn)) await chargeBudgets(turn)
+      return DONE
+    }
     if (steps - (options.stepsBefore ?? 0) >= turn.maxSteps) throw new StepLimitReached({ limit: turn.maxSteps })
+    await turn.adoptAgent()
     // Compacting the whole conversation does nothing for a task that sees only a part of it.
     await (options.input ? respond(turn, options) : respondWithinLimit(turn, options))
   }

@@ -46,27 +46,29 @@ function requestOf(
 
 export async function respond(turn: RunningTurn, options: SamplingOptions): Promise<void> {
   const router = await turn.tools()
-  await sample(turn, () => {
-    const view = new ResponseView(turn, options.hidesMessages ?? false)
-    // Calls count only once their response is complete, and reasoning only with what it led to.
-    let held: ResponseItem[] = []
-    return {
-      request: requestOf(turn, router, options),
-      take(event) {
-        if (event.type === "itemAdded") return view.added(event.item)
-        if (event.type === "delta") return view.grew(event)
-        if (event.type !== "itemDone") return
-        held.push(withCallId(event.item))
-        const writes = view.done(event.item)
-        if (event.item.type !== "reasoning" && !held.some(toolCallOf)) {
-          writes.unshift(told(turn, ...held))
-          held = []
-        }
-        if (writes.length > 0) turn.write(...writes)
-      },
-      finish: (completed) => turn.write(...responseEnded(turn, router, held, completed)),
-    }
-  })
+  await sample(turn, () => ({
+    request: requestOf(turn, router, options),
+    read(model) {
+      const view = new ResponseView(turn, options.hidesMessages ?? false, model)
+      // Calls count only once their response is complete, and reasoning only with what it led to.
+      let held: ResponseItem[] = []
+      return {
+        take(event) {
+          if (event.type === "itemAdded") return view.added(event.item)
+          if (event.type === "delta") return view.grew(event)
+          if (event.type !== "itemDone") return
+          held.push(withCallId(event.item))
+          const writes = view.done(event.item)
+          if (event.item.type !== "reasoning" && !held.some(toolCallOf)) {
+            writes.unshift(told(turn, ...held))
+            held = []
+          }
+          if (writes.length > 0) turn.write(...writes)
+        },
+        finish: (completed) => turn.write(...responseEnded(turn, router, held, completed)),
+      }
+    },
+  }))
 }
 
 /** Some providers leave it empty. */

@@ -1,4 +1,5 @@
 // Shows a response to people while it streams: items start, grow and complete.
+import { speakerOf } from "../history/projection/items.ts"
 import type { ModelEvent } from "../models/model.ts"
 import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
@@ -20,14 +21,16 @@ interface Streaming {
 export class ResponseView {
   readonly #turn: RunningTurn
   readonly #hidesMessages: boolean
+  readonly #speaker: Pick<AgentMessageItem, "agent" | "model">
   readonly #usedIds: Set<string | undefined>
   readonly #splitter: PlanSplitter | undefined
   #streaming: Streaming[] = []
   #planStartedAtMs: number | undefined
 
-  constructor(turn: RunningTurn, hidesMessages: boolean) {
+  constructor(turn: RunningTurn, hidesMessages: boolean, model: string | undefined) {
     this.#turn = turn
     this.#hidesMessages = hidesMessages
+    this.#speaker = speakerOf({ agent: turn.context().agent ?? undefined, model })
     this.#usedIds = new Set(turn.recent().map(({ id }) => id))
     this.#splitter = turn.context().mode === "plan" ? new PlanSplitter() : undefined
   }
@@ -68,7 +71,8 @@ export class ResponseView {
   }
 
   #shown(item: ResponseItem, id: string): TurnItem | undefined {
-    return this.#hidesMessages && item.type === "message" ? undefined : turnItemOf(item, id)
+    const shown = this.#hidesMessages && item.type === "message" ? undefined : turnItemOf(item, id)
+    return shown?.type === "AgentMessage" ? { ...shown, ...this.#speaker } : shown
   }
 
   #show(itemId: string, kind: DeltaKind, index: number, delta: string): void {

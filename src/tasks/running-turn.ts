@@ -6,14 +6,19 @@ import type { Json } from "../protocol/json.ts"
 import type { Message, TaskOp, UserInputOp } from "../protocol/op.ts"
 import type { TaskReturn, TaskTraits, TurnPlan } from "../protocol/open-turn.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
-import type { ThreadSettings, TurnContext } from "../protocol/settings.ts"
+import type { SharedBudget, ThreadSettings, TurnContext } from "../protocol/settings.ts"
 import type { LiveEventBody } from "../protocol/thread-event.ts"
 import type { AgentStatus, Metadata, ThreadUsage } from "../protocol/thread.ts"
 import type { Answer, Resolution, Waiter, WaiterRequest } from "../protocol/waiter.ts"
+import type { Spent } from "../store/contract.ts"
 import type { TurnSpan } from "../telemetry/spans.ts"
 import type { ToolRouter } from "../tools/router.ts"
+import type { HookLists } from "./hooks.ts"
 import type { Entries } from "./journal.ts"
 import type { TurnRef, Write } from "./writes.ts"
+
+/** A model, and the name to ask it for. */
+export type ServedModel = { model: Model; name: string }
 
 export interface Asking {
   callId: CallId | null
@@ -38,6 +43,7 @@ export interface WorkflowAgents {
 export interface RunningTurn extends TurnRef {
   readonly task: TurnPlan["task"]
   readonly metadata: Metadata
+  readonly parentThreadId: ThreadId | null
   /** Such as `/root/agent_1`. */
   readonly agentPath: string
   readonly maxSteps: number
@@ -52,9 +58,16 @@ export interface RunningTurn extends TurnRef {
   readonly kept: Map<string, { abandon(): void }>
   readonly agents: WorkflowAgents
   readonly hasModel: boolean
+  readonly hooks: HookLists
 
-  /** The turn's settings, with those of the next step applied. */
+  /** The turn's settings, with those of its agent and of the next step applied. */
   context(): TurnContext
+  /** Before each request: takes up a change of agent. Throws `AgentNotFound` if the runtime lacks the turn's agent. */
+  adoptAgent(): Promise<void>
+  /** Notes this turn's share of a budget, and gives the sum of all other shares. */
+  spend(budget: SharedBudget, spent: Spent): Promise<Spent>
+  /** Tells the host of a failure that the model is not told of. */
+  report(error: unknown): void
   /** The thread's own, which may have changed since the turn began. */
   threadSettings(): ThreadSettings
   /** As it was logged. */
@@ -66,7 +79,8 @@ export interface RunningTurn extends TurnRef {
   /** The part of the conversation that this turn has added since it was last loaded or compacted. */
   recent(): readonly ResponseItem[]
   usage(): ThreadUsage | null
-  model(): { model: Model; name: string }
+  /** The one that a `model` setting names, by default the turn's. */
+  model(setting?: string): ServedModel
   tools(): Promise<ToolRouter>
 
   pendingInput(): readonly Message[]

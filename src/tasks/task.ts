@@ -14,7 +14,7 @@ import { itemShown, told } from "./writes.ts"
 
 const Text = z.string().max(8 * 2 ** 20)
 
-export interface TaskContext extends Omit<ToolContext, "callId" | "idempotencyKey" | "permissions"> {
+export interface TaskContext extends Omit<ToolContext, "callId" | "idempotencyKey" | "permissions" | "progress"> {
   /** Stores and shows an agent message, which the model sees in later turns. */
   readonly say: (text: string) => Promise<void>
   /** Gives the model a message that people do not see, and runs it with the thread's tools until it has answered. */

@@ -33,15 +33,15 @@ function markFailed(span: Span, type: string, message?: string): void {
   span.setAttribute("error.type", type).setStatus({ code: SpanStatusCode.ERROR, message })
 }
 
-const markThrown = (span: Span, error: unknown): void =>
-  markFailed(span, error instanceof Error ? error.name : "_OTHER", messageOf(error))
+const markThrown = (span: Span, error: unknown, hidesMessage = false): void =>
+  markFailed(span, error instanceof Error ? error.name : "_OTHER", hidesMessage ? undefined : messageOf(error))
 
 /** Work that is stopped through `signal` has not failed. */
-async function during<T>(span: Span, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+async function during<T>(span: Span, work: () => Promise<T>, signal?: AbortSignal, hidesErrors = false): Promise<T> {
   try {
     return await context.with(trace.setSpan(ROOT_CONTEXT, span), work)
   } catch (error) {
-    if (!signal?.aborted) markThrown(span, error)
+    if (!signal?.aborted) markThrown(span, error, hidesErrors)
     throw error
   } finally {
     endSpan(span)
@@ -81,9 +81,11 @@ export class TurnSpan {
 
   constructor({ threadId, plan, parent, continued, provider, model }: TurnFacts) {
     const workflow = plan.task.name === "regular" ? undefined : plan.task.name
+    const agent = plan.context.agent ?? undefined
     const attributes = {
       "gen_ai.operation.name": workflow ? "invoke_workflow" : "invoke_agent",
       "gen_ai.workflow.name": workflow,
+      "gen_ai.agent.name": agent,
       "gen_ai.conversation.id": threadId,
       "gen_ai.provider.name": provider && conventionalName(provider),
       "gen_ai.request.model": model,
@@ -92,7 +94,8 @@ export class TurnSpan {
     }
     const remote = spanContextOf(parent)
     const above = remote ? trace.setSpanContext(ROOT_CONTEXT, remote) : ROOT_CONTEXT
-    this.#span = startSpan(workflow ? `invoke_workflow ${workflow}` : "invoke_agent", { attributes }, above)
+    const name = workflow ? `invoke_workflow ${workflow}` : agent ? `invoke_agent ${agent}` : "invoke_agent"
+    this.#span = startSpan(name, { attributes }, above)
     this.#threadId = threadId
     this.context = trace.setSpan(ROOT_CONTEXT, this.#span)
     this.origin = parent ?? traceContextOf(this.#span.spanContext())
@@ -123,7 +126,7 @@ export class TurnSpan {
   }
 
   tool<T extends { item?: object }>(
-    { name, callId }: { name: string; callId: CallId },
+    { name, callId, hidesErrors }: { name: string; callId: CallId; hidesErrors?: boolean },
     signal: AbortSignal,
     run: () => Promise<T>,
   ): Promise<T> {
@@ -139,7 +142,7 @@ export class TurnSpan {
       return result
     }
     this.#runningTools.add(span)
-    return during(span, () => run().then(judged), signal).finally(() => this.#runningTools.delete(span))
+    return during(span, () => run().then(judged), signal, hidesErrors).finally(() => this.#runningTools.delete(span))
   }
 
   /** One attempt of a workflow's step. It fails when `timeout` aborts, even if the step goes on. */

@@ -15,6 +15,7 @@ import {
   openTurn,
   queuedTurns,
   runs,
+  stepSettings,
   TASK_RUN,
   type Entries,
 } from "../tasks/journal.ts"
@@ -106,7 +107,10 @@ async function verdicts(
       showChart() {},
     } as unknown as RunningTurn
     const missing = missingCode(config.workflows, turnId, codeOfRuns(entries))?.problem
-    found.set(turnId, missing ?? missingTool(config, entries) ?? (await mismatchOf(options, turn)))
+    found.set(
+      turnId,
+      missing ?? missingTool(config, entries) ?? missingAgent(config, entries) ?? (await mismatchOf(options, turn)),
+    )
   }
   for (const { id, op } of queuedTurns.all(entries)) {
     const isGone = op.type === "task" && !config.tasks.has(op.name)
@@ -119,6 +123,11 @@ function missingTool({ tools }: Config, entries: Entries): string | undefined {
   const call = callsOf(entries).find(({ tool }) => tool !== null && !tools.has(tool))
   const what = call?.stage === "approving" ? "an approval is pending" : "a call is unfinished"
   return call && `${what} for the tool ${JSON.stringify(call.tool)}, which is gone`
+}
+
+function missingAgent({ agents }: Config, entries: Entries): string | undefined {
+  const { agent } = { ...openTurn.get(entries)!.context, ...stepSettings.get(entries) }
+  return agent && !agents.has(agent) ? `its agent ${JSON.stringify(agent)} is gone` : undefined
 }
 
 async function mismatchOf({ tasks = {}, tools = {} }: RuntimeOptions, turn: RunningTurn): Promise<string | undefined> {

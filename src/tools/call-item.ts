@@ -4,7 +4,7 @@ import { excessOf, VALUE_LIMITS } from "../protocol/json-limits.ts"
 import type { Json } from "../protocol/json.ts"
 import type { DynamicToolContent } from "../protocol/thread-item.ts"
 import type { DynamicToolCallItem } from "../protocol/turn-item.ts"
-import type { ToolCall } from "./handler.ts"
+import type { ToolCall, ToolHandler } from "./handler.ts"
 import { replaceLargeIntegers } from "./large-integers.ts"
 import type { Shape } from "./schema.ts"
 
@@ -23,6 +23,22 @@ export function argumentsOf({ payload }: ToolCall): Json {
   } catch (cause) {
     throw new Error(`the arguments are not usable JSON: ${messageOf(cause)}`, { cause })
   }
+}
+
+export const inputOf = ({ parameters }: ToolHandler, call: ToolCall): Json =>
+  parameters ? parameters.inputOf(argumentsOf(call)) : argumentsOf(call)
+
+/** The call as the model would have made it with this input. */
+export function withInput({ parameters }: ToolHandler, call: ToolCall, input: Json): ToolCall {
+  const { type } = call.payload
+  if (type === "toolSearch") return { ...call, payload: { type, arguments: input } }
+  if (type === "function")
+    return {
+      ...call,
+      payload: { type, arguments: JSON.stringify(parameters ? parameters.argumentsFor(input) : input) },
+    }
+  if (typeof input !== "string") throw new Error("this tool takes text as its input")
+  return { ...call, payload: { type, input } }
 }
 
 /** A provider that parses the arguments itself has rounded the literal already, so the model must not copy that. */

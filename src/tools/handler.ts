@@ -8,6 +8,7 @@ import type { PlanStep } from "../protocol/thread-event.ts"
 import type { AgentStatus, Metadata } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Answer, Answers, WaiterRequest } from "../protocol/waiter.ts"
+import type { Parameters } from "./parameters.ts"
 import type { PatchRecord } from "./patch/recover.ts"
 
 /** A model's call as the router sees it. */
@@ -52,8 +53,8 @@ export interface ToolInvocation {
   readonly commandEnv: Readonly<Record<string, string | undefined>>
   /** The conversation as the model sees it. */
   conversation(): readonly ResponseItem[]
-  /** Shows more of a running command's output. It is not stored. */
-  streamOutput(delta: string): void
+  /** Shows more of a running command's output, or a tool's progress. It is not stored. */
+  stream(kind: "commandOutput" | "progress", delta: string): void
   /** Stores and shows a finished item beside the call's own. */
   emitItem(item: TurnItem): Promise<void>
   readonly ask: AskUntil
@@ -86,6 +87,8 @@ export interface Action {
    * is the same as when it was asked for.
    */
   effect?(): Json
+  /** What a host's schema has made of the input. A deploy may change that, and the approval is then asked for again. */
+  read?: { reader: string; value: unknown }
   approval?: {
     input: Json
     reason: string | null
@@ -109,6 +112,10 @@ export interface Inquiry {
 
 export interface ToolHandler {
   readonly spec: ToolSpec
+  /** For a tool whose input may differ from the arguments of its calls. */
+  readonly parameters?: Parameters
+  /** For a tool whose approval shows something other than its input: the input that an approver's correction means. */
+  corrected?(correction: Json, input: Json): Json
   readonly namespace?: string
   /** What the model is told about all tools of the namespace. */
   readonly namespaceDescription?: string
@@ -135,6 +142,8 @@ export type Prepared = Action | Inquiry | Resumable | ToolResult
 export interface ToolSource {
   /** If it cannot be opened, the turn fails. Otherwise the turn goes on without its tools. */
   readonly required?: boolean
+  /** The agents that it names, which the runtime must have. */
+  readonly agentNames?: readonly string[]
   open(host: ToolSourceHost): Promise<OpenTools>
 }
 
@@ -152,16 +161,20 @@ export interface ToolSourceHost {
   readonly warn: (message: string) => void
 }
 
-/** What a thread may do with its sub-agents. `spawn` and `send` are safe to repeat for one invocation. */
+/** What a thread may do with agents. `spawn`, `send` and `handOff` are safe to repeat for one invocation. */
 export interface AgentControl {
   /** 0 for a root thread. */
   readonly depth: number
   readonly parentId: ThreadId | null
+  /** The runtime's `agents`. */
+  readonly named: ReadonlyMap<string, { description?: string }>
   /** The sub-agents that are not closed. */
   children(): ThreadId[]
   /** The id that `spawn` gives this invocation. */
   idFor(invocation: ToolInvocation): ThreadId
-  spawn(invocation: ToolInvocation, message: string): Promise<ThreadId>
+  spawn(invocation: ToolInvocation, message: string, agent?: string): Promise<ThreadId>
+  /** Changes the thread's own agent, from the turn's next request on. */
+  handOff(invocation: ToolInvocation, agent: string): Promise<void>
   send(invocation: ToolInvocation, to: ThreadId, message: string): Promise<void>
   status(id: ThreadId): Promise<AgentStatus>
   /** What is `remembered` is stored in the commit that closes the agent, for a call that is repeated to `recall`. */

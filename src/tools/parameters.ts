@@ -7,10 +7,13 @@ export interface Parameters {
   schema: JsonObject
   /** The tool's input, given the arguments of a call. */
   inputOf(args: Json): Json
+  argumentsFor(input: Json): Json
 }
 
 /** The input of a tool that names none. */
 export const NO_ARGUMENTS = { type: "object", properties: {} }
+
+const same = (value: Json): Json => value
 
 const NOT_AT_ROOT = ["oneOf", "anyOf", "allOf", "enum", "const", "not", "$ref"]
 /** A reference to the root, or to a part of it other than its definitions. */
@@ -21,7 +24,7 @@ export function parametersOf(input: JsonObject): Parameters {
   const schema = mapSchemas(input, withItems)
   const { type = "items" in schema ? "array" : "object" } = schema
   if (type === "object" && !NOT_AT_ROOT.some((keyword) => keyword in schema)) {
-    return { schema: { ...schema, type, properties: schema.properties ?? {} }, inputOf: (args) => args }
+    return { schema: { ...schema, type, properties: schema.properties ?? {} }, inputOf: same, argumentsFor: same }
   }
   const { $schema: _, $id: __, $defs, definitions, ...inner } = mapSchemas(schema, withMovedRoot)
   return {
@@ -35,6 +38,7 @@ export function parametersOf(input: JsonObject): Parameters {
     } as JsonObject,
     // Models sometimes leave the wrapper out.
     inputOf: (args) => (isJsonObject(args) && Object.keys(args).join() === "input" ? args.input! : args),
+    argumentsFor: (input) => ({ input }),
   }
 }
 

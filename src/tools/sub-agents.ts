@@ -3,8 +3,10 @@ import * as z from "zod"
 import { InvalidInput } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
+import { parse } from "../protocol/parse.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { CollabAgentToolCallItem, CoreAgentStatus } from "../protocol/turn-item.ts"
+import { agentChoice } from "./agent-choice.ts"
 import { argumentsOf, checked } from "./call-item.ts"
 import {
   sealed,
@@ -22,6 +24,8 @@ export interface SubAgentOptions {
   maxDepth?: number
   /** How many sub-agents of one thread may be open at once. Default 6. */
   maxAgents?: number
+  /** The named agents that `spawn_agent` may start. Default: those that have a description. */
+  agents?: readonly string[]
 }
 
 export const DEFAULT_MAX_AGENTS = 6
@@ -32,35 +36,53 @@ const Send = z.object({ id: z.string().describe('An agent\'s id, or "parent"'), 
 const Wait = z.object({ ids: z.array(Id).min(1), timeout_ms: z.int().positive().nullish() })
 const Close = z.object({ id: Id })
 
-export function subAgentTools({ maxDepth = 1, maxAgents = DEFAULT_MAX_AGENTS }: SubAgentOptions = {}): Tool {
+export function subAgentTools(options: SubAgentOptions = {}): Tool {
+  const { maxDepth = 1, maxAgents = DEFAULT_MAX_AGENTS } = options
+  const agentNames = parse(z.array(z.string()).optional(), options.agents, "agents")
   for (const [field, limit] of Object.entries({ maxDepth, maxAgents })) {
     if (!Number.isInteger(limit) || limit < 1)
       throw new InvalidInput({ field, problem: "expected a whole number from 1" })
   }
   return sealed({
+    agentNames,
     open({ agents }) {
+      const names = agentNames ?? [...agents.named].flatMap(([name, { description }]) => (description ? name : []))
       const handlers =
-        agents.depth < maxDepth ? [spawn(agents, maxAgents), send(agents), wait(agents), close(agents)] : [send(agents)]
+        agents.depth < maxDepth
+          ? [spawn(agents, maxAgents, names), send(agents), wait(agents), close(agents)]
+          : [send(agents)]
       return Promise.resolve({ handlers: () => handlers, close: () => Promise.resolve() })
     },
   })
 }
 
-const spawn = (agents: AgentControl, maxAgents: number): ToolHandler =>
-  handler("spawn_agent", "Starts another agent on a task, beside you, and returns its id.", Spawn, (input, call) => {
-    const id = agents.idFor(call)
-    if (agents.children().filter((child) => child !== id).length >= maxAgents) {
-      throw new Error(
-        `at most ${maxAgents} agents may be open at once; close one of these first: ${agents.children().join(", ")}`,
-      )
-    }
-    const item = collabItem(call, "spawn_agent", [], input.message)
-    return {
-      item,
-      repeatable: true,
-      run: async () => report(agents, item, [await agents.spawn(call, input.message)], () => ({ id })),
-    }
-  })
+const spawnInput = (
+  agents: AgentControl,
+  names: readonly string[],
+): z.ZodType<{ message: string; agent?: string | null }> =>
+  names.length > 0 ? Spawn.extend({ agent: agentChoice(agents, names).nullish() }) : Spawn
+
+const spawn = (agents: AgentControl, maxAgents: number, names: readonly string[]): ToolHandler =>
+  handler(
+    "spawn_agent",
+    "Starts another agent on a task, beside you, and returns its id.",
+    spawnInput(agents, names),
+    (input, call) => {
+      const id = agents.idFor(call)
+      if (agents.children().filter((child) => child !== id).length >= maxAgents) {
+        throw new Error(
+          `at most ${maxAgents} agents may be open at once; close one of these first: ${agents.children().join(", ")}`,
+        )
+      }
+      const item = collabItem(call, "spawn_agent", [], input.message)
+      return {
+        item,
+        repeatable: true,
+        run: async () =>
+          report(agents, item, [await agents.spawn(call, input.message, input.agent ?? undefined)], () => ({ id })),
+      }
+    },
+  )
 
 const send = (agents: AgentControl): ToolHandler =>
   handler("send_input", "Sends a message to an agent. An idle one starts to work on it.", Send, (input, call) => {
@@ -113,7 +135,7 @@ const close = (agents: AgentControl): ToolHandler =>
   })
 
 /** Each thread has handlers of its own, but their schemas are described only once. */
-const shapes = new Map<z.ZodType, Shape<unknown>>()
+const shapes = new WeakMap<z.ZodType, Shape<unknown>>()
 
 /** They run in call order, so that the count of agents is exact and messages keep their order. */
 function handler<Input>(

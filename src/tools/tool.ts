@@ -2,15 +2,15 @@
 import * as z from "zod"
 import type { ToolSpec } from "../models/model.ts"
 import { messageOf } from "../protocol/errors.ts"
-import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
+import { newId, type CallId, type ThreadId, type TurnId } from "../protocol/ids.ts"
 import type { JsonObject } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
-import type { ThreadItem } from "../protocol/thread-item.ts"
+import type { DynamicToolContent, ThreadItem } from "../protocol/thread-item.ts"
 import type { Metadata } from "../protocol/thread.ts"
-import { boundedJson } from "./bounded-json.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "./call-item.ts"
+import { contentOf, outputOf } from "./content.ts"
 import { digestOf } from "./digest.ts"
 import { sealed, type Action, type Ask, type Tool, type ToolInvocation } from "./handler.ts"
 import { hostCall, storable, storableRequest } from "./host-calls.ts"
@@ -33,6 +33,8 @@ export interface ToolContext {
   readonly conversation: () => readonly ResponseItem[]
   /** Stores and shows a finished item of the tool's own. The model does not see it. */
   readonly emit: (item: ThreadItem) => Promise<void>
+  /** Tells people how the call is going, as a live `item.delta`. It is not stored, and the model does not see it. */
+  readonly progress: (text: string) => void
   /** Opens a waiter, which ends with the process. Null when it was cancelled or ran out of time. */
   readonly ask: Ask
 }
@@ -52,9 +54,12 @@ export interface ToolOptions<Input> {
   repeatable?: boolean
   /** Hidden from the model until it finds the tool by searching. */
   deferred?: boolean
-  /** The model gets a string as it is, anything else as JSON, and the message of what is thrown. */
+  /** The model gets a string or `toolContent` as it is, anything else as JSON, and the message of what is thrown. */
   run: (input: Input, context: ToolContext) => unknown
 }
+
+/** Characters of one report of progress. */
+const MAX_PROGRESS = 10_000
 
 /** Strict, since a misspelt `needsApproval` would let calls run unasked. */
 const Options = z.strictObject({
@@ -79,9 +84,11 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
     schema === "text"
       ? { type: "custom", name, description }
       : { type: "function", name, description, parameters: parameters.schema, strict: false }
+  const reader = newId()
 
   return sealed((name) => ({
     spec: specOf(name),
+    parameters,
     deferred: options.deferred,
     async prepare(invocation): Promise<Action> {
       const given = parameters.inputOf(argumentsOf(invocation.call))
@@ -93,20 +100,21 @@ export function tool<Input>(options: ToolOptions<Input>): Tool {
       const item = callItem(invocation.call, given)
       return {
         item,
+        read: { reader, value: input },
         approval: asks ? { input: given, reason: null, scope, timeoutMs: options.approvalTimeoutMs } : undefined,
         repeatable: options.repeatable ?? false,
         async run() {
-          const text = textOf(await options.run(input, contextOf(invocation)))
-          return { output: text, item: endedCallItem(item, true, [{ type: "inputText", text }]) }
+          const content = usable(await options.run(input, contextOf(invocation)))
+          return { output: outputOf(content), item: endedCallItem(item, true, content) }
         },
       }
     },
   }))
 }
 
-function textOf(result: unknown): string {
+function usable(result: unknown): DynamicToolContent[] {
   try {
-    return typeof result === "string" ? result : (boundedJson(result) ?? "Done.")
+    return contentOf(result)
   } catch (cause) {
     throw new Error(`the tool has run, but its result cannot be used: ${messageOf(cause)}`, { cause })
   }
@@ -123,5 +131,7 @@ const contextOf = (invocation: ToolInvocation): ToolContext => ({
   permissions: invocation.permissions,
   conversation: () => invocation.conversation(),
   emit: (item) => hostCall(() => invocation.emitItem(storable(item))),
+  progress: (text) =>
+    invocation.stream("progress", parse(z.string(), text, "text").slice(0, MAX_PROGRESS).toWellFormed()),
   ask: (request, timeoutMs) => hostCall(() => invocation.ask(storableRequest(request), timeoutMs)),
 })

@@ -341,7 +341,8 @@ it("keeps no row of a deleted thread", async () => {
   await thread.change({ entries: { a: 1 }, key: keyUse("k"), line: "a", events: [opened(waiterOf(thread.id))] })
   await store.signal(thread.id, signalOf())
   await store.putSchedule({ id: "s", version: "1", threadId: thread.id, metadata: {}, dueAtMs: 1, state: {} }, null)
-  const tables = [...THREAD_TABLES, "schedules"]
+  await store.spend(thread.id, { turnId: "t", spender: "t", tokens: 1, toolCalls: 1 })
+  const tables = [...THREAD_TABLES, "schedules", "spending"]
   const withRows = `SELECT table_name::text FROM information_schema.columns
     WHERE table_schema = current_schema() AND column_name = 'thread' AND table_name NOT IN ('threads', 'moves')`
   expect(new Set((await inside(place, withRows)).map(({ table_name }) => table_name))).toEqual(new Set(tables))

@@ -1,6 +1,7 @@
 // Drives docs/examples/service over HTTP, as a process of its own.
 import { spawn } from "node:child_process"
 import { on, once } from "node:events"
+import { readdirSync, readFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import { createInterface } from "node:readline"
 import { Readable } from "node:stream"
@@ -156,7 +157,7 @@ it("tenants that use the same key see, find, answer and cancel only their own, a
     await acme.call("POST /jobs", { prompt: "x".repeat(100_000) }, key),
     await acme.call("GET /jobs?cursor=x"),
     await acme.call("POST /jobs", `{"prompt":${"[".repeat(49_000)}${"]".repeat(49_000)}}`, key),
-    await globex.call(`POST /approvals/${theirApproval.id}`, { decision: "accept", input: { order: "9" } }),
+    await globex.call(`POST /approvals/${theirApproval.id}`, { decision: "accept", inputs: { order: "9" } }),
   ]
   expect(refused.map(({ code }) => code)).toEqual([401, 409, 400, 400, 400, 413, 400, 400, 400])
 
@@ -238,4 +239,32 @@ it("a claim ends unpaid if it is unfair, declined, unanswered or not sent back, 
   const next = await deploy({ DB: old.DB, days: 15 })
   const outcomes = await Promise.all(ids.map(async (id) => (await next.acme.outcome(id)).outcome))
   expect([outcomes, next.printed]).toEqual([["unfair", "declined", "declined", "not returned"], []])
+})
+
+it("a ticket goes from triage to billing across a kill, is corrected by its approver, and is billed without its cards", async () => {
+  const old = await deploy()
+  const prompt = "Order 7 never came. Put 400 dollars back on 5500 0000 0000 0004."
+  const { id } = await old.acme.call("POST /tickets", { prompt }, { "idempotency-key": "t" })
+  const { waiter } = (await old.acme.follow(id, waitsFor("approval"))).at(-1)
+  await old.stop("SIGKILL")
+
+  const { acme, printed, stop } = await deploy({ DB: old.DB })
+  await acme.call(`POST /approvals/${waiter.id}`, { decision: "accept", input: { dollars: 250 } })
+  const events = await acme.follow(id, ends)
+  await stop("SIGTERM")
+
+  expect(waiter).toMatchObject({ tool: "credit", input: { dollars: 400 }, reason: "Over 100 dollars" })
+  expect(events.at(-1).turn.items).toMatchObject([
+    { agent: "billing", text: expect.stringMatching(/Credited 250 dollars.$/) },
+  ])
+  expect(printed).toEqual([expect.stringMatching(/^Refunding 250 dollars of acme /)])
+  const records = readdirSync(`${old.DB}.billing`).map((name) =>
+    JSON.parse(readFileSync(join(`${old.DB}.billing`, name), "utf8")),
+  )
+  expect(records.map(({ tenant, agent, tokens }) => `${tenant} ${agent} ${tokens}`).sort()).toEqual([
+    "acme billing 400",
+    "acme researcher 200",
+  ])
+  expect(JSON.stringify(events)).toContain("[card]")
+  expect(readFileSync(old.DB, "latin1")).not.toMatch(/4111 1111|5500 0000/)
 })

@@ -5,14 +5,18 @@ import {
   scriptedModel,
   subAgentTools,
   tool,
+  type Agent,
   type ModelRequest,
   type ScriptEntry,
   type ToolContext,
 } from "threadloom"
 import * as z from "zod"
+import { ticketScript } from "./ticket-script.ts"
 
-export const instructions = `You refund orders. If a person asks, spawn one agent for each order, wait for them all and
+const instructions = `You refund orders. If a person asks, spawn one agent for each order, wait for them all and
 sum up. If another agent asks, refund the order yourself. If you are asked whether a complaint is fair, only say so.`
+
+export const refunds: Agent = { instructions, tools: ["agents", "refund"] }
 
 /** Stands for your payment provider, which must take each key once. */
 export async function refund(what: string, { idempotencyKey, signal }: Pick<ToolContext, "idempotencyKey" | "signal">) {
@@ -21,7 +25,7 @@ export async function refund(what: string, { idempotencyKey, signal }: Pick<Tool
 }
 
 export const tools = {
-  agents: subAgentTools(),
+  agents: subAgentTools({ agents: [] }),
   refund: tool({
     description: "Refunds an order in full",
     input: z.object({ order: z.string() }),
@@ -61,4 +65,6 @@ function script({ input }: ModelRequest): ScriptEntry {
 
 export const model = process.env.OPENAI_API_KEY
   ? responsesModel({ model: "gpt-5.5" })
-  : scriptedModel(script, { keepRequests: false })
+  : scriptedModel((request) => (request.instructions === instructions ? script : ticketScript)(request), {
+      keepRequests: false,
+    })

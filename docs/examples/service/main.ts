@@ -1,12 +1,14 @@
-// An HTTP service that runs jobs and claims for several tenants. docs/service.md shows how to call it.
+// An HTTP service that runs jobs, claims and tickets for several tenants. docs/service.md shows how to call it.
 import { once } from "node:events"
+import { mkdir, writeFile } from "node:fs/promises"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { openRuntime, sqliteStore } from "threadloom"
-import { instructions, model, tools } from "./agent.ts"
+import { model, refund, refunds, tools } from "./agent.ts"
 import { claimV1, claimV2 } from "./claims.ts"
 import { listener } from "./http.ts"
 import { routes } from "./routes.ts"
+import { agents, hooks, ticketTools, type Books } from "./tickets.ts"
 
 const { DB = "service.db", PORT = "8080", RELEASE = "2" } = process.env
 
@@ -16,13 +18,23 @@ const tenantsByToken = new Map([
   ["globex-token", "globex"],
 ])
 
+await mkdir(`${DB}.billing`, { recursive: true })
+const books: Books = {
+  credit: refund,
+  // One file for each turn, so a record that comes twice counts once.
+  bill: (record) => writeFile(`${DB}.billing/${record.turnId}.json`, JSON.stringify(record)),
+}
+
 const runtime = await openRuntime({
   store: sqliteStore(DB),
   model,
-  tools,
+  tools: { ...tools, ...ticketTools(books) },
+  agents: { refunds, ...agents },
+  hooks: hooks(books),
+  fairness: { by: "tenant", maxRunning: 100 },
   // RELEASE=1 stands for the code that was deployed before this.
   tasks: { claim: RELEASE === "1" ? claimV1 : claimV2 },
-  defaults: { instructions },
+  defaults: { agent: "refunds" },
   onError: (error) => console.error(error),
 })
 const server = createServer(listener(routes(runtime), (token) => tenantsByToken.get(token)))

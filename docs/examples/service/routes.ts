@@ -1,13 +1,17 @@
 // A job is a thread with one turn, and its tenant is in the thread's metadata, which sub-agents inherit. A claim is
-// a job whose turn runs a workflow. The service keeps no state of its own.
+// a job whose turn runs a workflow, and a ticket one that begins with the triage agent. The service keeps no state of its own.
 import type { Runtime, Thread } from "threadloom"
 import * as z from "zod"
 import { Claim, Parcel, type claimV2 } from "./claims.ts"
 import { HttpError, type Call, type Routes } from "./http.ts"
 
 const NewJob = z.object({ prompt: z.string().min(1) })
-/** Strict, so that an approval that comes with a corrected input does not run the old one. */
-const Verdict = z.strictObject({ decision: z.enum(["accept", "decline"]), reason: z.string().optional() })
+/** Strict, so that an approval with a misspelt `input` does not run the old one. */
+const Verdict = z.strictObject({
+  decision: z.enum(["accept", "decline"]),
+  input: z.json().optional(),
+  reason: z.string().optional(),
+})
 
 const summaryOf = ({ id, preview, status }: Thread) => ({ id, prompt: preview, active: status.type === "active" })
 
@@ -19,8 +23,8 @@ function keyOf({ request }: Call): string {
 
 export function routes(runtime: Runtime<{ claim: typeof claimV2 }>): Routes {
   /** The keys of `start` are those of the whole store, so each tenant gets a prefix. */
-  const start = (call: Call) =>
-    runtime.start({ key: `${call.tenant}/${keyOf(call)}`, metadata: { tenant: call.tenant } })
+  const start = (call: Call, agent?: string) =>
+    runtime.start({ key: `${call.tenant}/${keyOf(call)}`, agent, metadata: { tenant: call.tenant } })
 
   /** To a tenant, another's job does not exist. */
   async function jobOf({ id, tenant }: Call): Promise<Thread> {
@@ -35,13 +39,17 @@ export function routes(runtime: Runtime<{ claim: typeof claimV2 }>): Routes {
     return turn
   }
 
+  async function submit(call: Call, agent?: string): Promise<Response> {
+    const { prompt } = NewJob.parse(await call.body())
+    const thread = await start(call, agent)
+    await thread.send(prompt, { key: keyOf(call), trace: call.request.headers })
+    return Response.json({ id: thread.id }, { status: 202 })
+  }
+
   return {
-    async "POST /jobs"(call) {
-      const { prompt } = NewJob.parse(await call.body())
-      const thread = await start(call)
-      await thread.send(prompt, { key: keyOf(call), trace: call.request.headers })
-      return Response.json({ id: thread.id }, { status: 202 })
-    },
+    "POST /jobs": (call) => submit(call),
+
+    "POST /tickets": (call) => submit(call, "triage"),
 
     async "POST /claims"(call) {
       const claim = Claim.parse(await call.body())
@@ -105,8 +113,8 @@ export function routes(runtime: Runtime<{ claim: typeof claimV2 }>): Routes {
     },
 
     async "POST /approvals/:id"({ id, tenant, body }) {
-      const { decision, reason } = Verdict.parse(await body())
-      const result = await runtime.answer(id, { decision }, { by: tenant, reason, metadata: { tenant } })
+      const { reason, ...answer } = Verdict.parse(await body())
+      const result = await runtime.answer(id, answer, { by: tenant, reason, metadata: { tenant } })
       return Response.json(result, { status: result.status === "applied" ? 200 : 409 })
     },
   }

@@ -34,6 +34,8 @@ const ownSettings = z
     modeInstructions: name,
     tools: z.array(z.string()).nullable(),
     dynamicTools: z.array(tool),
+    agent: name,
+    budget: z.object({ tokens: z.number(), toolCalls: z.number() }).partial().nullable(),
   } satisfies Record<keyof ThreadSettings, z.ZodType>)
   .partial()
 

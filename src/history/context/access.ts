@@ -1,15 +1,23 @@
 // What a thread may reach. A log can come from anywhere, so the access that it names is only ever a wish.
 import type { SandboxMode, ThreadSettings } from "../../protocol/settings.ts"
 
-export type Access = Pick<ThreadSettings, "sandbox" | "approvalPolicy" | "tools" | "cwd">
+export type Access = Pick<ThreadSettings, "sandbox" | "approvalPolicy" | "tools" | "cwd" | "agent">
 
 const WIDTH: Record<SandboxMode, number> = { "read-only": 0, "workspace-write": 1, "danger-full-access": 2 }
 
-export const accessOf = ({ sandbox, approvalPolicy, tools, cwd }: Partial<ThreadSettings>): Partial<Access> => ({
+export const accessOf = ({ sandbox, approvalPolicy, tools, cwd, agent }: Partial<ThreadSettings>): Partial<Access> => ({
   ...(sandbox !== undefined && { sandbox }),
   ...(approvalPolicy !== undefined && { approvalPolicy }),
   ...(tools !== undefined && { tools }),
   ...(cwd !== undefined && { cwd }),
+  ...(agent !== undefined && { agent }),
+})
+
+/** The most that a thread gets. One whose tools the host has settled takes no agent from the defaults, which could widen them. */
+export const mostAccess = ({ agent, ...defaults }: Access, granted: Partial<Access>): Access => ({
+  ...defaults,
+  ...(granted.tools === undefined && agent !== undefined && { agent }),
+  ...granted,
 })
 
 /** The folder stays, since the thread's work is there. Where the host has not given it, no file in it can be attached. */
@@ -20,6 +28,7 @@ export function withinAccess<Settings extends Access>(settings: Settings, most: 
   const refusesAll = most.approvalPolicy === "never" && sandbox !== "danger-full-access"
   return {
     ...settings,
+    ...((most.agent ?? settings.agent) && { agent: most.agent ?? null }),
     sandbox,
     approvalPolicy: refusesAll || most.approvalPolicy === "untrusted" ? most.approvalPolicy : approvalPolicy,
     tools: most.tools && tools ? tools.filter((name) => most.tools?.includes(name)) : (most.tools ?? tools),

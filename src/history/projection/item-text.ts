@@ -1,6 +1,12 @@
 // Parts of items in words, for the terminal and the console alike.
 import type { Json } from "../../protocol/json.ts"
-import type { FileUpdateChange, ThreadItemOf, UploadedInput, UserInput } from "../../protocol/thread-item.ts"
+import type {
+  FileUpdateChange,
+  ThreadItem,
+  ThreadItemOf,
+  UploadedInput,
+  UserInput,
+} from "../../protocol/thread-item.ts"
 
 // oxlint-disable-next-line no-control-regex
 const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
@@ -51,4 +57,11 @@ export function duration(ms: number): string {
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`
   const hours = Math.round(minutes / 60)
   return `${Math.floor(hours / 24)} d ${hours % 24} h`
+}
+
+/** Such as "declined by ops: over the limit". Undefined for an item that nobody has declined. */
+export function declinedText(item: ThreadItem): string | undefined {
+  const { by, reason } = ("declined" in item && item.declined) || {}
+  if (!by && !reason) return undefined
+  return oneLine(`declined${by ? ` by ${by}` : ""}${reason ? `: ${reason.slice(0, 200).toWellFormed()}` : ""}`)
 }

@@ -3,6 +3,7 @@ import type { CoreWebSearchAction } from "../../protocol/response-item.ts"
 import type {
   CollabAgentState,
   CommandAction,
+  Declined,
   FileUpdateChange,
   ThreadItem,
   ThreadItemOf,
@@ -23,6 +24,20 @@ import { reviewText } from "./review-text.ts"
 import { camel, mapValues, toMs } from "../codec/spelling.ts"
 import { toUserInput } from "../codec/user-input.ts"
 
+/** These fields are Threadloom's own, and only the items that need them have them. */
+export const speakerOf = ({
+  agent,
+  model,
+}: {
+  agent?: string
+  model?: string
+}): { agent?: string; model?: string } => ({
+  ...(agent !== undefined && { agent }),
+  ...(model !== undefined && { model }),
+})
+export const declinedOf = ({ declined }: { declined?: Declined }): { declined?: Declined } =>
+  declined ? { declined } : {}
+
 export function toThreadItem(item: TurnItem): ThreadItem {
   const { id } = item
   switch (item.type) {
@@ -41,6 +56,7 @@ export function toThreadItem(item: TurnItem): ThreadItem {
         phase: item.phase ?? null,
         memoryCitation: citation ? { entries: citation.entries, threadIds: citation.rolloutIds } : null,
         delivery: item.delivery ?? null,
+        ...speakerOf(item),
       }
     }
     case "FunctionCallOutput":
@@ -58,7 +74,8 @@ export function toThreadItem(item: TurnItem): ThreadItem {
         namespace: item.namespace ?? null,
         tool: item.tool,
         arguments: item.arguments,
-        status: camel(item.status),
+        status: item.declined ? "declined" : camel(item.status),
+        ...declinedOf(item),
         contentItems: item.content_items ?? null,
         success: item.success ?? null,
         durationMs: toMs(item.duration),
@@ -114,7 +131,7 @@ export function toThreadItem(item: TurnItem): ThreadItem {
     case "FileChange": {
       const changes = Object.entries(item.changes).map(([path, change]) => fileUpdate(path, change))
       changes.sort((a, b) => Buffer.compare(Buffer.from(a.path), Buffer.from(b.path)))
-      return { type: "fileChange", id, changes, status: item.status ?? "inProgress" }
+      return { type: "fileChange", id, changes, status: item.status ?? "inProgress", ...declinedOf(item) }
     }
     case "McpToolCall":
       return mcpToolCall(item)
@@ -135,6 +152,7 @@ export function commandExecution(item: CommandExecutionItem): ThreadItemOf<"comm
     processId: item.process_id ?? null,
     source: camel(item.source ?? "agent"),
     status: camel(item.status),
+    ...declinedOf(item),
     commandActions: item.shown?.commandActions ?? item.parsed_cmd.map((parsed) => commandAction(parsed, cwd)),
     aggregatedOutput: item.aggregated_output || null,
     exitCode: item.exit_code ?? null,
@@ -176,7 +194,8 @@ function mcpToolCall(item: McpToolCallItem): ThreadItem {
     id,
     server,
     tool,
-    status,
+    status: item.declined ? "declined" : status,
+    ...declinedOf(item),
     arguments: item.arguments,
     appContext: connectorId == null ? null : { connectorId, resourceUri, ...app },
     ...(resourceUri !== null && { mcpAppResourceUri: resourceUri }),

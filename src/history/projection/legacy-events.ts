@@ -2,7 +2,7 @@
 import type { EventOf, LegacyEvent } from "../../protocol/event-msg.ts"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { McpToolCallItem, TurnItem } from "../../protocol/turn-item.ts"
-import { toThreadItem } from "./items.ts"
+import { declinedOf, speakerOf, toThreadItem } from "./items.ts"
 import { snake } from "../codec/spelling.ts"
 import { userMessageEvent } from "../codec/user-input.ts"
 
@@ -13,7 +13,7 @@ export function legacyEvents(item: TurnItem, turn_id: TurnId): LegacyEvent[] {
       return [userMessageEvent(item)]
     case "AgentMessage": {
       const { phase = null, memory_citation = null, delivery } = item
-      const fields = { phase, memory_citation, ...(delivery && { delivery }) }
+      const fields = { phase, memory_citation, ...(delivery && { delivery }), ...speakerOf(item) }
       return item.content.map(({ text }) => ({ type: "agent_message", message: text, ...fields }))
     }
     case "Reasoning":
@@ -22,7 +22,7 @@ export function legacyEvents(item: TurnItem, turn_id: TurnId): LegacyEvent[] {
       const { changes, status } = item
       if (!status) return []
       const output = { stdout: item.stdout ?? "", stderr: item.stderr ?? "", success: status === "completed" }
-      return [{ type: "patch_apply_end", call_id: id, turn_id, ...output, changes, status }]
+      return [{ type: "patch_apply_end", call_id: id, turn_id, ...output, changes, status, ...declinedOf(item) }]
     }
     case "McpToolCall":
       return mcpToolCallEnd(item)
@@ -64,7 +64,7 @@ export function itemOfEvent(event: NamedEvent): TurnItem {
   const id = event.call_id
   switch (event.type) {
     case "patch_apply_end":
-      return { type: "FileChange", id, changes: event.changes ?? {}, status: event.status }
+      return { type: "FileChange", id, changes: event.changes ?? {}, status: event.status, ...declinedOf(event) }
     case "web_search_end":
       return { ...event, type: "WebSearch", id }
     case "image_generation_end":
@@ -93,6 +93,7 @@ export function itemOfEvent(event: NamedEvent): TurnItem {
         pluginId: event.plugin_id,
         readOnlyHint: event.read_only_hint,
         duration: event.duration,
+        ...declinedOf(event),
         ...("Ok" in result
           ? { status: result.Ok.isError ? "failed" : "completed", result: result.Ok }
           : { status: "failed", error: { message: result.Err } }),
@@ -118,6 +119,7 @@ function mcpToolCallEnd(item: McpToolCallItem): LegacyEvent[] {
       read_only_hint: item.readOnlyHint,
       duration: item.duration ?? { secs: 0, nanos: 0 },
       result: Ok ? { Ok } : { Err: item.error?.message ?? "" },
+      ...declinedOf(item),
     },
   ]
 }

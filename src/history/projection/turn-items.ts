@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util"
 import type {
   CollabAgentState,
   CommandAction,
+  Declined,
   FileUpdateChange,
   ThreadItem,
   ThreadItemOf,
@@ -16,7 +17,7 @@ import type {
   TurnItem,
 } from "../../protocol/turn-item.ts"
 import { commandArguments } from "../codec/command-text.ts"
-import { commandExecution, movedNote } from "./items.ts"
+import { commandExecution, declinedOf, movedNote, speakerOf } from "./items.ts"
 import { toFileUrl } from "../codec/paths.ts"
 import { mapValues, snake, toDuration } from "../codec/spelling.ts"
 import { toCoreInput } from "../codec/user-input.ts"
@@ -37,6 +38,7 @@ export function toTurnItem(item: ThreadItem): TurnItem {
         ...(phase && { phase }),
         ...(citation && { memory_citation: { entries: citation.entries, rolloutIds: citation.threadIds } }),
         ...(delivery && { delivery }),
+        ...speakerOf(item),
       }
     }
     case "functionCallOutput":
@@ -49,17 +51,18 @@ export function toTurnItem(item: ThreadItem): TurnItem {
       return storedCommand(item)
     case "fileChange": {
       const changes = Object.fromEntries(item.changes.map((change) => [change.path, fileChange(change)]))
-      return { type: "FileChange", id, changes, status: item.status === "inProgress" ? null : item.status }
+      const status = item.status === "inProgress" ? null : item.status
+      return { type: "FileChange", id, changes, status, ...declinedOf(item) }
     }
     case "mcpToolCall": {
-      const { appContext, durationMs, ...call } = item
+      const { appContext, durationMs, ...call } = { ...item, ...storedStatus(item) }
       const { resourceUri, ...app } = appContext ?? {}
       const uri = item.mcpAppResourceUri ?? resourceUri
       const duration = toDuration(durationMs)
       return { ...call, ...app, ...(uri != null && { mcpAppResourceUri: uri }), type: "McpToolCall", duration }
     }
     case "dynamicToolCall": {
-      const { contentItems: content_items, durationMs, status, ...call } = item
+      const { contentItems: content_items, durationMs, status, ...call } = { ...item, ...storedStatus(item) }
       const duration = toDuration(durationMs)
       return { ...call, type: "DynamicToolCall", status: snake(status), content_items, duration }
     }
@@ -117,6 +120,16 @@ export function toTurnItem(item: ThreadItem): TurnItem {
   }
 }
 
+function storedStatus({
+  status,
+  declined = { by: null, reason: null },
+}: ThreadItemOf<"mcpToolCall" | "dynamicToolCall">): {
+  status: "inProgress" | "completed" | "failed"
+  declined?: Declined
+} {
+  return status === "declined" ? { status: "failed", declined } : { status }
+}
+
 function storedCommand(item: ThreadItemOf<"commandExecution">): CommandExecutionItem {
   const { command, commandActions } = item
   const stored: CommandExecutionItem = {
@@ -130,6 +143,7 @@ function storedCommand(item: ThreadItemOf<"commandExecution">): CommandExecution
     parsed_cmd: commandActions.map(parsedCommand),
     source: snake(item.source),
     status: snake(item.status),
+    ...declinedOf(item),
     aggregated_output: item.aggregatedOutput,
     exit_code: item.exitCode,
     duration: toDuration(item.durationMs),

@@ -1,6 +1,7 @@
 // One item of a transcript.
 import { createContext, memo, use, useState, type ReactNode } from "react"
 import {
+  declinedText,
   describeChange,
   duration,
   inputText,
@@ -25,12 +26,18 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
   const folder = use(Folder)
   const short = (path: string): string =>
     folder && path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path
-  const status = isAwaited ? "waiting" : "status" in item ? item.status : "completed"
+  const status = isAwaited ? "waiting" : (declinedText(item) ?? ("status" in item ? item.status : "completed"))
   const facts = { status, durationMs: "durationMs" in item ? item.durationMs : null }
   switch (item.type) {
     case "userMessage":
       return <p className="user verbatim">{plain(item.content.map(inputText).join("\n"))}</p>
     case "agentMessage":
+      return (
+        <>
+          {item.agent && <small>{oneLine(item.agent)}</small>}
+          <Prose text={item.text} />
+        </>
+      )
     case "plan":
       return <Prose text={item.text} />
     case "exitedReviewMode":
@@ -176,7 +183,7 @@ function Step({
   const [choice, choose] = useState<boolean>()
   const line = oneLine(subject.slice(0, SUBJECT_CHARS))
   const isOpen = choice ?? startsOpen
-  const tone = status === "inProgress" ? "working" : status === "waiting" ? "asking" : "failed"
+  const tone = status === "inProgress" ? "working" : /^(waiting|declined)/.test(status) ? "asking" : "failed"
   return (
     <div className="step">
       <button disabled={!detail} aria-expanded={detail ? isOpen : undefined} onClick={() => choose(!isOpen)}>

@@ -124,6 +124,8 @@ function grown(item: ThreadItem, event: Extract<ThreadEvent, { type: "item.delta
   const longer = (text: string | null | undefined): string => (snapshot ? delta : (text ?? "") + delta)
   if (item.type === "agentMessage" || item.type === "plan") return { ...item, text: longer(item.text) }
   if (item.type === "commandExecution") return { ...item, aggregatedOutput: longer(item.aggregatedOutput) }
+  if (item.type === "dynamicToolCall" && kind === "progress")
+    return { ...item, contentItems: [{ type: "inputText", text: delta }] }
   if (item.type !== "reasoning") return item
   const field = kind === "reasoningSummary" ? "summary" : "content"
   return { ...item, [field]: Object.assign([...item[field]], { [index]: longer(item[field][index]) }) }

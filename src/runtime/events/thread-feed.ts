@@ -116,5 +116,6 @@ function grow(partial: Delta[], next: Delta): void {
   )
   const soFar = partial[at]
   if (!soFar) partial.push(next)
+  else if (next.kind === "progress") partial[at] = next
   else if (soFar.delta.length < MAX_PARTIAL) partial[at] = { ...soFar, delta: soFar.delta + next.delta }
 }

@@ -1,10 +1,11 @@
 // Listing and answering waiters. Neither needs a lease or a loaded thread.
 import * as Effect from "effect/Effect"
 import * as z from "zod"
-import { WaiterNotFound } from "../../protocol/errors.ts"
+import { InvalidInput, WaiterNotFound } from "../../protocol/errors.ts"
 import { parseThreadId, type WaiterId } from "../../protocol/ids.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../../protocol/waiter.ts"
+import { callsOf, entriesOf } from "../../tasks/journal.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { AnswerOptions, AnswerResult, WaitersOptions } from "../api.ts"
 import { storeResolution } from "../manager/resolutions.ts"
@@ -48,6 +49,7 @@ export const answer = Effect.fnUntraced(function* (
   const { by = null, reason = null, metadata } = parse(Options, options, "")
   const waiter = yield* findWaiter(stores, parse(Label, waiterId, "waiterId") as WaiterId, metadata)
   const checked = parse(bounded<Answer>(ANSWERS[waiter.kind]), given, "answer")
+  if ("input" in checked && checked.input !== undefined) yield* checkCorrectable(stores, waiter)
   const atMs = clock.now()
   const cause = yield* whyTooLate(stores, waiter, atMs)
   const offered: Resolution = cause
@@ -68,6 +70,16 @@ const findWaiter = Effect.fnUntraced(function* (stores: Stores, waiterId: Waiter
     if (Object.entries(metadata ?? {}).every(([name, value]) => has?.[name] === value)) return waiter
   }
   return yield* new WaiterNotFound({ waiterId })
+})
+
+/** Other code that asks for an approval would not see a correction, and would run what was shown. */
+const checkCorrectable = Effect.fnUntraced(function* (stores: Stores, { id, threadId }: Waiter) {
+  const journal = yield* stores.of(threadId).journal(threadId)
+  const isOpen = journal.waiters.some(({ waiter, resolution }) => waiter.id === id && !resolution)
+  if (isOpen && !callsOf(entriesOf(journal)).some(({ waiterId }) => waiterId === id)) {
+    const problem = "only the approval of a model's tool call takes a corrected input"
+    return yield* new InvalidInput({ field: "answer.input", problem })
+  }
 })
 
 /** The deadline has passed, or the code that asked has gone with its process. */

@@ -3,13 +3,11 @@ import { RuntimeClosed } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
-import type { Turn } from "../../protocol/thread.ts"
+import { resultOf, type TurnCompleted } from "../../protocol/turn-result.ts"
 import { outputOf, type Shape } from "../../tools/schema.ts"
-import type { TurnHandle, TurnResult, WaitOptions } from "../api.ts"
+import type { TurnHandle, WaitOptions } from "../api.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import type { RuntimePhase } from "../phase.ts"
-
-type Completed = Extract<ThreadEvent, { type: "turn.completed" }>
 
 export function turnHandle<Output>(
   { host, phase }: { host: ThreadHost; phase: RuntimePhase },
@@ -27,23 +25,17 @@ export function turnHandle<Output>(
     events,
     async result(options) {
       const items = new Map<string, ThreadItem>()
-      let end: Completed | undefined
+      let end: TurnCompleted | undefined
       for await (const event of events(options)) {
         if (event.type === "item.completed") items.set(event.item.id, event.item)
         else if (event.type === "turn.completed") end = event
       }
       if (!end) throw new RuntimeClosed()
-      const turn: Turn =
-        end.turn.itemsView === "full" ? end.turn : { ...end.turn, items: [...items.values()], itemsView: "full" }
-      const text = turn.items.findLast((item) => item.type === "agentMessage")?.text ?? null
-      const result: TurnResult<Output> = {
-        ...turn,
-        text,
-        usage: end.usage,
-        ...(end.nextTurnId && { nextTurnId: end.nextTurnId }),
-      }
-      if (end.output !== undefined) return { ...result, output: end.output as Output }
-      return shape && turn.status === "completed" ? { ...result, output: await outputOf(shape, text ?? "") } : result
+      const result = resultOf<Output>(end, [...items.values()])
+      if (end.output !== undefined) return result
+      return shape && result.status === "completed"
+        ? { ...result, output: await outputOf(shape, result.text ?? "") }
+        : result
     },
   }
 }

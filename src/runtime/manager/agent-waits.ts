@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { UserInputOp } from "../../protocol/op.ts"
 import type { AgentStatus } from "../../protocol/thread.ts"
-import { entriesOf, owedReport, subAgents } from "../../tasks/journal.ts"
+import { entriesOf, owedReport, owedResults, subAgents } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { Session } from "../session/session.ts"
 import { attempt, type Work } from "../stores.ts"
@@ -60,25 +60,31 @@ const handInReport = Effect.fnUntraced(
       const key = { key: report.turnId, fingerprint: "" }
       yield* supervisor.submit(parentId, { op, key, from: agentPath, endsAgent: threadId })
     })
-    yield* Effect.catchTag(handIn, ["ThreadNotFound", "ThreadArchived", "ThreadClosed"], () => Effect.void)
+    yield* Effect.catchTag(handIn, ["ThreadNotFound", "ThreadArchived", "ThreadClosed", "Denied"], () => Effect.void)
     yield* attempt(() => session.commit([owedReport.set(null)]))
     return true
   },
-  Effect.catchTag(["ThreadLeased", "QueueFull", "Overloaded", "RuntimeClosed", "ModelMissing"], () =>
+  Effect.catchTag(["ThreadLeased", "QueueFull", "Overloaded", "RuntimeClosed", "ModelMissing", "HookFailed"], () =>
     Effect.succeed(false),
   ),
 )
 
 /** If another runtime has taken the thread meanwhile, the follow-up is its own. */
-export const finishFollowUp = Effect.fnUntraced(
+export const finishFollowUp: (threads: Threads, session: Session, mayHandIn?: boolean) => Work = Effect.fnUntraced(
   function* (threads: Threads, session: Session, mayHandIn: boolean = true) {
     const asked = session.followUps
     const parentId = session.header.parent_thread_id
+    const owesResults = owedResults.all(session.entries).length > 0
+    if (owesResults)
+      threads.afterTurn.start(
+        session,
+        Effect.suspend(() => finishFollowUp(threads, session, false)),
+      )
     yield* answerWaits(threads, session, session.threadId)
     if (parentId) yield* answerWaits(threads, session, parentId)
     if (!mayHandIn && owedReport.get(session.entries)) return
     if (parentId && !(yield* handInReport(threads, session, parentId))) return
-    if (session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
+    if (!owesResults && session.followUps === asked) yield* attempt(() => session.commit([], { followUp: false }))
   },
   Effect.catchTag("Fenced", () => Effect.void),
 )

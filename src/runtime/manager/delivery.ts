@@ -4,8 +4,8 @@ import { settingsOf } from "../../../machines/thread-context.ts"
 import { InvalidInput, KeyConflict, ModelMissing, ThreadLeased } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { ConfigureOp, Receipt, Submission } from "../../protocol/op.ts"
-import type { ThreadSettings } from "../../protocol/settings.ts"
 import { entriesOf, subAgents } from "../../tasks/journal.ts"
+import { checkNames, givenWith, withAgent } from "../agents.ts"
 import type { ThreadState } from "../api.ts"
 import type { Config } from "../config.ts"
 import { cursorAt } from "../events/cursors.ts"
@@ -15,10 +15,10 @@ import type { Threads } from "./threads.ts"
 
 /** Throws unless the runtime that hosts the thread has the model, task or tools that the op needs. */
 export function checkRunnable(
-  config: Pick<Config, "tools" | "tasks" | "model">,
+  config: Pick<Config, "tools" | "tasks" | "model" | "agents">,
   { op, settings = {} }: Omit<Submission, "id">,
 ): void {
-  checkToolNames(config, op.type === "configure" ? op.settings : settings)
+  checkNames(config, op.type === "configure" ? op.settings : settings)
   if (op.type === "task") {
     const task = op.name === "regular" ? undefined : config.tasks.get(op.name)
     if (!task) throw new InvalidInput({ field: "task", problem: `there is no task named ${JSON.stringify(op.name)}` })
@@ -26,12 +26,6 @@ export function checkRunnable(
     if (task.needsModel && !config.model) throw new ModelMissing()
   }
   if ((op.type === "userInput" || op.type === "steer") && !config.model) throw new ModelMissing()
-}
-
-export function checkToolNames({ tools }: Pick<Config, "tools">, settings: Partial<ThreadSettings>): void {
-  const unknown = settings.tools?.find((name) => !tools.has(name))
-  if (unknown)
-    throw new InvalidInput({ field: "tools", problem: `this runtime has no tool named ${JSON.stringify(unknown)}` })
 }
 
 export function deliver(threads: Threads, threadId: ThreadId, submission: Omit<Submission, "id">): Work<Receipt> {
@@ -81,14 +75,17 @@ const revokeBelow = Effect.fnUntraced(function* (threads: Threads, parentId: Thr
 })
 
 /** Undefined if the thread was unloaded again at once. */
-export const stateOf = Effect.fnUntraced(function* (threads: Threads, threadId: ThreadId) {
+export const stateOf = Effect.fnUntraced(function* (
+  threads: Threads & { config: Pick<Config, "agents"> },
+  threadId: ThreadId,
+) {
   yield* deliver(threads, threadId, { op: { type: "load" } })
   const thread = threads.supervisor.context(threadId)
   const session = threads.supervisor.session(threadId)
   if (!thread || !session) return undefined
   const state: ThreadState = {
     sessionId: session.header.session_id ?? sessionIdOfRoot(threadId),
-    settings: structuredClone(settingsOf(thread)),
+    settings: structuredClone(withAgent(threads.config, settingsOf(thread), givenWith(session.entries))),
     agentStatus: thread.agentStatus,
     usage: session.usage,
     usageTurnId: session.usageTurnId,

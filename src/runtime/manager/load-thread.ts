@@ -14,6 +14,7 @@ import type { Config } from "../config.ts"
 import type { ThreadFeed } from "../events/thread-feed.ts"
 import { openSession } from "../session/open-session.ts"
 import type { Session, SessionOwner } from "../session/session.ts"
+import { finishFollowUp } from "./agent-waits.ts"
 import { resolveWaiter } from "./resolutions.ts"
 import type { Threads } from "./threads.ts"
 import { noteUntoldEnd, publishUntoldEnd } from "./untold-ends.ts"
@@ -58,6 +59,9 @@ export const loadThread = Effect.fnUntraced(
       resolveWaiter: (waiter, resolution) => resolveWaiter(services, waiter, resolution),
     })
     session = loaded.session
+    yield* Effect.addFinalizer(() =>
+      services.afterTurn.unloading(loaded.session, finishFollowUp(services, loaded.session, false)),
+    )
     yield* publishUntoldEnd(services, session)
     bus.recheck(threadId)
     return loaded

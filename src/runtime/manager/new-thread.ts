@@ -15,6 +15,7 @@ import type { KeyUse } from "../../store/contract.ts"
 import { parentOf } from "../../store/rules/prune.ts"
 import {
   entriesOf,
+  givenSettings,
   grantedAccess,
   namedModels,
   NO_ENTRIES,
@@ -22,18 +23,18 @@ import {
   type Entries,
 } from "../../tasks/journal.ts"
 import type { Clock } from "../../time/clock.ts"
+import { checkNames, givenWith, withAgent } from "../agents.ts"
 import type { ForkOptions, StartOptions } from "../api.ts"
 import type { Config } from "../config.ts"
 import { modelFor, modelNoted } from "../session/models.ts"
 import { accessGranted } from "../session/restored.ts"
 import { AnyObject, bounded, definedOf, fingerprintOf, Label, Metadata, settingFields } from "../shapes.ts"
 import type { Work } from "../stores.ts"
-import { checkToolNames } from "./delivery.ts"
 import { KeyTaken } from "./leases.ts"
 import type { Threads } from "./threads.ts"
 
 export interface Creating extends Threads {
-  config: Pick<Config, "defaults" | "model" | "models" | "tools" | "fallbackProvider">
+  config: Pick<Config, "defaults" | "model" | "models" | "tools" | "agents" | "fallbackProvider">
   clock: Clock
 }
 
@@ -63,6 +64,7 @@ export function newHeader(
   settings: ThreadSettings,
   historyMode: HistoryMode,
 ): SessionMeta {
+  const model = settings.model ?? withAgent(config, settings, []).model
   return {
     id,
     session_id: sessionIdOfRoot(id),
@@ -71,7 +73,7 @@ export function newHeader(
     originator: ORIGINATOR,
     cli_version: manifest.version,
     source: "mcp",
-    model_provider: modelFor(config, settings.model, NO_ENTRIES)?.model.provider ?? config.fallbackProvider,
+    model_provider: modelFor(config, model, NO_ENTRIES)?.model.provider ?? config.fallbackProvider,
     ...(settings.instructions === null ? {} : { base_instructions: { text: settings.instructions } }),
     history_mode: historyMode,
   }
@@ -82,12 +84,14 @@ export function firstEntries(
   { config }: Creating,
   settings: Partial<ThreadSettings>,
   access: Partial<Access>,
+  given: string[],
   source: Entries = NO_ENTRIES,
 ): Record<string, Json> {
   const known = namedModels.get(source)
   return {
     ...unloggedSettings.set(settings).entries,
     ...grantedAccess.set(access).entries,
+    ...(given.length > 0 && givenSettings.set(given).entries),
     ...(known && namedModels.set(known).entries),
     ...modelNoted(config, settings.model ?? null, source).entries,
   }
@@ -129,13 +133,13 @@ export const startThread = Effect.fnUntraced(function* (services: Creating, id: 
   const earlier = use && store && (yield* store.key(null, use.key))
   if (earlier) return yield* firstResult(earlier, use)
 
-  checkToolNames(services.config, chosen)
+  checkNames(services.config, chosen)
   const settings = { ...services.config.defaults, ...chosen }
   const header = {
     ...newHeader(services, id, settings, historyMode),
     ...definedOf({ source, thread_source: threadSource }),
   }
-  const entries = firstEntries(services, settings, accessOf(settings))
+  const entries = firstEntries(services, settings, accessOf(settings), givenWith(NO_ENTRIES, chosen))
   return yield* createThread(services, { header, metadata, entries, key: use }, { ephemeral })
 })
 
@@ -151,7 +155,7 @@ export const forkThread = Effect.fnUntraced(function* (
   const earlier = use && (yield* stores.main.key(null, use.key))
   if (earlier) return yield* firstResult(earlier, use)
 
-  checkToolNames(config, chosen)
+  checkNames(config, chosen)
   if (stores.isEphemeral(sourceId)) return yield* new ThreadEphemeral({ threadId: sourceId })
   yield* supervisor.flushed(sourceId)
   const source = yield* stores.main.journal(sourceId)
@@ -174,7 +178,13 @@ export const forkThread = Effect.fnUntraced(function* (
     {
       header,
       metadata: parse(Metadata, { ...source.metadata, ...metadata }, "metadata"),
-      entries: firstEntries(services, { ...unloggedSettings.get(inherited), ...chosen }, access, inherited),
+      entries: firstEntries(
+        services,
+        { ...unloggedSettings.get(inherited), ...chosen },
+        access,
+        givenWith(inherited, chosen),
+        inherited,
+      ),
       key: use,
       forkOf: { sourceId, lastTurnId: lastTurnId as TurnId | undefined },
     },

@@ -20,7 +20,7 @@ const BACK_OFF_POLLS = 10
 const RECHECK_ROUNDS = 50
 
 export interface PollerServices extends Threads {
-  config: Pick<Config, "model" | "hasWorkflows" | "pollMs" | "report">
+  config: Pick<Config, "model" | "hasWorkflows" | "hooks" | "pollMs" | "report">
   clock: Clock
   phase: RuntimePhase
   isToldOfEvents: boolean
@@ -75,7 +75,8 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
     bus.wakeAll(services.isToldOfEvents ? rounds % RECHECK_ROUNDS === 0 : hasChanged)
     if (hasChanged) yield* Effect.forEach(supervisor.loadedIds().filter(asksOutsideTurn), visit)
     yield* loadUntoldEnds(services, (threadId) => services.recover(threadId))
-    if (!config.model && !config.hasWorkflows && supervisor.countLoaded() === 0) return
+    if (!config.model && !config.hasWorkflows && config.hooks.afterTurn.length === 0 && supervisor.countLoaded() === 0)
+      return
 
     const query = { nowMs: clock.now(), limit: PAGE }
     let due: ThreadId[] = []

@@ -14,7 +14,7 @@ import type { Stranded } from "./stranded.ts"
 import type { Threads } from "./threads.ts"
 
 export interface RecoveryServices extends Threads {
-  config: Pick<Config, "model" | "tools" | "tasks" | "hasWorkflows" | "workflows" | "report">
+  config: Pick<Config, "model" | "tools" | "tasks" | "hasWorkflows" | "workflows" | "hooks" | "report">
   stranded: Stranded
   phase: RuntimePhase
 }
@@ -35,7 +35,8 @@ export function makeRecovery(services: RecoveryServices): Recovery {
   const canContinue = Effect.fnUntraced(function* (threadId: ThreadId, activity: Activity) {
     const { openTurn: open, waiters, queuedTurnIds } = activity
     const goesOn = open && (open.continues || waiters.some(({ durable }) => durable))
-    if (!goesOn && !config.model && !config.hasWorkflows) return open !== null
+    if (!goesOn && !config.model && !config.hasWorkflows)
+      return open !== null || (activity.followUp && config.hooks.afterTurn.length > 0)
     const entries = entriesOf(yield* stores.of(threadId).journal(threadId))
     if (goesOn) {
       const { task } = openTurn.get(entries) ?? {}

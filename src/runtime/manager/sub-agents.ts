@@ -9,10 +9,13 @@ import { sessionIdOfRoot, type ThreadId } from "../../protocol/ids.ts"
 import type { Submission, TraceContext } from "../../protocol/op.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
-import { approvalsRevoked, memory, parentTurn, spawnCount, subAgents } from "../../tasks/journal.ts"
+import { budgetsShared } from "../../tasks/budget.ts"
+import { approvalsRevoked, memory, NO_ENTRIES, parentTurn, spawnCount, subAgents } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { traced } from "../../telemetry/trace-context.ts"
+import { unlessAborted } from "../../time/unless-aborted.ts"
 import type { AgentControl, ToolInvocation } from "../../tools/handler.ts"
+import { givenWith } from "../agents.ts"
 import type { Session } from "../session/session.ts"
 import { keyUse } from "../session/thread-writes.ts"
 import { attempt, type Work } from "../stores.ts"
@@ -23,7 +26,7 @@ import type { Threads } from "./threads.ts"
 
 type Traced = { trace?: TraceContext }
 
-const depthOf = ({ agentPath }: Session): number => agentPath.split("/").length - 2
+export const depthOf = ({ agentPath }: Session): number => agentPath.split("/").length - 2
 const childrenOf = ({ entries }: Session): ThreadId[] => subAgents.all(entries).map(({ id }) => id as ThreadId)
 
 /** A UUIDv7 of the spawning turn's time, whose random part follows from the call. */
@@ -44,11 +47,18 @@ export function agentControl(services: Creating, session: Session): AgentControl
   return {
     depth: depthOf(session),
     parentId: session.header.parent_thread_id ?? null,
+    named: services.config.agents,
     children: () => childrenOf(session).filter((id) => !subAgents(id).get(session.entries)!.isForWorkflow),
     idFor: childIdOf,
     status: (id) => forModel(agentStatusOf(services, id)),
     send: (invocation, to, text) => forModel(send(services, session, invocation, to, { text, ...traced() })),
-    spawn: (invocation, text) => forModel(spawn(services, session, invocation, { text, ...traced() })),
+    spawn: (invocation, text, agent) => forModel(spawn(services, session, invocation, { text, ...traced() }, agent)),
+    handOff({ idempotencyKey, signal }, agent) {
+      const op = { type: "configure", settings: { agent }, currentTurn: true } as const
+      const key = { key: idempotencyKey, fingerprint: "", madeUp: true } as const
+      // A thread that is stopping its turn takes no submission until this call has returned.
+      return unlessAborted(forModel(Effect.asVoid(services.supervisor.submit(session.threadId, { op, key }))), signal)
+    },
     close(id, remembered) {
       const notes = Object.entries(remembered).map(([name, value]) => memory(name).set(value))
       return forModel(closeChild(services, session, id, notes))
@@ -58,7 +68,7 @@ export function agentControl(services: Creating, session: Session): AgentControl
 
 const send = Effect.fnUntraced(function* (
   { supervisor }: Threads,
-  { agentPath }: Session,
+  { agentPath, entries }: Session,
   { idempotencyKey, signal }: ToolInvocation,
   to: ThreadId,
   { text, ...carried }: Traced & { text: string },
@@ -66,7 +76,8 @@ const send = Effect.fnUntraced(function* (
   // A parent that was closed meanwhile must not set a child to work.
   signal.throwIfAborted()
   const op = { type: "userInput" as const, input: [{ type: "text" as const, text }], ifBusy: "steer" as const }
-  yield* supervisor.submit(to, { op, key: { key: idempotencyKey, fingerprint: "" }, from: agentPath, ...carried })
+  const key = { key: idempotencyKey, fingerprint: "" }
+  yield* supervisor.submit(to, { op, key, from: agentPath, ...budgetsShared(entries), ...carried })
 })
 
 const spawn = Effect.fnUntraced(function* (
@@ -74,11 +85,12 @@ const spawn = Effect.fnUntraced(function* (
   parent: Session,
   invocation: ToolInvocation,
   message: Traced & { text: string },
+  agent: string | undefined,
 ) {
   const id = childIdOf(invocation)
   yield* noteChild(parent, id)
   const start = Effect.andThen(
-    ensureChild(services, parent, id, invocation.context),
+    ensureChild(services, parent, id, invocation.context, agent === undefined ? {} : { agent }),
     send(services, parent, invocation, id, message),
   )
   // A failed spawn leaves no child, unless its turn is being stopped and may yet repeat the call.
@@ -121,7 +133,8 @@ function createChild(
 ): Work<unknown> {
   const { turnId, outputSchema: _, ...inherited } = context
   // A dynamic tool needs a client, and none is attached to the child.
-  const settings: ThreadSettings = { ...inherited, dynamicTools: [], mode: "default", modeInstructions: null, ...given }
+  const unattached = { dynamicTools: [], mode: "default", modeInstructions: null } as const
+  const settings: ThreadSettings = { ...inherited, ...unattached, ...given }
   const { path: agent_path, isForWorkflow } = subAgents(id).get(parent.entries)!
   const thread_spawn = { parent_thread_id: parent.threadId, depth: depthOf(parent) + 1, agent_path }
   const header: SessionMeta = {
@@ -132,8 +145,11 @@ function createChild(
     thread_source: "subagent",
     agent_path,
   }
+  const access = accessOf({ ...settings, cwd: given.cwd ?? parent.access.cwd })
+  // An agent that is named for the child overrides all of the parent's settings. The parent's own agent does not.
+  const kept = given.agent ? givenWith(NO_ENTRIES, given) : givenWith(parent.entries, { ...unattached, ...given })
   const entries = {
-    ...firstEntries(services, settings, accessOf({ ...settings, cwd: given.cwd ?? parent.access.cwd }), parent.entries),
+    ...firstEntries(services, settings, access, kept, parent.entries),
     ...parentTurn.set(turnId).entries,
   }
   const options = { ephemeral: !parent.liveThread, awaitedBy: isForWorkflow ? parent.threadId : undefined }

@@ -175,7 +175,7 @@ export class Supervisor {
   }
 }
 
-function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks, workflows }: Config): ThreadPolicy {
+function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks, workflows, hooks }: Config): ThreadPolicy {
   const traits = [...tasks].map(([name, { kind, steerable, reentrant, needsModel, workflow }]) => [
     name,
     { kind, steerable, reentrant, needsModel, ...(workflow && { workflow }) },
@@ -186,6 +186,7 @@ function policyOf({ recovery, maxRecoveries, maxLoaded, model, tasks, workflows 
     maxRecoveries,
     maxLoaded,
     hasModel: model !== undefined,
+    screensInput: hooks.beforeInput.length > 0,
     tasks: Object.fromEntries(traits),
     workflows,
   }

@@ -2,6 +2,7 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { UntoldCommit } from "../events/commit-events.ts"
 import type { EventBus } from "../events/event-bus.ts"
 import type { Stores } from "../stores.ts"
+import type { AfterTurn } from "./after-turn.ts"
 import type { Leases } from "./leases.ts"
 import type { Supervisor } from "./supervisor.ts"
 
@@ -10,6 +11,7 @@ export interface Threads {
   stores: Stores
   leases: Leases
   supervisor: Supervisor
+  afterTurn: AfterTurn
   bus: EventBus
   /** A turn's end that may be stored, though nobody was told. */
   untoldEnds: Map<ThreadId, UntoldCommit>

@@ -1,6 +1,5 @@
 // Gives the machines their I/O.
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
 import { fromPromise, type PromiseActorLogic } from "xstate"
 import { activeTurnMachine } from "../../../machines/active-turn.ts"
 import type { OfSession } from "../../../machines/port.ts"
@@ -14,8 +13,11 @@ import { timeLeftMs, waiterMachine } from "../../../machines/waiter.ts"
 import type { SubmissionId, ThreadId } from "../../protocol/ids.ts"
 import type { Receipt } from "../../protocol/op.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"
+import { owedResults } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { AskServices } from "../session/ask.ts"
+import { screenMessage } from "../session/input-hooks.ts"
+import { RunningSlots } from "../session/running-slots.ts"
 import type { Session } from "../session/session.ts"
 import { runAbortHook, runTask, type TaskServices } from "../session/task-run.ts"
 import { threadTools, type ThreadTools } from "../session/thread-tools.ts"
@@ -67,7 +69,7 @@ function sessionServices(wiring: Wiring): TaskServices & WriteServices & { confi
   return {
     ...asking,
     config,
-    runningSlots: Semaphore.makeUnsafe(config.maxRunning),
+    runningSlots: new RunningSlots(config.maxRunning, config.fairness?.maxRunning),
     opening: wiring.opening,
     lineMoved: wiring.lineMoved,
     agentsOf: (session, context) => workflowAgents(wiring, session, context),
@@ -103,7 +105,8 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       feed.show({ type: "error", turnId: end.turnId, error: end.error, willRetry: false })
     }
     feed.releaseHeld()
-    if (end && session.header.parent_thread_id) followUp(wiring, session)
+    if (end && (session.header.parent_thread_id ?? owedResults(end.turnId).get(session.entries)))
+      followUp(wiring, session)
   }
 
   const waiter = waiterMachine.provide({
@@ -145,6 +148,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       waiter,
       load: effectPort<Loading, LoadedThread>((input) => loadThread(loading, input)),
       checkSubmission: port((input) => checkSubmission(services, input)),
+      screenMessage: port((input, stopped) => screenMessage(services, input, stopped)),
       recordEnd: port((input) => recordEnd(services, input)),
       storeQueued: port((input) => storeQueued(services, input)),
       joinLine: port((input) => joinLine(input)),
@@ -169,6 +173,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
     },
     // A runtime that cannot run a turn soon gives the lease back, so that one which can is not held up.
     delays: {
+      ...delays,
       idle: ({ context }) => (config.model || context.hasWorkflow ? config.idleMs : Math.min(config.idleMs, 10)),
     },
   })

@@ -2,25 +2,30 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
+import { InvalidInput } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { TaskOp, UserInputOp } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
+import { budgetsShared } from "../../tasks/budget.ts"
 import { subAgents } from "../../tasks/journal.ts"
 import type { WorkflowAgents } from "../../tasks/running-turn.ts"
 import { traced } from "../../telemetry/trace-context.ts"
 import { withClock } from "../../time/clock.ts"
+import { checkNames } from "../agents.ts"
 import type { Config } from "../config.ts"
 import { readAttachments } from "../session/attachments.ts"
 import type { Session } from "../session/session.ts"
 import { AnOp, Settings } from "../shapes.ts"
 import { agentStatusOf } from "./agent-waits.ts"
-import { checkToolNames, deliver } from "./delivery.ts"
+import { deliver } from "./delivery.ts"
 import type { Creating } from "./new-thread.ts"
-import { childIdOf, closeChild, ensureChild, noteChild } from "./sub-agents.ts"
+import { childIdOf, closeChild, depthOf, ensureChild, noteChild } from "./sub-agents.ts"
 
 /** How long a run waits before it asks again for room to load its sub-agent. */
 const ROOM_RETRY_MS = 200
+/** An agent that has itself as a tool would otherwise go on until no thread can be loaded. */
+const MAX_DEPTH = 32
 
 export function workflowAgents(
   services: Creating & { config: Config },
@@ -38,7 +43,9 @@ export function workflowAgents(
   ): Promise<void> {
     const op = parse(AnOp, given, "")
     const settings = parse(Settings, changes, "")
-    checkToolNames(config, settings)
+    checkNames(config, settings)
+    if (depthOf(parent) >= MAX_DEPTH)
+      throw new InvalidInput({ field: "agent", problem: `agents may be at most ${MAX_DEPTH} deep` })
     const attached = op.type === "userInput" ? readAttachments(op.input, config.attachmentRoots) : {}
     const id = idFor(key)
     const submission = {
@@ -47,6 +54,7 @@ export function workflowAgents(
       isForWorkflow: true,
       awaitedBy: parent.threadId,
       ...attached,
+      ...budgetsShared(parent.entries),
       ...traced(),
     }
     const starting = Effect.gen(function* () {

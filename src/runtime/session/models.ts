@@ -1,14 +1,11 @@
 // Which model serves a thread. A name that is not among the runtime's `models` is passed to the default model. So a
 // thread remembers the names that `models` has served, and a deploy that removes one sends nothing to another provider.
-import type { Model } from "../../models/model.ts"
 import { ORIGINATOR, type SessionMeta } from "../../protocol/rollout.ts"
 import { namedModels, type Entries } from "../../tasks/journal.ts"
+import type { ServedModel } from "../../tasks/running-turn.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
 import type { Restored } from "./restored.ts"
-
-/** A model, and the name to ask it for. */
-export type ServedModel = { model: Model; name: string }
 
 type Models = Pick<Config, "model" | "models">
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as z from "zod"
 import type { LoadedThread } from "../../../machines/thread-context.ts"
-import { withinAccess } from "../../history/context/access.ts"
+import { mostAccess, withinAccess } from "../../history/context/access.ts"
 import { Fenced } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { TurnSubmission } from "../../protocol/op.ts"
@@ -56,7 +56,7 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, draft, confi
   feed.start(lastSequence, session.commits)
 
   const { entries } = session
-  const most = { ...config.defaults, ...access }
+  const most = mostAccess(config.defaults, access)
   const wanted = { ...config.defaults, ...restored.settings, ...journal.unloggedSettings.get(entries) }
   const settings = withinAccess(wanted, most)
   const inferred = modelInferred(config, settings.model, entries, session.header, restored)
@@ -78,7 +78,11 @@ export const openSession = Effect.fnUntraced(function* ({ threadId, draft, confi
     historyMode: session.header.history_mode ?? "legacy",
     settings,
     queue: queuedTurnIds.flatMap((id): TurnSubmission[] => [journal.queuedTurns(id).get(entries) ?? []].flat()),
-    unfinished: open && { ...open, isUnwanted, context: withinAccess(open.context, most) },
+    unfinished: open && {
+      ...open,
+      isUnwanted,
+      context: withinAccess(open.context, { ...most, agent: open.context.agent }),
+    },
     openTurnId: open?.context.turnId ?? (stored.materialized ? yield* danglingTurn(session) : null),
   } satisfies LoadedThread
 })

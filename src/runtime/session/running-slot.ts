@@ -1,15 +1,16 @@
-// One task's place among those that may run at once. Tasks that wait for a place get it in order of arrival.
-import * as Effect from "effect/Effect"
-import type * as Semaphore from "effect/Semaphore"
+// One task's place among those that may run at once.
+import type { RunningSlots } from "./running-slots.ts"
 
 export class RunningSlot {
-  readonly #slots: Semaphore.Semaphore
+  readonly #slots: RunningSlots
+  readonly #group: string | undefined
   readonly #signal: AbortSignal
-  #isHeld = false
+  #giveBack: (() => void) | undefined
   #isOver = false
 
-  constructor(slots: Semaphore.Semaphore, signal: AbortSignal) {
+  constructor(slots: RunningSlots, group: string | undefined, signal: AbortSignal) {
     this.#slots = slots
+    this.#group = group
     this.#signal = signal
   }
 
@@ -39,13 +40,13 @@ export class RunningSlot {
 
   async #take(): Promise<void> {
     if (this.#isOver || this.#signal.aborted) return
-    const taking = Effect.map(this.#slots.take(1), () => (this.#isHeld = true))
-    await Effect.runPromiseExit(taking, { signal: this.#signal })
-    if (this.#isOver) this.#release()
+    const giveBack = await this.#slots.take(this.#group, this.#signal)
+    if (this.#isOver) giveBack?.()
+    else this.#giveBack = giveBack
   }
 
   #release(): void {
-    if (this.#isHeld) Effect.runFork(this.#slots.release(1))
-    this.#isHeld = false
+    this.#giveBack?.()
+    this.#giveBack = undefined
   }
 }

@@ -159,7 +159,7 @@ export class Session implements SessionHandle {
   commit(writes: readonly Write[], change: Change = {}, onRefused?: Part["onRefused"]): Promise<void> {
     const items = writes.flatMap((write) => write.items ?? write.unannounced ?? [])
     const events = writes.flatMap((write) => this.#eventsOf(write))
-    const needsFollowUp = events.some((event) => this.#needsFollowUp(event))
+    const needsFollowUp = change.followUp === true || events.some((event) => this.#needsFollowUp(event))
     if (needsFollowUp) this.followUps++
     const part: Part = {
       events,

@@ -1,7 +1,6 @@
 // One run of a task: what it sees of its turn, and the point after which it can store nothing more.
 import { setMaxListeners } from "node:events"
 import * as Effect from "effect/Effect"
-import type * as Semaphore from "effect/Semaphore"
 import type { AnyActorRef } from "xstate"
 import type { TaskRun } from "../../../machines/running-task.ts"
 import type { TurnStateActor } from "../../../machines/turn-state.ts"
@@ -10,7 +9,7 @@ import type { WaiterId } from "../../protocol/ids.ts"
 import type { TaskReturn } from "../../protocol/open-turn.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
 import { compensateCalls } from "../../tasks/calls.ts"
-import { hasWorkflow, parked, steeringInput, stepSettings } from "../../tasks/journal.ts"
+import { contextOf, hasWorkflow, parked, steeringInput, turnAgent } from "../../tasks/journal.ts"
 import type { RunningTurn, WorkflowAgents } from "../../tasks/running-turn.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
@@ -18,18 +17,22 @@ import { askInTurn, withdraw, type AskServices } from "./ask.ts"
 import { modelFor } from "./models.ts"
 import { readUnsealed } from "./restored.ts"
 import { RunningSlot } from "./running-slot.ts"
+import type { RunningSlots } from "./running-slots.ts"
 import type { Session } from "./session.ts"
 import { ShownCharts } from "./shown-charts.ts"
 import type { ThreadTools } from "./thread-tools.ts"
+import { adoptAgent } from "./turn-agent.ts"
 
 /** Events that a task may be ahead of the store by. */
 const MAX_BACKLOG = 1000
 const RUN_IS_OVER = new Error("this turn is over")
 
 export interface TaskServices extends AskServices {
-  config: Pick<Config, "tasks" | "model" | "models" | "maxSteps" | "commandEnv" | "inspect">
-  /** Has `maxRunning` permits. */
-  runningSlots: Semaphore.Semaphore
+  config: Pick<
+    Config,
+    "tasks" | "model" | "models" | "maxSteps" | "commandEnv" | "inspect" | "agents" | "hooks" | "fairness"
+  >
+  runningSlots: RunningSlots
   /** Until `openRuntime` has resolved: a tool may use the variable that its result is assigned to. */
   opening(): Promise<void> | undefined
   toolsOf(session: Session): ThreadTools
@@ -48,7 +51,11 @@ export function runTask(services: TaskServices, run: Run, stopped: AbortSignal):
       throw new InvalidInput({ field: "task", problem: `this runtime has no task named ${JSON.stringify(name)}` })
     }
     await services.opening()
-    const outcome = await slot.during(() => (run.onlyCompensates ? compensateCalls(turn) : task.run(turn)))
+    const outcome = await slot.during(async () => {
+      if (run.onlyCompensates) return compensateCalls(turn)
+      if (run.plan.context.agent && !turnAgent.get(entries)) await turn.adoptAgent()
+      return task.run(turn)
+    })
     if (outcome.type === "parked" && hasWorkflow(entries) && !parked.get(entries)) turn.write(parked.set(true))
     // What a task that is done wrote last is stored with its turn's end.
     if (outcome.type !== "done") await turn.stored()
@@ -77,7 +84,8 @@ async function withTurn<T>(
   const { signal } = cancellation
   setMaxListeners(0, signal)
   const changes = changesOf(run.turnState, signal)
-  const slot = new RunningSlot(services.runningSlots, signal)
+  const { fairness } = services.config
+  const slot = new RunningSlot(services.runningSlots, fairness && run.session.metadata[fairness.by], signal)
   const charts = services.config.inspect && run.runningTask && new ShownCharts(run.runningTask)
   let isOver = false
   const end = (): void => {
@@ -171,7 +179,7 @@ function keptBy(turnState: TurnStateActor): RunningTurn["kept"] {
 function turnOf(services: TaskServices, { session, plan, turnState }: Run, state: RunState): RunningTurn {
   const { config } = services
   const { turnId } = plan.context
-  const context = (): TurnContext => ({ ...plan.context, ...stepSettings.get(session.entries) })
+  const context = (): TurnContext => contextOf(plan.context, session.entries)
   let landing: Promise<void> = Promise.resolve()
   const waiterOf = (id: WaiterId) => turnState.getSnapshot().context.waiters[id]?.getSnapshot().context
 
@@ -180,6 +188,7 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     turnId,
     task: plan.task,
     metadata: session.metadata,
+    parentThreadId: session.header.parent_thread_id ?? null,
     agentPath: session.agentPath,
     entries: session.entries,
     maxSteps: config.maxSteps,
@@ -190,6 +199,16 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     kept: keptBy(turnState),
     agents: services.agentsOf(session, context),
     hasModel: config.model !== undefined,
+    hooks: config.hooks,
+    adoptAgent: () => adoptAgent(config, turn),
+    spend: (budget, spent) =>
+      Effect.runPromise(
+        session.store.spend(budget.threadId, { turnId: budget.turnId, spender: turnId, ...spent }),
+      ).catch((error: unknown) => {
+        state.onRefused(error)
+        throw error
+      }),
+    report: (error) => services.report(error, session.threadId),
     changed: state.changed,
     changeCount: state.changeCount,
     showChart: state.showChart,
@@ -203,13 +222,13 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     unsealed: () => turn.stored().then(() => Effect.runPromise(readUnsealed(session.store, session.header))),
     recent: () => session.conversation.recent,
     usage: () => session.usage,
-    model() {
-      const { model } = context()
+    model(setting) {
+      const model = setting ?? context().model
       const served = modelFor(config, model, session.entries)
       if (served) return served
       throw config.model && model !== null ? new ModelNotFound({ model }) : new ModelMissing()
     },
-    tools: () => services.toolsOf(session).router(plan.context),
+    tools: () => services.toolsOf(session).router(context()),
     pendingInput: () => turnState.getSnapshot().context.pendingInput,
     waiter: (waiterId) => waiterId && waiterOf(waiterId),
     withdraw(waiterId) {

@@ -9,15 +9,26 @@ import { turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { RewindOp, Submission, TurnSubmission } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import type * as Contract from "../../store/contract.ts"
-import { approvalsRevoked, grantedAccess, queuedTurns, stepSettings, unloggedSettings } from "../../tasks/journal.ts"
+import {
+  approvalsRevoked,
+  givenSettings,
+  grantedAccess,
+  queuedTurns,
+  stepSettings,
+  unloggedSettings,
+} from "../../tasks/journal.ts"
 import { reported, type Write } from "../../tasks/writes.ts"
+import { givenWith } from "../agents.ts"
 import type { Config } from "../config.ts"
 import { checkAttachments } from "./attachments.ts"
 import { modelFor, modelNoted } from "./models.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
-  config: Pick<Config, "model" | "models" | "fallbackProvider" | "defaults" | "log" | "report" | "tasks">
+  config: Pick<
+    Config,
+    "model" | "models" | "fallbackProvider" | "defaults" | "log" | "report" | "tasks" | "agents" | "hooks"
+  >
   /** A thread has left a line, so another may start. */
   lineMoved(): void
   settingsOf(session: Session): ThreadSettings
@@ -57,10 +68,12 @@ export function settingsChanged(
   const served = modelFor(services.config, settings.model, session.entries)
   const provider = served?.model.provider ?? services.config.fallbackProvider
   const applied = settingsAppliedEvent(settings, served?.name ?? "", provider)
+  const given = givenWith(session.entries, changes)
   const hasLog = session.liveThread?.materialized
   return [
     ...(hasLog ? [{ items: [applied] }, ...settingsLogged(settings)] : [unloggedSettings.set(settings)]),
     ...settingsTrusted(services, session, settings, changes),
+    given.length > givenWith(session.entries).length ? givenSettings.set(given) : {},
     { events: [{ type: "settings.updated", turnId: null, settings }] },
   ]
 }

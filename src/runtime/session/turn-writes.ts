@@ -5,10 +5,14 @@ import { turnContextItem } from "../../history/codec/settings-records.ts"
 import { newSubmissionId, turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { Message, TurnSubmission } from "../../protocol/op.ts"
 import type { Interruption } from "../../protocol/open-turn.ts"
+import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
+import { budgetsOf } from "../../tasks/budget.ts"
 import { recoverCall } from "../../tasks/call-end.ts"
 import { messageLogged } from "../../tasks/input.ts"
 import {
   callsOf,
+  contextOf,
+  owedResults,
   interruption,
   nextRun,
   openTurn,
@@ -20,11 +24,16 @@ import {
   tallyOf,
   unloggedSettings,
   unreadInput,
+  type Entries,
+  type OpenTurnEntry,
 } from "../../tasks/journal.ts"
+import type { ServedModel } from "../../tasks/running-turn.ts"
 import { turnBegun, turnEnded } from "../../tasks/turn-records.ts"
+import type { Write } from "../../tasks/writes.ts"
 import { TurnSpan } from "../../telemetry/spans.ts"
+import { givenWith, withAgent } from "../agents.ts"
 import type { Change } from "./commit-queue.ts"
-import { modelFor, type ServedModel } from "./models.ts"
+import { modelFor } from "./models.ts"
 import type { Session } from "./session.ts"
 import {
   keyUse,
@@ -48,14 +57,19 @@ const failSpan =
 export async function recordStart(services: WriteServices, start: With<TurnStart>): Promise<void> {
   const { session, plan, opening, continues } = start
   const { threadId } = session
-  const { turnId, model } = plan.context
-  const served = modelFor(services.config, model, session.entries)
+  const { turnId } = plan.context
   const earlier = openTurn.get(session.entries)
   const continued = opening.type === "continued"
+  // The settings of a queued turn were stored when it was queued.
+  const changes = continued || opening.wasQueued ? undefined : opening.submission.settings
+  const given = givenWith(session.entries, changes)
+  const context = continued ? contextOf(plan.context, session.entries) : withAgent(services.config, plan.context, given)
+  const served = modelFor(services.config, context.model, session.entries)
   const parent = continued ? earlier?.trace : opening.submission.trace
   const facts = { threadId, plan, parent, continued, provider: served?.model.provider, model: served?.name }
   session.turnSpan = new TurnSpan(facts)
-  if (!continued) return recordOpening(services, { ...start, opening }, served).catch(failSpan(session))
+  if (!continued)
+    return recordOpening(services, { ...start, opening }, { context, changes, given, served }).catch(failSpan(session))
 
   const entry = { ...earlier!, attempts: opening.attempts, continues, wasSuspended: false }
   await session
@@ -64,25 +78,41 @@ export async function recordStart(services: WriteServices, start: With<TurnStart
   services.config.log("info", "turn continued", { threadId, turnId, recoveries: opening.attempts })
 }
 
+interface TurnSettings {
+  /** With those of the turn's agent. */
+  context: TurnContext
+  changes: Partial<ThreadSettings> | undefined
+  given: string[]
+  served: ServedModel | undefined
+}
+
 async function recordOpening(
   services: WriteServices,
   { session, plan, opening, continues }: With<TurnStart> & { opening: { type: "new" } },
-  served: ServedModel | undefined,
+  { context, changes, given, served }: TurnSettings,
 ): Promise<void> {
   const { threadId, entries, agentPath, turnSpan, clock } = session
   const { turnId, outputSchema: _, ...settings } = plan.context
   const { submission, wasQueued } = opening
   const { op } = submission
-  const entry = { ...plan, startedAtMs: clock.now(), continues, attempts: 0, trace: turnSpan?.origin }
-  // Those of a queued turn were stored when it was queued.
-  const changes = wasQueued ? undefined : submission.settings
+  const budgets = budgetsOf({ threadId, turnId }, context.budget, submission.budgets)
+  const entry: OpenTurnEntry = {
+    ...plan,
+    startedAtMs: clock.now(),
+    continues,
+    attempts: 0,
+    trace: turnSpan?.origin,
+    ...(given.length > 0 && { given }),
+    ...(budgets.length > 0 && { budgets }),
+    ...(services.config.hooks.afterTurn.length > 0 && { owesResult: true }),
+  }
   await session.commit(
     [
       ...(changes ? settingsChanged(services, session, settings, changes) : []),
       ...turnBegun(entry, served?.model.contextWindow ?? null),
       ...(unloggedSettings.get(entries) && session.liveThread ? settingsLogged(settings) : []),
       ...settingsTrusted(services, session, settings, changes),
-      { items: [turnContextItem(plan.context, served?.name ?? "")] },
+      { items: [turnContextItem(context, served?.name ?? "")] },
       ...(op.type === "userInput" ? messageLogged({ threadId, turnId, agentPath, clock }, { ...submission, op }) : []),
       wasQueued ? queuedTurns(submission.id).set(null) : {},
       submission.endsAgent ? subAgents(submission.endsAgent).set(null) : {},
@@ -122,6 +152,11 @@ export async function recordEnd(
   const nextId = next && turnIdOf(next.id)
   const { writes, lastMessage } = turnEnded({ threadId, turnId: end.turnId, entries, agentPath, clock }, end, nextId)
   const change: Change = { cancelWaiters: { status: "cancelled", cause: "turnEnded", atMs: clock.now() } }
+  const owed = resultOwed(config, entries, writes)
+  if (owed) {
+    writes.push(owed)
+    change.followUp = true
+  }
   if (next && nextId) {
     const queue = session.queuedTurnIds.map((id) => queuedTurns(id).get(entries)!)
     change.queuedTurnIds = withContinuation(queue, next, goesAheadOf).map(({ id }) => turnIdOf(id))
@@ -133,12 +168,22 @@ export async function recordEnd(
   return { lastMessage, next }
 }
 
+/** Stored with the turn's end, so that no crash keeps it from the `afterTurn` hooks. */
+function resultOwed({ hooks }: WriteServices["config"], entries: Entries, ended: Write[]): Write | undefined {
+  const open = openTurn.get(entries)
+  if (!open || (!open.owesResult && hooks.afterTurn.length === 0)) return undefined
+  const end = ended.flatMap(({ events = [] }) => events).find((event) => event.type === "turn.completed")!
+  return owedResults(end.turnId).set({ end, settings: contextOf(open.context, entries) })
+}
+
 function nextRunOf({ entries }: Session): TurnSubmission | undefined {
   const next = nextRun.get(entries)
   if (!next) return undefined
-  const { task, context, firstTurnId = context.turnId } = openTurn.get(entries)!
+  const { task, context, firstTurnId = context.turnId, budgets: all = [] } = openTurn.get(entries)!
   const op = { type: "task", name: task.name, input: next.input, ifBusy: "queue" } as const
-  return { id: newSubmissionId(), op, isContinuation: true, firstTurnId }
+  // Each run has a budget of its own, but a sub-agent stays within those of the turns above it.
+  const budgets = all.filter(({ turnId }) => turnId !== context.turnId)
+  return { id: newSubmissionId(), op, isContinuation: true, firstTurnId, ...(budgets.length > 0 && { budgets }) }
 }
 
 /** The turn has work to do again, even if it was parked. */

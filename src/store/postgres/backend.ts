@@ -24,6 +24,7 @@ import { openParts, type Settings } from "./parts.ts"
 import type { PostgresLocation } from "./location.ts"
 import { prunable } from "./pruning.ts"
 import { hasLaterTables } from "./reading.ts"
+import { spend } from "./spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { indexMessages, search } from "./search.ts"
 import { threadWrites } from "./threads.ts"
@@ -45,6 +46,7 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
 
   const backend: DatabaseBackend = {
     ...writes,
+    spend: tracked((threadId, spending) => spend(db, threadId, spending)),
     putSchedule: tracked((schedule, replaces) => putSchedule(db, schedule, replaces)),
     deleteSchedule: tracked((id) => deleteSchedule(db, id)),
 

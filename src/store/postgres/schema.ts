@@ -1,5 +1,5 @@
 // The tables. Whatever comes from outside is JSON in a text column, since jsonb refuses NUL and lone surrogates. Where
-// such text is indexed, it is the `lookupOf` it. Only schedules have a foreign key: one statement writes or removes a thread.
+// such text is indexed, it is the `lookupOf` it. Most tables need no foreign key: one statement writes or removes a thread.
 import { IS_LISTED_KIND } from "../rules/waiter-kinds.ts"
 
 const JOURNAL = `
@@ -218,6 +218,16 @@ CREATE TABLE schedules (
 );
 CREATE INDEX due_schedules ON schedules (due_at_ms, id) WHERE due_at_ms IS NOT NULL;
 CREATE INDEX schedules_by_thread ON schedules (thread) WHERE thread IS NOT NULL;
+
+-- This too is written without its thread's version.
+CREATE TABLE spending (
+  thread bigint NOT NULL REFERENCES threads ON DELETE CASCADE,
+  turn text COLLATE "C" NOT NULL,
+  spender text COLLATE "C" NOT NULL,
+  tokens float8 NOT NULL,
+  tool_calls float8 NOT NULL,
+  PRIMARY KEY (thread, turn, spender)
+);
 
 DROP INDEX open_waiters;
 CREATE INDEX listed_waiters ON waiters (created_at_ms, id) WHERE state = 'open' AND ${IS_LISTED_KIND};

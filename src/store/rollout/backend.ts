@@ -19,6 +19,7 @@ import type { JournalRow } from "../sqlite/journal.ts"
 import { admitted } from "../sqlite/lines.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
+import { spend } from "../sqlite/spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "../sqlite/schedules.ts"
 import { search } from "../sqlite/search.ts"
 import { backUpHome } from "./backup.ts"
@@ -186,6 +187,7 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
       return schedule.threadId ? withRow(parts, schedule.threadId, put) : state.db.write(() => put())
     },
     deleteSchedule: (id) => state.db.write(() => deleteSchedule(state.db, id)),
+    spend: (threadId, spending) => withRow(parts, threadId, (row) => spend(state.db, row.thread, spending)),
 
     records,
     thread,

@@ -55,6 +55,7 @@ const ACTIONS: Record<keyof ThreadStore, string> = {
   prune: "prune threads",
   putSchedule: "store a schedule",
   deleteSchedule: "delete a schedule",
+  spend: "count against a budget",
   records: "read a log",
   thread: "read a thread",
   turn: "read a turn",

@@ -29,6 +29,7 @@ import { Owner } from "./owner.ts"
 import { PROJECTION_TABLES } from "./projection-schema.ts"
 import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
 import { spending } from "./reserve.ts"
+import { spend } from "./spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { search } from "./search.ts"
 
@@ -247,6 +248,7 @@ export function sqliteBackend(
         putSchedule(db, schedule, schedule.threadId && journal.require(schedule.threadId).thread, replaces),
       ),
     deleteSchedule: (id) => db.write(() => deleteSchedule(db, id)),
+    spend: (threadId, spending) => db.write(() => spend(db, journal.require(threadId).thread, spending)),
 
     records,
     thread: (threadId) => projected(threadId, () => listedThread(db, threadId)!),

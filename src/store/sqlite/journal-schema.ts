@@ -119,6 +119,15 @@ CREATE TABLE schedules (
 CREATE INDEX due_schedules ON schedules (due_at_ms, id) WHERE due_at_ms IS NOT NULL;
 CREATE INDEX schedules_by_thread ON schedules (thread) WHERE thread IS NOT NULL;
 
+CREATE TABLE spending (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  turn TEXT NOT NULL,
+  spender TEXT NOT NULL,
+  tokens INTEGER NOT NULL,
+  tool_calls INTEGER NOT NULL,
+  PRIMARY KEY (thread, turn, spender)
+) WITHOUT ROWID;
+
 DROP INDEX open_waiters;
 CREATE INDEX listed_waiters ON waiters (created_at_ms, id) WHERE state = 'open' AND ${IS_LISTED_KIND};
 CREATE INDEX open_waiters_by_kind ON waiters (kind, created_at_ms, id) WHERE state = 'open';

@@ -1,11 +1,13 @@
 // A workflow's `agent`: a new sub-agent's turn, as one operation.
-import { AgentFailed, InvalidInput } from "../../protocol/errors.ts"
+import { AgentFailed, Denied, HookFailed, InvalidInput } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { UserInputOp } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import type { Behaviour, Operation } from "./operation.ts"
 import { hasModelFor } from "./prompt.ts"
 import type { Withdrawable } from "./workflow.ts"
+
+const isRefusal = (error: unknown): boolean => [InvalidInput, Denied, HookFailed].some((kind) => error instanceof kind)
 
 export function agentBehaviour(
   name: string,
@@ -40,8 +42,10 @@ export function agentBehaviour(
         (stopped) => turn.stored().then(() => turn.agents.start(idempotencyKey, op, settings, stopped)),
         (settled) => {
           if (settled.status === "fulfilled") wait(operation)
-          else if (settled.reason instanceof InvalidInput) operation.fail(settled.reason)
-          else if (!turn.signal.aborted && !turn.isDraining()) turn.cutOff(settled.reason)
+          else if (isRefusal(settled.reason)) {
+            operation.fail(settled.reason)
+            close(operation)
+          } else if (!turn.signal.aborted && !turn.isDraining()) turn.cutOff(settled.reason)
         },
       )
     },

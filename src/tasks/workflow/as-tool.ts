@@ -6,7 +6,7 @@ import type { DynamicToolCallItem } from "../../protocol/turn-item.ts"
 import { argumentsOf, callItem, checked, endedCallItem } from "../../tools/call-item.ts"
 import type { ToolCall, ToolHandler, ToolInvocation, ToolResult } from "../../tools/handler.ts"
 import { NO_ARGUMENTS, parametersOf } from "../../tools/parameters.ts"
-import type { Resume } from "../call.ts"
+import type { Resume } from "../call-outcome.ts"
 import { isRunInterrupted, runs } from "../journal.ts"
 import { BACKGROUND, textOfResult } from "./background.ts"
 import { driveRun } from "./drive.ts"
@@ -22,10 +22,10 @@ const parametersFor = ({ shape }: Definition) => parametersOf(shape?.jsonSchema 
 export const inputOfCall = (workflow: Definition, call: ToolCall): Json =>
   parametersFor(workflow).inputOf(argumentsOf(call))
 
-export function workflowTool(name: string, workflow: Definition): ToolHandler {
-  const { description, background, concurrency } = workflow.options
+export function workflowTool(name: string, workflow: Definition, agent?: { description?: string }): ToolHandler {
+  const { description = agent?.description, background, concurrency } = workflow.options
   const refusal = (problem: string): InvalidInput => new InvalidInput({ field: `tools.${name}`, problem })
-  if (description === undefined) throw refusal("a workflow needs a description to be a tool")
+  if (description === undefined) throw refusal(`${agent ? "an agent" : "a workflow"} needs a description to be a tool`)
   if (concurrency && !background)
     throw refusal("a workflow with a concurrency can be a tool only with background: true")
   const parameters = parametersFor(workflow)
@@ -68,6 +68,7 @@ export function workflowTool(name: string, workflow: Definition): ToolHandler {
 
   return {
     spec: { type: "function", name, description, parameters: parameters.schema, strict: false },
+    parameters,
     async prepare(invocation) {
       const input = parameters.inputOf(argumentsOf(invocation.call))
       const item = callItem(invocation.call, input)

@@ -2,7 +2,7 @@
 import { InvalidInput } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
-import type { Rest } from "../call.ts"
+import type { Rest } from "../call-outcome.ts"
 import { runs, subAgents } from "../journal.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { contextOf } from "./context.ts"

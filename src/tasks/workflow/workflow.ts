@@ -186,14 +186,15 @@ export class Definition {
   readonly shape: Shape<unknown> | undefined
   /** This one and the previous ones. */
   readonly byVersion = new Map<number, Definition>()
-  readonly options: WorkflowOptions<unknown, unknown, unknown> & { isStatechart?: boolean }
+  /** `agent` is the one that an `agentTool` asks. */
+  readonly options: WorkflowOptions<unknown, unknown, unknown> & { isStatechart?: boolean; agent?: string }
 
   constructor(options: Definition["options"]) {
-    const { input, version = 1, previous = [], description } = options
+    const { input, version = 1, previous = [], description, agent } = options
     this.options = options
     this.version = version
     // Only a model needs the input as JSON Schema.
-    const shape = input && shapeOf(input, "input", description === undefined ? {} : undefined)
+    const shape = input && shapeOf(input, "input", (description ?? agent) === undefined ? {} : undefined)
     this.shape = shape && "~standard" in input ? orLeftOut(shape) : shape
     for (const each of [
       this,

@@ -1,9 +1,10 @@
 // A script does not know where a crash falls. So an entry whose response was never stored is given again after it.
+import { membersOf } from "../../models/fallback.ts"
 import type { Model, ModelRequest } from "../../models/model.ts"
 import { returnEntry } from "../../models/scripted.ts"
 import type { RuntimeOptions } from "../../runtime/api.ts"
 import type { Faults, Operation } from "../faulty-store.ts"
-import { withStream } from "../with-stream.ts"
+import { withStreams } from "../with-stream.ts"
 
 interface Response {
   model: Model
@@ -30,22 +31,26 @@ export class LostResponses {
       for (const each of unstored) if (each.storedBy === operation) unstored.delete(each)
       return undefined
     })
-    const watched = (model: Model): Model =>
-      withStream(model, async function* (request, signal) {
-        const response: Response = { model, request, hasEnded: false }
-        unstored.add(response)
-        try {
-          yield* model.stream(request, signal)
-        } finally {
-          response.hasEnded = true
-        }
-      })
+    const watched = (given: Model): Model =>
+      withStreams(
+        given,
+        (model) =>
+          async function* (request, signal) {
+            const response: Response = { model, request, hasEnded: false }
+            unstored.add(response)
+            try {
+              yield* model.stream(request, signal)
+            } finally {
+              response.hasEnded = true
+            }
+          },
+      )
     const models = Object.entries(options.models ?? {}).map(([name, model]) => [name, watched(model)])
     return { ...options, model: options.model && watched(options.model), models: Object.fromEntries(models) }
   }
 
   returnToScripts(): void {
-    for (const { model, request } of this.#unstored) returnEntry(model, request)
+    for (const { model, request } of this.#unstored) returnEntry(membersOf(model)[0]!, request)
     this.#unstored.clear()
   }
 }

@@ -1,6 +1,8 @@
 // A runtime's options, with all of the user's code in them running through `UserCode`.
 import type { Model } from "../../models/model.ts"
+import type { Agent } from "../../runtime/agents.ts"
 import type { RuntimeOptions } from "../../runtime/api.ts"
+import { AHooks, HOOK_NAMES, type HookContext, type Hooks } from "../../tasks/hooks.ts"
 import type { Task, TaskContext } from "../../tasks/task.ts"
 import { runOf } from "../../tasks/workflow/context.ts"
 import { Definition, type WorkflowContext } from "../../tasks/workflow/workflow.ts"
@@ -13,7 +15,7 @@ import {
   type ToolHandler,
 } from "../../tools/handler.ts"
 import { hostCall } from "../../tools/host-calls.ts"
-import { isLive, withStream } from "../with-stream.ts"
+import { isLive, withStreams } from "../with-stream.ts"
 import { held, type UserCode } from "./user-code.ts"
 
 const mapValues = <A, B>(record: Record<string, A> = {}, map: (value: A, name: string) => B): Record<string, B> =>
@@ -21,7 +23,7 @@ const mapValues = <A, B>(record: Record<string, A> = {}, map: (value: A, name: s
 
 /** `connections` gets those of MCP servers and the like, for as long as they are open. */
 export function watchedOptions(options: RuntimeOptions, code: UserCode, connections: Set<OpenTools>): RuntimeOptions {
-  const { model, models, tools, tasks, recovery } = options
+  const { model, models, tools, tasks, agents, hooks, recovery } = options
   const definitions = new Map<Definition, Definition>()
 
   function watchedWorkflow(given: Definition): Definition {
@@ -43,6 +45,7 @@ export function watchedOptions(options: RuntimeOptions, code: UserCode, connecti
     const what = `the connection of ${entry}`
     return sealed({
       required: provider.required,
+      agentNames: provider.agentNames,
       async open(host) {
         const opened = await code.run({ what, ends: true }, async () => {
           const connection = await provider.open({ ...host, agents: heldAgents(host.agents) })
@@ -68,13 +71,15 @@ export function watchedOptions(options: RuntimeOptions, code: UserCode, connecti
     tasks: mapValues(tasks, (each, name) =>
       each instanceof Definition ? (watchedWorkflow(each) as never) : watchedTask(each as Task, name, code),
     ),
+    agents: mapValues(agents, (each, name) => watchedAgent(each, name, code)),
+    hooks: hooks?.map((each) => watchedHooks(each, code)),
     recovery:
       typeof recovery === "function" ? (turn) => code.run({ what: "recovery" }, () => recovery(turn)) : recovery,
   }
 }
 
-const watchedModel = (model: Model, code: UserCode): Model =>
-  withStream(model, (request, signal) => ({
+const watchedModel = (given: Model, code: UserCode): Model =>
+  withStreams(given, (model) => (request, signal) => ({
     [Symbol.asyncIterator]() {
       const work = { what: "the model", ends: isLive(model), stop: stopperOf(signal) }
       let events: AsyncIterator<never> | undefined
@@ -87,6 +92,29 @@ const watchedModel = (model: Model, code: UserCode): Model =>
       }
     },
   }))
+
+function watchedAgent(agent: Agent, name: string, code: UserCode): Agent {
+  const { instructions } = agent
+  if (typeof instructions !== "function") return agent
+  return {
+    ...agent,
+    instructions: (context) => code.run({ what: `the instructions of ${name}` }, () => instructions(context)),
+  }
+}
+
+/** What is no hook stays, for the runtime to refuse. */
+function watchedHooks(hooks: Hooks, code: UserCode): Hooks {
+  if (!AHooks.safeParse(hooks).success) return hooks
+  const watched = HOOK_NAMES.filter((name) => hooks[name]).map((name) => [
+    name,
+    (event: never, context: HookContext) => {
+      const stop = stopperOf(context.signal)
+      const work = { what: `hook ${name}`, acts: true, stop }
+      return code.run(work, () => hooks[name]!(event, { ...context, signal: stop.signal } as never))
+    },
+  ])
+  return Object.fromEntries(watched) as Hooks
+}
 
 function watchSteps(context: WorkflowContext<unknown>, code: UserCode): void {
   runOf(context).attempt = ({ kind, name, signal }, fn) => {
@@ -112,6 +140,7 @@ const heldAgents = (agents: AgentControl): AgentControl => ({
   ...agents,
   spawn: (...args) => held(agents.spawn(...args)),
   send: (...args) => held(agents.send(...args)),
+  handOff: (...args) => held(agents.handOff(...args)),
   status: (...args) => held(agents.status(...args)),
   close: (...args) => held(agents.close(...args)),
 })

@@ -58,9 +58,12 @@ function endOf(item: ThreadItem): string {
 }
 
 function factOfEntry([name, value]: [string, Json]): Fact | undefined {
-  const { call, stage } = (name.startsWith(pendingCalls.prefix) ? (value ?? {}) : {}) as Partial<PendingCall>
+  const { call, stage, isScreened, isApproved } = (
+    name.startsWith(pendingCalls.prefix) ? (value ?? {}) : {}
+  ) as Partial<PendingCall>
   if (stage === "started") return { text: `the start of tool ${call!.name}`, starts: `tool ${call!.name}` }
-  return stage === "requested" ? { text: `the model's call of ${call!.name}` } : undefined
+  if (stage !== "requested") return undefined
+  return { text: `the ${(isScreened ?? isApproved) ? "decision on the" : "model's"} call of ${call!.name}` }
 }
 
 /** `waiters` has those that earlier writes have opened, by id, and gets those of this one. */
@@ -68,6 +71,7 @@ export function factsOf(operation: Operation, waiters: Map<string, Waiter>): Fac
   const { name, args } = operation
   if (name === "create" || name === "fork") return [{ text: "a new thread" }]
   if (name === "putSchedule") return [{ text: `the state of schedule ${(args[0] as StoredSchedule).id}` }]
+  if (name === "spend") return [{ text: "what is spent of a budget" }]
   if (name === "signal") return [{ text: `signal ${(args[1] as Signal).topic}` }]
   if (name === "resolveWaiter") {
     const waiter = waiters.get(args[0] as string)

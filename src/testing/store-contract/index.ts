@@ -12,6 +12,7 @@ import { readingCases } from "./reading.ts"
 import { scheduleCases } from "./schedules.ts"
 import { openSession, type Session } from "./session.ts"
 import { signalCases } from "./signals.ts"
+import { spendingCases } from "./spending.ts"
 import { writingCases } from "./writing.ts"
 
 export interface StoreContractOptions {
@@ -25,6 +26,7 @@ const CASES = [
   signalCases,
   lineCases,
   scheduleCases,
+  spendingCases,
   ownershipCases,
   readingCases,
   branchingCases,

@@ -13,17 +13,19 @@ interface Definition<Input> {
   description: string
   input: z.ZodType<Input>
   exclusive?: boolean
+  corrected?: ToolHandler["corrected"]
   prepare: (input: Input, invocation: ToolInvocation) => Prepared | Promise<Prepared>
 }
 
 export const builtinTool = <Input>(definition: Definition<Input>): Tool => sealed(functionTool(definition))
 
 export function functionTool<Input>(definition: Definition<Input>): (name: string) => ToolHandler {
-  const { description, exclusive, prepare } = definition
+  const { description, exclusive, corrected, prepare } = definition
   const shape = shapeOf(definition.input, "input")
   return (name) => ({
     spec: { type: "function", name, description, parameters: shape.jsonSchema, strict: false },
     exclusive,
+    corrected,
     prepare: async (invocation) => prepare(await checked(shape, argumentsOf(invocation.call)), invocation),
   })
 }

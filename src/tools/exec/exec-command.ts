@@ -1,5 +1,6 @@
 import { resolve } from "node:path"
 import * as z from "zod"
+import { isJsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
@@ -49,6 +50,11 @@ export function execCommandTool(options: ExecCommandOptions = {}): Tool {
       `It is stopped after ${timeoutMs} ms at the latest, and whatever it leaves in the background ends with it. ` +
       "The middle of long output is left out.",
     input: Input,
+    corrected(correction, input) {
+      if (!isJsonObject(correction) || !isJsonObject(input)) return correction
+      const { cwd, ...rest } = correction
+      return { ...input, ...rest, ...(cwd !== undefined && { workdir: cwd }) }
+    },
     async prepare(input, invocation) {
       const { call, context, signal } = invocation
       const cwd = resolve(context.cwd, input.workdir ?? "")
@@ -77,7 +83,7 @@ export function execCommandTool(options: ExecCommandOptions = {}): Tool {
             maxOutputChars,
             signal,
             timeoutMs: Math.min(timeoutMs, input.timeout_ms ?? Infinity),
-            onOutput: (delta) => invocation.streamOutput(delta),
+            onOutput: (delta) => invocation.stream("commandOutput", delta),
           })
           return { output: describeOutcome(outcome), item: endedCommand(item, outcome) }
         },

@@ -69,6 +69,7 @@ function handlerOf(tool: ListedTool, server: Server, namespaceDescription: strin
     },
     namespace: providerName(`mcp__${server.name}`),
     namespaceDescription,
+    parameters,
     deferred: server.settings.deferred,
     prepare: (invocation) => prepareCall(tool, parameters.inputOf(argumentsOf(invocation.call)), server, invocation),
   }

@@ -2,6 +2,7 @@ import { relative } from "node:path"
 import { isDeepStrictEqual } from "node:util"
 import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
+import { isJsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
@@ -57,6 +58,10 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
     return {
       spec: form === "text" ? { type: "custom", name, description } : handler.spec,
       exclusive: true,
+      corrected(correction, input) {
+        if (!isJsonObject(correction) || correction.patch === undefined) return correction
+        return typeof input === "string" ? correction.patch : { input: correction.patch }
+      },
       prepare(invocation) {
         const { payload } = invocation.call
         if (payload.type !== "custom") return handler.prepare(invocation)

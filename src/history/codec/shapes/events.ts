@@ -62,11 +62,18 @@ export const eventShape = shapesOf({
     local_audio: texts.optional(),
     text_elements: item.textElements,
   },
-  agent_message: { message: text, phase, memory_citation: item.memoryCitation, delivery: item.delivery },
+  agent_message: {
+    message: text,
+    phase,
+    memory_citation: item.memoryCitation,
+    delivery: item.delivery,
+    ...item.speaker,
+  },
   agent_reasoning: { text },
   agent_reasoning_raw_content: { text },
   patch_apply_end: {
     call_id: text,
+    declined: item.declined,
     turn_id: text.optional(),
     stdout: text,
     stderr: text,
@@ -76,6 +83,7 @@ export const eventShape = shapesOf({
   },
   mcp_tool_call_end: {
     call_id: text,
+    declined: item.declined,
     invocation: z.object({ server: text, tool: text }),
     connector_id: maybeText,
     mcp_app_resource_uri: maybeText,

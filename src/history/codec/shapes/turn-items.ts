@@ -19,6 +19,8 @@ const range = z.object({ start: count, end: count })
 export const textElements = z.array(z.object({ byte_range: range, placeholder: maybeText })).optional()
 export const results = z.array(z.unknown()).nullish()
 export const delivery = z.literal("async").nullish()
+export const speaker = { agent: text.optional(), model: text.optional() }
+export const declined = z.object({ by: text.nullable(), reason: text.nullable() }).optional()
 export const patchStatus = z.enum(["completed", "failed", "declined"])
 export const toolResult = z.object({ content: z.array(z.unknown()), isError: maybeFlag })
 export const imageFailure = oneOf({ usageLimitExceeded: { limitId: text, resetsAt: maybeWhole } }).nullish()
@@ -93,12 +95,20 @@ const id = text
 export const turnItemShape = shapesOf({
   UserMessage: { id, client_id: maybeText, content: z.array(userInput) },
   HookPrompt: { id, fragments: z.array(z.object({ text, hookRunId: text })) },
-  AgentMessage: { id, content: z.array(oneOf({ Text: { text } })), phase, memory_citation: memoryCitation, delivery },
+  AgentMessage: {
+    id,
+    content: z.array(oneOf({ Text: { text } })),
+    phase,
+    memory_citation: memoryCitation,
+    delivery,
+    ...speaker,
+  },
   FunctionCallOutput: { id, name: text, namespace: maybeText, output: z.union([text, z.array(oneOf(outputParts))]) },
   Plan: { id, text },
   Reasoning: { id, summary_text: texts, raw_content: texts.optional() },
   CommandExecution: {
     id,
+    declined,
     plugin_id: maybeText,
     script_path: maybeText,
     process_id: maybeText,
@@ -114,6 +124,7 @@ export const turnItemShape = shapesOf({
   },
   DynamicToolCall: {
     id,
+    declined,
     namespace: maybeText,
     tool: text,
     arguments: present,
@@ -151,9 +162,10 @@ export const turnItemShape = shapesOf({
   ImageGeneration: { id, status: text, revised_prompt: maybeText, result: text, saved_path: maybeText },
   EnteredReviewMode: { id, target: reviewTarget, user_facing_hint: text },
   ExitedReviewMode: { id, review_output: reviewOutput },
-  FileChange: { id, changes: fileChanges, status: patchStatus.nullish() },
+  FileChange: { id, declined, changes: fileChanges, status: patchStatus.nullish() },
   McpToolCall: {
     id,
+    declined,
     server: text,
     tool: text,
     arguments: present,

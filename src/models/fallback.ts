@@ -1,0 +1,40 @@
+// Several models as one: the first is asked, and each next one only when the one before it is unavailable.
+import * as z from "zod"
+import { ModelFailed, ModelStalled } from "../protocol/errors.ts"
+import { parse } from "../protocol/parse.ts"
+import type { Model } from "./model.ts"
+
+export const AModel = z.custom<Model>(
+  (value) => typeof value === "object" && value !== null && "stream" in value,
+  "expected a model, such as responsesModel(...)",
+)
+
+const firsts = new WeakMap<Model, Model>()
+
+/** The models that a `fallbackModel` was made of, or else the model itself. */
+export const membersOf = (model: Model): Model[] => [firsts.get(model) ?? model, ...(model.fallbacks ?? [])]
+
+/**
+ * Every request goes to the first model. It goes to the next when that one has used up its retries, has stalled, or
+ * refuses the account. A thread compacts by the smallest context window among them, so that each can take over.
+ *
+ * @example
+ * await openRuntime({ store, model: fallbackModel([primary, second]) })
+ */
+export function fallbackModel(models: readonly Model[]): Model {
+  const all = parse(z.array(AModel).min(1), models, "models").flatMap(membersOf)
+  const [first, ...fallbacks] = all as [Model, ...Model[]]
+  const { name, provider, maxRetries, retryDelayMs, stallMs } = first
+  const windows = all.flatMap(({ contextWindow }) => contextWindow ?? [])
+  const contextWindow = windows.length > 0 ? Math.min(...windows) : undefined
+  const stream: Model["stream"] = (request, signal) => first.stream(request, signal)
+  const model = { name, provider, contextWindow, maxRetries, retryDelayMs, stallMs, stream, fallbacks }
+  firsts.set(model, first)
+  return model
+}
+
+/** Whether the fault lies with the provider and not with the request, so that another may answer. */
+export const isUnavailable = (error: unknown): boolean =>
+  error instanceof ModelStalled ||
+  (error instanceof ModelFailed &&
+    (error.retryable || error.info === "usageLimitExceeded" || error.info === "unauthorized"))
