@@ -295,6 +295,8 @@ export interface OpenTurn {
   continues: boolean
   /** Whether it has work to do beside its open waiters. */
   isWorking?: boolean
+  /** Whether a hook must get its end, even if it is lost. */
+  owesResult?: boolean
 }
 
 /**
@@ -490,7 +492,7 @@ export interface EventsQuery {
  * - a durable waiter that is resolved and not settled, or open and past its deadline,
  * - an open turn that `isWorking`,
  * - queued turns and no open durable waiter, unless it stands in a line and has no open turn, or
- * - an open turn and no open durable waiter, where the turn `continues`, or the thread is a sub-agent, whose parent must
+ * - an open turn and no open durable waiter, where the turn `continues` or `owesResult`, or the thread is a sub-agent, whose parent must
  *   hear of its end, or the holder has `lapsed`, since only a new epoch makes that end certain.
  * They come in order of id.
  */

@@ -53,7 +53,7 @@ export class ReplayCheckFailed extends Error {
  * is opened read-only, and no step runs.
  *
  * @example
- * await checkReplay({ store: sqliteStore("claims.db"), tasks, tools })
+ * await checkReplay({ store: sqliteStore("claims.db"), tasks, tools, agents })
  */
 export async function checkReplay(options: RuntimeOptions): Promise<{ turns: number }> {
   const config = configOf(options)

@@ -45,6 +45,18 @@ const handedOver =
   }
 
 export const RACES: Record<string, Race> = {
+  async "an interrupt that waits behind a message gets past a beforeInput hook that hangs"(inspect) {
+    let signal!: AbortSignal
+    const beforeInput = ({ input: [{ text }] }, context) =>
+      text === "Hang" ? ((signal = context.signal), forever()) : text === "No" ? { deny: "no" } : undefined
+    const { thread } = await openThread([[forever()]], { inspect, hooks: [{ beforeInput }] })
+    const turn = await thread.send("Go")
+    await assert.rejects(thread.send("No"), { _tag: "Denied" })
+    const hung = assert.rejects(thread.send("Hang"), { _tag: "HookFailed" })
+    assert.equal(await thread.interrupt(), true)
+    await hung
+    assert.deepEqual([(await turn.result()).status, signal.aborted], ["interrupted", true])
+  },
   "a question that is stored while its runtime closes is withdrawn before the store goes": race(
     "send, askApproval, holdWrites, askOutsideTurn, drain, askOutsideTurn, passNewest, askOutsideTurn, passNewest, release",
     ({ hosts }) =>
@@ -67,7 +79,7 @@ export const RACES: Record<string, Race> = {
   ),
   "a cancel that overtakes a steering message ends the turn, with the message in it": endsWith(
     "send, callBoth, holdWrites, finish, send, pass, cancel, passNewest, release",
-    ["waiter answered", "call failed", "user", "turn interrupted"],
+    ["waiter answered", "call declined", "user", "turn interrupted"],
   ),
   "a steering message that the store refuses leaves its turn running": endsWith("send, failCommit, steer, respond", [
     "agent",

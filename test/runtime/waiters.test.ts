@@ -68,7 +68,7 @@ describe("an approval", () => {
     const { runtime, turn, waiter, runs, model } = await awaitingApproval()
     await runtime.answer(waiter.id, { decision: "decline" }, { reason: "too much" })
 
-    expect([lines((await turn.result()).items), runs]).toEqual([["user: Pay", "pay: failed", "agent: Done"], []])
+    expect([lines((await turn.result()).items), runs]).toEqual([["user: Pay", "pay: declined", "agent: Done"], []])
     expect(lines(model.requests[1]!.input)[2]).toMatch(/declined.*too much/)
   })
 

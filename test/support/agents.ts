@@ -6,6 +6,9 @@ export function taskOf({ input: [first] }: ModelRequest) {
   return first?.type === "agent_message" && first.content[0]?.type === "input_text" ? first.content[0].text : undefined
 }
 
+/** A workflow's sub-agent gets its task as a user's message, so it is told apart by the text. */
+export const isChild = ({ input: [first] }: ModelRequest) => JSON.stringify(first).includes('"text":"Child"')
+
 export const outputsOf = ({ input }: ModelRequest) =>
   input.flatMap((item) =>
     item.type === "function_call_output" && typeof item.output === "string" ? [item.output] : [],

@@ -277,7 +277,8 @@ export class Session implements SessionHandle {
     const turn = openTurn.get(this.#entries)
     if (!turn) return null
     const id = turn.context.turnId
-    if (!hasWorkflow(this.#entries)) return { id, continues: turn.continues }
+    if (!hasWorkflow(this.#entries))
+      return { id, continues: turn.continues, ...(turn.owesResult && { owesResult: true }) }
     return { id, continues: true, isWorking: !parked.get(this.#entries) }
   }
 }

@@ -203,7 +203,7 @@ export function continuesUnheld({ open_turn, queued_turns, parent, line, waiters
   if (openTurn?.isWorking) return true
   if (waiters.some(({ waiter, resolution }) => waiter.durable && !resolution)) return null
   if (queued_turns !== "[]" && (openTurn || line === null)) return true
-  return openTurn && (parent !== null || openTurn.continues)
+  return openTurn && (parent !== null || openTurn.continues || openTurn.owesResult === true)
 }
 
 export const activityOf = (

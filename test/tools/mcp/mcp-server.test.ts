@@ -106,7 +106,7 @@ describe("a call", () => {
     const answers = [{ decision: "acceptForSession" }, decline()]
     const { waiters, items } = await run(() => answers.shift())
     expect(waiters.map(({ input }) => input.text)).toEqual(["one", "two"])
-    expect(items.map(({ status }) => status)).toEqual(["completed", "completed", "failed"])
+    expect(items.map(({ status }) => status)).toEqual(["completed", "completed", "declined"])
   })
 
   it("is cancelled at the server by an interrupt", async () => {

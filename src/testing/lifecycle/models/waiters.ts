@@ -13,12 +13,12 @@ interface Asker {
 }
 
 const APPROVAL = "active waitingOnApproval"
-const CANCELLED = ["waiter answered", "call failed", INTERRUPTED]
+const CANCELLED = ["waiter answered", "call declined", INTERRUPTED]
 const ASKERS = {
   approval: {
     ask: "askApproval",
     status: APPROVAL,
-    item: { answered: "call completed", expired: "call failed", ended: "call failed" },
+    item: { answered: "call completed", expired: "call declined", ended: "call declined" },
   },
   userInput: { ask: "askUserInput", status: "active waitingOnUserInput" },
   permissions: { ask: "askPermissions", status: APPROVAL },
@@ -50,7 +50,7 @@ export function waiting(kind: ThreadKind, waiter: keyof typeof ASKERS): Model {
   const { ask, status } = ASKERS[waiter]
   const { answered, expired, ended } = linesOf(waiter)
   const decisions: Steps = {
-    decline: reply("applied", to("answered", "waiter answered", "call failed")),
+    decline: reply("applied", to("answered", "waiter answered", "call declined")),
     cancel: reply("applied", to("idle", ...CANCELLED)),
   }
   const states = {
@@ -127,7 +127,7 @@ export const twoCalls = (kind: ThreadKind): Model =>
       on: {
         finish: to("waiting", "call completed"),
         answer: reply("applied", to("working", "waiter answered", "call completed")),
-        cancel: reply("applied", to("idle", "waiter answered", "call failed", "call failed", INTERRUPTED)),
+        cancel: reply("applied", to("idle", "waiter answered", "call failed", "call declined", INTERRUPTED)),
         waitIdle: stay(),
       },
     },
