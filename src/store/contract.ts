@@ -35,6 +35,7 @@ import type {
   Turn,
   TwoWayPage,
 } from "../protocol/thread.ts"
+import type { FoundTurn, TurnRecord, TurnState } from "../protocol/turn-record.ts"
 import type { Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 
 /** Where threads are kept. Each `open` is one writer identity, whose leases last until its scope closes. It
@@ -65,6 +66,8 @@ export const OPERATIONS = {
   putSchedule: "write",
   deleteSchedule: "write",
   spend: "write",
+  noteTurn: "write",
+  updateMetadata: "write",
   records: "read",
   thread: "read",
   turn: "read",
@@ -72,11 +75,13 @@ export const OPERATIONS = {
   items: "read",
   list: "read",
   search: "read",
+  findTurns: "read",
   journal: "read",
   activity: "read",
   key: "read",
   waiter: "read",
   waiters: "read",
+  countWaiters: "read",
   events: "read",
   signalPayload: "read",
   due: "read",
@@ -164,6 +169,14 @@ export interface ThreadStore {
    */
   spend(threadId: ThreadId, spending: Spending): Write<Spent, ThreadNotFound>
 
+  /** Replaces a turn's record without a lease, unless the thread's `lastCommitId` is no longer `follows`. */
+  noteTurn(threadId: ThreadId, record: TurnRecord, follows: string | null): Write<void, ThreadNotFound>
+  /**
+   * Merges the changes, in which null removes a name, for every listing at once. Gives the result, which may have 64
+   * entries. It needs no lease, and sets `followUp` if another writer holds the thread, so that it reads them.
+   */
+  updateMetadata(threadId: ThreadId, changes: MetadataChanges): Write<Metadata, ThreadNotFound | InvalidInput>
+
   // Reading the log and its projection. Archived threads read like any other; a draft is not found.
 
   /**
@@ -178,11 +191,13 @@ export interface ThreadStore {
   turns(threadId: ThreadId, query: TurnsQuery): Read<TurnsPage, ThreadNotFound | InvalidCursor>
   items(threadId: ThreadId, query: ItemsQuery): Read<TwoWayPage<TurnItemEntry>, ThreadNotFound | InvalidCursor>
   list(query: ListQuery): Read<TwoWayPage<ListedThread>, InvalidCursor>
-  /** Threads whose name or messages hold `text`, ignoring case. The text is never read as query syntax. */
+  /** Threads whose name, messages, commands or changed paths hold `text`, ignoring case. The text is never read as query syntax. */
   search(text: string, query: ListQuery): Read<TwoWayPage<SearchHit & { thread: ListedThread }>, InvalidCursor>
 
   // Reading the journal, which drafts have too
 
+  /** The records that commits have stored, by `updatedAtMs` and then id. Its cost follows the page, not the store. */
+  findTurns(query: FindTurnsQuery): Read<Page<FoundTurn>, InvalidCursor>
   journal(threadId: ThreadId): Read<StoredJournal, ThreadNotFound>
   /** Cheap: what one needs to know whether a thread's open turn is alive. */
   activity(threadId: ThreadId): Read<Activity, ThreadNotFound>
@@ -195,6 +210,8 @@ export interface ThreadStore {
    * signals are left out, and cost nothing, unless `kind` names them.
    */
   waiters(query: WaitersQuery): Read<Page<Waiter>, InvalidCursor>
+  /** How many `waiters` would give in all. */
+  countWaiters(query: WaitersFilter): Read<number>
   /** Durable events in order. A sequence past the thread's last, or before the oldest kept, is an invalid cursor. */
   events(threadId: ThreadId, query: EventsQuery): Read<DurableEvent[], ThreadNotFound | InvalidCursor>
   /** Undefined unless the signal is unread. */
@@ -285,6 +302,8 @@ export interface JournalChanges {
    * out of its line.
    */
   line?: string | null
+  /** Each replaces the record of its turn. No two are of one turn. */
+  turns?: readonly TurnRecord[]
   /** A `waiter.opened` event also stores its waiter. */
   events?: readonly DurableEventBody[]
 }
@@ -347,6 +366,7 @@ export interface SchedulesQuery {
   after?: Pick<StoredSchedule, "id" | "dueAtMs">
   /** Each of these that is given must match. */
   id?: string
+  threadId?: ThreadId
   metadata?: Metadata
   dueByMs?: number
 }
@@ -463,16 +483,37 @@ export interface ListQuery extends PageQuery {
   subAgents?: boolean
   /** Part of the name or the preview, ignoring case. */
   title?: string
+  /** The beginning of its id, in lower case. */
+  idPrefix?: string
 }
 
 export interface SearchHit {
   thread: StoredThread
   snippet: string
+  /** Of the first item that matches, unless only the name does. */
+  turnId?: TurnId
+  itemId?: string
 }
 
-export interface WaitersQuery {
+export type MetadataChanges = Readonly<Record<string, string | null>>
+
+export interface FindTurnsQuery extends PageQuery {
+  statuses: readonly TurnState[]
+  /** Each of these that is given must match. */
+  task?: string
+  metadata?: Metadata
+  sinceMs?: number
+  threadId?: ThreadId
+  /** Only with `threadId`. */
+  turnId?: TurnId
+}
+
+export interface WaitersQuery extends WaitersFilter {
   cursor?: string
   limit: number
+}
+
+export interface WaitersFilter {
   threadId?: ThreadId
   kind?: WaiterKind
   metadata?: Metadata

@@ -5,11 +5,11 @@ import { worldStateItem } from "../history/codec/settings-records.ts"
 import { ModelFailed } from "../protocol/errors.ts"
 import { newId } from "../protocol/ids.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
-import type { TokenUsage } from "../protocol/thread.ts"
-import { memory, NO_USAGE } from "./journal.ts"
+import { NO_USAGE } from "../protocol/usage.ts"
+import { memory } from "./journal.ts"
 import { DONE, type RunningTurn, type SessionTask } from "./running-turn.ts"
 import { sample } from "./sampling.ts"
-import { spentOn } from "./usage.ts"
+import { spentOn, type Cost } from "./usage.ts"
 import { itemCompleted, itemStarted } from "./writes.ts"
 
 const REQUEST = `The conversation above is about to be replaced by your summary of it. Write that summary for someone who
@@ -62,7 +62,7 @@ export async function compact(turn: RunningTurn, hasOverflowed = false): Promise
   const prompt = turn.prompt()
   const cut = unansweredFrom(turn, prompt)
   const past = prompt.slice(0, cut)
-  const { text, usage } = await summarize(turn, past).catch((error: unknown) => {
+  const { text, ...cost } = await summarize(turn, past).catch((error: unknown) => {
     if (!isSealRefused(error, past)) throw error
     return summarizeLog(turn)
   })
@@ -78,7 +78,7 @@ export async function compact(turn: RunningTurn, hasOverflowed = false): Promise
     { items: [{ type: "compacted", payload: { message: summary, replacement_history: context } }] },
     // So that a resume need not read past this compaction.
     { items: [worldStateItem(turn.threadSettings())] },
-    ...spentOn(turn, usage, { ...NO_USAGE, totalTokens: estimateTokens(context) }),
+    ...spentOn(turn, cost, { ...NO_USAGE, totalTokens: estimateTokens(context) }),
     itemCompleted(turn, item, startedAtMs),
     compacted.set(true),
   )
@@ -88,9 +88,8 @@ export async function compact(turn: RunningTurn, hasOverflowed = false): Promise
 export const unansweredFrom = ({ turnId }: RunningTurn, prompt: ResponseItem[]): number =>
   prompt.findLastIndex((item) => !isInput(item) || (turnOf(item) ?? turnId) !== turnId) + 1
 
-interface Summary {
+interface Summary extends Cost {
   text: string
-  usage: TokenUsage
 }
 
 /** Summarizes the records that a sealed compaction stands for. */
@@ -114,9 +113,9 @@ async function summarize(turn: RunningTurn, past: ResponseItem[]): Promise<Summa
           take(event) {
             if (event.type === "itemDone" && event.item.type === "message") text = textOf(event.item)
           },
-          finish({ usage }) {
-            if (text.trim()) return { text, usage: usage ?? NO_USAGE }
-            if (usage) turn.write(...spentOn(turn, usage))
+          finish({ model, usage }) {
+            if (text.trim()) return { text, model, usage: usage ?? NO_USAGE }
+            if (usage) turn.write(...spentOn(turn, { model, usage }))
             throw new ModelFailed({ message: "the model gave no summary", info: "other", retryable: false })
           },
         }),

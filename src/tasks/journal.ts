@@ -9,6 +9,7 @@ import type { SharedBudget, StepSettings, ThreadSettings, TurnContext } from "..
 import type { ChartState, TokenUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { TurnCompleted } from "../protocol/turn-result.ts"
+import { NO_USAGE } from "../protocol/usage.ts"
 import type { Reading } from "../tools/reading.ts"
 import type { ToolCall } from "../tools/handler.ts"
 import type { PatchRecord } from "../tools/patch/recover.ts"
@@ -144,6 +145,7 @@ interface Tally {
   steps: number
   toolCalls: number
   usage: TokenUsage
+  usageByModel?: Record<string, TokenUsage>
   /** Whether the model's last response called no tool and ended its turn, and no input has come since. */
   answered: boolean
 }
@@ -238,15 +240,6 @@ export function hasWorkflow(entries: Entries): boolean {
 export function contextOf(begun: TurnContext, entries: Entries): TurnContext {
   const { agent: _, ...step } = stepSettings.get(entries) ?? {}
   return { ...begun, ...turnAgent.get(entries), ...step }
-}
-
-export const NO_USAGE: TokenUsage = {
-  totalTokens: 0,
-  inputTokens: 0,
-  cachedInputTokens: 0,
-  cacheWriteInputTokens: 0,
-  outputTokens: 0,
-  reasoningOutputTokens: 0,
 }
 
 export const tallyOf = (entries: Entries): Tally =>

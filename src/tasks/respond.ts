@@ -6,13 +6,13 @@ import type { JsonObject } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { TurnContext } from "../protocol/settings.ts"
 import { toolCallOf, type ToolRouter } from "../tools/router.ts"
-import { NO_USAGE, pendingCalls, tally, tallyOf } from "./journal.ts"
+import { pendingCalls, tally, tallyOf } from "./journal.ts"
 import { PLAN_INSTRUCTIONS } from "./plan-mode.ts"
 import { ResponseView } from "./response-view.ts"
 import type { RunningTurn } from "./running-turn.ts"
-import { sample, type Completed } from "./sampling.ts"
-import { responseCounted } from "./usage.ts"
-import { addUsage, told, type Write } from "./writes.ts"
+import { sample } from "./sampling.ts"
+import { spentOn } from "./usage.ts"
+import { told, type Write } from "./writes.ts"
 
 /** How a task that is not the regular one talks to the model. */
 export interface SamplingOptions {
@@ -65,7 +65,10 @@ export async function respond(turn: RunningTurn, options: SamplingOptions): Prom
           }
           if (writes.length > 0) turn.write(...writes)
         },
-        finish: (completed) => turn.write(...responseEnded(turn, router, held, completed)),
+        finish({ model, usage, endTurn }) {
+          turn.write(...callsJournalled(turn, router, held, endTurn))
+          if (usage) turn.write(...spentOn(turn, { model, usage }))
+        },
       }
     },
   }))
@@ -77,11 +80,11 @@ const withCallId = (item: ResponseItem): ResponseItem =>
     ? { ...item, call_id: `call_${newId()}` }
     : item
 
-function responseEnded(
+function callsJournalled(
   turn: RunningTurn,
   router: ToolRouter,
   held: ResponseItem[],
-  { usage, endTurn }: Completed,
+  endTurn: boolean | undefined,
 ): Write[] {
   const before = tallyOf(turn.entries)
   const usedIds = new Set(turn.recent().map((item) => toolCallOf(item)?.callId))
@@ -99,11 +102,10 @@ function responseEnded(
   })
   return [
     ...writes,
-    usage ? responseCounted(turn, usage, usage) : {},
     tally.set({
+      ...before,
       steps: before.steps + 1,
       toolCalls: order,
-      usage: addUsage(before.usage, usage ?? NO_USAGE),
       answered: order === before.toolCalls && endTurn !== false,
     }),
   ]

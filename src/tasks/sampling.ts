@@ -25,7 +25,9 @@ interface Attempt<Result> {
   read(chosen: string | undefined): { take: Take; finish(completed: Completed): Result }
 }
 
-export type Completed = Extract<ModelEvent, { type: "completed" }>
+type CompletedEvent = Extract<ModelEvent, { type: "completed" }>
+/** With the name of the model that gave the response. */
+export type Completed = CompletedEvent & { model: string }
 
 /** An attempt, with its whole request as the hooks have left it. */
 type Prepared<Result> = Attempt<Result> & { request: ModelRequest }
@@ -69,7 +71,7 @@ export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Res
 async function finish<Result>(turn: RunningTurn, { reader, held, ...completed }: Sampled<Result>): Promise<Result> {
   if (turn.hooks.afterModel.length === 0) return reader.finish(completed)
   const items = await afterModel(turn, held).catch((error: unknown) => {
-    if (completed.usage) turn.write(...spentOn(turn, completed.usage))
+    if (completed.usage) turn.write(...spentOn(turn, { model: completed.model, usage: completed.usage }))
     throw error
   })
   for (const item of items) reader.take({ type: "itemDone", item })
@@ -98,14 +100,14 @@ async function ask<Result>(
     }
     const take = turn.hooks.afterModel.length > 0 ? hold : reader.take
     const request = search.narrow({ ...attempt.request, model: name })
-    return { reader, held, ...(await stream(turn, model, request, take, signal)) }
+    return { reader, held, model: name, ...(await stream(turn, model, request, take, signal)) }
   }
 
   function tryFrom(retry: number): Effect.Effect<Sampled<Result>, unknown> {
     return Effect.tryPromise({ try: once, catch: (error) => error }).pipe(
       Effect.catch((error) => {
         if (!(error instanceof ModelFailed)) return Effect.fail(error)
-        if (error.usage) turn.write(...spentOn(turn, error.usage))
+        if (error.usage) turn.write(...spentOn(turn, { model: name, usage: error.usage }))
         const waitMs = delayMs(model, error, retry)
         // Retries come first, so that an error that passes costs the thread nothing.
         if (!error.retryable || retry > maxRetries || waitMs > MAX_ASKED_DELAY_MS) {
@@ -152,7 +154,7 @@ function stream(
   request: ModelRequest,
   take: Take,
   outer: AbortSignal,
-): Promise<Completed> {
+): Promise<CompletedEvent> {
   const { stallMs = 300_000 } = model
   const connection = new AbortController()
   let awaitsModel = true
@@ -160,7 +162,7 @@ function stream(
   let heardAtMs = clock.monotonicMs()
   let watchdog: unknown
 
-  async function read(): Promise<Completed> {
+  async function read(): Promise<CompletedEvent> {
     for await (const event of model.stream(request, connection.signal)) {
       connection.signal.throwIfAborted()
       if (event.type === "completed") return event
@@ -178,7 +180,7 @@ function stream(
     })
   }
 
-  return new Promise<Completed>((resolve, reject) => {
+  return new Promise<CompletedEvent>((resolve, reject) => {
     const stop = (reason: Error): void => {
       connection.abort(reason)
       reject(reason)

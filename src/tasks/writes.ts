@@ -7,7 +7,7 @@ import type { Json } from "../protocol/json.ts"
 import type { ResponseItem } from "../protocol/response-item.ts"
 import type { RolloutItem } from "../protocol/rollout.ts"
 import type { DurableEventBody } from "../protocol/thread-event.ts"
-import type { ThreadUsage, TokenUsage } from "../protocol/thread.ts"
+import type { ThreadUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Waiter, WaiterRequest } from "../protocol/waiter.ts"
 import type { Clock } from "../time/clock.ts"
@@ -56,12 +56,6 @@ export const itemCompleted = ({ threadId, turnId, clock }: TurnRef, item: TurnIt
 export function itemShown(turn: TurnRef, item: TurnItem): Write[] {
   const atMs = turn.clock.now()
   return [itemStarted(turn, item, atMs), itemCompleted(turn, item, atMs)]
-}
-
-export function addUsage(a: TokenUsage, b: TokenUsage): TokenUsage {
-  const sum = { ...a }
-  for (const field of Object.keys(sum) as (keyof TokenUsage)[]) sum[field] += b[field] ?? 0
-  return sum
 }
 
 export const usageCounted = (usage: ThreadUsage): Write =>

@@ -3,7 +3,8 @@ import { expect } from "vitest"
 import { header, newThread, open, OPEN_TURN, opened, waiterOf } from "./support.ts"
 
 const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;
-  DROP TABLE signal_payloads; DROP TABLE schedules; DROP TABLE spending; DROP INDEX listed_waiters;
+  DROP TABLE signal_payloads; DROP TABLE schedules; DROP TABLE spending;
+  DROP TABLE turn_records; DROP TABLE turn_facets; DROP INDEX listed_waiters;
   CREATE INDEX open_waiters ON waiters (created_at_ms, id) WHERE state = 'open';`
 
 export const SQLITE_TO_0_1 = `${SHARED}

@@ -25,7 +25,7 @@ export { searchText, summaryKeys } from "./row-changes.ts"
 export type { Change, ItemRow, Question, Step, Stepped, TurnRow } from "./rows.ts"
 
 /** Store it with the state. Rows and a state of another version must be thrown away and built again. */
-export const PROJECTION_VERSION = 3
+export const PROJECTION_VERSION = 4
 
 /** Small, plain JSON, and opaque to stores. Keep it with the log position that it has reached. */
 export type ProjectionState = { summary: SummaryState } & (

@@ -42,6 +42,11 @@ export function mapStep<A, B>(step: Step<A>, map: (stepped: Stepped<A>) => Stepp
 
 export function searchText(item: ThreadItem): string | null {
   if (item.type === "agentMessage") return item.text
+  if (item.type === "commandExecution") return item.command
+  if (item.type === "fileChange")
+    return item.changes
+      .flatMap(({ path, kind }) => [path, ("move_path" in kind && kind.move_path) || []].flat())
+      .join("\n")
   if (item.type !== "userMessage") return null
   return item.content.flatMap((input) => (input.type === "text" ? [input.text] : [])).join("\n")
 }

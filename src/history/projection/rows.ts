@@ -37,7 +37,7 @@ export interface ItemRow {
   section: number
   position: number
   item: ThreadItem
-  /** What search should index: the text of a user's or an agent's message, else null. */
+  /** What search should index: a message's text, a command, or the paths of a file change. Else null. */
   text: string | null
 }
 

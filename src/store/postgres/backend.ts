@@ -7,6 +7,7 @@ import { withScratchProjections } from "../sqlite/scratch-projections.ts"
 import { readHead } from "./head.ts"
 import {
   countParked,
+  countWaiters,
   readActivities,
   readActivity,
   readDue,
@@ -24,10 +25,11 @@ import { openParts, type Settings } from "./parts.ts"
 import type { PostgresLocation } from "./location.ts"
 import { prunable } from "./pruning.ts"
 import { hasLaterTables } from "./reading.ts"
-import { spend } from "./spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { indexMessages, search } from "./search.ts"
+import { spend } from "./spending.ts"
 import { threadWrites } from "./threads.ts"
+import { findTurns } from "./turn-index.ts"
 
 export async function postgresBackend(location: PostgresLocation, settings: Settings): Promise<Backend> {
   const parts = await openParts(location, settings)
@@ -75,6 +77,8 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
     key: tracked((threadId, key) => readKey(db, threadId, key)),
     waiter: tracked(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
     waiters: tracked((query) => readWaiters(db, owner, query)),
+    countWaiters: tracked((filter) => countWaiters(db, owner, filter)),
+    findTurns: tracked((query) => findTurns(db, query)),
     countParked: tracked(() => countParked(db)),
     events: tracked((threadId, query) => readEvents(db, threadId, query)),
     signalPayload: tracked((threadId, signalId) => readSignalPayload(db, threadId, signalId)),

@@ -107,8 +107,8 @@ export class Edit {
   readonly before: Readonly<Head>
   /** As it will be. */
   readonly head: Head
-  /** Columns that a head does not carry. */
-  readonly others: { header?: string; key?: string; key_use?: string } = {}
+  /** Columns that few edits set. */
+  readonly others: { header?: string; key?: string; key_use?: string; metadata?: string } = {}
   readonly parts: Sql[] = []
   readonly rowParts: RowPart[] = []
   /** Removes the thread, if this holds when the write lands. */

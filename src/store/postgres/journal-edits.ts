@@ -1,11 +1,10 @@
 // What writes do to the journal. Nothing here reads the database: the head has all that is needed.
-import { createHash } from "node:crypto"
 import type { WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import type { Resolution } from "../../protocol/waiter.ts"
-import type { Batch, Draft, KeyUse, Resolved, Signal } from "../contract.ts"
+import type { Batch, Draft, KeyUse, MetadataChanges, Resolved, Signal } from "../contract.ts"
 import {
   answeredIn,
   continuesUnheld,
@@ -18,15 +17,18 @@ import {
   type JournalPlan,
   type WaiterInState,
 } from "../rules/journal.ts"
+import { mergedMetadata } from "../rules/metadata.ts"
 import { parentOf } from "../rules/prune.ts"
 import type { StoredPayload } from "../rules/signals.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
-import { isListedKind } from "../rules/waiter-kinds.ts"
+import { IS_LISTED_KIND, isListedKind } from "../rules/waiter-kinds.ts"
 import { blankHead, Edit, THREAD } from "./head.ts"
 import { setLine } from "./lines.ts"
 import { lookupOf } from "./lookup.ts"
 import type { Owner } from "./owner.ts"
-import { array, given, sql } from "./sql.ts"
+import { digestsOf } from "./pairs.ts"
+import { array, given, raw, sql } from "./sql.ts"
+import { putTurnRecords, reindexTurns } from "./turn-index.ts"
 
 const WAITER_COLUMNS = {
   id: "text",
@@ -39,13 +41,6 @@ const WAITER_COLUMNS = {
   resolution: "text",
   body: "text",
 } as const
-
-/** Each pair as the JSON of the whole metadata has it. */
-export const pairsOf = (metadata: Metadata): string[] =>
-  Object.entries(metadata).map(([name, value]) => `${encode(name)}:${encode(value)}`)
-
-/** Stored in `waiter_metadata`, so it must not change without a migration. */
-export const digestOf = (pair: string): string => createHash("sha256").update(pair).digest("hex")
 
 export function draftEdit(draft: Draft, nowMs: number, head = blankHead(draft.header.id, draft.metadata)): Edit {
   const { header, entries, key } = draft
@@ -71,7 +66,8 @@ export function acquire(edit: Edit, owner: Owner): number {
 }
 
 export function commit(edit: Edit, batch: Batch, nowMs: number): DurableEvent[] {
-  const { entries, key } = batch.journal
+  const { entries, key, turns = [] } = batch.journal
+  putTurnRecords(edit, turns)
   if (entries) setEntries(edit, entries)
   if (key) addKeys(edit, [key])
   return save(edit, planCommit(edit.head, batch, nowMs))
@@ -88,6 +84,22 @@ export function resolve(edit: Edit, waiterId: WaiterId, resolution: Resolution, 
 export function addSignal(edit: Edit, signal: Signal, nowMs: number): Resolved | undefined {
   if (signal.key) addKeys(edit, [signal.key])
   return answeredIn(save(edit, planSignal(edit.head, edit.head.archived, signal, nowMs)))
+}
+
+/** The thread's listing is left to the caller. */
+export function updateMetadata(edit: Edit, changes: MetadataChanges, owner: Owner): Metadata {
+  const { head } = edit
+  const before = decode<Metadata>(head.metadata)
+  const metadata = mergedMetadata(before, changes)
+  const [had, has] = [digestsOf(before), digestsOf(metadata)]
+  const [added, removed] = [has.filter((pair) => !had.includes(pair)), had.filter((pair) => !has.includes(pair))]
+  head.metadata = edit.others.metadata = encode(metadata)
+  if (head.owner !== null && head.owner !== owner.id) head.follow_up = true
+  reindexTurns(edit, { added, removed })
+  edit.delete("waiter_metadata", sql`pair = ANY (${array("text", removed)})`)
+  edit.parts.push(sql`INSERT INTO waiter_metadata SELECT thread, id, pair, created_at_ms
+    FROM waiters, unnest(${array("text", added)}) AS pair WHERE thread = ${THREAD} AND state = 'open' AND ${raw(IS_LISTED_KIND)}`)
+  return metadata
 }
 
 export function archive(edit: Edit): void {
@@ -133,7 +145,7 @@ export function addWaiters(edit: Edit, waiters: readonly WaiterInState[]): void 
   }))
   edit.insert("waiters", WAITER_COLUMNS, rows)
   edit.head.waiters = [...edit.head.waiters, ...waiters.filter(({ state }) => state !== "settled")]
-  const pairs = pairsOf(decode(edit.head.metadata)).map(digestOf)
+  const pairs = digestsOf(decode(edit.head.metadata))
   const indexed = rows
     .filter(({ state, kind }) => state === "open" && isListedKind(kind))
     .flatMap((row) => pairs.map((pair) => ({ ...row, pair })))

@@ -12,11 +12,11 @@ import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import { IS_LISTED_KIND, isListedKind } from "../rules/waiter-kinds.ts"
 import type { Database } from "./database.ts"
 import { UNSETTLED_WAITERS, withLaterColumns, type Head } from "./head.ts"
-import { digestOf, pairsOf } from "./journal-edits.ts"
 import { lookupOf } from "./lookup.ts"
 import { OWNER_LEASE, type Owner } from "./owner.ts"
+import { digestsOf, hasPairs } from "./pairs.ts"
 import { checkedRange, hasLaterTables, inRange, orderedBy, readWithThread } from "./reading.ts"
-import { allOf, array, raw, sql } from "./sql.ts"
+import { allOf, array, raw, sql, type Sql } from "./sql.ts"
 
 /** How far the waiters of each pair of metadata are counted to find the rarest. */
 const PAIR_SAMPLE = 200
@@ -89,36 +89,45 @@ export async function readWaiter(
 }
 
 export async function readWaiters(db: Database, owner: Owner, query: Contract.WaitersQuery): Promise<Page<Waiter>> {
-  const { threadId, kind, metadata = {} } = query
   const range = checkedRange("waiters", { ...query, direction: "asc" }, "string")
-  const pairs = pairsOf(metadata)
+  const selected = await selectedWaiters(db, owner, query, inRange(range, { rank: "o.created_at_ms", tie: "o.id" }))
+  const rows = await db.all<{ rank: number; tie: string; body: string }>(
+    sql`SELECT o.created_at_ms AS rank, o.id AS tie, body ${selected} ${orderedBy(range, "o.created_at_ms", "o.id")}`,
+  )
+  const { data, nextCursor } = pageOf("waiters", range, rows, ({ body }) => decode<Waiter>(body))
+  return { data, nextCursor }
+}
+
+export const countWaiters = async (db: Database, owner: Owner, filter: Contract.WaitersFilter): Promise<number> =>
+  (await db.get<{ n: number }>(sql`SELECT count(*)::int AS n ${await selectedWaiters(db, owner, filter)}`))!.n
+
+/** The FROM and the WHERE of a query. */
+async function selectedWaiters(db: Database, owner: Owner, filter: Contract.WaitersFilter, range?: Sql): Promise<Sql> {
+  const { threadId, kind, metadata = {} } = filter
   const isByPair = !threadId && isListedKind(kind)
-  const [{ live }, pair] = await Promise.all([owner.owners(db), isByPair ? rarestPair(db, pairs) : undefined])
+  const [{ live }, pair] = await Promise.all([
+    owner.owners(db),
+    isByPair ? rarestPair(db, digestsOf(metadata)) : undefined,
+  ])
   const selected = allOf(
     sql`state = 'open' AND (durable OR owner = ANY (${array("text", live)}))`,
-    inRange(range, { rank: "o.created_at_ms", tie: "o.id" }),
+    range,
     threadId && sql`o.thread = (SELECT thread FROM threads WHERE id = ${threadId})`,
     pair === undefined ? undefined : sql`pair = ${pair}`,
     kind ? sql`kind = ${kind}` : raw(IS_LISTED_KIND),
-    // PostgreSQL cannot parse JSON that holds NUL. But a quote inside a string is escaped, so a pair is found as text.
-    ...pairs.map((each) => sql`strpos(',' || substr(metadata, 2, length(metadata) - 2) || ',', ${`,${each},`}) > 0`),
+    ...hasPairs(metadata),
   )
   // Each LIMIT 1 keeps the planner from starting anywhere but at `o`.
   const source = pair
     ? "waiter_metadata o, LATERAL (SELECT state, durable, kind, body FROM waiters WHERE id = o.id LIMIT 1) AS w"
     : "waiters o"
-  const rows = await db.all<{ rank: number; tie: string; body: string }>(sql`
-    SELECT o.created_at_ms AS rank, o.id AS tie, body
-    FROM ${raw(source)}, LATERAL (SELECT owner, metadata FROM threads WHERE thread = o.thread LIMIT 1) AS t
-    WHERE ${selected} ${orderedBy(range, "o.created_at_ms", "o.id")}`)
-  const { data, nextCursor } = pageOf("waiters", range, rows, ({ body }) => decode<Waiter>(body))
-  return { data, nextCursor }
+  return sql`FROM ${raw(source)}, LATERAL (SELECT owner, metadata FROM threads WHERE thread = o.thread LIMIT 1) AS t
+    WHERE ${selected}`
 }
 
-/** Its digest. Undefined if there is none, or no index of them, as a read-only store may find. */
-async function rarestPair(db: Database, pairs: readonly string[]): Promise<string | undefined> {
-  if (pairs.length === 0 || !(await hasLaterTables(db))) return undefined
-  const digests = pairs.map(digestOf)
+/** Undefined if there is none, or no index of them, as a read-only store may find. */
+async function rarestPair(db: Database, digests: readonly string[]): Promise<string | undefined> {
+  if (digests.length === 0 || !(await hasLaterTables(db))) return undefined
   if (digests.length === 1) return digests[0]
   const rarest = await db.get<{ digest: string }>(sql`
     SELECT digest FROM unnest(${array("text", digests)}) AS digest

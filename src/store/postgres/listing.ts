@@ -85,7 +85,7 @@ export async function listPage(db: Database, query: ListQuery): Promise<TwoWayPa
 
 /** A query for `ListedRow`s. `condition` may refer to `summaries s`. */
 export function listed(query: ListQuery, range: Range, condition?: Sql): Sql {
-  const { cwds, modelProviders, sourceKinds, title } = query
+  const { cwds, modelProviders, sourceKinds, title, idPrefix } = query
   const rank = `l.${SORT_COLUMNS[sortKeyOf(query)]}`
   const [facet, ...otherFacets] = facetsFor(query).map(lookupOf)
   const texts = (values: readonly string[]): Sql => array("text", values.map(encode))
@@ -98,6 +98,9 @@ export function listed(query: ListQuery, range: Range, condition?: Sql): Sql {
     sourceKinds && sql`source_kinds && ${texts(sourceKinds)}`,
     query.subAgents === false ? sql`NOT source_kinds && ${texts(["subAgent"])}` : undefined,
     title ? sql`(strpos(folded_name, ${fold(title)}) > 0 OR strpos(folded_preview, ${fold(title)}) > 0)` : undefined,
+    idPrefix
+      ? sql`thread IN (SELECT thread FROM threads WHERE id BETWEEN ${idPrefix} AND ${`${idPrefix}~`})`
+      : undefined,
     condition,
   )
   return sql`SELECT thread, ${raw(rank)} AS rank, l.id AS tie, s.body FROM listing l JOIN summaries s USING (thread)

@@ -19,6 +19,7 @@ import type { PostgresLocation } from "./location.ts"
 import { Projector } from "./projector.ts"
 import { THREAD_TABLES } from "./schema.ts"
 import { sql, type Sql } from "./sql.ts"
+import { putTurnRecords } from "./turn-index.ts"
 
 interface Found {
   exists: boolean
@@ -99,6 +100,7 @@ async function bring(parts: Parts, whole: WholeThread, fingerprint: string): Pro
     await stage(whole.keys, addKeys),
     await stage(whole.waiters, addWaiters),
     await stage(whole.payloads, addPayloads),
+    await stage(whole.turns, putTurnRecords),
   ]
   const nowMs = parts.owner.clock.now()
   const edit = draftEdit(whole, nowMs, head)

@@ -3,12 +3,12 @@ import type { Metadata } from "../../protocol/thread.ts"
 import type { SchedulesQuery, StoredSchedule } from "../contract.ts"
 import { decode, encode } from "../rules/stored-text.ts"
 import { IS_CURRENT_SCHEMA, type Database } from "./database.ts"
-import { digestOf, pairsOf } from "./journal-edits.ts"
 import { lookupOf } from "./lookup.ts"
+import { digestsOf } from "./pairs.ts"
 import { hasLaterTables } from "./reading.ts"
 import { allOf, array, raw, sql, type Sql } from "./sql.ts"
 
-const pairsIn = (metadata: Metadata): Sql => array("text", pairsOf(metadata).map(digestOf))
+const pairsIn = (metadata: Metadata): Sql => array("text", digestsOf(metadata))
 
 /** It may be tried again after a lost reply, and then finds its own version. */
 export async function putSchedule(db: Database, schedule: StoredSchedule, replaces: string | null): Promise<boolean> {
@@ -34,7 +34,7 @@ export const deleteSchedule = async (db: Database, id: string): Promise<boolean>
 
 export async function readSchedules(
   db: Database,
-  { id, metadata, dueByMs, after, limit }: SchedulesQuery,
+  { id, threadId, metadata, dueByMs, after, limit }: SchedulesQuery,
 ): Promise<StoredSchedule[]> {
   if (!(await hasLaterTables(db))) return []
   const isByTime = dueByMs !== undefined
@@ -43,6 +43,7 @@ export async function readSchedules(
     id === undefined ? undefined : sql`id = ${lookupOf(id)}`,
     after &&
       (isByTime ? sql`(due_at_ms, id) > (${after.dueAtMs}, ${lookupOf(after.id)})` : sql`id > ${lookupOf(after.id)}`),
+    threadId && sql`thread = (SELECT thread FROM threads WHERE id = ${threadId})`,
     metadata && sql`pairs @> ${pairsIn(metadata)}`,
   )
   const order = raw(isByTime ? "due_at_ms, id" : "id")

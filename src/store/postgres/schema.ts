@@ -1,5 +1,7 @@
 // The tables. Whatever comes from outside is JSON in a text column, since jsonb refuses NUL and lone surrogates. Where
 // such text is indexed, it is the `lookupOf` it. Most tables need no foreign key: one statement writes or removes a thread.
+import { NO_USAGE } from "../../protocol/usage.ts"
+import { encode } from "../rules/stored-text.ts"
 import { IS_LISTED_KIND } from "../rules/waiter-kinds.ts"
 
 const JOURNAL = `
@@ -182,8 +184,62 @@ UPDATE threads SET parent = substring(header FROM '"parent_thread_id":"([0-9a-f-
 CREATE INDEX threads_by_parent ON threads (parent) WHERE parent IS NOT NULL;
 `
 
+/** A column as `json`. PostgreSQL refuses to look into JSON that holds NUL or a lone surrogate, so those are replaced. */
+const jsonOf = (column: string): string =>
+  String.raw`regexp_replace(${column}, $e$\\u(0000|d[89a-f]..)$e$, $e$\\ufffd$e$, 'g')::json`
+
+/** Each pair of a thread's metadata, as the table `hit`. */
+const PAIRS = String.raw`regexp_matches(metadata, $pair$"(?:[^"\\]|\\.)*":"(?:[^"\\]|\\.)*"$pair$, 'g') AS hit`
+const digestOf = (pair: string): string => `encode(sha256(convert_to(${pair}, 'UTF8')), 'hex')`
+
+/** The turns that release 0.1.0 has run are read from its events and entries. A facet is a pair, as in waiter_metadata. */
+const TURN_INDEX = `
+CREATE TABLE turn_records (
+  thread bigint NOT NULL,
+  id text COLLATE "C" NOT NULL,
+  status text COLLATE "C" NOT NULL,
+  at_ms float8 NOT NULL,
+  -- The pair of its task.
+  task text COLLATE "C",
+  body text NOT NULL,
+  PRIMARY KEY (thread, id)
+);
+
+CREATE TABLE turn_facets (
+  thread bigint NOT NULL,
+  id text COLLATE "C" NOT NULL,
+  pair text COLLATE "C" NOT NULL,
+  status text COLLATE "C" NOT NULL,
+  at_ms float8 NOT NULL,
+  PRIMARY KEY (thread, id, pair)
+);
+
+INSERT INTO turn_records
+SELECT thread, id, status, at_ms, ${digestOf(`'"":' || to_json(task)::text`)}, json_build_object('turnId', id, 'status', status,
+  'task', task, 'updatedAtMs', at_ms, 'error', error, 'usage', coalesce(usage, '${encode(NO_USAGE)}'), 'usageByModel', '{}'::json)::text
+FROM (
+  SELECT thread, e ->> 'turnId' AS id, e #>> '{turn,status}' AS status, NULL AS task, e #> '{turn,error}' AS error,
+    1000 * coalesce(e #>> '{turn,completedAt}', e #>> '{turn,startedAt}', '0')::float8 AS at_ms, e -> 'usage' AS usage
+  FROM (SELECT thread, ${jsonOf("body")} AS e FROM events WHERE body LIKE '{"type":"turn.completed"%' OFFSET 0) AS ended
+  UNION ALL
+  SELECT thread, e #>> '{context,turnId}',
+    CASE WHEN EXISTS (SELECT FROM waiters WHERE thread = o.thread AND state = 'open' AND durable) THEN 'parked' ELSE 'running' END,
+    e #>> '{task,name}', NULL, (e ->> 'startedAtMs')::float8,
+    (SELECT value::json -> 'usage' FROM entries WHERE thread = o.thread AND lookup = '"turn/tally"')
+  FROM (SELECT thread, ${jsonOf("value")} AS e FROM entries WHERE lookup = '"turn/plan"' OFFSET 0) AS o
+  UNION ALL
+  SELECT thread, e ->> 'id', 'queued', coalesce(e #>> '{op,name}', 'regular'), NULL, changed_at_ms, NULL
+  FROM (SELECT thread, ${jsonOf("value")} AS e FROM entries WHERE lookup LIKE '"queued/%' OFFSET 0) AS q JOIN threads USING (thread)
+) AS found ON CONFLICT DO NOTHING;
+INSERT INTO turn_facets
+  SELECT thread, r.id, ${digestOf("hit[1]")}, status, at_ms FROM turn_records r JOIN threads USING (thread), ${PAIRS}
+  UNION ALL SELECT thread, id, task, status, at_ms FROM turn_records WHERE task <> ${digestOf(`'"":"regular"'`)};
+CREATE INDEX turn_records_in_order ON turn_records (status, at_ms, id);
+CREATE INDEX turn_facets_in_order ON turn_facets (pair, status, at_ms, id);
+`
+
 /** Not released yet, so it may still grow. */
-const AFTER_0_1 = String.raw`
+const AFTER_0_1 = `
 ALTER TABLE threads ADD COLUMN last_commit_id text, ADD COLUMN follow_up boolean NOT NULL DEFAULT false;
 UPDATE threads SET follow_up = true WHERE thread IN (SELECT thread FROM waiters WHERE state = 'open' AND kind = 'agents');
 UPDATE threads SET continues = true WHERE NOT continues AND parent IS NOT NULL;
@@ -241,13 +297,12 @@ CREATE TABLE waiter_metadata (
   pair text COLLATE "C" NOT NULL,
   created_at_ms float8 NOT NULL
 );
-INSERT INTO waiter_metadata SELECT thread, w.id, encode(sha256(convert_to(hit[1], 'UTF8')), 'hex'), created_at_ms
-  FROM waiters w JOIN threads USING (thread),
-    regexp_matches(metadata, $pair$"(?:[^"\\]|\\.)*":"(?:[^"\\]|\\.)*"$pair$, 'g') AS hit
+INSERT INTO waiter_metadata SELECT thread, w.id, ${digestOf("hit[1]")}, created_at_ms
+  FROM waiters w JOIN threads USING (thread), ${PAIRS}
   WHERE state = 'open';
 ALTER TABLE waiter_metadata ADD PRIMARY KEY (pair, created_at_ms, id);
 CREATE INDEX waiter_metadata_by_thread ON waiter_metadata (thread, id);
-`
+${TURN_INDEX}`
 
 /** The Nth takes the schema from version N to N + 1. A released one never changes. */
 export const MIGRATIONS: readonly string[] = [JOURNAL + PROJECTION, AGES, AFTER_0_1]
@@ -257,4 +312,6 @@ export const OLDEST_READABLE = 2
 
 /** Besides `threads`, those that have a thread's rows. */
 export const THREAD_TABLES =
-  "records entries keys waiters waiter_metadata signal_payloads lines events turns items summaries listing".split(" ")
+  "records entries keys waiters waiter_metadata signal_payloads lines events turns items summaries listing turn_records turn_facets".split(
+    " ",
+  )

@@ -1,6 +1,7 @@
 // Search over names and messages. The index holds each message's trigrams as numbers, which needs no extension and
 // knows no locale. No commit waits for it: a search first brings it up to date, and scans what it still lacks.
 import { searchText } from "../../history/projection/projection.ts"
+import type { ThreadItem } from "../../protocol/thread-item.ts"
 import type { TwoWayPage } from "../../protocol/thread.ts"
 import type { ListQuery, SearchHit, StoredThread } from "../contract.ts"
 import { pageOf } from "../rules/page-cursor.ts"
@@ -26,14 +27,21 @@ export async function search(db: Database, text: string, query: ListQuery): Prom
       ? sql`(SELECT true FROM items WHERE thread = s.thread AND ${holdsText} LIMIT 1)`
       : sql`s.thread IN (SELECT thread FROM items
           WHERE (trigrams @> ${array("integer", trigrams)} OR ${UNINDEXED}) AND ${holdsText})`
-  const rows = await db.allPlannedAfresh<ListedRow & { item: string | null }>(sql`
-    SELECT hit.*,
-      (SELECT body FROM items WHERE thread = hit.thread AND ${holdsText} ORDER BY section, position LIMIT 1) AS item
+  const rows = await db.allPlannedAfresh<ListedRow & { match: [item: string, turnId: string] | null }>(sql`
+    SELECT hit.*, (
+      SELECT json_build_array(body, (SELECT id FROM turns WHERE thread = i.thread AND key = i.turn_key))
+      FROM items i WHERE thread = hit.thread AND ${holdsText} ORDER BY section, position LIMIT 1) AS match
     FROM (${listed(query, range, sql`(strpos(folded_name, ${folded}) > 0 OR ${inMessages})`)}) AS hit`)
-  return pageOf(listingName(query), range, rows, ({ body, item }) => {
+  return pageOf(listingName(query), range, rows, ({ body, match }) => {
     const thread = decode<StoredThread>(body)
-    const matching = item === null ? thread.name : searchText(decode(item))
-    return { thread, snippet: snippetOf(matching ?? "", folded) ?? "" }
+    if (!match) return { thread, snippet: snippetOf(thread.name ?? "", folded) ?? "" }
+    const item = decode<ThreadItem>(match[0])
+    return {
+      thread,
+      snippet: snippetOf(searchText(item) ?? "", folded) ?? "",
+      turnId: decode(match[1]),
+      itemId: item.id,
+    }
   })
 }
 

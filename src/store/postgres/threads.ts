@@ -4,6 +4,7 @@ import { ThreadNotFound, TurnNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
+import type { Metadata } from "../../protocol/thread.ts"
 import type { Created, Draft } from "../contract.ts"
 import type { Backend } from "../rules/backend.ts"
 import { importLog } from "../rules/import-log.ts"
@@ -13,16 +14,17 @@ import { forkHeader, goneAnotherWay, headerRecord, leadsIntoTurn, marksTurnStart
 import { isRepeat } from "../rules/signals.ts"
 import { encodeOrNull } from "../rules/stored-text.ts"
 import { isProjected, readHead, type Edit, type Head } from "./head.ts"
-import { acquire, addSignal, archive, commit, draftEdit, fence, resolve } from "./journal-edits.ts"
+import { acquire, addSignal, archive, commit, draftEdit, fence, resolve, updateMetadata } from "./journal-edits.ts"
 import { readHeader, readKey, readWaiter } from "./journal-reads.ts"
 import { listThread } from "./listing.ts"
 import { copyRecords, readRecords } from "./log.ts"
 import type { Parts } from "./parts.ts"
 import { sql, type Sql } from "./sql.ts"
+import { putTurnRecords } from "./turn-index.ts"
 import type { Plan } from "./writer.ts"
 
-type Writing = "create" | "fork" | "acquire" | "release" | "commit" | "resolveWaiter" | "signal"
-type Managing = "rename" | "archive" | "unarchive" | "delete" | "import"
+type Writing = "create" | "fork" | "acquire" | "release" | "commit" | "resolveWaiter" | "signal" | "noteTurn"
+type Managing = "rename" | "updateMetadata" | "archive" | "unarchive" | "delete" | "import"
 
 export interface ThreadWrites extends Pick<Backend, Writing | Managing> {
   /** False if the condition, which must rule out an open turn, does not hold. */
@@ -180,6 +182,22 @@ export function threadWrites({ db, owner, writer, histories, projections }: Part
         const earlier = signal.key && (await readKey(db, threadId, signal.key.key))
         return isRepeat(signal, earlier) ? undefined : addSignal(edit, signal, clock.now())
       })
+    },
+
+    noteTurn(threadId, record, follows) {
+      return change(threadId, (edit) => {
+        if (!edit) throw new ThreadNotFound({ threadId })
+        if (edit.head.last_commit_id === follows) putTurnRecords(edit, [record])
+      })
+    },
+
+    async updateMetadata(threadId, changes) {
+      let metadata!: Metadata
+      await changeListed(threadId, (edit) => {
+        if (!edit) throw new ThreadNotFound({ threadId })
+        metadata = updateMetadata(edit, changes, owner)
+      })
+      return metadata
     },
 
     rename(threadId, name) {

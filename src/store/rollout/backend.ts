@@ -19,9 +19,10 @@ import type { JournalRow } from "../sqlite/journal.ts"
 import { admitted } from "../sqlite/lines.ts"
 import { listPage } from "../sqlite/listing.ts"
 import { projectedSummary, readItems, readTurn, readTurns } from "../sqlite/projection.ts"
-import { spend } from "../sqlite/spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "../sqlite/schedules.ts"
 import { search } from "../sqlite/search.ts"
+import { spend } from "../sqlite/spending.ts"
+import { findTurns } from "../sqlite/turn-index.ts"
 import { backUpHome } from "./backup.ts"
 import { Catalog } from "./catalog.ts"
 import { Changes } from "./changes.ts"
@@ -188,6 +189,14 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     },
     deleteSchedule: (id) => state.db.write(() => deleteSchedule(state.db, id)),
     spend: (threadId, spending) => withRow(parts, threadId, (row) => spend(state.db, row.thread, spending)),
+    noteTurn: (threadId, ...note) => withRow(parts, threadId, (row) => journal.noteTurn(row, ...note)),
+    async updateMetadata(threadId, given) {
+      const metadata = await withRow(parts, threadId, (row) => journal.updateMetadata(row, given))
+      // No file has changed, so no other process would know to list the thread anew.
+      home.changed.add(threadId)
+      await listed(() => {})
+      return metadata
+    },
 
     records,
     thread,
@@ -203,6 +212,8 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     key: (threadId, key) => state.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => state.read(() => journal.waiter(waiterId)),
     waiters: (query) => state.read(() => journal.waiters(query)),
+    countWaiters: (filter) => state.read(() => journal.countWaiters(filter)),
+    findTurns: (query) => state.read(() => findTurns(state.db, query)),
     countParked: () => state.read(() => journal.countParked()),
     events: (threadId, query) =>
       fromJournal(

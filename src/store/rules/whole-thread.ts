@@ -2,6 +2,7 @@
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
+import type { TurnRecord } from "../../protocol/turn-record.ts"
 import type { Activity, Draft, KeyUse } from "../contract.ts"
 import type { JournalColumns, WaiterInState } from "./journal.ts"
 import type { StoredPayload, UnreadSignal } from "./signals.ts"
@@ -23,6 +24,7 @@ export interface WholeThread
   /** Orders the threads of its line. */
   linePosition: number
   signals: UnreadSignal[]
+  turns: Iterable<readonly TurnRecord[]>
   payloads: Iterable<readonly StoredPayload[]>
 }
 

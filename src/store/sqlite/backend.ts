@@ -29,9 +29,10 @@ import { Owner } from "./owner.ts"
 import { PROJECTION_TABLES } from "./projection-schema.ts"
 import { readItems, readTurn, readTurns, turnBounds, type Projection } from "./projection.ts"
 import { spending } from "./reserve.ts"
-import { spend } from "./spending.ts"
 import { deleteSchedule, putSchedule, readSchedules } from "./schedules.ts"
 import { search } from "./search.ts"
+import { spend } from "./spending.ts"
+import { findTurns } from "./turn-index.ts"
 
 export const STORE_SCHEMA: Schema = {
   applicationId: 0x544c4d31,
@@ -249,6 +250,14 @@ export function sqliteBackend(
       ),
     deleteSchedule: (id) => db.write(() => deleteSchedule(db, id)),
     spend: (threadId, spending) => db.write(() => spend(db, journal.require(threadId).thread, spending)),
+    noteTurn: (threadId, ...note) => db.write(() => journal.noteTurn(journal.require(threadId), ...note)),
+    updateMetadata: (threadId, changes) =>
+      db.write(() => {
+        const row = journal.require(threadId)
+        const metadata = journal.updateMetadata(row, changes)
+        if (row.materialized) histories.relist(row)
+        return metadata
+      }),
 
     records,
     thread: (threadId) => projected(threadId, () => listedThread(db, threadId)!),
@@ -268,6 +277,8 @@ export function sqliteBackend(
     key: (threadId, key) => db.read(() => journal.key(threadId, key)),
     waiter: (waiterId) => db.read(() => journal.waiter(waiterId)),
     waiters: (query) => db.read(() => journal.waiters(query)),
+    countWaiters: (filter) => db.read(() => journal.countWaiters(filter)),
+    findTurns: (query) => db.read(() => findTurns(db, query)),
     countParked: () => db.read(() => journal.countParked()),
     events: (threadId, query) => db.read(() => journal.events(threadId, journal.require(threadId), query)),
     signalPayload: (threadId, signalId) => db.read(() => journal.signalPayload(threadId, signalId)),

@@ -1,3 +1,5 @@
+import { NO_USAGE } from "../../protocol/usage.ts"
+import { encode } from "../rules/stored-text.ts"
 import { IS_LISTED_KIND } from "../rules/waiter-kinds.ts"
 
 export const JOURNAL_TABLES = `
@@ -86,6 +88,51 @@ UPDATE activity SET changed_at_ms = unixepoch() * 1000,
 CREATE INDEX activity_by_parent ON activity (parent) WHERE parent IS NOT NULL;
 `
 
+/** The turns that release 0.1.0 has run are read from its events and entries. */
+const TURN_INDEX = `
+CREATE TABLE turn_records (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  id TEXT NOT NULL,
+  status TEXT NOT NULL,
+  at_ms INTEGER NOT NULL,
+  task TEXT,
+  body TEXT NOT NULL,
+  PRIMARY KEY (thread, id)
+) WITHOUT ROWID;
+CREATE INDEX turn_records_in_order ON turn_records (status, at_ms, id);
+
+CREATE TABLE turn_facets (
+  thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+  id TEXT NOT NULL,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  status TEXT NOT NULL,
+  at_ms INTEGER NOT NULL,
+  PRIMARY KEY (thread, id, name)
+) WITHOUT ROWID;
+CREATE INDEX turn_facets_in_order ON turn_facets (name, value, status, at_ms, id);
+
+INSERT OR REPLACE INTO turn_records
+SELECT thread, id, status, at_ms, task, json_object('turnId', id, 'status', status, 'task', task, 'updatedAtMs', at_ms,
+  'error', json(error), 'usage', json(coalesce(usage, '${encode(NO_USAGE)}')), 'usageByModel', json_object())
+FROM (
+  SELECT thread, turn ->> '$' AS id, body ->> '$.turn.status' AS status, NULL AS task, body -> '$.turn.error' AS error,
+    1000 * coalesce(body ->> '$.turn.completedAt', body ->> '$.turn.startedAt', 0) AS at_ms, body -> '$.usage' AS usage
+  FROM events WHERE body LIKE '{"type":"turn.completed"%'
+  UNION ALL
+  SELECT thread, value ->> '$.context.turnId',
+    iif(EXISTS (SELECT 1 FROM waiters WHERE thread = e.thread AND state = 'open' AND durable), 'parked', 'running'),
+    value ->> '$.task.name', NULL, value ->> '$.startedAtMs',
+    (SELECT value -> '$.usage' FROM entries WHERE thread = e.thread AND name = '"turn/tally"')
+  FROM entries e WHERE name = '"turn/plan"'
+  UNION ALL
+  SELECT thread, value ->> '$.id', 'queued', coalesce(value ->> '$.op.name', 'regular'), NULL, changed_at_ms, NULL
+  FROM entries JOIN activity USING (thread) WHERE name LIKE '"queued/%');
+INSERT INTO turn_facets
+  SELECT thread, r.id, key, value, status, at_ms FROM turn_records r JOIN threads USING (thread), json_each(metadata)
+  UNION ALL SELECT thread, id, '', task, status, at_ms FROM turn_records WHERE task <> 'regular';
+`
+
 /** Not released yet, so it may still grow. */
 export const JOURNAL_AFTER_0_1 = `
 ALTER TABLE owners ADD COLUMN expires_at_monotonic_ms REAL NOT NULL DEFAULT 0;
@@ -144,4 +191,4 @@ CREATE INDEX waiter_metadata_by_waiter ON waiter_metadata (waiter);
 CREATE INDEX waiter_metadata_in_order ON waiter_metadata (name, value, created_at_ms, id);
 INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
   FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE state = 'open';
-`
+${TURN_INDEX}`

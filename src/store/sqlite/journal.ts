@@ -6,12 +6,14 @@ import type { Json } from "../../protocol/json.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
 import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
+import type { TurnRecord } from "../../protocol/turn-record.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type * as Contract from "../contract.ts"
 import { activityOf, checkFollows, checkSequence, continuesUnheld, eventsOf, toEvent } from "../rules/journal.ts"
 import { answeredIn, planAcquire, planArchive, planCommit, planResolution, planSignal } from "../rules/journal.ts"
 import type { JournalHead, JournalPlan } from "../rules/journal.ts"
 import { isPaginated } from "../rules/log.ts"
+import { mergedMetadata } from "../rules/metadata.ts"
 import { parentOf } from "../rules/prune.ts"
 import { isRepeat, type StoredPayload } from "../rules/signals.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
@@ -19,6 +21,7 @@ import { columnsOf, unbatched, type WholeThread } from "../rules/whole-thread.ts
 import type { Database } from "./database.ts"
 import { setLine } from "./lines.ts"
 import type { Owner } from "./owner.ts"
+import { putTurnRecord, reindexTurns } from "./turn-index.ts"
 import { Waiters } from "./waiters.ts"
 
 /** A thread's row, as it was when it was read. */
@@ -86,13 +89,14 @@ export class Journal {
   /** Gives the thread the journal that it has in another store. No writer has taken it since, as its epoch of 0 says. */
   restore(row: JournalRow, whole: WholeThread): void {
     const { thread } = row
-    for (const table of ["entries", "events", "waiters", "signal_payloads"])
+    for (const table of ["entries", "events", "waiters", "signal_payloads", "turn_records", "turn_facets"])
       this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
     this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(whole.metadata), thread)
     if (whole.key) this.#addKey(WHOLE_STORE, thread, whole.key)
     for (const key of unbatched(whole.keys)) this.#addKey(thread, thread, key)
     for (const waiter of unbatched(whole.waiters)) this.#waiters.add(thread, waiter)
     for (const payload of unbatched(whole.payloads)) this.#addPayload(thread, payload)
+    for (const record of unbatched(whole.turns)) putTurnRecord(this.#db, thread, record)
     let sequence = 0
     for (const body of unbatched(whole.events)) this.#addEvent(thread, ++sequence, body)
     if (sequence !== whole.lastSequence) throw new Error("some of its events are missing")
@@ -150,10 +154,27 @@ export class Journal {
 
   /** `row` is from `held`. */
   commit(row: JournalRow, batch: Contract.Batch): DurableEvent[] {
-    const { entries, key } = batch.journal
+    const { entries, key, turns = [] } = batch.journal
+    for (const record of turns) putTurnRecord(this.#db, row.thread, record)
     if (entries) this.#setEntries(row.thread, entries)
     if (key) this.#addKey(row.thread, row.thread, key)
     return this.#save(row, (head) => planCommit(head, batch, this.#nowMs()))
+  }
+
+  noteTurn(row: JournalRow, record: TurnRecord, follows: string | null): void {
+    if (row.last_commit_id === follows) putTurnRecord(this.#db, row.thread, record)
+  }
+
+  /** The thread's listing is left to the caller. */
+  updateMetadata(row: JournalRow, changes: Contract.MetadataChanges): Metadata {
+    const metadata = mergedMetadata(this.metadata(row.id), changes)
+    this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(metadata), row.thread)
+    this.#waiters.reindex(row.thread)
+    reindexTurns(this.#db, row.thread)
+    this.touch(row)
+    if (row.owner !== null && !this.isOwn(row))
+      this.#db.run("UPDATE activity SET follow_up = 1 WHERE thread = ?", row.thread)
+    return metadata
   }
 
   resolveWaiter(waiterId: WaiterId, resolution: Resolution): Contract.Resolved | undefined {
@@ -234,6 +255,10 @@ export class Journal {
 
   waiters(query: Contract.WaitersQuery): Page<Waiter> {
     return this.#waiters.page(query, this.#owner.owners().live)
+  }
+
+  countWaiters(filter: Contract.WaitersFilter): number {
+    return this.#waiters.count(filter, this.#owner.owners().live)
   }
 
   /** A thread with no row has had no events. */

@@ -71,8 +71,8 @@ export function listedRows(db: Database, query: ListQuery, range: Range, candida
     `(:${list} IS NULL OR ${column} IN (SELECT value FROM json_each(:${list})))`
   return db.all<ListedRow>(
     `SELECT ${sortKey} AS rank, l.id AS tie, body
-     FROM listing l INDEXED BY listing_by_${sortKey} CROSS JOIN summaries s USING (id)
-     WHERE facet = :facet AND (${sortKey}, l.id) ${range.operator} (:rank, :tie)
+     FROM listing l ${query.idPrefix ? "" : `INDEXED BY listing_by_${sortKey}`} CROSS JOIN summaries s USING (id)
+     WHERE ${query.idPrefix ? "l.id BETWEEN :idPrefix AND :idPrefix || '~' AND +" : ""}facet = :facet AND (${sortKey}, l.id) ${range.operator} (:rank, :tie)
        AND NOT EXISTS (SELECT value FROM json_each(:otherFacets) EXCEPT SELECT value FROM json_each(s.facets))
        AND ${among("cwd", "cwds")} AND ${among("provider", "providers")}
        AND (:kinds IS NULL OR EXISTS (SELECT 1 FROM json_each(s.source_kinds) own WHERE ${among("own.value", "kinds")}))
@@ -84,6 +84,7 @@ export function listedRows(db: Database, query: ListQuery, range: Range, candida
       ...range.from,
       count: range.count,
       facet,
+      idPrefix: query.idPrefix,
       otherFacets: encode(otherFacets),
       cwds: encodeOrNull(query.cwds?.map(encode)),
       providers: encodeOrNull(query.modelProviders?.map(encode)),

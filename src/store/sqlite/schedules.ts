@@ -20,11 +20,13 @@ export function putSchedule(
 export const deleteSchedule = (db: Database, id: string): boolean =>
   db.all("DELETE FROM schedules WHERE id = ? RETURNING 1", encode(id)).length > 0
 
-export function readSchedules(db: Database, { id, metadata, dueByMs, after, limit }: SchedulesQuery): StoredSchedule[] {
+export function readSchedules(db: Database, query: SchedulesQuery): StoredSchedule[] {
+  const { id, threadId, metadata, dueByMs, after, limit } = query
   const isByTime = dueByMs !== undefined
   const conditions = [
     isByTime ? "due_at_ms <= :dueByMs" : "true",
     id === undefined ? "true" : "id = :id",
+    threadId ? "thread = (SELECT thread FROM threads WHERE id = :threadId)" : "true",
     !after ? "true" : isByTime ? "(due_at_ms, id) > (:afterMs, :afterId)" : "id > :afterId",
     metadata
       ? "NOT EXISTS (SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(metadata))"
@@ -33,7 +35,13 @@ export function readSchedules(db: Database, { id, metadata, dueByMs, after, limi
   const sql = `SELECT body FROM schedules WHERE ${conditions.join(" AND ")} ORDER BY ${isByTime ? "due_at_ms, " : ""}id LIMIT :limit`
   const texts = { id: encode(id ?? ""), afterId: encode(after?.id ?? ""), metadata: encode(metadata ?? {}) }
   return db
-    .all<{ body: string }>(sql, { ...texts, dueByMs: dueByMs ?? null, afterMs: after?.dueAtMs ?? null, limit })
+    .all<{ body: string }>(sql, {
+      ...texts,
+      threadId,
+      dueByMs: dueByMs ?? null,
+      afterMs: after?.dueAtMs ?? null,
+      limit,
+    })
     .map(({ body }) => decode(body))
 }
 

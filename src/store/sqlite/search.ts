@@ -1,4 +1,4 @@
-// Search over names and messages. No commit waits for the full-text index: a search first brings it up to date.
+// Search over names and the texts of items. No commit waits for the full-text index: a search first brings it up to date.
 import { setImmediate as nextTick } from "node:timers/promises"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { TwoWayPage } from "../../protocol/thread.ts"
@@ -25,8 +25,9 @@ export async function search(db: Database, text: string, query: ListQuery): Prom
     const rows = db.read(() => listedRows(db, query, range, candidates))
     for (const { rank, tie, body } of rows) {
       const thread = decode<StoredThread>(body)
-      const snippet = db.read(() => snippetIn(db, tie, folded)) ?? snippetOf(thread.name ?? "", folded)
-      if (snippet !== undefined && hits.push({ rank, tie, hit: { thread, snippet } }) === wanted.count) break
+      const inName = snippetOf(thread.name ?? "", folded)
+      const match = db.read(() => matchIn(db, tie, folded)) ?? (inName === undefined ? undefined : { snippet: inName })
+      if (match && hits.push({ rank, tie, hit: { thread, ...match } }) === wanted.count) break
       await nextTick()
     }
     if (rows.length < range.count) break
@@ -78,15 +79,19 @@ export async function mergeSearchIndex(db: Database): Promise<void> {
   for (let pages = -MERGE_PAGES; await db.write(() => merge(pages));) pages = MERGE_PAGES
 }
 
-function snippetIn(db: Database, threadId: ThreadId, folded: string): string | undefined {
-  const messages = db.each<{ text: string }>(
-    `SELECT text FROM items WHERE projection = (SELECT projection FROM projections WHERE id = ?) AND text IS NOT NULL
+function matchIn(db: Database, threadId: ThreadId, folded: string): Omit<SearchHit, "thread"> | undefined {
+  const texts = db.each<{ item: number; text: string }>(
+    `SELECT item, text FROM items WHERE projection = (SELECT projection FROM projections WHERE id = ?) AND text IS NOT NULL
      ORDER BY section, position`,
     threadId,
   )
-  for (const { text } of messages) {
+  const place = `SELECT t.id AS turn, i.body -> '$.id' AS id FROM items i
+    JOIN turns t ON (t.projection, t.key) = (i.projection, i.turn_key) WHERE item = ?`
+  for (const { item, text } of texts) {
     const snippet = snippetOf(decode(text), folded)
-    if (snippet !== undefined) return snippet
+    if (snippet === undefined) continue
+    const { turn, id } = db.get<{ turn: string; id: string }>(place, item)!
+    return { snippet, turnId: decode(turn), itemId: decode(id) }
   }
   return undefined
 }

@@ -2,7 +2,7 @@
 import type { ThreadId, WaiterId } from "../../protocol/ids.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Waiter, WaiterKind } from "../../protocol/waiter.ts"
-import type { Activity, StoredWaiter, WaitersQuery } from "../contract.ts"
+import type { Activity, StoredWaiter, WaitersFilter, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/journal.ts"
@@ -21,6 +21,9 @@ const toStored = (row: WaiterRow): StoredWaiter => ({
 
 /** As a range, because SQLite builds a temporary table for a list each time, which costs more than the look-up. */
 const UNSETTLED = "thread = ? AND state BETWEEN 'open' AND 'resolved'"
+
+const INDEX_OPEN = `INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
+  FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE state = 'open'`
 
 /** How far the waiters of each pair of metadata are counted to find the rarest. */
 const PAIR_SAMPLE = 200
@@ -47,12 +50,14 @@ export class Waiters {
       encodeOrNull(resolution),
       encode(waiter),
     )
-    if (!isListedKind(waiter.kind)) return
-    this.#db.run(
-      `INSERT INTO waiter_metadata SELECT waiter, key, value, created_at_ms, w.id
-       FROM waiters w JOIN threads USING (thread), json_each(metadata) WHERE waiter = ? AND state = 'open'`,
-      number,
-    )
+    if (isListedKind(waiter.kind)) this.#db.run(`${INDEX_OPEN} AND waiter = ?`, number)
+  }
+
+  /** After the thread's metadata has changed. */
+  reindex(thread: number): void {
+    const open = "SELECT waiter FROM waiters WHERE thread = ? AND state = 'open'"
+    this.#db.run(`DELETE FROM waiter_metadata WHERE waiter IN (${open})`, thread)
+    this.#db.run(`${INDEX_OPEN} AND thread = ? AND ${IS_LISTED_KIND}`, thread)
   }
 
   close({ waiter, state, resolution }: Omit<WaiterInState, "sequence">): void {
@@ -89,29 +94,34 @@ export class Waiters {
 
   page(query: WaitersQuery, liveOwners: readonly string[]): Page<Waiter> {
     const range = rangeOf("waiters", { ...query, direction: "asc" })
-    const pair = query.threadId || !isListedKind(query.kind) ? undefined : this.#rarestPair(query.metadata ?? {})
-    const order = pair ? "m.created_at_ms, m.id" : "w.created_at_ms, w.id"
+    const { sql, values, order } = this.#selected(query, liveOwners)
     const rows = this.#db.all<{ rank: number; tie: string; body: string }>(
-      `SELECT w.created_at_ms AS rank, w.id AS tie, body FROM ${sourceOf(query, pair !== undefined)}
-       WHERE state = 'open' AND (${order}) ${range.operator} (:rank, :tie)
-         AND ${query.kind ? "kind = :kind" : IS_LISTED_KIND}
-         AND (durable OR a.owner IN (SELECT value FROM json_each(:liveOwners)))
-         AND NOT EXISTS (
-           SELECT key, value FROM json_each(:metadata)
-           EXCEPT SELECT key, value FROM threads t, json_each(t.metadata) WHERE t.thread = w.thread)
+      `SELECT w.created_at_ms AS rank, w.id AS tie, body ${sql} AND (${order}) ${range.operator} (:rank, :tie)
        ORDER BY ${order} LIMIT :count`,
-      {
-        ...pair,
-        ...range.from,
-        count: range.count,
-        threadId: query.threadId,
-        kind: query.kind ?? null,
-        metadata: encode(query.metadata ?? {}),
-        liveOwners: encode(liveOwners),
-      },
+      { ...values, ...range.from, count: range.count },
     )
     const { data, nextCursor } = pageOf("waiters", range, rows, (row) => decode<Waiter>(row.body))
     return { data, nextCursor }
+  }
+
+  count(filter: WaitersFilter, liveOwners: readonly string[]): number {
+    const { sql, values } = this.#selected(filter, liveOwners)
+    return this.#db.get<{ n: number }>(`SELECT count(*) AS n ${sql}`, values)!.n
+  }
+
+  #selected(filter: WaitersFilter, liveOwners: readonly string[]): { sql: string; values: object; order: string } {
+    const { threadId, kind, metadata = {} } = filter
+    const pair = threadId || !isListedKind(kind) ? undefined : this.#rarestPair(metadata)
+    return {
+      sql: `FROM ${sourceOf(filter, pair !== undefined)}
+        WHERE state = 'open' AND ${kind ? "kind = :kind" : IS_LISTED_KIND}
+          AND (durable OR a.owner IN (SELECT value FROM json_each(:liveOwners)))
+          AND NOT EXISTS (
+            SELECT key, value FROM json_each(:metadata)
+            EXCEPT SELECT key, value FROM threads t, json_each(t.metadata) WHERE t.thread = w.thread)`,
+      values: { ...pair, threadId, kind: kind ?? null, metadata: encode(metadata), liveOwners: encode(liveOwners) },
+      order: pair ? "m.created_at_ms, m.id" : "w.created_at_ms, w.id",
+    }
   }
 
   /** As JSON, so that SQLite decodes it as it did the stored pairs. */
@@ -127,7 +137,7 @@ export class Waiters {
 const HAS_PAIR = "m.name = :name ->> '$' AND m.value = :value ->> '$'"
 
 /** The narrowest index that holds all the query's waiters. */
-function sourceOf({ threadId, kind }: WaitersQuery, byPair: boolean): string {
+function sourceOf({ threadId, kind }: WaitersFilter, byPair: boolean): string {
   if (threadId)
     return "activity a CROSS JOIN waiters w INDEXED BY waiters_by_thread ON a.id = :threadId AND w.thread = a.thread"
   const waiters = byPair

@@ -1,6 +1,7 @@
 // Reads whole threads out of a SQLite store, which no other process can open meanwhile. Nothing is committed to it.
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { DurableEventBody } from "../../protocol/thread-event.ts"
+import type { TurnRecord } from "../../protocol/turn-record.ts"
 import { systemClock } from "../../time/clock.ts"
 import type { KeyUse } from "../contract.ts"
 import type { WaiterInState } from "../rules/journal.ts"
@@ -101,6 +102,7 @@ export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): Who
       "SELECT id, payload AS body FROM signal_payloads WHERE thread = ?",
       ({ id, body }) => ({ id: decode(id), payload: body }),
     ),
+    turns: batches("SELECT body FROM turn_records WHERE thread = ?", ({ body }) => decode<TurnRecord>(body)),
     events: batches("SELECT body FROM events WHERE thread = ? ORDER BY sequence", ({ body }) =>
       decode<DurableEventBody>(body),
     ),
