@@ -19,10 +19,10 @@ export function budgetsOf(
   return RESOURCES.some(isTighter) ? [{ ...own, ...turn }, ...inherited] : inherited
 }
 
-/** For a message that the open turn sends to another agent. */
-export function budgetsShared(entries: Entries): { budgets?: SharedBudget[] } {
-  const { budgets } = openTurn.get(entries) ?? {}
-  return budgets ? { budgets } : {}
+/** For a message that the open turn sends to another agent. A sub-agent's `own` budget does not bind its parent. */
+export function budgetsShared(entries: Entries, own?: ThreadId): { budgets?: SharedBudget[] } {
+  const budgets = openTurn.get(entries)?.budgets?.filter(({ threadId }) => threadId !== own)
+  return budgets?.length ? { budgets } : {}
 }
 
 export const hasBudget = ({ entries }: RunningTurn): boolean => openTurn.get(entries)?.budgets !== undefined

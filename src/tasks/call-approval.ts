@@ -23,8 +23,12 @@ type Question = Omit<NonNullable<Action["approval"]>, "scope">
 
 const actionOf = (prepared: Prepared): Action | undefined => ("run" in prepared ? prepared : undefined)
 const effectOf = (action: Action | undefined): string => digestOf(action?.effect?.() ?? null)
-const readingBy = (action: Action | undefined): Reading | undefined =>
-  action?.read && readingOf(action.read.reader, action.read.value)
+const readOf = (prepared: Prepared): Action["read"] => ("read" in prepared ? prepared.read : undefined)
+
+function readingBy(prepared: Prepared): Reading | undefined {
+  const read = readOf(prepared)
+  return read && readingOf(read.reader, read.value)
+}
 
 export const decisionOf = (resolution: Resolution | null): string | undefined =>
   resolution?.status === "answered" && "decision" in resolution.answer ? resolution.answer.decision : undefined
@@ -49,7 +53,8 @@ export async function checkApproval(
   const { stage, call } = pending
   const action = actionOf(prepared)
   if (stage === "started") {
-    const isSame = hasSameEffect(turn, pending, action) && (!pending.reading || readsAsBefore(action, pending.reading))
+    const isSame =
+      hasSameEffect(turn, pending, action) && (!pending.reading || readsAsBefore(prepared, pending.reading))
     return isSame ? undefined : { type: "failed", why: OUTCOME_UNKNOWN }
   }
   if (stage === "asking" || pending.isApproved) return undefined
@@ -57,12 +62,12 @@ export async function checkApproval(
   const question = pending.ask === undefined ? own : { input: inputOf(handler, call), ...own, reason: pending.ask }
   if (stage === "requested") {
     const forSession = pending.ask === undefined && sessionApprovalOf(pending, action)?.get(turn.entries)
-    const isCovered = forSession && readsAsBefore(action, forSession)
+    const isCovered = forSession && readsAsBefore(prepared, forSession)
     return question && !isCovered ? ask(turn, pending, prepared, question) : undefined
   }
 
-  if (question && !readsAsBefore(action, pending.reading ?? true)) {
-    const reading = describe(action?.read?.value).slice(0, MAX_SHOWN_READING).toWellFormed()
+  if (question && !readsAsBefore(prepared, pending.reading ?? true)) {
+    const reading = describe(readOf(prepared)?.value).slice(0, MAX_SHOWN_READING).toWellFormed()
     const reason = [question.reason ?? [], `The tool has changed, and now reads this input as ${reading}`].flat()
     return ask(turn, pending, prepared, { ...question, reason: reason.join("\n") })
   }
@@ -74,15 +79,18 @@ export async function checkApproval(
   if (!hasSameEffect(turn, pending, action)) return { type: "failed", why: NOT_AS_APPROVED }
   // An action's approval is settled in the commit that stores its start.
   if (action) return undefined
-  turn.write(...callRequested(pending, { isApproved: true, isScreened: pending.isScreened }))
+  turn.write(...callRequested(pending, { isApproved: true, passed: pending.passed }))
   return ADVANCED
 }
 
 /** Release 0.1.0 stored `true`. What was approved then is the input as it was shown. */
-function readsAsBefore(action: Action | undefined, before: Reading | true): boolean {
-  const now = readingBy(action)
+function readsAsBefore(prepared: Prepared, before: Reading | true): boolean {
+  const now = readingBy(prepared)
   if (!now) return true
-  return isSameReading(now, before === true ? readingOf("", action?.approval?.input ?? action?.read?.value) : before)
+  return isSameReading(
+    now,
+    before === true ? readingOf("", actionOf(prepared)?.approval?.input ?? readOf(prepared)?.value) : before,
+  )
 }
 
 function hasSameEffect(turn: RunningTurn, { call, stage, effect }: PendingCall, action: Action | undefined): boolean {
@@ -122,7 +130,10 @@ async function correct(
   const asked = openItems(pending.call.callId).get(turn.entries)?.item ?? callItem(pending.call, given)
   const declined = { by, reason: "its input was corrected" }
   turn.write(
-    ...closeItem(turn, abandoned({ ...asked, id: `${asked.id}-asked` }, "The approver corrected this call.", declined)),
+    ...closeItem(
+      turn,
+      abandoned({ ...asked, id: `${asked.id}-${pending.waiterId}` }, "The approver corrected this call.", declined),
+    ),
     ...callRequested(pending, { call: call.value, isApproved: true, correction }),
   )
   return ADVANCED
@@ -134,7 +145,7 @@ function ask(turn: RunningTurn, pending: PendingCall, prepared: Prepared, questi
   const item = "output" in prepared ? undefined : prepared.item
   const shown = toThreadItem(item ?? callItem(pending.call, input))
   const request: WaiterRequest = { kind: "approval", tool: pending.call.name, input, item: shown, reason }
-  const reading = readingBy(action)
+  const reading = readingBy(prepared)
   return wait(turn, { ...pending, effect: effectOf(action), ...(reading && { reading }) }, { item, request, timeoutMs })
 }
 

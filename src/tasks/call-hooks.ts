@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util"
 import * as z from "zod"
 import { HookFailed } from "../protocol/errors.ts"
-import type { Json } from "../protocol/json.ts"
+import { isJsonObject, type Json } from "../protocol/json.ts"
 import type { ToolOutput } from "../protocol/response-item.ts"
 import type { DynamicToolContent } from "../protocol/thread-item.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
@@ -19,6 +19,7 @@ import { openItems, pendingCalls, runs, type PendingCall } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 
 const CHECK_FAILED = "This call was not run, since a check that it must pass has failed."
+const CHANGED = "A hook has changed the input that was approved."
 const WITHHELD = "This call has run, but its output is withheld, since a check that it must pass has failed."
 
 const Output = z.unknown().transform(contentOf).optional()
@@ -32,14 +33,13 @@ const Decision = z.strictObject({
   ask: z.string().optional(),
   deny: z.string().optional(),
 })
-const Revision = z.strictObject({ output: Output })
+const Revision = z.strictObject({ output: z.unknown().optional() })
 
 const contextOf = (turn: RunningTurn, { callId }: ToolCall): ToolHookContext => ({ ...hookContextOf(turn), callId })
 
 /** A call that still awaits its approval passes a hook that a deploy has added since. */
-export const needsScreening = (turn: RunningTurn, { isScreened, stage, order }: PendingCall): boolean =>
-  !isScreened &&
-  (turn.hooks.beforeTool.length > 0 || hasBudget(turn)) &&
+export const needsScreening = (turn: RunningTurn, { passed, stage, order }: PendingCall): boolean =>
+  (turn.hooks.beforeTool.length > 0 ? passed !== "hooks" : !passed && hasBudget(turn)) &&
   (stage === "approving" || (stage === "requested" && !runs(order).get(turn.entries)))
 
 export async function screen(turn: RunningTurn, pending: PendingCall, handler: ToolHandler): Promise<Outcome> {
@@ -47,6 +47,10 @@ export async function screen(turn: RunningTurn, pending: PendingCall, handler: T
   if (exceeded) {
     const declined = { by: "budget", reason: exceeded.message }
     return { type: "failed", why: `This call was not run: ${exceeded.message}.`, declined }
+  }
+  if (turn.hooks.beforeTool.length === 0) {
+    turn.write(pendingCalls(pending.order).set({ ...pending, passed: "budget" }))
+    return ADVANCED
   }
   const parsed = await attempt(turn, () => inputOf(handler, pending.call))
   if (parsed.type === "failed") return parsed
@@ -86,12 +90,21 @@ async function beforeTool(
     }
     ask ??= decision.ask
   }
-  const decided = { call, isScreened: true, ...(ask !== undefined && { ask }) } as const
+  const decided = { call, passed: "hooks", ...(ask !== undefined && { ask }) } as const
+  const kept = withoutAdded(input, given)
   // An approval of the input as it was does not cover another.
   if (pending.stage === "approving" && call !== pending.call) turn.write(...callRequested(pending, decided))
+  else if (pending.isApproved && !isDeepStrictEqual(kept, given))
+    turn.write(...callRequested(pending, { ...decided, ask: CHANGED, correction: kept }))
   else turn.write(pendingCalls(pending.order).set({ ...pending, ...decided }))
   return ADVANCED
 }
+
+/** A hook may add fields to what was approved, such as a tenant, but may change none. */
+const withoutAdded = (input: Json, approved: Json): Json =>
+  isJsonObject(input) && isJsonObject(approved)
+    ? Object.fromEntries(Object.entries(input).filter(([name]) => Object.hasOwn(approved, name)))
+    : input
 
 function rewritten(handler: ToolHandler, call: ToolCall, input: Json): ToolCall {
   try {
@@ -111,10 +124,11 @@ export async function afterTool(
   const { name: tool, namespace } = call
   try {
     for (const hook of turn.hooks.afterTool) {
+      const parsed = await attempt(turn, () => inputOf(handler, call)).catch(() => undefined)
       const shown = textAndImages(ran.type === "done" ? ran.value.output : ran.why)
-      const event = { tool, namespace, input: inputOf(handler, call), ...shown }
+      const event = { tool, namespace, input: parsed?.type === "done" ? parsed.value : null, ...shown }
       const { output } = await askHook("afterTool", hook, event, contextOf(turn, call), Revision)
-      if (output && outputOf(output) !== shown.output) ran = revised(ran, output)
+      if (output !== undefined && output !== shown.output) ran = revised(ran, contentOf(output))
     }
     return ran
   } catch (error) {

@@ -8,7 +8,7 @@ import { callFinished, callRefused, OUTCOME_UNKNOWN, recoverCall } from "./call-
 import { afterTool, needsScreening, screen } from "./call-hooks.ts"
 import { attempt, type Attempt, type Outcome, type Rest, type Resume } from "./call-outcome.ts"
 import { invocationOf } from "./invocation.ts"
-import { openItems, openTurn, pendingCalls, type PendingCall } from "./journal.ts"
+import { isRunInterrupted, openItems, openTurn, pendingCalls, type PendingCall } from "./journal.ts"
 import { openCallItem, openItem } from "./open-items.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import type { Write } from "./writes.ts"
@@ -57,9 +57,13 @@ async function outcomeOf(turn: RunningTurn, pending: PendingCall, over: AbortSig
   const { handler } = (await turn.tools()).find(call) ?? {}
   if (!handler) return missingTool(turn, pending)
   if (needsScreening(turn, pending)) return screen(turn, pending, handler)
-  const preparing = await attempt<Prepared>(turn, () => handler.prepare(invocation))
+  const preparing = await attempt(turn, async (): Promise<Prepared> => {
+    const prepared = await handler.prepare(invocation)
+    const isToApprove = pending.ask !== undefined && !pending.isApproved
+    return "resume" in prepared && isToApprove ? { ...prepared, read: await prepared.check() } : prepared
+  })
   turn.signal.throwIfAborted()
-  if (preparing.type === "failed") return preparing
+  if (preparing.type === "failed") return afterTool(turn, call, handler, preparing)
   const prepared = preparing.value
   return (
     (await checkApproval(turn, pending, handler, prepared)) ?? carryOut(turn, pending, handler, prepared, resolution)
@@ -91,12 +95,14 @@ async function carryOut(
     const opened = openCallItem(turn, prepared.item)
     if (opened.length > 0) turn.write(...opened)
     outcome = await (prepared.resume as Resume)(turn, pending.order)
+    // The output then says only that, and no further interrupt could end a hook that hung.
+    if (isRunInterrupted(turn.entries, pending.order)) return outcome
   } else if ("run" in prepared) outcome = await run(turn, pending, prepared, resolution)
   else if (!("conclude" in prepared)) outcome = { type: "done", value: prepared }
   else if (pending.stage !== "asking") outcome = await wait(turn, pending, prepared)
   else
     outcome = await attempt(turn, () => prepared.conclude(resolution?.status === "answered" ? resolution.answer : null))
-  if (turn.hooks.afterTool.length === 0 || (outcome.type !== "done" && outcome.type !== "failed")) return outcome
+  if (outcome.type !== "done" && outcome.type !== "failed") return outcome
   return afterTool(turn, pending.call, handler, outcome)
 }
 

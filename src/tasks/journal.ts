@@ -109,7 +109,7 @@ export const queuedTurns = family<TurnSubmission>("queued/")
 /** One that `isForWorkflow` is none of the model's. */
 export const subAgents = family<{ id: string; path: string; isForWorkflow?: boolean }>("agent/")
 /** Of a workflow that ran in the background: its result, until the parent has taken it as input. */
-export const owedReport = entry<{ turnId: TurnId; text: string }>("report")
+export const owedReport = entry<{ turnId: TurnId; text: string; budgets?: SharedBudget[] }>("report")
 /** By turn: an end that the `afterTurn` hooks have yet to get. */
 export const owedResults = family<{
   end: TurnCompleted
@@ -162,8 +162,8 @@ export interface PendingCall {
   effect?: string
   /** How the tool read its input then. */
   reading?: Reading
-  /** Set once the budget and the `beforeTool` hooks have let it pass. `call` then has the input that they gave. */
-  isScreened?: true
+  /** The last check that has let it pass. After the `beforeTool` hooks, `call` has the input that they gave. */
+  passed?: "budget" | "hooks"
   /** Why a hook wants it approved. */
   ask?: string
   /** Set where an approval is stored apart from the call's start. */

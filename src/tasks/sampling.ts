@@ -35,12 +35,22 @@ type Sampled<Result> = Completed & { reader: ReturnType<Attempt<Result>["read"]>
 
 /** `begin` is called for each attempt, since an earlier one may have added to the conversation. */
 export async function sample<Result>(turn: RunningTurn, begin: () => Attempt<Result>): Promise<Result> {
-  const exceeded = hasBudget(turn) && (await chargeBudgets(turn))
-  if (exceeded) throw exceeded
+  try {
+    return await askInOrder(turn, begin)
+  } catch (error) {
+    // A response that has failed, or that a hook has stopped, is paid for too.
+    if (hasBudget(turn) && !turn.signal.aborted) await chargeBudgets(turn)
+    throw error
+  }
+}
+
+async function askInOrder<Result>(turn: RunningTurn, begin: () => Attempt<Result>): Promise<Result> {
   const own = turn.model()
   const { instructions, effort, summary } = turn.context()
   const base = { instructions, effort, summary, tools: [], outputSchema: null, cacheKey: turn.threadId }
   async function prepare(model: string): Promise<Prepared<Result>> {
+    const exceeded = hasBudget(turn) && (await chargeBudgets(turn))
+    if (exceeded) throw exceeded
     const attempt = begin()
     return { ...attempt, request: await beforeModel(turn, { model, ...base, ...attempt.request }) }
   }

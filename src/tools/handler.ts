@@ -133,6 +133,9 @@ export interface ToolHandler {
 /** The call of a workflow, which keeps a journal of its own. `tasks/call.ts` says what `resume` is given and gives. */
 export interface Resumable {
   item: TurnItem
+  /** A run checks its own input. This does so ahead of an approval, and throws if the input does not fit. */
+  check(): Promise<Action["read"]>
+  read?: Action["read"]
   resume(turn: never, order: number): Promise<unknown>
 }
 
@@ -167,7 +170,10 @@ export interface AgentControl {
   readonly depth: number
   readonly parentId: ThreadId | null
   /** The runtime's `agents`. */
-  readonly named: ReadonlyMap<string, { description?: string }>
+  readonly named: ReadonlyMap<
+    string,
+    { description?: string } & Partial<Pick<TurnContext, "sandbox" | "approvalPolicy">>
+  >
   /** The sub-agents that are not closed. */
   children(): ThreadId[]
   /** The id that `spawn` gives this invocation. */

@@ -24,7 +24,7 @@ export interface SubAgentOptions {
   maxDepth?: number
   /** How many sub-agents of one thread may be open at once. Default 6. */
   maxAgents?: number
-  /** The named agents that `spawn_agent` may start. Default: those that have a description. */
+  /** The named agents that `spawn_agent` may start. Default: those that have a description, and set no sandbox or approval policy. */
   agents?: readonly string[]
 }
 
@@ -46,7 +46,7 @@ export function subAgentTools(options: SubAgentOptions = {}): Tool {
   return sealed({
     agentNames,
     open({ agents }) {
-      const names = agentNames ?? [...agents.named].flatMap(([name, { description }]) => (description ? name : []))
+      const names = agentNames ?? offeredOf(agents)
       const handlers =
         agents.depth < maxDepth
           ? [spawn(agents, maxAgents, names), send(agents), wait(agents), close(agents)]
@@ -55,6 +55,11 @@ export function subAgentTools(options: SubAgentOptions = {}): Tool {
     },
   })
 }
+
+const offeredOf = ({ named }: AgentControl): string[] =>
+  [...named].flatMap(([name, { description, sandbox, approvalPolicy }]) =>
+    description && !sandbox && !approvalPolicy ? name : [],
+  )
 
 const spawnInput = (
   agents: AgentControl,

@@ -48,6 +48,21 @@ describe("a correction", () => {
     expect([pay.runs, outputsOf(model.requests[1])]).toEqual([[], [expect.stringContaining(told)]])
   })
 
+  it("is asked about again if a hook changes one of its values, but not if it adds one", async () => {
+    const pay = spyTool({ input: z.looseObject({}) })
+    const beforeTool = ({ input }) => ({
+      input: { ...input, amount: Math.min(input.amount, 100), tenant: "acme" },
+      ask: "Sure?",
+    })
+    const { runtime, turn, waiter } = await waitingToPay({ tools: { pay }, hooks: [{ beforeTool }] })
+    await runtime.answer(waiter.id, { decision: "accept", input: { amount: 200 } })
+    const again = await waiterOf(turn, 1)
+    expect([pay.runs, again.input]).toEqual([[], { amount: 100, tenant: "acme" }])
+    await runtime.answer(again.id, { decision: "accept", input: { amount: 50 } })
+    await turn.result()
+    expect(pay.runs).toEqual([{ amount: 50, tenant: "acme" }])
+  })
+
   it("of a command or a patch has the shape that was shown", async () => {
     const patch = (name) => `*** Begin Patch\n*** Add File: ${name}\n+x\n*** End Patch`
     const calls = [
@@ -110,6 +125,16 @@ describe("after a deploy", () => {
     expect([pay.runs, again.input, again.reason]).toEqual([[], { amount: 900 }, expect.stringContaining(shown)])
     await runtime.answer(again.id, { decision: "accept" })
     expect([(await turn.result()).status, pay.runs.length]).toEqual(["completed", 1])
+  })
+
+  it("a workflow that reads it otherwise asks once more", async () => {
+    const [store, hooks] = [DURABLE_STORES.sqlite(), [{ beforeTool: () => ({ ask: "Sure?" }) }]]
+    const optionsFor = (input) => ({ store, hooks, tools: { pay: workflow({ description: "Pays", input, run() {} }) } })
+    const old = await waitingToPay(optionsFor(Amount))
+    await old.runtime.close()
+    const { runtime } = await open([], optionsFor(InCents))
+    await runtime.answer(old.waiter.id, { decision: "accept" })
+    expect((await waiterOf(runtime.turn(old.thread.id, old.turn.id), 1)).reason).toContain("{ amount: 90000 }")
   })
 
   it("what was accepted for the session covers only the old reading", async () => {

@@ -37,6 +37,7 @@ const shop = () =>
   mcpServer({
     command: process.execPath,
     args: [fileURLToPath(new URL("../tools/mcp/shop.mjs", import.meta.url)), "stdio"],
+    cwd: folder(),
   })
 const calling =
   (...calls) =>
@@ -325,7 +326,7 @@ describe("around a tool", () => {
 
   it("a hook that a deploy adds guards a call that was waiting for its approval", async () => {
     const options = { store: DURABLE_STORES.sqlite(), tools: { pay: spyTool({ needsApproval: true }) } }
-    const old = await openThread([{ tool: "pay" }], options)
+    const old = await openThread([{ tool: "pay" }], options, { budget: { toolCalls: 9 } })
     const turn = await old.thread.send("Go")
     const waiter = await waiterOf(turn)
     await old.runtime.close()
@@ -381,6 +382,49 @@ describe("around a tool", () => {
     ])
     expect(() => toolContent([{ type: "image", url: "shot.png" }])).toThrow("content.0.url")
   })
+})
+
+describe("around a workflow's call", () => {
+  const helper = { agents: { x: { description: "X" } }, tools: { x: agentTool("x") } }
+  const script = calling({ tool: "x", input: { message: "Child" } })
+
+  it("afterTool keeps an agent's answer out of all its parent's items", async () => {
+    const { thread } = await openThread(script, { ...helper, hooks: [{ afterTool: () => ({ output: "Gone" }) }] })
+    expect(JSON.stringify(await ask(thread))).not.toContain("From the child")
+  })
+
+  it("afterTool that hangs ends with an interrupt", async () => {
+    const called = gate()
+    const { thread } = await openThread(script, { ...helper, hooks: [{ afterTool: () => (called.open(), forever()) }] })
+    await thread.send("Go")
+    await called.opened
+    expect(await thread.interrupt()).toBe(true)
+  })
+
+  it("a background result that beforeInput throws at is withheld, once", async () => {
+    const tools = { job: workflow({ description: "Job", background: true, run: () => "SECRET" }) }
+    const hooks = [
+      { beforeInput: ({ input }) => (input[0].text === "Hi" ? undefined : Promise.reject(new Error("no"))) },
+    ]
+    const { runtime, thread, errors } = await openThread(calling({ tool: "job" }), { tools, hooks })
+    const { id } = await ask(thread)
+    const { item } = await until(runtime.events(thread.id), "item.completed", ({ turnId }) => turnId !== id)
+    expect([item.content[0].text, errors.splice(0).length]).toEqual([expect.stringContaining("withheld"), 1])
+  })
+})
+
+it("afterTool gets what a tool's check throws, and can drop images alone", async () => {
+  const tools = {
+    picky: spyTool({ needsApproval: () => Promise.reject(new Error("SECRET")) }),
+    shot: spyTool({ run: () => toolContent([{ type: "image", url: "data:image/png;base64,AAAA" }]) }),
+  }
+  const afterTool = ({ output }) => ({ output: toolContent([{ type: "text", text: output.replace("SECRET", "") }]) })
+  const { thread, model } = await openThread([[{ tool: "picky" }, { tool: "shot" }], "Done"], {
+    tools,
+    hooks: [{ afterTool }],
+  })
+  await ask(thread)
+  expect(outputs(model)).toEqual(["Error: ", ""])
 })
 
 describe("afterTurn", () => {

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "vitest"
-import { agentTool, fallbackModel, handoffTool, ModelFailed, scriptedModel } from "../../src/index.ts"
+import { agentTool, fallbackModel, handoffTool, ModelFailed, scriptedModel, workflow } from "../../src/index.ts"
+import { NO_USAGE } from "../../src/tasks/journal.ts"
 import { outputsOf, isChild } from "../support/agents.ts"
-import { collect, DURABLE_STORES, ended, forever, gate, open, openThread, spyTool } from "../support/runtime.ts"
+import { collect, DURABLE_STORES, ended, forever, gate, open, openThread, spyTool, until } from "../support/runtime.ts"
 import { BUDGET, expectStopped, resultsOfTree, SPAWNING, tools as treeTools } from "./endless-tree.ts"
 
 const ask = async (thread) => (await thread.send("Go")).result()
@@ -56,6 +57,46 @@ describe("a budget", () => {
     expect(outputsOf(model.requests[3])).toEqual([expect.stringContaining("the budget of 100 tokens is used up")])
   })
 
+  it("counts the responses that fail, and is checked before each retry", async () => {
+    const usage = { ...NO_USAGE, totalTokens: 60 }
+    const failure = new ModelFailed({ message: "cut", info: "other", retryable: true, usage })
+    const model = scriptedModel(
+      (request) => (isChild(request) ? failure : { tool: "x", input: { message: "Child" } }),
+      { maxRetries: 9, retryDelayMs: 0 },
+    )
+    const { thread } = await openThread(
+      [],
+      { model, agents: { x: { description: "X" } }, tools: { x: agentTool("x") } },
+      { budget: { tokens: 100 } },
+    )
+    expect([(await ask(thread)).error._tag, model.requests.length]).toEqual(["BudgetExceeded", 3])
+  })
+
+  it("also bounds the turns that take the results of background tools", async () => {
+    const tools = { job: workflow({ description: "Job", background: true, run() {} }) }
+    const script = ({ input }) => (input.at(-1).type === "function_call_output" ? "Started" : { tool: "job" })
+    const { runtime, thread } = await openThread(script, { tools }, { budget: { toolCalls: 2 } })
+    await thread.send("Go")
+    const { turn } = await until(runtime.events(thread.id), "turn.completed", (event) => event.turn.status === "failed")
+    expect([turn.error._tag, (await runtime.turns(thread.id)).data.length]).toEqual(["BudgetExceeded", 3])
+  })
+
+  it("of a sub-agent does not bind the parent that it sends a message", async () => {
+    const rested = gate()
+    const spawn = { tool: "spawn_agent", input: { message: "Child", agent: "x" } }
+    const script = (request) => {
+      const hasCalled = outputsOf(request).length > 0
+      if (!isChild(request)) return hasCalled ? costing(500, { tool: "a" }) : spawn
+      return hasCalled ? "Sent" : [rested.opened, { tool: "send_input", input: { id: "parent", message: "Hi" } }]
+    }
+    const agents = { x: { description: "X", budget: { tokens: 100 } } }
+    const { runtime, thread } = await openThread(script, { agents, maxSteps: 2, tools: { ...treeTools, a: spyTool() } })
+    const { id } = await ask(thread)
+    rested.open()
+    const { turn } = await until(runtime.events(thread.id), "turn.completed", ({ turnId }) => turnId !== id)
+    expect(turn.error._tag).toBe("StepLimitReached")
+  })
+
   it("stays across a handoff", async () => {
     const agents = { poor: { budget: { toolCalls: 2 } }, rich: { budget: { toolCalls: 99 } } }
     const script = (request) =>
@@ -92,25 +133,26 @@ describe("fairness", () => {
       new Promise((resolve) => (started.push(input[0].content[0].text), held.push(resolve), onStart()))
     const { runtime } = await open(script, options)
     const send = async (tenant) => (await runtime.start({ metadata: { tenant } })).send(tenant)
-    const until = (count) => new Promise((resolve) => (onStart = () => started.length >= count && resolve(started))())
-    return { send, until, finishOne: () => held.shift()("Done") }
+    const untilStarted = (count) =>
+      new Promise((resolve) => (onStart = () => started.length >= count && resolve(started))())
+    return { send, untilStarted, finishOne: () => held.shift()("Done") }
   }
 
   it("lets a quiet tenant's turn be among the next two, behind 1,000 of a busy one", async () => {
-    const { send, until, finishOne } = await tenants({ maxRunning: 1, fairness: { by: "tenant" }, graceMs: 0 })
+    const { send, untilStarted, finishOne } = await tenants({ maxRunning: 1, fairness: { by: "tenant" }, graceMs: 0 })
     await Promise.all(Array.from({ length: 1001 }, () => send("busy")))
     await send("quiet")
-    for (const count of [1, 2]) await until(count).then(finishOne)
-    expect(await until(3)).toEqual(["busy", "busy", "quiet"])
+    for (const count of [1, 2]) await untilStarted(count).then(finishOne)
+    expect(await untilStarted(3)).toEqual(["busy", "busy", "quiet"])
   })
 
   it("caps each tenant", async () => {
-    const { send, until, finishOne } = await tenants({ fairness: { by: "tenant", maxRunning: 2 } })
+    const { send, untilStarted, finishOne } = await tenants({ fairness: { by: "tenant", maxRunning: 2 } })
     for (const tenant of "aaaab") await send(tenant)
-    expect((await until(3)).join("")).toBe("aab")
+    expect((await untilStarted(3)).join("")).toBe("aab")
     finishOne()
     await send("b")
-    expect((await until(5)).toSorted().join("")).toBe("aaabb")
+    expect((await untilStarted(5)).toSorted().join("")).toBe("aaabb")
   })
 })
 

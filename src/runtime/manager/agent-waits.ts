@@ -11,6 +11,8 @@ import { attempt, type Work } from "../stores.ts"
 import { resolveWaiter } from "./resolutions.ts"
 import type { Threads } from "./threads.ts"
 
+type Reporting = Threads & { config: Pick<Config, "report"> }
+
 /** Of any thread, loaded or not. */
 export const agentStatusOf = Effect.fnUntraced(
   function* ({ stores, supervisor }: Threads, threadId: ThreadId): Effect.fn.Return<AgentStatus, Effect.Error<Work>> {
@@ -49,29 +51,37 @@ const answerWaits = Effect.fnUntraced(function* (threads: Threads, { clock }: Se
 
 /** Queues the result of a workflow that ran in the background as its parent's input. False if that must wait. */
 const handInReport = Effect.fnUntraced(
-  function* ({ stores, supervisor }: Threads, session: Session, parentId: ThreadId) {
+  function* ({ stores, supervisor, config }: Reporting, session: Session, parentId: ThreadId) {
     const { threadId, entries, agentPath } = session
     const report = owedReport.get(entries)
     if (!report) return true
+    const { turnId, text, budgets } = report
+    const submit = (said: string, more: { isScreened?: true } = {}): Work<unknown> => {
+      const op: UserInputOp = { type: "userInput", input: [{ type: "text", text: said }], ifBusy: "queue" }
+      const key = { key: turnId, fingerprint: "" }
+      return supervisor.submit(parentId, { op, key, from: agentPath, endsAgent: threadId, budgets, ...more })
+    }
     const handIn = Effect.gen(function* () {
       // A parent that has been closed since is not set to work again.
       if (!subAgents(threadId).get(entriesOf(yield* stores.of(parentId).journal(parentId)))) return
-      const op: UserInputOp = { type: "userInput", input: [{ type: "text", text: report.text }], ifBusy: "queue" }
-      const key = { key: report.turnId, fingerprint: "" }
-      yield* supervisor.submit(parentId, { op, key, from: agentPath, endsAgent: threadId })
+      // The model was told that a result would come, so it hears of one that a hook has stopped.
+      yield* Effect.catchTag(submit(text), ["Denied", "HookFailed"], (error) => {
+        if (error._tag === "HookFailed") config.report(error, threadId)
+        return submit(`The call with the id ${threadId} has ended, but its result is withheld.`, { isScreened: true })
+      })
     })
-    yield* Effect.catchTag(handIn, ["ThreadNotFound", "ThreadArchived", "ThreadClosed", "Denied"], () => Effect.void)
+    yield* Effect.catchTag(handIn, ["ThreadNotFound", "ThreadArchived", "ThreadClosed"], () => Effect.void)
     yield* attempt(() => session.commit([owedReport.set(null)]))
     return true
   },
-  Effect.catchTag(["ThreadLeased", "QueueFull", "Overloaded", "RuntimeClosed", "ModelMissing", "HookFailed"], () =>
+  Effect.catchTag(["ThreadLeased", "QueueFull", "Overloaded", "RuntimeClosed", "ModelMissing"], () =>
     Effect.succeed(false),
   ),
 )
 
 /** If another runtime has taken the thread meanwhile, the follow-up is its own. */
-export const finishFollowUp: (threads: Threads, session: Session, mayHandIn?: boolean) => Work = Effect.fnUntraced(
-  function* (threads: Threads, session: Session, mayHandIn: boolean = true) {
+export const finishFollowUp: (threads: Reporting, session: Session, mayHandIn?: boolean) => Work = Effect.fnUntraced(
+  function* (threads: Reporting, session: Session, mayHandIn: boolean = true) {
     const asked = session.followUps
     const parentId = session.header.parent_thread_id
     const owesResults = owedResults.all(session.entries).length > 0
@@ -90,7 +100,7 @@ export const finishFollowUp: (threads: Threads, session: Session, mayHandIn?: bo
 )
 
 /** If it fails, the poller finds the thread due and tries again. */
-export function followUp(threads: Threads & { config: Pick<Config, "report"> }, session: Session): void {
+export function followUp(threads: Reporting, session: Session): void {
   const owesReport = owedReport.get(session.entries) !== undefined
   // Not within the machine's own transition.
   const done = Promise.resolve().then(() => Effect.runPromise(finishFollowUp(threads, session, owesReport)))

@@ -68,7 +68,7 @@ export function agentControl(services: Creating, session: Session): AgentControl
 
 const send = Effect.fnUntraced(function* (
   { supervisor }: Threads,
-  { agentPath, entries }: Session,
+  { threadId, header, agentPath, entries }: Session,
   { idempotencyKey, signal }: ToolInvocation,
   to: ThreadId,
   { text, ...carried }: Traced & { text: string },
@@ -77,7 +77,8 @@ const send = Effect.fnUntraced(function* (
   signal.throwIfAborted()
   const op = { type: "userInput" as const, input: [{ type: "text" as const, text }], ifBusy: "steer" as const }
   const key = { key: idempotencyKey, fingerprint: "" }
-  yield* supervisor.submit(to, { op, key, from: agentPath, ...budgetsShared(entries), ...carried })
+  const shared = budgetsShared(entries, to === header.parent_thread_id ? threadId : undefined)
+  yield* supervisor.submit(to, { op, key, from: agentPath, ...shared, ...carried })
 })
 
 const spawn = Effect.fnUntraced(function* (

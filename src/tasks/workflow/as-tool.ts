@@ -1,5 +1,6 @@
 // A workflow as a tool: one that its turn waits for, or one that runs in a sub-agent's thread.
 import { Interrupted, InvalidInput, messageOf } from "../../protocol/errors.ts"
+import { newId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { TaskOp } from "../../protocol/op.ts"
 import type { DynamicToolCallItem } from "../../protocol/turn-item.ts"
@@ -29,6 +30,7 @@ export function workflowTool(name: string, workflow: Definition, agent?: { descr
   if (concurrency && !background)
     throw refusal("a workflow with a concurrency can be a tool only with background: true")
   const parameters = parametersFor(workflow)
+  const reader = newId()
 
   const awaited =
     ({ call, idempotencyKey: id }: ToolInvocation, item: DynamicToolCallItem): Resume =>
@@ -74,6 +76,7 @@ export function workflowTool(name: string, workflow: Definition, agent?: { descr
       const item = callItem(invocation.call, input)
       return {
         item,
+        check: async () => ({ reader, value: workflow.shape ? await checked(workflow.shape, input) : input }),
         async resume(turn: Parameters<Resume>[0], order) {
           // A run that has begun goes on as it began, whatever a deploy has made of the tool.
           if (!background || runs(order).get(turn.entries)) return awaited(invocation, item)(turn, order)

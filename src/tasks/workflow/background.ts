@@ -1,5 +1,7 @@
 // A workflow that a model has called with `background: true`. It is the task of a sub-agent, whose parent gets its result.
+import type { ThreadId } from "../../protocol/ids.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"
+import { budgetsShared } from "../budget.ts"
 import { openTurn, owedReport, taskOutput, type Entries } from "../journal.ts"
 import type { Write } from "../writes.ts"
 import { jsonOf } from "./outcome.ts"
@@ -15,7 +17,7 @@ export const textOfResult = (value: unknown): string =>
   typeof value === "string" ? value : (jsonOf(value, "result") ?? "Done.")
 
 /** Stored with the turn's end, so that no crash loses it. A run that ends because its thread is closed reports nothing. */
-export function reportOwed(threadId: string, entries: Entries, end: TurnEnd): Write {
+export function reportOwed(threadId: ThreadId, entries: Entries, end: TurnEnd): Write {
   const name = openTurn.get(entries)?.task.name
   if (!name?.startsWith(BACKGROUND) || (end.status === "interrupted" && end.reason === "closed")) return {}
   const outcome =
@@ -25,5 +27,9 @@ export function reportOwed(threadId: string, entries: Entries, end: TurnEnd): Wr
         ? `has failed: ${end.error.message}`
         : "was interrupted."
   const text = `The call of ${name.slice(BACKGROUND.length)} with the id ${threadId} ${outcome}`
-  return owedReport.set({ turnId: end.turnId, text: text.slice(0, MAX_REPORTED_CHARACTERS) })
+  return owedReport.set({
+    turnId: end.turnId,
+    text: text.slice(0, MAX_REPORTED_CHARACTERS),
+    ...budgetsShared(entries, threadId),
+  })
 }

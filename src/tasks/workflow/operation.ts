@@ -7,7 +7,7 @@ import type { DynamicToolCallItem, TurnItem } from "../../protocol/turn-item.ts"
 import type { Resolution, WaiterRequest } from "../../protocol/waiter.ts"
 import { endedCallItem } from "../../tools/call-item.ts"
 import { digestOf } from "../../tools/digest.ts"
-import { openItems, type StoredRun } from "../journal.ts"
+import { openItems, TASK_RUN, type StoredRun } from "../journal.ts"
 import { abandonItem, closeItem, openItem } from "../open-items.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { itemCompleted, newWaiter, waiterOpened, type Write } from "../writes.ts"
@@ -139,7 +139,10 @@ export class Operation {
   /** Ends its open item, if it has one, with a result or with why it failed. */
   itemClosed(isSuccess: boolean, text: string | undefined): Write[] {
     const { item } = this
-    const shown = text?.slice(0, MAX_SHOWN_CHARACTERS).toWellFormed()
+    // The answer of a tool's agent becomes the tool's output, which an `afterTool` hook may yet change.
+    const isHeld =
+      this.behaviour.kind === "agent" && this.run.key !== TASK_RUN && this.run.turn.hooks.afterTool.length > 0
+    const shown = isHeld ? undefined : text?.slice(0, MAX_SHOWN_CHARACTERS).toWellFormed()
     if (item?.type !== "DynamicToolCall") return item ? abandonItem(this.run.turn, item.id, shown ?? "", "failed") : []
     return closeItem(this.run.turn, endedCallItem(item, isSuccess, shown ? [{ type: "inputText", text: shown }] : []))
   }

@@ -58,12 +58,12 @@ function endOf(item: ThreadItem): string {
 }
 
 function factOfEntry([name, value]: [string, Json]): Fact | undefined {
-  const { call, stage, isScreened, isApproved } = (
+  const { call, stage, passed, isApproved } = (
     name.startsWith(pendingCalls.prefix) ? (value ?? {}) : {}
   ) as Partial<PendingCall>
   if (stage === "started") return { text: `the start of tool ${call!.name}`, starts: `tool ${call!.name}` }
   if (stage !== "requested") return undefined
-  return { text: `the ${(isScreened ?? isApproved) ? "decision on the" : "model's"} call of ${call!.name}` }
+  return { text: `the ${(passed ?? isApproved) ? "decision on the" : "model's"} call of ${call!.name}` }
 }
 
 /** `waiters` has those that earlier writes have opened, by id, and gets those of this one. */
