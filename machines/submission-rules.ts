@@ -17,13 +17,14 @@ import {
   type RewindOp,
   type TurnSubmission,
 } from "../src/protocol/op.ts"
-import { canRun, lineOf, type ThreadContext } from "./thread-context.ts"
+import { canRun, lineOf, queuedAs, type ThreadContext } from "./thread-context.ts"
 
 const MAX_QUEUED_TURNS = 256
 
 export type Ruling =
   | { action: "refuse"; error: Error }
   | { action: "acknowledge" | "start" | "steer" | "enqueue" | "stop" | "configure" | "rewind" | "close" }
+  | { action: "prepare" | "dequeue" }
 
 const refuse = (error: Error): Ruling => ({ action: "refuse", error })
 
@@ -37,7 +38,10 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
       return { action: "configure" }
     case "shutdown":
       return { action: turn ? "stop" : "close" }
+    case "retry":
+      return turn ? refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId })) : { action: "prepare" }
     case "interrupt":
+      if (op.turnId !== undefined) return cancel(op.turnId, thread)
       if (!turn) return { action: "acknowledge" }
       // A loop can continue as new faster than anyone learns of its turns, so its first one names them all.
       if (op.expectedTurnId === turn.plan.firstTurnId) return { action: "stop" }
@@ -56,6 +60,11 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
       if (op.ifBusy === "reject") return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
       return enqueue(thread)
   }
+}
+
+function cancel(turnId: string, { turn, queue }: ThreadContext): Ruling {
+  if (turn?.plan.context.turnId === turnId || turn?.plan.firstTurnId === turnId) return { action: "stop" }
+  return { action: queuedAs(turnId, queue) ? "dequeue" : "acknowledge" }
 }
 
 /** A compaction or a review ends no workflow, and a replacement waits while one compensates. */

@@ -128,19 +128,29 @@ export function withContinuation(
   return queue.toSpliced(at < 0 ? queue.length : at, 0, next)
 }
 
+export const queuedAs = (turnId: string | undefined, queue: readonly TurnSubmission[]): TurnSubmission | undefined =>
+  queue.find(({ id, firstTurnId = id }) => id === turnId || firstTurnId === turnId)
+
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
-  const { op, isForWorkflow, firstTurnId } = submission
+  const { op, isForWorkflow, firstTurnId, retry } = submission
   const { tasks, recovery, maxRecoveries } = thread.policy
   const name = taskNameOf(op)
   const task = { ...(tasks[name] ?? UNKNOWN_TASK), name, input: op.type === "task" ? op.input : null }
-  const outputSchema = op.type === "userInput" ? (op.outputSchema ?? null) : null
+  if (retry?.run) task.workflow = { ...task.workflow, version: retry.run.version }
+  const outputSchema = (op.type === "userInput" ? op : retry)?.outputSchema ?? null
   // The settings that came with a queued turn were applied when it was queued.
   const brought = wasQueued ? undefined : submission.settings
   const context = { ...settingsOf(thread), ...brought, turnId: turnIdOf(submission.id), outputSchema }
   const hasWorkflow = task.workflow !== undefined
   return {
     ...ofSession({ context: thread }),
-    plan: { context, task, ...(isForWorkflow && { isForWorkflow }), ...(firstTurnId && { firstTurnId }) },
+    plan: {
+      context,
+      task,
+      ...(isForWorkflow && { isForWorkflow }),
+      ...(firstTurnId && { firstTurnId }),
+      ...(retry && { retryOf: retry.turnId }),
+    },
     opening: { type: "new", submission, wasQueued },
     progress: { pendingInput: [], waiters: [], hasWorkflow },
     continues: hasWorkflow || !!isForWorkflow || (task.reentrant && recovery === "continue" && maxRecoveries > 0),

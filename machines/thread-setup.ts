@@ -2,7 +2,7 @@
 import type * as Scope from "effect/Scope"
 import { assign, raise, sendTo, setup, type AnyActorRef } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
-import type { SubmissionId, ThreadId, TurnId } from "../src/protocol/ids.ts"
+import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { opensTurn } from "../src/protocol/op.ts"
 import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
@@ -20,6 +20,7 @@ import {
   needsModelNow,
   newTurn,
   ofSession,
+  queuedAs,
   settingsOf,
   withContinuation,
   type Line,
@@ -107,6 +108,9 @@ export const nextLine = (context: ThreadContext): Line | undefined =>
 export const headGoesFirst = (context: ThreadContext): boolean =>
   context.isCompensating && head<TurnSubmission>(context).op.ifBusy === "interrupt"
 
+export const cancelledByHead = (context: ThreadContext): TurnSubmission =>
+  queuedAs((head(context).op as { turnId?: string }).turnId, context.queue)!
+
 export const threadSetup = setup({
   types: {} as { input: ThreadInput; context: ThreadContext; events: ThreadMachineEvent; output: ThreadExit },
   actors: {
@@ -114,7 +118,8 @@ export const threadSetup = setup({
     waiter: waiterMachine,
     load: port<LoadedThread, Loading>("load"),
     checkSubmission: port<KeyUse | undefined, OfSession & { submission: Submission; cwd: string }>("checkSubmission"),
-    screenMessage: port<Message, OfSession & { message: Message }>("screenMessage"),
+    prepareSubmission: port<Submission, OfSession & { submission: Submission }>("prepareSubmission"),
+    storeDequeued: port<void, OfSession & { submission: TurnSubmission }>("storeDequeued"),
     recordEnd: port<RecordedEnd, EndToRecord>("recordEnd"),
     storeQueued: port<void, OfSession & { submission: TurnSubmission; goesFirst: boolean }>("storeQueued"),
     /** Has the thread stand in the line, and says whether it is among the first `concurrency` there. */
@@ -220,7 +225,12 @@ export const threadSetup = setup({
       enqueue({ type: "refuse", params: { id: head(context).id, error } })
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
-    replaceHead: assign(({ context }, message: Message) => ({ inbox: context.inbox.with(0, message) })),
+    replaceHead: assign(({ context }, submission: Submission) => ({ inbox: context.inbox.with(0, submission) })),
+    dropCancelled: steps(({ context, enqueue }) => {
+      const cancelled = cancelledByHead(context)
+      enqueue.assign({ queue: context.queue.filter((each) => each !== cancelled), isAdmitted: null })
+      enqueue({ type: "replyToHead", params: turnIdOf(cancelled.id) })
+    }),
     applyKey: steps(({ context, enqueue }, use: KeyUse | undefined) => {
       const { id, key } = head(context)
       if (!use || !key) return enqueue.assign({ checked: id })

@@ -2,18 +2,11 @@ import * as Scope from "effect/Scope"
 import { and, assign, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
 import { Fenced, HookFailed, ModelMissing, RuntimeClosed } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
-import {
-  opensTurn,
-  type ConfigureOp,
-  type Message,
-  type RewindOp,
-  type Submission,
-  type TurnSubmission,
-} from "../src/protocol/op.ts"
+import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnAbort } from "./active-turn-setup.ts"
 import { rule } from "./submission-rules.ts"
 import { head, ofSession, settingsOf, stepChanges, type ThreadContext, type ThreadExit } from "./thread-context.ts"
-import { headGoesFirst, nextLine, threadSetup } from "./thread-setup.ts"
+import { cancelledByHead, headGoesFirst, nextLine, threadSetup } from "./thread-setup.ts"
 
 type Has = { context: ThreadContext }
 
@@ -117,19 +110,21 @@ const loop = threadSetup.createStateConfig({
       always: [
         { guard: "isSuspended", target: "#thread.unloading" },
         { guard: "headIsUnchecked", target: "checking" },
-        { guard: "headIsUnscreened", target: "screening" },
+        { guard: "headIsUnscreened", target: "preparing" },
         { guard: "headAwaitsOwedEnd", target: "repairing" },
         // Before the queue moves on, so that a repeated interrupt does not hit the next turn.
         {
           guard: "headIsAcknowledged",
           actions: ["forgetRefusalOfLine", { type: "replyToHead", params: null }],
         },
+        { guard: { type: "headMust", params: "dequeue" }, target: "dequeuing" },
         { guard: "queueIsDue", target: "starting", actions: "takeFromQueue" },
         { guard: "nextMustAskLine", target: "queueing" },
         {
           guard: { type: "headMust", params: "refuse" },
           actions: { type: "refuseHead", params: refusal },
         },
+        { guard: { type: "headMust", params: "prepare" }, target: "preparing" },
         { guard: { type: "headMust", params: "start" }, target: "starting", actions: "takeFromInbox" },
         { guard: { type: "headMust", params: "steer" }, target: "steering" },
         { guard: { type: "headMust", params: "enqueue" }, target: "enqueuing" },
@@ -161,11 +156,11 @@ const loop = threadSetup.createStateConfig({
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
-    screening: {
-      description: "The beforeInput hooks look at the message, before anything of it is stored.",
+    preparing: {
+      description: "Before anything is stored, a message passes the beforeInput hooks, and a retry becomes a task.",
       invoke: {
-        src: "screenMessage",
-        input: ({ context }) => ({ ...ofSession({ context }), message: head<Message>(context) }),
+        src: "prepareSubmission",
+        input: ({ context }) => ({ ...ofSession({ context }), submission: head(context) }),
         onDone: { target: "ready", actions: { type: "replaceHead", params: ({ event }) => event.output } },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
@@ -268,6 +263,15 @@ const loop = threadSetup.createStateConfig({
           target: "ready",
           actions: ["enqueueHead", { type: "acceptHead", params: ({ context }) => turnIdOf(head(context).id) }],
         },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    dequeuing: {
+      description: "Stores the end of a turn that is cancelled before it has started.",
+      invoke: {
+        src: "storeDequeued",
+        input: ({ context }) => ({ ...ofSession({ context }), submission: cancelledByHead(context) }),
+        onDone: { target: "ready", actions: "dropCancelled" },
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },

@@ -7,6 +7,7 @@ export type {
   ConfigureOptions,
   EventsOptions,
   Fairness,
+  FindTurnsOptions,
   Firing,
   ForkOptions,
   HistoryOptions,
@@ -15,6 +16,7 @@ export type {
   ListOptions,
   MessageOptions,
   PageOptions,
+  PendingInput,
   PruneOptions,
   PruneResult,
   ReadOptions,
@@ -27,6 +29,7 @@ export type {
   Schedule,
   ScheduleOptions,
   SchedulesOptions,
+  SearchResult,
   SendOptions,
   SseRequest,
   StartOptions,
@@ -34,8 +37,13 @@ export type {
   TaskOptions,
   ThreadHandle,
   ThreadState,
+  TurnFilter,
   TurnHandle,
   TurnsOptions,
+  UpdateOptions,
+  UsageOptions,
+  UsageRow,
+  WaitersFilter,
   WaitersOptions,
   WaitOptions,
 } from "./runtime/api.ts"
@@ -123,6 +131,7 @@ export {
   QueueFull,
   RepeatedCursor,
   ReplayMismatch,
+  RetryRefused,
   RolloutCorrupt,
   RunnerUnavailable,
   RunStranded,
@@ -176,5 +185,6 @@ export type {
   TwoWayPage,
 } from "./protocol/thread.ts"
 export type { ReviewFinding, ReviewOutput, ReviewTarget } from "./protocol/turn-item.ts"
+export type { FoundTurn, TurnRecord, TurnState } from "./protocol/turn-record.ts"
 export type { TurnResult } from "./protocol/turn-result.ts"
 export type { Answer, Answers, Question, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"

@@ -87,7 +87,7 @@ const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, holdsLo
 const isWelcomeWhileClosing = (call: Call): boolean =>
   call.method === "submit"
     ? ["interrupt", "shutdown"].includes(call.args[1].op.type)
-    : ["overlay", "deliverResolution", "resume"].includes(call.method)
+    : ["overlay", "readMetadata", "deliverResolution", "resume"].includes(call.method)
 
 const shardEventHandlers = Effect.fnUntraced(function* ({ local, trees, shardOf }: RunnerParts) {
   const { supervisor, phase, events } = local

@@ -62,7 +62,7 @@ export function routedHost({ local, roots, clients, calls, streams, callTimeoutM
     submit(id, submission) {
       if (isEphemeral(id)) return here.submit(id, submission)
       const { op } = submission
-      return op.type === "interrupt"
+      return op.type === "interrupt" && op.turnId === undefined
         ? calls.interruptInOrder(callTimeoutMs, id, op.expectedTurnId)
         : calls.inOrder(callTimeoutMs, id, submitOnce(calls, stores.main, id, submission))
     },
@@ -70,6 +70,10 @@ export function routedHost({ local, roots, clients, calls, streams, callTimeoutM
       if (isEphemeral(id)) return here.deliverResolution(id, resolved)
       // Only for speed: the answer is stored, and the owner's poller finds it there.
       return calls.atOnce(PATIENCE_MS, "deliverResolution", [id, resolved]).catch(orIfUnanswered(undefined))
+    },
+    readMetadata(id) {
+      if (isEphemeral(id)) return here.readMetadata(id)
+      return calls.atOnce(PATIENCE_MS, "readMetadata", [id]).catch(orIfUnanswered(undefined))
     },
     async recover(id) {
       if (phase.isClosing || !clients.isHere(await roots.of(id))) return true

@@ -119,6 +119,12 @@ export class TurnNotSteerable extends Data.TaggedError("TurnNotSteerable")<{ tur
   }
 }
 
+export class RetryRefused extends Data.TaggedError("RetryRefused")<{ turnId: string; problem: string }> {
+  override get message(): string {
+    return `turn ${this.turnId} cannot be retried: ${this.problem}`
+  }
+}
+
 export class QueueFull extends Data.TaggedError("QueueFull")<{ threadId: ThreadId; queue: string; limit: number }> {
   override get message(): string {
     return `thread ${this.threadId} can hold at most ${this.limit} ${this.queue}`

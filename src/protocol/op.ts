@@ -40,13 +40,17 @@ export interface ConfigureOp {
 
 export type RewindOp = { type: "rollback"; numTurns: number } | { type: "revert"; turnId: string }
 
+export type RetryOp = { type: "retry"; turnId: string }
+
 export type Op =
   | UserInputOp
   | SteerOp
   | TaskOp
   | ConfigureOp
   | RewindOp
-  | { type: "interrupt"; expectedTurnId?: string }
+  | RetryOp
+  /** With `turnId` it stops that turn alone, also if it is queued, and does nothing if it has ended. */
+  | { type: "interrupt"; expectedTurnId?: string; turnId?: string }
   | { type: "shutdown" }
 
 /** Only the runtime submits `load`, which does nothing once the thread is loaded. */
@@ -65,6 +69,14 @@ export interface Creation {
   /** Of the whole store. */
   key?: { key: string; fingerprint: string; result: string }
   forkOf?: { sourceId: ThreadId; lastTurnId?: TurnId }
+}
+
+/** What a turn takes over from the one that it retries. */
+export interface Retry {
+  turnId: TurnId
+  outputSchema: JsonObject | null
+  /** Of a workflow: its run, and the operations that do not run again. */
+  run?: { version: number; entries: Record<string, Json> }
 }
 
 export interface FileCheck {
@@ -98,6 +110,8 @@ export interface Submission<O extends AnyOp = AnyOp> {
   isScreened?: true
   /** A sub-agent that has nothing more to do once this message, its result, is read. */
   endsAgent?: ThreadId
+  /** Set on the task that a `retry` has become. */
+  retry?: Retry
   /** Set by a workflow for its sub-agent. */
   isForWorkflow?: boolean
   /** The loaded thread whose workflow cannot park until this is accepted. */

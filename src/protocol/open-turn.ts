@@ -37,6 +37,7 @@ export interface TurnPlan {
   isForWorkflow?: boolean
   /** Of a run that `continueAsNew` has queued: the first of those that have led to it. */
   firstTurnId?: TurnId
+  retryOf?: TurnId
 }
 
 /** How far a turn had come when it was last stored. */

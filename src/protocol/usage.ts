@@ -9,8 +9,8 @@ export const NO_USAGE: TokenUsage = {
   reasoningOutputTokens: 0,
 }
 
-export function addUsage(a: TokenUsage, b: TokenUsage): TokenUsage {
+export function addUsage(a: TokenUsage, b: TokenUsage, times = 1): TokenUsage {
   const sum = { ...a }
-  for (const field of Object.keys(sum) as (keyof TokenUsage)[]) sum[field] += b[field] ?? 0
+  for (const field of Object.keys(sum) as (keyof TokenUsage)[]) sum[field] += times * (b[field] ?? 0)
   return sum
 }

@@ -7,7 +7,7 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { IfBusy, Op, Receipt, TraceContext } from "../protocol/op.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
-import type { Input } from "../protocol/thread-item.ts"
+import type { Input, UserInput } from "../protocol/thread-item.ts"
 import type {
   AgentStatus,
   ChartState,
@@ -18,10 +18,12 @@ import type {
   SortDirection,
   Thread,
   ThreadUsage,
+  TokenUsage,
   Turn,
   TwoWayPage,
 } from "../protocol/thread.ts"
 import type { ReviewOutput, ReviewTarget } from "../protocol/turn-item.ts"
+import type { FoundTurn, TurnState } from "../protocol/turn-record.ts"
 import type { TurnResult } from "../protocol/turn-result.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
 import type { Store, TurnItemEntry } from "../store/contract.ts"
@@ -120,7 +122,18 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   turns(threadId: string, options?: TurnsOptions): Promise<TwoWayPage<Turn>>
   items(threadId: string, options?: ItemsOptions): Promise<TwoWayPage<TurnItemEntry>>
   list(options?: ListOptions): Promise<TwoWayPage<Thread>>
-  search(text: string, options?: ListOptions): Promise<TwoWayPage<{ thread: Thread; snippet: string }>>
+  search(text: string, options?: ListOptions): Promise<TwoWayPage<SearchResult>>
+  /**
+   * Turns of all threads, the latest change first. It finds those that a runtime has run on this store.
+   *
+   * @example
+   * const { data } = await runtime.findTurns({ status: "failed", metadata: { tenant: "acme" }, sinceMs: outageBeganAtMs })
+   */
+  findTurns(options?: FindTurnsOptions): Promise<Page<FoundTurn>>
+  /** What those turns have used, the largest group first. Each token counts once, in the turn that spent it. */
+  usage(options?: UsageOptions): Promise<UsageRow[]>
+  /** The steering messages that a thread's turn has yet to read, and then its queued turns, in order. */
+  pending(threadId: string): Promise<PendingInput[]>
   /** The ids of the threads that are loaded in this runtime. */
   loaded(): Promise<ThreadId[]>
 
@@ -132,6 +145,7 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   sse(threadId: string, request?: SseRequest): Promise<Response>
 
   waiters(options?: WaitersOptions): Promise<Page<Waiter>>
+  countWaiters(filter?: WaitersFilter): Promise<number>
   answer(waiterId: string, answer: Answer, options?: AnswerOptions): Promise<AnswerResult>
   /** Stores a payload, `{}` by default, for a workflow's `receive` of this topic. It works from any process. */
   signal(
@@ -157,6 +171,8 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
   unschedule(id: string): Promise<boolean>
 
   rename(threadId: string, name: string | null): Promise<void>
+  /** Changes the thread and all its sub-agents. It works from any process. */
+  update(threadId: string, changes: UpdateOptions): Promise<void>
   archive(threadId: string): Promise<void>
   unarchive(threadId: string): Promise<void>
   /** Deletes the thread and all its sub-agents. */
@@ -175,6 +191,49 @@ export interface Runtime<Named extends Tasks = Tasks> extends AsyncDisposable {
 
   /** A further call can shorten the time that running turns have. */
   close(options?: CloseOptions): Promise<void>
+}
+
+export interface SearchResult {
+  thread: Thread
+  snippet: string
+  /** Of the first message, command or file change that matches. Absent if only the thread's name does. */
+  turnId?: TurnId
+  itemId?: string
+}
+
+export interface TurnFilter {
+  /** `"regular"` for messages. */
+  task?: string
+  metadata?: Metadata
+  /** Only turns that got their status at this time or later. */
+  sinceMs?: number
+}
+
+export interface FindTurnsOptions extends TurnFilter, PageOptions {
+  status?: TurnState | readonly TurnState[]
+  threadId?: string
+}
+
+export interface UsageOptions extends TurnFilter {
+  /** A metadata key, or `"model"`. Default: one row for all. */
+  groupBy?: string
+}
+
+export interface UsageRow {
+  /** Null for the turns that have no such key, or whose model is not known. */
+  group: string | null
+  usage: TokenUsage
+  turns: number
+}
+
+/** `turnId` is the turn that a steering message has joined, or that the others will be. */
+export type PendingInput = { id: string; turnId: TurnId } & (
+  { type: "steering" | "queued"; input: UserInput[] } | { type: "task"; task: string; input: Json }
+)
+
+export interface UpdateOptions {
+  /** Merged into the thread's own. Null removes a key. */
+  metadata: Readonly<Record<string, string | null>>
 }
 
 export interface PruneOptions {
@@ -286,6 +345,8 @@ export interface ListOptions extends PageOptions {
   subAgents?: boolean
   /** Part of the name or the preview. */
   title?: string
+  /** The beginning of the thread's id. */
+  idPrefix?: string
 }
 
 export interface EventsOptions extends WaitOptions {
@@ -298,7 +359,9 @@ export interface SseRequest extends WaitOptions {
   headers?: RequestHeaders
 }
 
-export interface WaitersOptions extends Omit<PageOptions, "sortDirection"> {
+export interface WaitersOptions extends WaitersFilter, Omit<PageOptions, "sortDirection"> {}
+
+export interface WaitersFilter {
   threadId?: string
   kind?: WaiterKind
   metadata?: Metadata
@@ -417,6 +480,11 @@ export interface ThreadHandle<Named extends Tasks = Tasks> {
    * The id of a workflow's first run also names those that `continueAsNew` has made of it.
    */
   interrupt(options?: { expectedTurnId?: string }): Promise<boolean>
+  /**
+   * Opens a turn that goes on where the thread's last one failed or was interrupted. No message is sent twice, and
+   * finished calls and steps are kept. It rejects with `RetryRefused` where that is not safe.
+   */
+  retry<Output = unknown>(turnId: string, options?: SubmitOptions): Promise<TurnHandle<Output>>
   /** Drops the last turns of a legacy thread. */
   rollback(numTurns: number): Promise<void>
   /** Drops this turn of a paginated thread, and all after it. */
@@ -435,6 +503,8 @@ export interface TurnHandle<Output = unknown> {
   readonly threadId: ThreadId
   /** From the turn's start, however late one asks, to its `turn.completed`. */
   events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
+  /** Interrupts this turn and no other, or takes it out of the queue. False if it had ended. */
+  cancel(): Promise<boolean>
   /** Resolves however the turn ends: look at `status`. */
   result(options?: WaitOptions): Promise<TurnResult<Output>>
 }

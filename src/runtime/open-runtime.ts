@@ -111,7 +111,7 @@ const assemble = Effect.fnUntraced(function* (
   let placement: Placement | undefined
   const admit: Placement["admit"] = (...args) => placement?.admit(...args) ?? Effect.fail(new RuntimeClosed())
   const onClosed = (threadId: ThreadId): void => handles.end(threadId)
-  const stranded = new Stranded(bus, config.report)
+  const stranded = new Stranded(bus, stores, clock, config.report)
   const recover = (threadId: ThreadId) => attempt(async () => (await placement?.host.recover(threadId)) ?? false)
   const { admitWaiting, lineMoved } = makeLines({ stores, config, phase, recover })
   supervisor.start(wire({ ...threads, config, clock, admit, opening, onClosed, stranded, lineMoved }), config, clock)

@@ -56,10 +56,12 @@ export const Text = z.string().max(MAX_TEXT)
 export const Label = z.string().min(1).max(512)
 export const ToolName = z.string().regex(/^[\w-]{1,128}$/, "a tool's name is 1 to 128 letters, digits, _ or -")
 /** Zod drops the name `__proto__` in silence, and a filter without it would match every thread. */
-export const Metadata = z
+const Pairs = z
   .custom((given) => !Object.hasOwn(given ?? {}, "__proto__"), "__proto__ cannot be a name")
   .refine((given) => typeof given !== "object" || Object.keys(given ?? {}).length <= 64, "expected at most 64 entries")
-  .pipe(z.record(Label, z.string().max(4096)))
+const Value = z.string().max(4096)
+export const Metadata = Pairs.pipe(z.record(Label, Value))
+export const MetadataChanges = Pairs.pipe(z.record(Label, Value.nullable()))
 
 export const Path = z.string().min(1).max(4096)
 const Url = z.string().min(1).max(MAX_MEDIA)
@@ -150,7 +152,8 @@ export const AnOp: z.ZodType<Op> = bounded(
         .max(2 ** 32 - 1),
     }),
     z.strictObject({ type: z.literal("revert"), turnId: TurnRef }),
-    z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional() }),
+    z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional(), turnId: TurnRef.optional() }),
+    z.strictObject({ type: z.literal("retry"), turnId: Label }),
     z.strictObject({ type: z.literal("shutdown") }),
   ]),
 )

@@ -33,6 +33,8 @@ export interface WorkflowAgents {
   idFor(key: string): ThreadId
   /** Throws `InvalidInput` for a bad message or setting. */
   start(key: string, op: UserInputOp | TaskOp, settings: Partial<ThreadSettings>, signal: AbortSignal): Promise<void>
+  /** Retries the agent's last turn, unless that is open or has completed. One turn of the parent's does so once. */
+  retry(key: string): Promise<void>
   status(id: ThreadId): Promise<AgentStatus>
   /** It does not wait for the agent's workflows to compensate. It never rejects. */
   interrupt(id: ThreadId): Promise<"ended" | "compensating">

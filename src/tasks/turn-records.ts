@@ -9,6 +9,8 @@ import { callCutOff } from "./call-end.ts"
 import { messageLogged } from "./input.ts"
 import * as journal from "./journal.ts"
 import { abandonItem } from "./open-items.ts"
+import { retryKept } from "./retry.ts"
+import { openTurnRecord } from "./turn-index.ts"
 import { reportOwed } from "./workflow/background.ts"
 import { storedOperations } from "./workflow/stored-operation.ts"
 import { reported, told, type TurnRef, type Write } from "./writes.ts"
@@ -81,7 +83,11 @@ export function turnEnded(
         ]),
     // A turn that came open in a fork or in a file from elsewhere has no event for its start, and gets none for its end.
     journal.openTurn.get(entries)
-      ? { events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage, ...result }] }
+      ? {
+          events: [{ type: "turn.completed", turnId, turn: ended, usage: journal.tallyOf(entries).usage, ...result }],
+          turns: [{ ...openTurnRecord(entries, end.status, turn.clock.now()), error: ended.error }],
+          ...retryKept(entries, end),
+        }
       : {},
     nextTurnId ? {} : reportOwed(turn.threadId, entries, end),
     journal.withoutTurnEntries(entries),

@@ -9,6 +9,7 @@ import type { RolloutItem } from "../protocol/rollout.ts"
 import type { DurableEventBody } from "../protocol/thread-event.ts"
 import type { ThreadUsage } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
+import type { TurnRecord } from "../protocol/turn-record.ts"
 import type { Waiter, WaiterRequest } from "../protocol/waiter.ts"
 import type { Clock } from "../time/clock.ts"
 
@@ -30,6 +31,8 @@ export interface Write {
   /** One that is still open is withdrawn. */
   settled?: WaiterId[]
   consumedSignals?: string[]
+  /** For the index of turns. That of the open turn follows from its entries, and needs no write. */
+  turns?: TurnRecord[]
 }
 
 export const reported = (payload: EventMsg): Write => ({ items: [{ type: "event_msg", payload }] })

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { agentTool, fallbackModel, handoffTool, ModelFailed, scriptedModel, workflow } from "../../src/index.ts"
-import { NO_USAGE } from "../../src/tasks/journal.ts"
+import { NO_USAGE } from "../../src/protocol/usage.ts"
 import { outputsOf, isChild } from "../support/agents.ts"
 import { collect, DURABLE_STORES, ended, forever, gate, open, openThread, spyTool, until } from "../support/runtime.ts"
 import { BUDGET, expectStopped, resultsOfTree, SPAWNING, tools as treeTools } from "./endless-tree.ts"

@@ -102,8 +102,9 @@ export class ThreadFeed {
       this.advanceTo(after)
       this.#sequence = after + 1
       if (event.type === "turn.started") this.latestStart = { turnId: event.turnId, after }
-      const isOver = ({ itemId }: Delta): boolean =>
-        event.type === "turn.completed" || (event.type === "item.completed" && event.item.id === itemId)
+      const isOver = ({ turnId, itemId }: Delta): boolean =>
+        (event.type === "turn.completed" && event.turnId === turnId) ||
+        (event.type === "item.completed" && event.item.id === itemId)
       this.partial = this.partial.filter((delta) => !isOver(delta))
     }
     this.#post({ threadId: this.#threadId, after, event })

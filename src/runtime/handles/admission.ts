@@ -26,6 +26,7 @@ export function admit(
   const op = parse(AnOp, given, "")
   const carried = traced(traceIn(trace ?? {}))
   if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
+  if (op.type === "retry") return { op, ...carried, ...keyed(key, op) }
   if (op.type === "userInput" || op.type === "steer") {
     const { attachmentRoots, settings } = parse(MessageFields, options, "")
     const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])

@@ -7,19 +7,20 @@ import { parse } from "../../protocol/parse.ts"
 import type { Answer, Resolution, Waiter, WaiterKind } from "../../protocol/waiter.ts"
 import { callsOf, entriesOf } from "../../tasks/journal.ts"
 import type { Clock } from "../../time/clock.ts"
-import type { AnswerOptions, AnswerResult, WaitersOptions } from "../api.ts"
+import type { AnswerOptions, AnswerResult, WaitersFilter, WaitersOptions } from "../api.ts"
 import { storeResolution } from "../manager/resolutions.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import { ANSWERS, bounded, Label, Metadata, pageFields, Text } from "../shapes.ts"
 import { attempt, type Stores } from "../stores.ts"
 
 const Options = z.strictObject({ by: Label, reason: Text, metadata: Metadata }).partial()
-const Query = z.strictObject({
-  ...pageFields,
+const Filter = z.strictObject({
   threadId: z.string().optional(),
   kind: z.enum(Object.keys(ANSWERS) as WaiterKind[]).optional(),
   metadata: Metadata.optional(),
 })
+
+const Query = Filter.extend(pageFields)
 
 /** Marks a cursor into the waiters of ephemeral threads, which come after all the others. */
 const EPHEMERAL = "ephemeral:"
@@ -38,6 +39,13 @@ export const listWaiters = Effect.fnUntraced(function* (stores: Stores, options:
   const { data, nextCursor } = yield* scratch.waiters({ ...rest, cursor: from, limit: Math.max(limit, 1) })
   if (limit === 0) return { data: first.data, nextCursor: data.length > 0 ? EPHEMERAL : null }
   return { data: [...first.data, ...data], nextCursor: nextCursor && EPHEMERAL + nextCursor }
+})
+
+export const countWaiters = Effect.fnUntraced(function* (stores: Stores, options: WaitersFilter) {
+  const { threadId, ...rest } = parse(Filter, options, "")
+  const filter = { ...rest, threadId: threadId === undefined ? undefined : parseThreadId(threadId) }
+  const counts = yield* Effect.forEach(stores.all, (store) => store.countWaiters(filter))
+  return counts.reduce((sum, count) => sum + count)
 })
 
 export const answer = Effect.fnUntraced(function* (

@@ -7,15 +7,18 @@ import { parse } from "../../protocol/parse.ts"
 import type { EventsOptions, Runtime, WaitOptions } from "../api.ts"
 import { parseFork, parseStart } from "../manager/new-thread.ts"
 import { chart } from "../reads/chart.ts"
+import { findTurns, usage } from "../reads/find-turns.ts"
+import { pending } from "../reads/pending.ts"
 import * as reads from "../reads/reads.ts"
 import { listSchedules, setSchedule, unschedule, type ScheduleServices } from "../schedules/setting.ts"
 import { Label } from "../shapes.ts"
 import { outputShapeOf } from "./admission.ts"
-import { answer, listWaiters } from "./answers.ts"
+import { answer, countWaiters, listWaiters } from "./answers.ts"
 import { signal } from "./signals.ts"
 import { sse } from "./sse.ts"
 import { handleOf, type HandleServices } from "./thread-handle.ts"
 import { turnHandle } from "./turn-handle.ts"
+import { update } from "./update.ts"
 import { backup, prune, type UpkeepServices } from "./upkeep.ts"
 
 const AllEvents = z.strictObject({ signal: z.instanceof(AbortSignal).optional() })
@@ -75,6 +78,9 @@ export function operations(
     items: reading((id, options = {}) => reads.items(sources, parseThreadId(id), options)),
     list: reading((options = {}) => reads.list(sources, options)),
     search: reading((text, options = {}) => reads.search(sources, text, options)),
+    findTurns: reading((options = {}) => findTurns(sources, options)),
+    usage: reading((options = {}) => usage(sources, options)),
+    pending: reading((id) => pending(sources, parseThreadId(id))),
     loaded: reading(() => host.loaded()),
 
     events(...args: [string, EventsOptions?] | [WaitOptions?]) {
@@ -89,6 +95,7 @@ export function operations(
     sse: reading((id, request) => sse(services, parseThreadId(id), request ?? {})),
 
     waiters: reading((options = {}) => listWaiters(stores, options)),
+    countWaiters: reading((options = {}) => countWaiters(stores, options)),
     answer: reading((waiterId, given, options = {}) => answer(services, waiterId, given, options)),
     signal: writing((id, topic, payload = {}, options = {}) =>
       signal(services, parseThreadId(id), { topic, payload }, options),
@@ -108,6 +115,7 @@ export function operations(
     unschedule: writing((id) => unschedule(stores, id)),
 
     rename: writing((id, name) => rename(parseThreadId(id), name)),
+    update: writing((id, options) => update(services, parseThreadId(id), options)),
     archive: writing(async (id) => {
       const threadId = parseThreadId(id)
       await host.archive(threadId)

@@ -4,14 +4,14 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Op, Receipt, TaskOp } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
-import type { UserInput } from "../../protocol/thread-item.ts"
+import type { Input, UserInput } from "../../protocol/thread-item.ts"
 import type { Shape } from "../../tools/schema.ts"
 import { admit, outputShapeOf, refusePrivileged } from "./admission.ts"
-import type { Input } from "../../protocol/thread-item.ts"
 import type { MessageOptions, TaskOptions, ThreadHandle, ThreadState, TurnHandle } from "../api.ts"
 import { TaskName, type Config } from "../config.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import type { RuntimePhase } from "../phase.ts"
+import type { Stores } from "../stores.ts"
 import type { OpenHandles } from "./open-handles.ts"
 import { turnHandle } from "./turn-handle.ts"
 
@@ -20,6 +20,7 @@ export interface HandleServices {
   host: ThreadHost
   phase: RuntimePhase
   handles: OpenHandles
+  stores: Stores
 }
 
 export const handleOf = (services: HandleServices, threadId: ThreadId): ThreadHandle =>
@@ -79,6 +80,7 @@ function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
     // A name that came with a request must not reach the shell.
     run: async (name, input = null, options) => task(parse(TaskName, name, "task"), input, "queue", options),
     interrupt: async (options) => (await submit({ ...options, type: "interrupt" })).turnId !== null,
+    retry: (turnId, { key, trace, ...rest } = {}) => opened({ ...rest, type: "retry", turnId }, { key, trace }),
     rollback: (numTurns) => done({ type: "rollback", numTurns }),
     revert: (turnId) => done({ type: "revert", turnId }),
     configure: (settings, options) => done({ ...options, type: "configure", settings }),

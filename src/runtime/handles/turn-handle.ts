@@ -1,4 +1,5 @@
 // A handle on one turn. It reads the journal and loads no thread, so it works whichever process runs the turn.
+import * as Effect from "effect/Effect"
 import { RuntimeClosed } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
@@ -8,9 +9,10 @@ import { outputOf, type Shape } from "../../tools/schema.ts"
 import type { TurnHandle, WaitOptions } from "../api.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import type { RuntimePhase } from "../phase.ts"
+import type { Stores } from "../stores.ts"
 
 export function turnHandle<Output>(
-  { host, phase }: { host: ThreadHost; phase: RuntimePhase },
+  { host, phase, stores }: { host: ThreadHost; phase: RuntimePhase; stores: Stores },
   threadId: ThreadId,
   id: TurnId,
   shape?: Shape<Output>,
@@ -23,6 +25,16 @@ export function turnHandle<Output>(
     id,
     threadId,
     events,
+    async cancel() {
+      phase.assertReadable()
+      // A turn that has ended needs no thread to be loaded, or taken from another process.
+      const { openTurn, queuedTurnIds } = await Effect.runPromise(stores.of(threadId).activity(threadId))
+      if (!openTurn && queuedTurnIds.length === 0) return false
+      const op = { type: "interrupt", turnId: id } as const
+      const { turnId, isCompensating } = await host.submit(threadId, { op }).catch(phase.rethrow)
+      if (isCompensating) await turnHandle({ host, phase, stores }, threadId, turnId!).result()
+      return turnId !== null
+    },
     async result(options) {
       const items = new Map<string, ThreadItem>()
       let end: TurnCompleted | undefined

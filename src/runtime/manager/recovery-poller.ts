@@ -45,7 +45,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
 
   /** Passes on to a loaded thread what other processes have stored for it. */
   const catchUp = Effect.fnUntraced(function* (threadId: ThreadId) {
-    const { waiters } = yield* stores.main.journal(threadId)
+    const { waiters, metadata } = yield* stores.main.journal(threadId)
     const { holder, lastSequence, followUp } = yield* stores.main.activity(threadId)
     if (holder !== "self") yield* supervisor.checkFenced(threadId)
     // What this runtime has stored itself is published by whoever stored it.
@@ -53,6 +53,7 @@ export function startRecoveryPoller(services: PollerServices): Effect.Effect<voi
     const session = supervisor.context(threadId) && supervisor.session(threadId)
     if (session && !session.feed.isBehind) session.feed.advanceTo(lastSequence)
     for (const { waiter, resolution } of waiters) if (resolution) supervisor.resolved(waiter, resolution)
+    if (session && followUp) session.metadata = Object.freeze(metadata)
     if (session && followUp) yield* finishFollowUp(services, session)
   })
 

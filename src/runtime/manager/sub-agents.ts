@@ -29,9 +29,9 @@ type Traced = { trace?: TraceContext }
 export const depthOf = ({ agentPath }: Session): number => agentPath.split("/").length - 2
 const childrenOf = ({ entries }: Session): ThreadId[] => subAgents.all(entries).map(({ id }) => id as ThreadId)
 
-/** A UUIDv7 of the spawning turn's time, whose random part follows from the call. */
-export function childIdOf({ turnId, idempotencyKey }: Pick<ToolInvocation, "turnId" | "idempotencyKey">): ThreadId {
-  const msecs = Number.parseInt(turnId.replaceAll("-", "").slice(0, 12), 16)
+/** A UUIDv7 of the spawning turn's time, whose random part follows from the call. A key begins with that turn's id. */
+export function childIdOf({ idempotencyKey }: Pick<ToolInvocation, "idempotencyKey">): ThreadId {
+  const msecs = Number.parseInt(idempotencyKey.replaceAll("-", "").slice(0, 12), 16)
   return v7({ msecs, random: createHash("sha256").update(idempotencyKey).digest().subarray(0, 16) }) as ThreadId
 }
 

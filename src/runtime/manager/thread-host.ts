@@ -31,6 +31,8 @@ export interface HostCalls {
   delete(threadId: ThreadId): Promise<ThreadId[]>
   /** Passes on the resolution of a waiter, which is already stored. */
   deliverResolution(threadId: ThreadId, resolved: Resolved): Promise<void>
+  /** Has the thread, if it is loaded, read its metadata again. */
+  readMetadata(threadId: ThreadId): Promise<void>
   /** Loads a thread that has work to do. False if that is not possible now. */
   recover(threadId: ThreadId): Promise<boolean>
 }
@@ -82,6 +84,14 @@ export function localHost(services: HostServices): ThreadHost {
     archive: call((threadId) => archive(services, threadId)),
     delete: call((threadId) => deleteTree(services, threadId)),
     deliverResolution: call((_, resolved) => recovery.deliverResolution(resolved)),
+    readMetadata: call((threadId) => {
+      const session = supervisor.session(threadId)
+      if (!session) return Effect.void
+      return Effect.map(
+        session.store.journal(threadId),
+        ({ metadata }) => void (session.metadata = Object.freeze(metadata)),
+      )
+    }),
     recover: call(recovery.recover),
     loaded: () => Promise.resolve(supervisor.loadedIds()),
     threadEvents: (threadId, options) => threadEvents(sources, threadId, options),

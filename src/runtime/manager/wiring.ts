@@ -11,12 +11,13 @@ import { threadMachine } from "../../../machines/thread.ts"
 import { turnStateMachine } from "../../../machines/turn-state.ts"
 import { timeLeftMs, waiterMachine } from "../../../machines/waiter.ts"
 import type { SubmissionId, ThreadId } from "../../protocol/ids.ts"
-import type { Receipt } from "../../protocol/op.ts"
+import type { Message, Receipt, RetryOp, Submission } from "../../protocol/op.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"
 import { owedResults } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { AskServices } from "../session/ask.ts"
 import { screenMessage } from "../session/input-hooks.ts"
+import { retryAsTask } from "../session/retry.ts"
 import { RunningSlots } from "../session/running-slots.ts"
 import type { Session } from "../session/session.ts"
 import { runAbortHook, runTask, type TaskServices } from "../session/task-run.ts"
@@ -24,6 +25,7 @@ import { threadTools, type ThreadTools } from "../session/thread-tools.ts"
 import {
   checkSubmission,
   joinLine,
+  storeDequeued,
   storeQueued,
   storeRewind,
   storeSettings,
@@ -148,7 +150,12 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       waiter,
       load: effectPort<Loading, LoadedThread>((input) => loadThread(loading, input)),
       checkSubmission: port((input) => checkSubmission(services, input)),
-      screenMessage: port((input, stopped) => screenMessage(services, input, stopped)),
+      prepareSubmission: port(({ session, submission }, stopped): Promise<Submission> =>
+        submission.op.type === "retry"
+          ? Effect.runPromise(retryAsTask(config, session, submission as Submission<RetryOp>))
+          : screenMessage(services, { session, message: submission as Message }, stopped),
+      ),
+      storeDequeued: port((input) => storeDequeued(services, input)),
       recordEnd: port((input) => recordEnd(services, input)),
       storeQueued: port((input) => storeQueued(services, input)),
       joinLine: port((input) => joinLine(input)),

@@ -33,7 +33,7 @@ export function workflowAgents(
   context: () => TurnContext,
 ): WorkflowAgents {
   const { config } = services
-  const idFor = (idempotencyKey: string): ThreadId => childIdOf({ turnId: context().turnId, idempotencyKey })
+  const idFor = (idempotencyKey: string): ThreadId => childIdOf({ idempotencyKey })
 
   async function start(
     key: string,
@@ -71,9 +71,23 @@ export function workflowAgents(
     await Effect.runPromise(withClock(patiently, parent.clock), { signal })
   }
 
+  const retry = Effect.fnUntraced(function* (key: string) {
+    const id = idFor(key)
+    if (["running", "completed"].includes((yield* agentStatusOf(services, id)).type)) return
+    const [last] = (yield* parent.store.turns(id, { limit: 1, direction: "desc", itemsView: "notLoaded" })).data
+    yield* deliver(services, id, {
+      op: { type: "retry", turnId: last!.id },
+      key: { key: `${key}.${context().turnId}`, fingerprint: "", madeUp: true },
+      isForWorkflow: true,
+      awaitedBy: parent.threadId,
+      ...budgetsShared(parent.entries),
+    })
+  })
+
   return {
     idFor,
     start,
+    retry: (key) => Effect.runPromise(retry(key)),
     status: (id) => Effect.runPromise(agentStatusOf(services, id)),
     async interrupt(id) {
       if (!subAgents(id).get(parent.entries)) return "ended"

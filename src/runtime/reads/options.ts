@@ -25,6 +25,11 @@ const List = z.strictObject({
   parentThreadId: Label.optional(),
   subAgents: z.boolean().optional(),
   title: Needle.optional(),
+  idPrefix: z
+    .string()
+    .toLowerCase()
+    .regex(/^[\da-f-]{1,36}$/, "expected the beginning of an id")
+    .optional(),
 })
 
 export const SearchText = Needle.trim().min(1, "must not be empty")

@@ -157,5 +157,5 @@ export const search = Effect.fnUntraced(function* (sources: ReadSources, text: s
     sources,
     page.data.map(({ thread }) => thread),
   )
-  return { ...page, data: page.data.map(({ snippet }, at) => ({ thread: threads[at]!, snippet })) }
+  return { ...page, data: page.data.map((hit, at) => ({ ...hit, thread: threads[at]! })) }
 })

@@ -1,10 +1,11 @@
 // A thread's way to the store. Writes that come before the event loop's next turn, or while a commit is under way, share
 // one commit. A commit is stored, refused or unknown. When one is refused, so are all behind it, since they build on it.
 import { Fenced } from "../../protocol/errors.ts"
-import { newCommitId, type WaiterId } from "../../protocol/ids.ts"
+import { newCommitId, type TurnId, type WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { DurableEvent, DurableEventBody, LiveEventBody } from "../../protocol/thread-event.ts"
+import type { TurnRecord } from "../../protocol/turn-record.ts"
 import type { Batch, JournalChanges } from "../../store/contract.ts"
 import { noChanges } from "../../tasks/journal.ts"
 import type { CommitsInFlight, PendingEvents } from "../events/thread-feed.ts"
@@ -18,6 +19,7 @@ export interface Part {
   events: DurableEventBody[]
   settleWaiters: WaiterId[]
   consumeSignals: string[]
+  turns: TurnRecord[]
   change: Change
   /** Called at once if the part is refused, before anything else can be written. */
   onRefused?: (error: unknown) => void
@@ -37,6 +39,7 @@ class Pending {
   events: DurableEventBody[] = []
   settleWaiters: WaiterId[] = []
   consumeSignals: string[] = []
+  readonly turns = new Map<TurnId, TurnRecord>()
   change: Change = {}
   /** Live events, each behind this many of `events`. */
   live: { after: number; event: LiveEventBody }[] = []
@@ -49,7 +52,8 @@ class Pending {
     this.reject = reject
   })
 
-  add({ records, entries, events, settleWaiters, consumeSignals, change, onRefused }: Part): void {
+  add({ records, entries, events, settleWaiters, consumeSignals, turns, change, onRefused }: Part): void {
+    for (const record of turns) this.turns.set(record.turnId, record)
     for (const record of records) this.records.push(record)
     for (const event of events) this.events.push(event)
     this.consumeSignals.push(...consumeSignals)
@@ -63,7 +67,14 @@ class Pending {
     const { id, records, entries, events, settleWaiters } = this
     const { revertFrom, ...change } = this.change
     const signals = this.consumeSignals.length > 0 && { consumeSignals: this.consumeSignals }
-    return { id, follows, revertFrom, records, journal: { ...change, ...signals, entries, events, settleWaiters } }
+    const turns = this.turns.size > 0 && { turns: [...this.turns.values()] }
+    return {
+      id,
+      follows,
+      revertFrom,
+      records,
+      journal: { ...change, ...signals, ...turns, entries, events, settleWaiters },
+    }
   }
 
   /** A store cancels waiters before it opens any, so those that are waiting to be opened must go ahead. */

@@ -31,6 +31,7 @@ import type { ThreadFeed } from "../events/thread-feed.ts"
 import { attempt, type Work } from "../stores.ts"
 import { CommitQueue, type Change, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
+import { OpenTurnRecord } from "./open-turn-record.ts"
 import { readTail, type Restored } from "./restored.ts"
 
 /** What the session tells its thread's machine. */
@@ -63,7 +64,6 @@ export interface SessionParts {
 export class Session implements SessionHandle {
   readonly threadId: ThreadId
   readonly header: SessionMeta
-  readonly metadata: Metadata
   readonly store: ThreadStore
   readonly clock: Clock
   readonly lease: Lease
@@ -77,10 +77,13 @@ export class Session implements SessionHandle {
   /** Waiters on their way to the store. One that is settled meanwhile is never told to the machines. */
   readonly #opening = new Set<WaiterId>()
   #openTurn: OpenTurn | null = null
+  #record!: OpenTurnRecord
 
   /** Undefined for an ephemeral thread, which has no log. */
   liveThread: LiveThread | undefined
   conversation!: Conversation
+  /** Frozen. `update` replaces it. */
+  metadata: Metadata
   queuedTurnIds: readonly TurnId[] = []
   line: string | null = null
   usage: ThreadUsage | null = null
@@ -167,11 +170,14 @@ export class Session implements SessionHandle {
       entries: Object.assign(noChanges(), ...writes.map((write) => write.entries)),
       settleWaiters: writes.flatMap((write) => write.settled ?? []),
       consumeSignals: writes.flatMap((write) => write.consumedSignals ?? []),
+      turns: writes.flatMap((write) => write.turns ?? []),
       change: needsFollowUp ? { ...change, followUp: true } : { ...change },
       onRefused,
     }
     for (const item of items) this.conversation.add(item)
     this.#follow(part)
+    const record = this.#record.after(part, this.#entries, this.clock.now())
+    if (record) part.turns.push(record)
     return this.commits.add(part)
   }
 
@@ -236,11 +242,16 @@ export class Session implements SessionHandle {
     return event.type === "turn.completed" && !!this.header.parent_thread_id
   }
 
-  #copyJournal({ entries, materialized }: StoredJournal, activity: SessionParts["activity"], ephemeral: boolean): void {
+  #copyJournal(
+    { entries, materialized, waiters }: StoredJournal,
+    activity: SessionParts["activity"],
+    ephemeral: boolean,
+  ): void {
     this.#openTurn = activity.openTurn
     this.queuedTurnIds = activity.queuedTurnIds
     this.line = activity.line
     this.#opening.clear()
+    this.#record = new OpenTurnRecord(waiters)
     this.liveThread = ephemeral ? undefined : new LiveThread(this.header, materialized)
     this.#entries.replace(entries)
   }

@@ -187,7 +187,9 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     threadId: session.threadId,
     turnId,
     task: plan.task,
-    metadata: session.metadata,
+    get metadata() {
+      return session.metadata
+    },
     parentThreadId: session.header.parent_thread_id ?? null,
     agentPath: session.agentPath,
     entries: session.entries,

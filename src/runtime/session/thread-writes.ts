@@ -8,20 +8,25 @@ import { settingsAppliedEvent, worldStateItem } from "../../history/codec/settin
 import { turnIdOf, type TurnId } from "../../protocol/ids.ts"
 import type { RewindOp, Submission, TurnSubmission } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
+import type { Turn } from "../../protocol/thread.ts"
 import type * as Contract from "../../store/contract.ts"
 import {
   approvalsRevoked,
   givenSettings,
   grantedAccess,
+  openTurn,
   queuedTurns,
   stepSettings,
   unloggedSettings,
 } from "../../tasks/journal.ts"
+import { retryDropped } from "../../tasks/retry.ts"
+import { queuedTurnRecord } from "../../tasks/turn-index.ts"
 import { reported, type Write } from "../../tasks/writes.ts"
 import { givenWith } from "../agents.ts"
 import type { Config } from "../config.ts"
 import { checkAttachments } from "./attachments.ts"
 import { modelFor, modelNoted } from "./models.ts"
+import { retryTaken } from "./retry.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
@@ -93,14 +98,44 @@ export async function checkSubmission(
   return earlier
 }
 
-export function storeQueued(
+export const turnQueued = ({ clock }: Session, submission: TurnSubmission): Write => ({
+  ...queuedTurns(submission.id).set(submission),
+  turns: [queuedTurnRecord(submission, clock.now())],
+})
+
+export async function storeQueued(
   services: WriteServices,
   { session, submission, goesFirst }: With<{ submission: TurnSubmission; goesFirst: boolean }>,
 ): Promise<void> {
   const turnId = turnIdOf(submission.id)
   const queuedTurnIds = goesFirst ? [turnId, ...session.queuedTurnIds] : [...session.queuedTurnIds, turnId]
-  const writes = [...settingsBrought(services, session, submission), queuedTurns(submission.id).set(submission)]
+  const writes = [...settingsBrought(services, session, submission), turnQueued(session, submission)]
+  if (submission.retry) writes.push(await retryTaken(session, submission))
   return session.commit(writes, { key: keyUse(submission, turnId), queuedTurnIds })
+}
+
+/** The turn gets an end among the events, for whoever waits for it, and no place in the history. */
+export async function storeDequeued(
+  services: WriteServices,
+  { session, submission }: With<{ submission: TurnSubmission }>,
+): Promise<void> {
+  const { entries, line } = session
+  const record = { ...queuedTurnRecord(submission, session.clock.now()), status: "interrupted" } as const
+  const { turnId, status, usage } = record
+  const times = { startedAt: null, completedAt: Math.floor(record.updatedAtMs / 1000), durationMs: null }
+  const turn: Turn = { id: turnId, status, error: null, items: [], itemsView: "full", ...times }
+  const leavesLine =
+    line === record.task && session.queuedTurnIds[0] === turnId && openTurn.get(entries)?.task.name !== line
+  await session.commit(
+    [
+      queuedTurns(submission.id).set(null),
+      { turns: [record], events: [{ type: "turn.completed", turnId, turn, usage }] },
+    ],
+    { queuedTurnIds: session.queuedTurnIds.filter((id) => id !== turnId), ...(leavesLine && { line: null }) },
+  )
+  // The thread's status stays as it is, so there is nothing for the event to wait for.
+  session.feed.releaseHeld()
+  if (leavesLine) services.lineMoved()
 }
 
 export async function joinLine({ session, name, concurrency }: With<Line>): Promise<boolean> {
@@ -134,6 +169,7 @@ export function storeRewind(
   const rewound: Write[] = [
     ...settingsLogged(settings),
     ...settingsTrusted(services, session, settings),
+    retryDropped(session.entries),
     { events: [{ type: "history.rewound", turnId: null }] },
   ]
   return op.type === "revert"

@@ -27,6 +27,7 @@ import {
   type Entries,
   type OpenTurnEntry,
 } from "../../tasks/journal.ts"
+import { retryDropped } from "../../tasks/retry.ts"
 import type { ServedModel } from "../../tasks/running-turn.ts"
 import { turnBegun, turnEnded } from "../../tasks/turn-records.ts"
 import type { Write } from "../../tasks/writes.ts"
@@ -34,6 +35,7 @@ import { TurnSpan } from "../../telemetry/spans.ts"
 import { givenWith, withAgent } from "../agents.ts"
 import type { Change } from "./commit-queue.ts"
 import { modelFor } from "./models.ts"
+import { retryTaken } from "./retry.ts"
 import type { Session } from "./session.ts"
 import {
   keyUse,
@@ -41,6 +43,7 @@ import {
   settingsChanged,
   settingsLogged,
   settingsTrusted,
+  turnQueued,
   type WriteServices,
 } from "./thread-writes.ts"
 
@@ -106,8 +109,11 @@ async function recordOpening(
     ...(budgets.length > 0 && { budgets }),
     ...(services.config.hooks.afterTurn.length > 0 && { owesResult: true }),
   }
+  const retried = submission.retry && !wasQueued ? await retryTaken(session, submission) : retryDropped(entries)
   await session.commit(
     [
+      retried,
+      { entries: submission.retry?.run?.entries },
       ...(changes ? settingsChanged(services, session, settings, changes) : []),
       ...turnBegun(entry, served?.model.contextWindow ?? null),
       ...(unloggedSettings.get(entries) && session.liveThread ? settingsLogged(settings) : []),
@@ -160,7 +166,7 @@ export async function recordEnd(
   if (next && nextId) {
     const queue = session.queuedTurnIds.map((id) => queuedTurns(id).get(entries)!)
     change.queuedTurnIds = withContinuation(queue, next, goesAheadOf).map(({ id }) => turnIdOf(id))
-    writes.push(queuedTurns(next.id).set(next))
+    writes.push(turnQueued(session, next))
   } else if (task?.name === session.line) change.line = null
   await session.commit(writes, change).catch(failSpan(session))
   session.takeTurnSpan()?.end(end, usage)

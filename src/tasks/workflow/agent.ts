@@ -1,5 +1,5 @@
 // A workflow's `agent`: a new sub-agent's turn, as one operation.
-import { AgentFailed, Denied, HookFailed, InvalidInput } from "../../protocol/errors.ts"
+import { AgentFailed, Denied, HookFailed, InvalidInput, RetryRefused } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { UserInputOp } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
@@ -7,7 +7,8 @@ import type { Behaviour, Operation } from "./operation.ts"
 import { hasModelFor } from "./prompt.ts"
 import type { Withdrawable } from "./workflow.ts"
 
-const isRefusal = (error: unknown): boolean => [InvalidInput, Denied, HookFailed].some((kind) => error instanceof kind)
+const isRefusal = (error: unknown): boolean =>
+  [InvalidInput, Denied, HookFailed, RetryRefused].some((kind) => error instanceof kind)
 
 export function agentBehaviour(
   name: string,
@@ -36,10 +37,14 @@ export function agentBehaviour(
       const { run, stored, idempotencyKey } = operation
       const { turn } = run
       if (stored?.waiterId || !hasModelFor(operation)) return
-      if (!stored) operation.save({}, operation.newItem({ threadId: agentIdOf(operation) }))
+      if (!stored?.itemId) operation.save({}, operation.newItem({ threadId: agentIdOf(operation) }))
       run.work(
         operation,
-        (stopped) => turn.stored().then(() => turn.agents.start(idempotencyKey, op, settings, stopped)),
+        async (stopped) => {
+          await turn.stored()
+          await turn.agents.start(idempotencyKey, op, settings, stopped)
+          if (stored?.isRetry) await turn.agents.retry(idempotencyKey)
+        },
         (settled) => {
           if (settled.status === "fulfilled") wait(operation)
           else if (isRefusal(settled.reason)) {

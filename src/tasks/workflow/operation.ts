@@ -11,14 +11,14 @@ import { openItems, TASK_RUN, type StoredRun } from "../journal.ts"
 import { abandonItem, closeItem, openItem } from "../open-items.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { itemCompleted, newWaiter, waiterOpened, type Write } from "../writes.ts"
-import { jsonOf, storedErrorOf, textOf, type Outcome } from "./outcome.ts"
+import { jsonOf, storedErrorOf, textOf, type Outcome, type StoredError } from "./outcome.ts"
 import { idOf, operationEntry, type RunKey, type StoredOperation } from "./stored-operation.ts"
 
 /** An item shows the beginning of a result. The journal has all of it. */
 const MAX_SHOWN_CHARACTERS = 2000
 
 /** What one call of an operation is to do. */
-export interface Behaviour extends Pick<StoredOperation, "kind" | "name" | "scope"> {
+export interface Behaviour extends Pick<StoredOperation, "kind" | "name" | "scope" | "afterError"> {
   survivesInterrupt?: boolean
   /** No wait of the run ends while it works. */
   holdsWaits?: boolean
@@ -75,6 +75,24 @@ export class Operation {
     return operationEntry(this.run.key, idOf(this.behaviour)).get(this.run.turn.entries)
   }
 
+  /** What its entry has from first to last. */
+  get identity(): StoredOperation {
+    const { kind, name, scope, afterError } = this.behaviour
+    return { kind, name, ...(scope !== undefined && { scope }), ...(afterError !== undefined && { afterError }) }
+  }
+
+  /** What its entry keeps beside an error. */
+  failureFacts(error: StoredError): Partial<StoredOperation> {
+    const { stored } = this
+    const wasStopped = this.run.isInterrupted && !this.behaviour.survivesInterrupt
+    const isCutOff = error.name === "OutcomeUnknown" || (wasStopped && stored?.isRunning)
+    return {
+      ...(stored && { hadBegun: true }),
+      ...(wasStopped && { wasStopped }),
+      ...(isCutOff && !stored?.isRepeatable && { isUnknown: true }),
+    }
+  }
+
   /** Whether it is to end early. */
   get isStopped(): boolean {
     return this.withdrawal !== undefined || (this.run.isInterrupted && !this.behaviour.survivesInterrupt)
@@ -106,11 +124,8 @@ export class Operation {
   /** Changes its entry. `item` takes the place of an item that the same write closes. */
   save(changes: Partial<StoredOperation>, item?: TurnItem, ...writes: Write[]): void {
     const { turn, key } = this.run
-    const { kind, name, scope } = this.behaviour
     const entry = {
-      kind,
-      name,
-      ...(scope !== undefined && { scope }),
+      ...this.identity,
       startedAtMs: turn.clock.now(),
       ...this.stored,
       ...changes,

@@ -71,7 +71,7 @@ export function promptBehaviour(
       if (operation.stored?.stepsBefore === undefined) {
         const writes = [told(turn, message("user", text)), ...awaitsAnswer(turn.entries), lastMessage.set(null)]
         operation.save({ stepsBefore: tallyOf(turn.entries).steps }, operation.newItem({}), ...writes)
-      }
+      } else if (!operation.stored.itemId) operation.save({}, operation.newItem({}))
       const { stepsBefore } = operation.stored!
       run(
         operation,

@@ -60,6 +60,8 @@ export class Run implements RunOfOperation {
   #calls = 0
   #results = 0
   #bytes = 0
+  /** The order of the last error that was delivered. */
+  #lastError: number | undefined
   /** Whether the function is running because of a delivery. At any other time, no operation may be called. */
   #isListening = false
 
@@ -181,7 +183,7 @@ export class Run implements RunOfOperation {
 
   #register(describe: () => Behaviour, caller: Caller): void {
     this.#assertListening("an operation")
-    const behaviour = this.#scoped(describe())
+    const behaviour = { ...this.#scoped(describe()), afterError: this.#lastError }
     const { kind, name, signal } = behaviour
     const id = idOf(behaviour)
     if (this.#names.has(id)) throw new DuplicateStep({ operation: name })
@@ -242,13 +244,13 @@ export class Run implements RunOfOperation {
 
   finish(operation: Operation, given: Outcome, writes: (outcome: Outcome) => Write[]): void {
     const { turn } = this
-    const { kind, name, scope } = operation.behaviour
+    const { kind, name } = operation.behaviour
     const isTooMuch = this.#bytes + Buffer.byteLength(given.json ?? "") > MAX_RUN_BYTES
     const outcome = isTooMuch
       ? { error: storedErrorOf(notAnOperation("the results of a run are at most 64 MiB: go on with continueAsNew")) }
       : given
     const result = { ...outcome, order: this.#results }
-    const entry = { kind, name, ...(scope !== undefined && { scope }), result }
+    const entry = { ...operation.identity, ...(outcome.error && operation.failureFacts(outcome.error)), result }
     // No replay comes to a checkpoint again, so it leaves no result.
     if (kind !== "checkpoint")
       turn.write(...writes(outcome), operationEntry(this.key, idOf(entry)).set(entry), progressMade(turn))
@@ -310,6 +312,7 @@ export class Run implements RunOfOperation {
     // A later run of the task may have delivered it meanwhile.
     if (this.#deliveries[0] !== delivery) return
     this.#deliveries.shift()
+    if (error) this.#lastError = delivery.order
     await this.#listen(settle)
   }
 

@@ -73,6 +73,7 @@ function behaviourOf<Result>(name: string, options: StepOptions, kind: StepKind<
     const changes = {
       attempts: attempt,
       isRunning: true,
+      ...(repeatable && { isRepeatable: true as const }),
       cutOffBy: isRunning ? BY_CRASH : cutOffBy,
       waiterId: undefined,
     }

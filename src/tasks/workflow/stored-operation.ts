@@ -16,6 +16,14 @@ export interface StoredOperation {
   /** `order` counts the run's results in the order in which they are delivered. */
   result?: Outcome & { order: number }
 
+  // What a retry of the run goes by.
+  /** The `order` of the last error that the run had been given when it called this. */
+  afterError?: number
+  /** With an error: whether it had been started, whether an interrupt ended it, and whether it may have taken effect. */
+  hadBegun?: true
+  wasStopped?: true
+  isUnknown?: true
+
   // The rest is there only until the operation has its result.
   startedAtMs?: number
   /** Of the open item that shows it. */
@@ -26,6 +34,9 @@ export interface StoredOperation {
   failures?: number
   /** Whether the last attempt has begun and not ended. */
   isRunning?: boolean
+  isRepeatable?: true
+  /** Of an agent that the run before a retry has started. */
+  isRetry?: true
   /** Why an earlier attempt has no known outcome. */
   cutOffBy?: string
   /** Of a prompt that has begun: how many model requests the turn had made by then. */
