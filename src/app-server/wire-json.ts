@@ -26,15 +26,18 @@ function withoutDeclined(_: string, value: unknown): unknown {
   return item.type === "commandExecution" || item.type === "fileChange" ? item : value
 }
 
-export const toWireJson = (value: unknown): string => escapeRawControls(inCodexWords(JSON.stringify(value)))
+export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
 /** The JSON array of all turns, a page at a time: the whole may be more than one string can hold. */
-export async function* turnsJson(pages: AsyncIterable<string[]>): AsyncIterable<string> {
+export async function* turnsJson(
+  pages: AsyncIterable<string[]>,
+  reword = (turn: string) => turn,
+): AsyncIterable<string> {
   yield "["
   let separator = ""
   for await (const turns of pages) {
     if (turns.length === 0) continue
-    yield* escapedSlices(separator + turns.map(inCodexWords).join())
+    yield* escapedSlices(separator + turns.map(reword).join())
     separator = ","
   }
   yield "]"

@@ -75,12 +75,9 @@ describe("a correction", () => {
       decision: "accept",
       input: tool === "exec" ? { ...input, cmd: "echo b > b" } : { patch: patch("d") },
     }))
-    expect([..."abcd"].map((name) => existsSync(join(cwd, name)) && readFileSync(join(cwd, name), "utf8"))).toEqual([
-      false,
-      "b\n",
-      false,
-      "x\n",
-    ])
+    expect(
+      ["a", "b", "c", "d"].map((name) => existsSync(join(cwd, name)) && readFileSync(join(cwd, name), "utf8")),
+    ).toEqual([false, "b\n", false, "x\n"])
   })
 
   it("is refused with another decision, and for an approval that a workflow asked for", async () => {

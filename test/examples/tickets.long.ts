@@ -31,7 +31,7 @@ it("a ticket is credited once, as corrected, and each of its turns is billed, wh
         return turn.result()
       },
       check({ items }) {
-        expect([[...credits.values()], [...bills.values()].sort()]).toEqual([
+        expect([[...credits.values()], [...bills.values()].sort((a, b) => a.localeCompare(b))]).toEqual([
           ["250 dollars of acme"],
           ["billing 400", "researcher 200"],
         ])

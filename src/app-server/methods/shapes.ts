@@ -6,7 +6,7 @@ import type { Thread, Turn } from "../../protocol/thread.ts"
 import type { Runtime, ThreadHandle } from "../../runtime/api.ts"
 import type { Call } from "../method.ts"
 import { Spool } from "../spool.ts"
-import { toWireJson, turnsJson } from "../wire-json.ts"
+import { escapeRawControls, inCodexWords, toWireJson, turnsJson } from "../wire-json.ts"
 
 /** Codex also takes a UUID without hyphens, in braces or as a URN. Whether it is one at all, the runtime says. */
 export const threadIdParam = z.string().transform((id) =>
@@ -53,9 +53,9 @@ export function withTurns(
 ): Promise<Spool> {
   async function* pieces(): AsyncIterable<string> {
     yield '{"thread":{"turns":'
-    yield* turnsJson(call.runtime.history(threadId, { recoverToolCalls, format: "json" }))
+    yield* turnsJson(call.runtime.history(threadId, { recoverToolCalls, format: "json" }), inCodexWords)
     yield `,${toWireJson({ ...(await wireThread(threadId, call)), turns: undefined }).slice(1)}`
-    yield Object.keys(beside).length > 0 ? `,${toWireJson(beside).slice(1)}` : "}"
+    yield Object.keys(beside).length > 0 ? `,${escapeRawControls(inCodexWords(JSON.stringify(beside))).slice(1)}` : "}"
   }
   return Spool.of(pieces())
 }
