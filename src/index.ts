@@ -50,13 +50,13 @@ export type {
 export { openRuntime } from "./runtime/open-runtime.ts"
 
 export type { Store, TurnItemEntry } from "./store/contract.ts"
-export { CurrentClock, type Clock } from "./time/clock.ts"
+export { CurrentClock, type Clock, type TimerKind } from "./time/clock.ts"
 export { memoryStore } from "./store/memory-store.ts"
 export { rolloutStore } from "./store/rollout-store.ts"
 export type { StoreOptions } from "./store/rules/options.ts"
 export { sqliteStore, type SqliteStoreOptions } from "./store/sqlite-store.ts"
 
-export type { Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
+export type { FunctionSpec, Model, ModelEvent, ModelLimits, ModelRequest, ToolSpec } from "./models/model.ts"
 export { aiSdkModel, type AiSdkModelOptions } from "./models/ai-sdk.ts"
 export { fallbackModel } from "./models/fallback.ts"
 export { responsesModel, type ResponsesModelOptions } from "./models/responses.ts"
@@ -75,27 +75,30 @@ export { requestUserInputTool } from "./tools/builtin/request-user-input.ts"
 export { updatePlanTool } from "./tools/builtin/update-plan.ts"
 export { execCommandTool, type ExecCommandOptions } from "./tools/exec/exec-command.ts"
 export { mcpServer } from "./tools/mcp/mcp-server.ts"
-export type { McpServerOptions } from "./tools/mcp/options.ts"
+export type { McpCall, McpServerOptions, NeedsApproval } from "./tools/mcp/options.ts"
 export { applyPatchTool, type ApplyPatchOptions } from "./tools/patch/apply-patch.ts"
-export type { Tool } from "./tools/handler.ts"
+export type { Ask, Tool } from "./tools/handler.ts"
 export { subAgentTools, type SubAgentOptions } from "./tools/sub-agents.ts"
 export { tool, type ToolContext, type ToolOptions } from "./tools/tool.ts"
 export { toolContent, type ToolContent, type ToolContentPart } from "./tools/content.ts"
 export { handoffTool } from "./tools/handoff.ts"
 export { agentTool } from "./tasks/workflow/agent-tool.ts"
 export type { Agent, AgentContext } from "./runtime/agents.ts"
-export type { HookContext, Hooks, ToolHookContext } from "./tasks/hooks.ts"
+export type { HookContext, HookedCall, Hooks, ToolHookContext } from "./tasks/hooks.ts"
 export type { Logger } from "./telemetry/log.ts"
 export type { Task, TaskContext } from "./tasks/task.ts"
 export type { StateOperations } from "./tasks/statechart/actors.ts"
 export { fromWorkflow, statechart, type StatechartOptions } from "./tasks/statechart/statechart.ts"
 export { workflow } from "./tasks/workflow/workflow.ts"
 export type {
+  AgentInput,
+  AgentOptions,
   AskAnswer,
   AskRequest,
   ExecOptions,
   InputOf,
   OutputOf,
+  ReceiveOptions,
   StepContext,
   StepOptions,
   Stored,
@@ -157,26 +160,78 @@ export {
 } from "./protocol/errors.ts"
 export type { CallId, SessionId, ThreadId, TurnId, WaiterId } from "./protocol/ids.ts"
 export type { Json, JsonObject } from "./protocol/json.ts"
-export type { IfBusy, Op, Receipt, TraceContext } from "./protocol/op.ts"
-export type { ResponseItem } from "./protocol/response-item.ts"
+export type {
+  ConfigureOp,
+  IfBusy,
+  Op,
+  Receipt,
+  RetryOp,
+  RewindOp,
+  SteerOp,
+  TaskOp,
+  TraceContext,
+  UserInputOp,
+} from "./protocol/op.ts"
+export type {
+  ContentItem,
+  ImageDetail,
+  MessagePhase,
+  ResponseItem,
+  ToolOutput,
+  ToolOutputItem,
+} from "./protocol/response-item.ts"
 export type {
   ApprovalPolicy,
   Budget,
   DynamicTool,
   SandboxMode,
+  StepSettings,
   ThreadSettings,
   TurnContext,
 } from "./protocol/settings.ts"
-export type { ThreadEvent } from "./protocol/thread-event.ts"
-export type { Declined, Input, ThreadItem, UploadedInput, UserInput } from "./protocol/thread-item.ts"
 export type {
+  DeltaKind,
+  DurableEvent,
+  DurableEventBody,
+  LiveEvent,
+  LiveEventBody,
+  PlanStep,
+  ThreadEvent,
+} from "./protocol/thread-event.ts"
+export type {
+  CollabAgentState,
+  CommandAction,
+  Declined,
+  DynamicToolContent,
+  FileUpdateChange,
+  HookPromptFragment,
+  ImageGenerationFailure,
+  Input,
+  MemoryCitation,
+  MemoryCitationEntry,
+  SubAgentActivityKind,
+  TextElement,
+  ThreadItem,
+  UploadedInput,
+  UserInput,
+  WebSearchAction,
+} from "./protocol/thread-item.ts"
+export type {
+  ActiveFlag,
   AgentStatus,
   ChartState,
+  CodexErrorInfo,
+  GitInfo,
   HistoryMode,
+  ItemsView,
   Metadata,
   Page,
+  SessionSource,
+  SkippedLines,
+  SortDirection,
   Thread,
   ThreadStatus,
+  ThreadSummary,
   ThreadUsage,
   TokenUsage,
   Turn,
@@ -188,3 +243,5 @@ export type { ReviewFinding, ReviewOutput, ReviewTarget } from "./protocol/turn-
 export type { FoundTurn, TurnRecord, TurnState } from "./protocol/turn-record.ts"
 export type { TurnResult } from "./protocol/turn-result.ts"
 export type { Answer, Answers, Question, Resolution, Waiter, WaiterKind, WaiterRequest } from "./protocol/waiter.ts"
+export type { AiSdkLanguageModel } from "./models/ai-sdk-prompt.ts"
+export type { Schema } from "./tools/schema.ts"

@@ -4,6 +4,7 @@ import module from "node:module"
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
+import { TURN_STATES } from "../protocol/turn-record.ts"
 import { OutputClosed, warn, UsageError } from "./terminal.ts"
 
 // From Node 22 on, this spares later starts the compiling of the commands' code.
@@ -13,6 +14,13 @@ z.config({ jitless: true })
 
 const EXIT_FAILED = 1
 const EXIT_USAGE = 2
+
+const METADATA = ["--metadata <name=value>", "only threads that have this; may be repeated", collectMetadata] as const
+const SINCE = [
+  "--since <time>",
+  "only turns that changed since: an age such as 12h or 30d, or an ISO time",
+  parseSinceMs,
+] as const
 
 const program = new Command("threadloom")
   .description("Read, search and move agent threads: Threadloom's own, and those of any Codex home.")
@@ -28,25 +36,53 @@ const program = new Command("threadloom")
 command("list", "list threads, the newest first", "list --home ~/.codex", "list --cwd . --sort updated --limit 5")
   .option("--cwd <folder>", "only threads that worked in this folder")
   .option("--archived", "the archived threads, in place of the others")
+  .option(...METADATA)
+  .addOption(new Option("--status <status>", "only threads whose last turn has it").choices(["active", ...TURN_STATES]))
   .addOption(new Option("--sort <time>", "the time to sort by").choices(["created", "updated"]).default("created"))
   .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
   .option("--json", "one JSON object a line")
   .action(async (options) => (await import("./commands/list.ts")).list(options))
 
 command("read", "show a thread as a transcript", "read rollout.jsonl", "read <id> --home ~/.codex --recover-tool-calls")
-  .argument("<id|file>", "a thread's id, or the path of a .jsonl or .jsonl.zst rollout")
+  .argument("<id|file>", "a thread's id or the beginning of it, or the path of a .jsonl or .jsonl.zst rollout")
   .option("--recover-tool-calls", "also show the commands and tool calls that legacy history drops")
   .option("--full", "show all of each command's output and each diff")
   .option("--json", "print the Thread with its turns")
   .action(async (target, options) => (await import("./commands/read.ts")).read(target, options))
 
-command("search", "find threads by their names and messages", 'search "connection pool" --home ~/.codex')
+command(
+  "search",
+  "find threads by their names, messages, commands and changed files",
+  'search "connection pool" --home ~/.codex',
+)
   .argument("<text...>", "matched as it is written, ignoring case")
   .option("--cwd <folder>", "only threads that worked in this folder")
   .option("--archived", "the archived threads, in place of the others")
   .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
   .option("--json", "one JSON object a line")
   .action(async (words, options) => (await import("./commands/list.ts")).search(words.join(" "), options))
+
+command(
+  "turns",
+  "find turns across threads, the latest change first",
+  "turns --status failed --since 6h",
+  "turns --metadata tenant=acme",
+)
+  .addOption(new Option("--status <status...>", "only turns that have one of these").choices(TURN_STATES))
+  .option("--task <name>", 'only turns of this task; "regular" for messages')
+  .option("--thread <id>", "only turns of this thread, by its id or the beginning of it")
+  .option(...METADATA)
+  .option(...SINCE)
+  .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
+  .option("--json", "one JSON object a line")
+  .action(async (options) => (await import("./commands/turns.ts")).turns(options))
+
+command("usage", "sum the tokens that turns have used", "usage --by tenant --since 30d", "usage --by model")
+  .option("--by <name>", 'a metadata key, or "model"')
+  .option(...METADATA)
+  .option(...SINCE)
+  .option("--json", "one JSON object a line")
+  .action(async (options) => (await import("./commands/turns.ts")).usage(options))
 
 command(
   "import",
@@ -59,7 +95,7 @@ command(
   .action(async (sources, options) => (await import("./commands/import.ts")).importThreads(sources, options))
 
 command("export", "write a thread as one rollout that Codex opens", "export <id> --db threads.db --into ~/.codex")
-  .argument("<id>", "the thread's id")
+  .argument("<id>", "the thread's id, or the beginning of it")
   .option("-o, --output <file>", "write to this new file (default: standard output)")
   .addOption(new Option("--into <home>", "put the file where this Codex home looks for it").conflicts("output"))
   .action(async (id, options) => (await import("./commands/export.ts")).exportThread(id, options))
@@ -79,7 +115,7 @@ command(
   "prune --older-than 12w --db threads.db --metadata tenant=acme",
 )
   .requiredOption("--older-than <age>", "in hours, days or weeks: 12h, 30d, 4w", parseAgeMs)
-  .option("--metadata <name=value>", "only threads that have this; may be repeated", collectMetadata)
+  .option(...METADATA)
   .option("--archived", "only archived threads")
   .option("--dry-run", "delete nothing, and print the ids of the threads that would go")
   .option("--include-codex", "also delete the threads that only Codex has written")
@@ -176,6 +212,12 @@ function parseAgeMs(value: string): number {
   const hours = { h: 1, d: 24, w: 168 }[unit]
   if (!hours) throw new InvalidArgumentError("It must be a whole number of hours, days or weeks: 12h, 30d, 4w.")
   return Number(count) * hours * 3_600_000
+}
+
+function parseSinceMs(value: string): number {
+  if (!/^\d{4}-\d\d-\d\d/.test(value)) return Date.now() - parseAgeMs(value)
+  if (Number.isNaN(Date.parse(value))) throw new InvalidArgumentError("It must be a time such as 2026-01-31T09:00Z.")
+  return Date.parse(value)
 }
 
 function parseTransport(value: string): string {

@@ -7,12 +7,13 @@ import {
   inputText,
   mcpOutput,
   outputText,
+  tokensText,
   toolName,
 } from "../history/projection/item-text.ts"
 import { describeOperation } from "../history/projection/operation-text.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ThreadItem } from "../protocol/thread-item.ts"
-import type { Thread, Turn } from "../protocol/thread.ts"
+import type { Thread, TokenUsage, Turn } from "../protocol/thread.ts"
 import { counted, oneLine, plain, styled, timeOf } from "./terminal.ts"
 
 interface Layout {
@@ -42,11 +43,19 @@ export function renderHeading(thread: Thread): string {
   return `${styled("bold", title)}\n${styled("dim", lines.filter(Boolean).join("\n"))}\n`
 }
 
-export function renderTurn(turn: Turn, number: number, layout: Layout): string {
+export function renderTurn(turn: Turn, number: number, layout: Layout, usage?: TokenUsage): string {
   const started = turn.startedAt !== null && timeOf(turn.startedAt)
-  const label = `── ${facts(`Turn ${number}`, started, turn.durationMs !== null && duration(turn.durationMs))} `
+  const label = `── ${facts(`Turn ${number}`, started, turn.durationMs !== null && duration(turn.durationMs), !!usage?.totalTokens && tokensText(usage))} `
   const blocks = [...turn.items.map((item) => renderItem(item, layout)), renderEnding(turn, layout)]
   return `\n${[styled("dim", label.padEnd(Math.min(layout.width ?? 72, 100), "─")), ...blocks.filter(Boolean)].join("\n\n")}\n`
+}
+
+export function renderUsage(usage: TokenUsage | undefined): string {
+  if (!usage?.totalTokens) return ""
+  const [input, cached, output] = [usage.inputTokens, usage.cachedInputTokens, usage.outputTokens].map((count) =>
+    count.toLocaleString("en"),
+  )
+  return `\n${styled("dim", `${tokensText(usage)} in all: ${input} in (${cached} cached), ${output} out`)}\n`
 }
 
 function renderEnding({ status, error }: Turn, layout: Layout): string {

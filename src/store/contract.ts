@@ -197,7 +197,7 @@ export interface ThreadStore {
   // Reading the journal, which drafts have too
 
   /** The records that commits have stored, by `updatedAtMs` and then id. Its cost follows the page, not the store. */
-  findTurns(query: FindTurnsQuery): Read<Page<FoundTurn>, InvalidCursor>
+  findTurns(query: FindTurnsQuery): Read<Page<FoundTurn>, InvalidCursor | StoreUnsupported>
   journal(threadId: ThreadId): Read<StoredJournal, ThreadNotFound>
   /** Cheap: what one needs to know whether a thread's open turn is alive. */
   activity(threadId: ThreadId): Read<Activity, ThreadNotFound>
@@ -211,7 +211,7 @@ export interface ThreadStore {
    */
   waiters(query: WaitersQuery): Read<Page<Waiter>, InvalidCursor>
   /** How many `waiters` would give in all. */
-  countWaiters(query: WaitersFilter): Read<number>
+  countWaiters(query: WaitersSelection): Read<number>
   /** Durable events in order. A sequence past the thread's last, or before the oldest kept, is an invalid cursor. */
   events(threadId: ThreadId, query: EventsQuery): Read<DurableEvent[], ThreadNotFound | InvalidCursor>
   /** Undefined unless the signal is unread. */
@@ -508,12 +508,12 @@ export interface FindTurnsQuery extends PageQuery {
   turnId?: TurnId
 }
 
-export interface WaitersQuery extends WaitersFilter {
+export interface WaitersQuery extends WaitersSelection {
   cursor?: string
   limit: number
 }
 
-export interface WaitersFilter {
+export interface WaitersSelection {
   threadId?: ThreadId
   kind?: WaiterKind
   metadata?: Metadata

@@ -27,7 +27,7 @@ export interface ToolHookContext extends HookContext {
   readonly callId: CallId
 }
 
-interface HookedCall {
+export interface HookedCall {
   /** The name that the model called. */
   tool: string
   /** Such as `mcp__github`, or null. */

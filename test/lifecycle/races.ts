@@ -45,6 +45,18 @@ const handedOver =
   }
 
 export const RACES: Record<string, Race> = {
+  async "a queued turn that the store refuses to cancel stays, and once it is cancelled the last turn can be retried"(
+    inspect,
+  ) {
+    const { thread, faults } = await openThread([[forever()], "Done"], { inspect })
+    const [first, queued] = [await thread.send("One"), await thread.send("Two", { ifBusy: "queue" })]
+    const refuse = ({ name }) =>
+      name === "commit" ? (faults.onRequest.delete(refuse), Promise.reject(new Error("no"))) : undefined
+    faults.onRequest.add(refuse)
+    await assert.rejects(queued.cancel())
+    assert.deepEqual([await queued.cancel(), await first.cancel()], [true, true])
+    assert.equal((await (await thread.retry(first.id)).result()).text, "Done")
+  },
   async "an interrupt that waits behind a message gets past a beforeInput hook that hangs"(inspect) {
     let signal!: AbortSignal
     const beforeInput = ({ input: [{ text }] }, context) =>

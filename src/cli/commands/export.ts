@@ -3,7 +3,6 @@ import { writeFile } from "node:fs/promises"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { escapeRawControls } from "../../app-server/wire-json.ts"
-import { parseThreadId } from "../../protocol/ids.ts"
 import type { StoredThread } from "../../store/contract.ts"
 import { HomeFiles } from "../../store/rollout-file/home-files.ts"
 import { encodeLines } from "../../store/rollout-file/json-line.ts"
@@ -14,6 +13,7 @@ import { exitOnSignal } from "../signals.ts"
 import { describeSkipped } from "../skipped.ts"
 import { chosenStore, pathOf, type StoreOptions, usingStore } from "../store.ts"
 import { plain, print, warn } from "../terminal.ts"
+import { threadIdOf } from "../thread-id.ts"
 
 interface Options extends StoreOptions {
   output?: string
@@ -21,7 +21,7 @@ interface Options extends StoreOptions {
 }
 
 export async function exportThread(id: string, options: Options): Promise<void> {
-  const threadId = parseThreadId(id)
+  const threadId = await threadIdOf(id, options)
   exitOnSignal()
   await usingStore(await chosenStore(options, { readOnly: true }), async (store) => {
     const thread = await Effect.runPromise(store.thread(threadId))

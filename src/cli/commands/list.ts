@@ -1,18 +1,20 @@
 // `list` and `search`. Unlike the app-server's, they hide no thread for its source or provider.
 import truncate from "cli-truncate"
-import { toWireJson } from "../../app-server/wire-json.ts"
-import type { Page, Thread } from "../../protocol/thread.ts"
-import type { ListOptions } from "../../runtime/api.ts"
+import type { Metadata, Page, Thread } from "../../protocol/thread.ts"
+import { hasEnded, type TurnState } from "../../protocol/turn-record.ts"
+import type { ListOptions, Runtime } from "../../runtime/api.ts"
+import { showPages } from "../pages.ts"
 import { readFromRuntime } from "../runtime.ts"
 import { pathOf, locationOf, type StoreOptions } from "../store.ts"
-import { oneLine, print, styled, terminalWidth, timeOf, warn } from "../terminal.ts"
+import { oneLine, styled, terminalWidth, timeOf, warn } from "../terminal.ts"
 
-const PAGE_SIZE = 100
 const PIPED_LINE_CHARS = 240
 
 interface Options extends StoreOptions {
   cwd?: string
   archived?: boolean
+  metadata?: Metadata
+  status?: TurnState | "active"
   sort?: "created" | "updated"
   limit: number
   json?: boolean
@@ -22,7 +24,7 @@ export function list(options: Options): Promise<void> {
   return readFromRuntime(options, async (runtime) => {
     const shown = await showPages(
       options,
-      (page) => runtime.list(page),
+      async (page) => withStatus(runtime, await runtime.list({ ...filterOf(options), ...page }), options.status),
       (thread) => row(thread, options),
     )
     const hint = (options.db ?? options.home) === undefined ? " To see Codex's, add --home ~/.codex" : ""
@@ -34,33 +36,34 @@ export function search(text: string, options: Options): Promise<void> {
   return readFromRuntime(options, async (runtime) => {
     const shown = await showPages(
       options,
-      (page) => runtime.search(text, page),
+      (page) => runtime.search(text, { ...filterOf(options), ...page }),
       ({ thread, snippet }) => `${row(thread, options)}\n    ${highlighted(oneLine(snippet), oneLine(text))}`,
     )
-    if (shown === 0) warn(`No thread in ${locationOf(options)} holds ${JSON.stringify(text)}.`)
+    if (shown === 0)
+      warn(
+        `No thread in ${locationOf(options)} holds ${JSON.stringify(text)} in its name, messages, commands or changed paths.`,
+      )
   })
 }
 
-async function showPages<T>(
-  options: Options,
-  fetch: (page: ListOptions) => Promise<Page<T>>,
-  render: (entry: T) => string,
-): Promise<number> {
-  const filter: ListOptions = {
-    archived: options.archived,
-    cwds: options.cwd === undefined ? undefined : [pathOf(options.cwd)],
-    sortKey: options.sort === "updated" ? "updatedAt" : "createdAt",
+const filterOf = ({ archived, cwd, metadata, sort }: Options): ListOptions => ({
+  archived,
+  metadata,
+  cwds: cwd === undefined ? undefined : [pathOf(cwd)],
+  sortKey: sort === "updated" ? "updatedAt" : "createdAt",
+})
+
+async function withStatus(runtime: Runtime, page: Page<Thread>, wanted: Options["status"]): Promise<Page<Thread>> {
+  if (wanted === undefined) return page
+  const fits = async ({ id, status }: Thread): Promise<boolean> => {
+    if (wanted === "active") return status.type === "active"
+    // The history also has the turns that Codex has run.
+    if (hasEnded({ status: wanted }))
+      return (await runtime.turns(id, { limit: 1, itemsView: "notLoaded" })).data[0]?.status === wanted
+    return (await runtime.findTurns({ threadId: id, status: wanted, limit: 1 })).data.length > 0
   }
-  let shown = 0
-  let cursor: string | null = null
-  do {
-    const page = await fetch({ ...filter, cursor, limit: Math.min(PAGE_SIZE, options.limit - shown) })
-    await print(page.data.map((entry) => `${options.json ? toWireJson(entry) : render(entry)}\n`).join(""))
-    shown += page.data.length
-    cursor = page.nextCursor
-  } while (cursor !== null && shown < options.limit)
-  if (cursor !== null) warn("There are more: raise --limit, or use --limit all.")
-  return shown
+  const verdicts = await Promise.all(page.data.map(fits))
+  return { ...page, data: page.data.filter((_, at) => verdicts[at]) }
 }
 
 function row(thread: Thread, { sort }: Options): string {

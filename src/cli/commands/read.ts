@@ -1,10 +1,14 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { basename, join } from "node:path"
+import * as Effect from "effect/Effect"
 import { threadJson } from "../../app-server/wire-json.ts"
+import { StoreUnsupported } from "../../protocol/errors.ts"
 import { isUuid, newId, parseThreadId } from "../../protocol/ids.ts"
-import type { Thread } from "../../protocol/thread.ts"
+import type { Thread, TokenUsage } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
+import { readTail } from "../../runtime/session/restored.ts"
+import type { ThreadStore } from "../../store/contract.ts"
 import { isCompressed } from "../../store/rollout-file/bytes.ts"
 import { newRolloutPath, SESSIONS } from "../../store/rollout-file/layout.ts"
 import { hasHiddenCalls } from "../hidden-calls.ts"
@@ -14,6 +18,7 @@ import { describeSkipped } from "../skipped.ts"
 import { sourceAt } from "../sources.ts"
 import { checkStoreOptions, chosenStore, pathOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, terminalWidth, warn } from "../terminal.ts"
+import { isIdPrefix, threadIdOf } from "../thread-id.ts"
 
 interface Options extends StoreOptions {
   recoverToolCalls?: boolean
@@ -23,8 +28,9 @@ interface Options extends StoreOptions {
 
 export async function read(target: string, options: Options): Promise<void> {
   checkStoreOptions(options)
-  if (isUuid(target)) {
-    return readFromRuntime(options, async (runtime) => show(runtime, target, await runtime.read(target), options))
+  if (isUuid(target) || (isIdPrefix(target) && !existsSync(target))) {
+    const id = await threadIdOf(target, options)
+    return readFromRuntime(options, async (runtime) => show(runtime, id, await runtime.read(id), options))
   }
   if (!existsSync(pathOf(target))) throw new Error(`${JSON.stringify(target)} is neither a thread id nor a file`)
   return readFile(pathOf(target), options)
@@ -65,20 +71,46 @@ async function show(runtime: Runtime, id: string, thread: Thread, options: Optio
       await print(piece)
     await print("\n")
   } else {
-    const { renderHeading, renderTurn } = await import("../transcript.ts")
+    const { renderHeading, renderTurn, renderUsage } = await import("../transcript.ts")
     const layout = { width: terminalWidth(), full }
     let number = 0
     const mayHideCalls = thread.historyMode === "legacy" && !recoverToolCalls
     const shown = new Set<string>()
+    const usage = await usageByTurn(runtime, id)
     await print(renderHeading(thread))
     for await (const turns of runtime.history(id, { recoverToolCalls })) {
-      for (const turn of turns) await print(renderTurn(turn, ++number, layout))
+      for (const turn of turns) await print(renderTurn(turn, ++number, layout, usage.get(turn.id)))
       if (mayHideCalls) for (const turn of turns) for (const { id } of [turn, ...turn.items]) shown.add(id)
     }
     if (number === 0) await print("\nThis thread has no turns.\n")
-    else if (mayHideCalls) await noteHiddenCalls(id, shown, options)
+    else await print(renderUsage(await totalUsage(id, options)))
+    if (number > 0 && mayHideCalls) await noteHiddenCalls(id, shown, options)
   }
   if (thread.skipped) warn(describeSkipped(thread.skipped))
+}
+
+/** Of the turns that Threadloom has run. A PostgreSQL store that has not been migrated has no index of them. */
+async function usageByTurn(runtime: Runtime, threadId: string): Promise<Map<string, TokenUsage>> {
+  const usage = new Map<string, TokenUsage>()
+  let cursor: string | null | undefined
+  do {
+    const page = await runtime.findTurns({ threadId, cursor, limit: 100 }).catch((error: unknown) => {
+      if (!(error instanceof StoreUnsupported)) throw error
+    })
+    for (const turn of page?.data ?? []) usage.set(turn.turnId, turn.usage)
+    cursor = page?.nextCursor
+  } while (cursor)
+  return usage
+}
+
+/** The log's last count, which Codex writes too. */
+async function totalUsage(id: string, options: StoreOptions): Promise<TokenUsage | undefined> {
+  const last = (store: ThreadStore) =>
+    Effect.flatMap(store.journal(parseThreadId(id)), (stored) =>
+      readTail(store, { ...stored, header: { ...stored.header, id: parseThreadId(id) } }),
+    )
+  return (await usingStore(await chosenStore(options, { readOnly: true }), (store) => Effect.runPromise(last(store))))
+    .usage?.total
 }
 
 async function noteHiddenCalls(id: string, shown: ReadonlySet<string>, options: StoreOptions): Promise<void> {

@@ -7,6 +7,7 @@ import type {
   UploadedInput,
   UserInput,
 } from "../../protocol/thread-item.ts"
+import type { TokenUsage } from "../../protocol/thread.ts"
 
 // oxlint-disable-next-line no-control-regex
 const COLOUR_CODE = /\x1b\[[\d;]{0,40}m/g
@@ -65,3 +66,5 @@ export function declinedText(item: ThreadItem): string | undefined {
   if (!by && !reason) return undefined
   return oneLine(`declined${by ? ` by ${by}` : ""}${reason ? `: ${reason.slice(0, 200).toWellFormed()}` : ""}`)
 }
+
+export const tokensText = ({ totalTokens }: TokenUsage): string => `${totalTokens.toLocaleString("en")} tokens`

@@ -98,11 +98,16 @@ export async function readWaiters(db: Database, owner: Owner, query: Contract.Wa
   return { data, nextCursor }
 }
 
-export const countWaiters = async (db: Database, owner: Owner, filter: Contract.WaitersFilter): Promise<number> =>
+export const countWaiters = async (db: Database, owner: Owner, filter: Contract.WaitersSelection): Promise<number> =>
   (await db.get<{ n: number }>(sql`SELECT count(*)::int AS n ${await selectedWaiters(db, owner, filter)}`))!.n
 
 /** The FROM and the WHERE of a query. */
-async function selectedWaiters(db: Database, owner: Owner, filter: Contract.WaitersFilter, range?: Sql): Promise<Sql> {
+async function selectedWaiters(
+  db: Database,
+  owner: Owner,
+  filter: Contract.WaitersSelection,
+  range?: Sql,
+): Promise<Sql> {
   const { threadId, kind, metadata = {} } = filter
   const isByPair = !threadId && isListedKind(kind)
   const [{ live }, pair] = await Promise.all([

@@ -1,4 +1,5 @@
 // The index of turns. Its rows change with their thread's version, like all others.
+import { StoreUnsupported } from "../../protocol/errors.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { FoundTurn, TurnRecord } from "../../protocol/turn-record.ts"
 import type { FindTurnsQuery } from "../contract.ts"
@@ -42,7 +43,8 @@ export function reindexTurns(edit: Edit, { added, removed }: { added: string[]; 
 
 export async function findTurns(db: Database, query: FindTurnsQuery): Promise<Page<FoundTurn>> {
   const { statuses, threadId, turnId, task, metadata = {}, sinceMs } = query
-  if (!(await hasLaterTables(db))) throw new Error("its turns are indexed once it has been opened for writing")
+  if (!(await hasLaterTables(db)))
+    throw new StoreUnsupported({ operation: "find turns", advice: "open it for writing once, which migrates it" })
   const range = checkedRange(TURNS_LISTING, query, "string")
   const pair = threadId ? undefined : await smallestFacet(db, query)
   const selected = allOf(

@@ -257,7 +257,7 @@ export class Journal {
     return this.#waiters.page(query, this.#owner.owners().live)
   }
 
-  countWaiters(filter: Contract.WaitersFilter): number {
+  countWaiters(filter: Contract.WaitersSelection): number {
     return this.#waiters.count(filter, this.#owner.owners().live)
   }
 

@@ -2,7 +2,7 @@
 import type { ThreadId, WaiterId } from "../../protocol/ids.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { Waiter, WaiterKind } from "../../protocol/waiter.ts"
-import type { Activity, StoredWaiter, WaitersFilter, WaitersQuery } from "../contract.ts"
+import type { Activity, StoredWaiter, WaitersSelection, WaitersQuery } from "../contract.ts"
 import { pageOf, rangeOf } from "../rules/page-cursor.ts"
 import { decode, decodeOrNull, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { WaiterInState } from "../rules/journal.ts"
@@ -104,12 +104,12 @@ export class Waiters {
     return { data, nextCursor }
   }
 
-  count(filter: WaitersFilter, liveOwners: readonly string[]): number {
+  count(filter: WaitersSelection, liveOwners: readonly string[]): number {
     const { sql, values } = this.#selected(filter, liveOwners)
     return this.#db.get<{ n: number }>(`SELECT count(*) AS n ${sql}`, values)!.n
   }
 
-  #selected(filter: WaitersFilter, liveOwners: readonly string[]): { sql: string; values: object; order: string } {
+  #selected(filter: WaitersSelection, liveOwners: readonly string[]): { sql: string; values: object; order: string } {
     const { threadId, kind, metadata = {} } = filter
     const pair = threadId || !isListedKind(kind) ? undefined : this.#rarestPair(metadata)
     return {
@@ -137,7 +137,7 @@ export class Waiters {
 const HAS_PAIR = "m.name = :name ->> '$' AND m.value = :value ->> '$'"
 
 /** The narrowest index that holds all the query's waiters. */
-function sourceOf({ threadId, kind }: WaitersFilter, byPair: boolean): string {
+function sourceOf({ threadId, kind }: WaitersSelection, byPair: boolean): string {
   if (threadId)
     return "activity a CROSS JOIN waiters w INDEXED BY waiters_by_thread ON a.id = :threadId AND w.thread = a.thread"
   const waiters = byPair

@@ -67,9 +67,9 @@ export type AskAnswer<Kind extends AskRequest["kind"]> = {
 } & (Kind extends "approval" ? { decision: "accept" | "decline" } : Answers[Kind])
 
 type WithOutput<Output> = { output: StandardSchemaV1<unknown, Output> | JsonObject }
-type AgentInput = string | readonly (UserInput | { type: "text"; text: string })[]
-type AgentOptions = Withdrawable & Partial<ThreadSettings>
-type ReceiveOptions<Payload> = Withdrawable & { topic?: string; schema?: Schema<Payload> }
+export type AgentInput = string | readonly (UserInput | { type: "text"; text: string })[]
+export type AgentOptions = Withdrawable & Partial<ThreadSettings>
+export type ReceiveOptions<Payload> = Withdrawable & { topic?: string; schema?: Schema<Payload> }
 /** `object` admits an interface, which TypeScript does not take for JSON. */
 type Asking<Kind> = AskRequest<Json | object> & { kind: Kind }
 

@@ -13,6 +13,7 @@ import { scheduleCases } from "./schedules.ts"
 import { openSession, type Session } from "./session.ts"
 import { signalCases } from "./signals.ts"
 import { spendingCases } from "./spending.ts"
+import { turnIndexCases } from "./turn-index.ts"
 import { writingCases } from "./writing.ts"
 
 export interface StoreContractOptions {
@@ -27,6 +28,7 @@ const CASES = [
   lineCases,
   scheduleCases,
   spendingCases,
+  turnIndexCases,
   ownershipCases,
   readingCases,
   branchingCases,

@@ -5,7 +5,7 @@ import type { TurnContext } from "../../protocol/settings.ts"
 import type { Metadata } from "../../protocol/thread.ts"
 import { milliseconds } from "../builtin/function-tool.ts"
 
-interface McpCall {
+export interface McpCall {
   tool: string
   input: JsonObject
   /** What the server claims of the tool. */
@@ -14,7 +14,7 @@ interface McpCall {
   metadata: Metadata
 }
 
-type NeedsApproval = boolean | ((call: McpCall) => boolean | Promise<boolean>)
+export type NeedsApproval = boolean | ((call: McpCall) => boolean | Promise<boolean>)
 
 export type McpServerOptions = (
   | {
