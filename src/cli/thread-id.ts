@@ -1,11 +1,9 @@
 // A thread's id as a person gives it: whole, or its beginning.
-import { isUuid, parseThreadId, type ThreadId } from "../protocol/ids.ts"
+import { isIdPrefix, isUuid, parseThreadId, type ThreadId } from "../protocol/ids.ts"
 import { readFromRuntime } from "./runtime.ts"
 import { locationOf, type StoreOptions } from "./store.ts"
 
 const MAX_NAMED = 5
-
-export const isIdPrefix = (text: string): boolean => /^[\da-f][\da-f-]{3,34}$/i.test(text)
 
 export async function threadIdOf(given: string, options: StoreOptions): Promise<ThreadId> {
   if (isUuid(given) || !isIdPrefix(given)) return parseThreadId(given)

@@ -7,7 +7,9 @@ import type { ThreadId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Metadata } from "../protocol/thread.ts"
 import type { Runtime } from "../runtime/api.ts"
-import { OPENED } from "../runtime/opened.ts"
+import { OPENED } from "../runtime/inspection.ts"
+import { statesIn } from "./stored-chart.ts"
+import { Timelines } from "./timelines.ts"
 
 /** Give it to `openRuntime` as `inspect`, and then to `serveConsole` or `serveRelay`. */
 export interface Inspector {
@@ -39,8 +41,15 @@ export function machineSnapshotOf(actor: AnyActorRef): AnyMachineSnapshot | unde
   return snapshot?.machine ? snapshot : undefined
 }
 
+/** A thread's actor is a child of the manager. */
+function threadIdOf(actor: AnyActorRef): ThreadId | undefined {
+  if (!actor._parent) return undefined
+  return actor._parent._parent ? threadIdOf(actor._parent) : machineSnapshotOf(actor)?.context.threadId
+}
+
 export class LiveActors implements Inspector {
-  readonly #entered = new WeakMap<object, { state: string; atMs: number }>()
+  readonly timelines = new Timelines()
+  readonly #entered = new WeakMap<object, { states: string[]; atMs: number }>()
   readonly #listeners = new Set<(event: InspectionEvent) => void>()
   readonly #label: InspectorOptions["label"]
   #manager: ManagerActor | undefined
@@ -68,10 +77,19 @@ export class LiveActors implements Inspector {
     const actor = event.actorRef as AnyActorRef
     if (event.type === "@xstate.snapshot") {
       if (!actor._parent) this.#manager = actor as ManagerActor
-      const state = JSON.stringify((event.snapshot as AnyMachineSnapshot).value)
-      if (state && this.#entered.get(actor)?.state !== state) this.#entered.set(actor, { state, atMs: Date.now() })
+      this.#note(actor, event.snapshot as AnyMachineSnapshot, event.event.type)
     } else if (event.type !== "@xstate.event") return
     for (const listener of this.#listeners) listener(event)
+  }
+
+  #note(actor: AnyActorRef, { machine, value }: AnyMachineSnapshot, event: string): void {
+    if (!machine) return
+    const [from = [], to] = [this.#entered.get(actor)?.states, statesIn(machine.root, value)]
+    if (from.length === to.length && from.every((id, at) => id === to[at])) return
+    const atMs = Date.now()
+    this.#entered.set(actor, { states: to, atMs })
+    const threadId = threadIdOf(actor)
+    if (threadId) this.timelines.add(threadId, { atMs, machine: machine.id, event, from, to })
   }
 
   /** Events and snapshots, until the signal aborts. */

@@ -33,6 +33,8 @@ const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i
 
 export const isUuid = (value: unknown): value is string => typeof value === "string" && UUID.test(value)
 
+export const isIdPrefix = (text: string): boolean => /^[\da-f][\da-f-]{3,34}$/i.test(text)
+
 /** Defined here because errors.ts imports this file. */
 export class InvalidThreadId extends Data.TaggedError("InvalidThreadId")<{ value: string }> {
   override get message(): string {

@@ -29,7 +29,7 @@ import { localHost } from "./manager/thread-host.ts"
 import type { Threads } from "./manager/threads.ts"
 import { createWatch } from "./manager/watch.ts"
 import { wire } from "./manager/wiring.ts"
-import { OPENED } from "./opened.ts"
+import { OPENED, STORES, type Inspectable } from "./inspection.ts"
 import { RuntimePhase } from "./phase.ts"
 import { statusReader } from "./reads/status.ts"
 import { startFiring } from "./schedules/firing.ts"
@@ -67,7 +67,7 @@ export async function openRuntimeIn(environment: Environment, options: RuntimeOp
   const closeScope = Scope.close(scope, Exit.void)
   let opened!: () => void
   let opening: Promise<void> | undefined = new Promise((resolve) => (opened = resolve))
-  const { methods, phase, supervisor } = await Effect.runPromise(
+  const { methods, phase, supervisor, stores } = await Effect.runPromise(
     assemble(environment, config, () => opening).pipe(
       Scope.provide(scope),
       Effect.onError(() => closeScope),
@@ -84,7 +84,7 @@ export async function openRuntimeIn(environment: Environment, options: RuntimeOp
     closing ??= drained.finally(() => Effect.runPromise(closeScope))
     await Promise.all([drained, closing])
   }
-  const runtime: Runtime = { ...methods, close, [Symbol.asyncDispose]: () => close() }
+  const runtime: Runtime & Inspectable = { ...methods, close, [STORES]: stores, [Symbol.asyncDispose]: () => close() }
   ;(config.inspect as { [OPENED]?: (runtime: Runtime) => void } | undefined)?.[OPENED]?.(runtime)
   return runtime
 }
@@ -157,7 +157,7 @@ const assemble = Effect.fnUntraced(function* (
   const sources = { config, stores, statuses, flushed: (threadId: ThreadId) => supervisor.flushed(threadId) }
   const methods = operations({ ...threads, config, clock, host, phase, handles }, sources)
   yield* startFiring({ runtime: methods, stores, statuses, config, clock, phase })
-  return { methods, phase, supervisor }
+  return { methods, phase, supervisor, stores }
 })
 
 function countThreads({ supervisor, stores }: Threads, { report }: Config): Effect.Effect<ThreadCounts> {

@@ -167,7 +167,7 @@ export async function wait(
   const stage = request.kind === "approval" ? "approving" : "asking"
   await turn.commit(
     pendingCalls(pending.order).set({ ...pending, stage, waiterId: waiter.id }),
-    ...openCallItem(turn, item),
+    ...openCallItem(turn, item, { awaitsApproval: stage === "approving" }),
     // A tool that changed while its call waited asks anew.
     { settled: pending.waiterId ? [pending.waiterId] : [] },
     waiterOpened(waiter),

@@ -183,6 +183,8 @@ export interface PendingCall {
 interface OpenItem {
   item: TurnItem
   startedAtMs: number
+  /** Of a call that needed approval: when it began to run, or null until then. */
+  runsFromMs?: number | null
 }
 
 export const openTurn = entry<OpenTurnEntry>("turn/plan")

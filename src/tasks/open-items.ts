@@ -19,16 +19,22 @@ export function openItem(turn: Turn, item: TurnItem): Write[] {
 }
 
 /** The same for the item of a call, which follows its input when an approver or a hook changes that. */
-export function openCallItem(turn: Turn, item: TurnItem | undefined): Write[] {
-  const open = item && openItems(item.id).get(turn.entries)
-  if (!open) return item ? openItem(turn, item) : []
-  return isDeepStrictEqual(open.item, item) ? [] : [openItems(item.id).set({ ...open, item })]
+export function openCallItem(turn: Turn, item: TurnItem | undefined, { awaitsApproval = false } = {}): Write[] {
+  if (!item) return []
+  const nowMs = turn.clock.now()
+  const before = openItems(item.id).get(turn.entries)
+  const open = { startedAtMs: nowMs, ...before, item }
+  if (awaitsApproval) open.runsFromMs = null
+  else if (open.runsFromMs === null) open.runsFromMs = nowMs
+  if (!before) return [itemStarted(turn, item, nowMs), openItems(item.id).set(open)]
+  return isDeepStrictEqual(before, open) ? [] : [openItems(item.id).set(open)]
 }
 
 export function closeItem(turn: Turn, item: TurnItem): Write[] {
   const open = openItems(item.id).get(turn.entries)
   const startedAtMs = open?.startedAtMs ?? turn.clock.now()
-  const completed = itemCompleted(turn, withDuration(item, turn.clock.now() - startedAtMs), startedAtMs)
+  const ranMs = open?.runsFromMs === null ? 0 : turn.clock.now() - (open?.runsFromMs ?? startedAtMs)
+  const completed = itemCompleted(turn, withDuration(item, ranMs), startedAtMs)
   return open ? [completed, openItems(item.id).set(null)] : [itemStarted(turn, item, startedAtMs), completed]
 }
 

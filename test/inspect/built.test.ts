@@ -8,7 +8,7 @@ import { and, createMachine, not, or, stateIn } from "xstate"
 import * as machines from "../../machines/index.ts"
 import { chartOf, statesOf } from "../../src/inspect/diagrams/chart.ts"
 import { mermaidOf } from "../../src/inspect/diagrams/mermaid.ts"
-import { STATES } from "../../src/inspect/page/waiting.ts"
+import { STATES } from "../../src/inspect/page/thread/waiting.ts"
 import { run } from "../cli/run.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 

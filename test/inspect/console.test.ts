@@ -3,7 +3,7 @@ import { request } from "node:http"
 import { describe, expect, it } from "vitest"
 import { WebSocket } from "ws"
 import { inspector, serveConsole, serveRelay } from "../../src/inspect/index.ts"
-import { changed, NO_VIEW } from "../../src/inspect/page/view.ts"
+import { changed, NO_VIEW } from "../../src/inspect/page/thread/view.ts"
 import { lines, open, openThread, pause, spyTool, turnsOf, waiterOf } from "../support/runtime.ts"
 import { pageOf, served, socketUrl } from "./support.ts"
 

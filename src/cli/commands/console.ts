@@ -25,7 +25,7 @@ export async function showConsole(options: Options): Promise<void> {
   const runsTurns = options.agent || options.cluster
   const readOnly = options.readOnly ?? !(runsTurns || (await isOurs(options)))
   const agent = options.agent ? (await import("../agent.ts")).agentOf(await readConfig(homeOf(options))) : undefined
-  const allow: ConsoleOptions["allow"] = readOnly ? [] : runsTurns ? undefined : ["answer", "interrupt"]
+  const allow: ConsoleOptions["allow"] = readOnly ? [] : runsTurns ? undefined : ["answer", "interrupt", "signal"]
 
   const actors = inspector()
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)

@@ -4,7 +4,7 @@ import { basename, join } from "node:path"
 import * as Effect from "effect/Effect"
 import { threadJson } from "../../app-server/wire-json.ts"
 import { StoreUnsupported } from "../../protocol/errors.ts"
-import { isUuid, newId, parseThreadId } from "../../protocol/ids.ts"
+import { isIdPrefix, isUuid, newId, parseThreadId } from "../../protocol/ids.ts"
 import type { Thread, TokenUsage } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { readTail } from "../../runtime/session/restored.ts"
@@ -18,7 +18,7 @@ import { describeSkipped } from "../skipped.ts"
 import { sourceAt } from "../sources.ts"
 import { checkStoreOptions, chosenStore, pathOf, type StoreOptions, usingStore } from "../store.ts"
 import { print, terminalWidth, warn } from "../terminal.ts"
-import { isIdPrefix, threadIdOf } from "../thread-id.ts"
+import { threadIdOf } from "../thread-id.ts"
 
 interface Options extends StoreOptions {
   recoverToolCalls?: boolean

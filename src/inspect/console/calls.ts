@@ -1,31 +1,50 @@
 // What a page may ask of the runtime.
 import * as z from "zod"
 import { parseThreadId } from "../../protocol/ids.ts"
-import type { Page, Thread } from "../../protocol/thread.ts"
-import type { ListOptions, Runtime } from "../../runtime/api.ts"
+import type { Page } from "../../protocol/thread.ts"
+import type { Waiter } from "../../protocol/waiter.ts"
+import type { Runtime } from "../../runtime/api.ts"
 import { Label } from "../../runtime/shapes.ts"
 import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
-import { followActors, followTurns, turnsBefore } from "./follow.ts"
-import type { Calls, ListedThread, ConsoleAction, ServerMessage, ThreadUpdate } from "./wire.ts"
+import { followActors } from "./follow-actors.ts"
+import { followTurns } from "./follow-turns.ts"
+import { storedResolution } from "./stored.ts"
+import { failedSubAgents, labelOf, listThreads, PAGE_SIZE, shown } from "./threads.ts"
+import { turnsBefore, wholeTurn } from "./turns.ts"
+import { isAsked } from "./waiter-text.ts"
+import type { Calls, ConsoleAction, InboxFilter, ServerMessage, ThreadUpdate } from "./wire.ts"
 
-const PAGE_SIZE = 50
-
-const Cursor = z.string().nullish()
-const ReadTarget = z.strictObject({ threadId: Label, recoverToolCalls: z.boolean().optional() })
+const cursor = z.string().nullish()
+/** The runtime checks it. */
+const passedOn = z.unknown().optional()
+const ThreadTarget = z.strictObject({ threadId: Label })
+const TurnTarget = ThreadTarget.extend({ turnId: Label })
+const ReadTarget = ThreadTarget.extend({ recoverToolCalls: z.boolean().optional() })
+const Inbox = z.strictObject({ threadId: Label.optional(), kind: passedOn, metadata: passedOn })
 
 /** Strict, so that nothing beside an answer is dropped. */
 export const PARAMS: Record<keyof Calls, z.ZodType> = {
   allowedActions: z.strictObject({}),
-  threads: z.strictObject({ search: z.string().optional(), archived: z.boolean().optional(), cursor: Cursor }),
-  thread: z.strictObject({ threadId: Label }),
-  turns: ReadTarget.extend({ cursor: Cursor }),
-  waiters: z.strictObject({ threadId: Label.optional(), cursor: Cursor }),
+  threads: z.strictObject({ search: z.string().optional(), archived: z.boolean().optional(), cursor }),
+  thread: ThreadTarget,
+  failedSubAgents: ThreadTarget,
+  turns: ReadTarget.extend({ cursor }),
+  turn: TurnTarget,
+  pending: ThreadTarget,
   follow: ReadTarget.extend({ threadId: Label.nullable() }),
-  answer: z.strictObject({ waiterId: Label, answer: z.unknown() }),
+  waiters: Inbox.extend({ cursor }),
+  countWaiters: Inbox,
+  resolution: z.strictObject({ waiterId: Label }),
+  findTurns: z.strictObject({ status: passedOn, metadata: passedOn, cursor }),
+  schedules: z.strictObject({ metadata: passedOn, cursor }),
+  usage: z.strictObject({ groupBy: passedOn, sinceMs: passedOn }),
+  answer: z.strictObject({ waiterId: Label, answer: passedOn, reason: passedOn, name: Label.optional() }),
   // The text is checked here, so that no thread is started for a message that will be refused.
   send: z.strictObject({ threadId: Label.nullable(), text: z.string().min(1), key: Label.optional() }),
-  interrupt: z.strictObject({ threadId: Label }),
+  cancel: TurnTarget,
+  retry: TurnTarget,
+  signal: ThreadTarget.extend({ topic: passedOn, payload: passedOn, key: passedOn }),
 }
 
 export interface Attachment {
@@ -34,7 +53,8 @@ export interface Attachment {
   allow: readonly ConsoleAction[]
 }
 
-export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer): Calls {
+export function callsOf(attachment: Attachment, viewer: Viewer): Calls {
+  const { runtime, actors, allow } = attachment
   let following = new AbortController()
   viewer.signal.addEventListener("abort", () => following.abort())
 
@@ -42,38 +62,50 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
     if (!allow.includes(action)) throw new Error(`this console may not ${action}`)
   }
 
-  const labelled = (thread: Thread): Thread => ({
-    ...thread,
-    name: thread.name ?? actors?.labelOf(thread.id, thread.metadata) ?? null,
-  })
-
   return {
     allowedActions: () => Promise.resolve(allow),
-    thread: ({ threadId }) => runtime.read(threadId).then(labelled),
+    threads: (query) => listThreads(attachment, query),
+    thread: async ({ threadId }) => shown(attachment, await runtime.read(threadId)),
+    failedSubAgents: ({ threadId }) => failedSubAgents(attachment, threadId),
     turns: ({ cursor, ...target }) => turnsBefore(runtime, target, cursor),
-    waiters: ({ threadId, cursor }) => runtime.waiters({ threadId, cursor, limit: PAGE_SIZE }),
-
-    async threads({ search, archived, cursor }) {
-      const query = { archived, cursor, limit: PAGE_SIZE, sortKey: "updatedAt" } as const
-      const { data, nextCursor } = await (search ? found(runtime, search, query) : listed(runtime, query))
-      return { data: data.map((each) => ({ ...each, thread: labelled(each.thread) })), nextCursor }
-    },
+    turn: ({ threadId, turnId }) => wholeTurn(runtime, threadId, turnId),
+    pending: ({ threadId }) => runtime.pending(threadId),
 
     async follow(target) {
       const { threadId } = target
       following.abort()
       if (threadId === null) return
+      const id = parseThreadId(threadId)
       const { signal } = (following = new AbortController())
       const sendUpdate = (update: ThreadUpdate): void => {
         if (!signal.aborted) viewer.send({ type: "update", threadId, update } satisfies ServerMessage)
       }
-      if (actors) followActors(actors, parseThreadId(threadId), sendUpdate, signal)
-      void followTurns(runtime, target, sendUpdate, signal)
+      if (actors) followActors(actors, id, sendUpdate, signal)
+      void followTurns(runtime, { ...target, threadId: id }, sendUpdate, signal)
     },
 
-    async answer({ waiterId, answer }) {
+    async waiters({ cursor, ...filter }) {
+      const { data, nextCursor } = await answerable(runtime, filter, cursor)
+      const cards = data.map(async (waiter) => ({ waiter, thread: await labelOf(attachment, waiter.threadId) }))
+      return { data: await Promise.all(cards), nextCursor }
+    },
+    async countWaiters(filter) {
+      const ofAgents = filter.kind ? 0 : runtime.countWaiters({ ...filter, kind: "agents" })
+      const [all, others] = await Promise.all([runtime.countWaiters(filter), ofAgents])
+      return Math.max(0, all - others)
+    },
+    resolution: ({ waiterId }) => storedResolution(runtime, waiterId),
+    async findTurns(query) {
+      const { data, nextCursor } = await runtime.findTurns({ ...query, limit: PAGE_SIZE })
+      const cards = data.map(async (turn) => ({ turn, thread: await labelOf(attachment, turn.threadId) }))
+      return { data: await Promise.all(cards), nextCursor }
+    },
+    schedules: (query) => runtime.schedules({ ...query, limit: PAGE_SIZE }),
+    usage: (query) => runtime.usage(query),
+
+    async answer({ waiterId, answer, reason, name }) {
       need("answer")
-      return runtime.answer(waiterId, answer, { by: "console" })
+      return runtime.answer(waiterId, answer, { by: name ? `${name} (console)` : "console", reason })
     },
     async send({ threadId, text, key }) {
       need("send")
@@ -81,31 +113,23 @@ export function callsOf({ runtime, actors, allow }: Attachment, viewer: Viewer):
       await thread.send(text, { key })
       return thread.id
     },
-    async interrupt({ threadId }) {
+    async cancel({ threadId, turnId }) {
       need("interrupt")
-      return (await runtime.resume(threadId)).interrupt()
+      return runtime.turn(threadId, turnId).cancel()
+    },
+    async retry({ threadId, turnId }) {
+      need("retry")
+      await (await runtime.resume(threadId)).retry(turnId, { key: `console retry ${turnId}` })
+    },
+    async signal({ threadId, topic, payload, key }) {
+      need("signal")
+      return runtime.signal(threadId, topic, payload, { key })
     },
   }
 }
 
-const found = async (runtime: Runtime, text: string, query: ListOptions): Promise<Page<ListedThread>> =>
-  (await threadWithId(runtime, text)) ?? runtime.search(text, query)
-
-async function listed(runtime: Runtime, query: ListOptions): Promise<Page<ListedThread>> {
-  const { data, nextCursor } = await runtime.list(query)
-  const unlisted = query.cursor || query.archived ? [] : await ephemeralThreads(runtime)
-  return { data: [...unlisted, ...data.map((thread) => ({ thread }))], nextCursor }
-}
-
-const threadWithId = (runtime: Runtime, text: string): Promise<{ data: ListedThread[]; nextCursor: null } | null> =>
-  runtime.read(text).then(
-    (thread) => ({ data: [{ thread }], nextCursor: null }),
-    () => null,
-  )
-
-/** Ephemeral threads are in no listing, so they are looked for among the most recently loaded threads. */
-async function ephemeralThreads(runtime: Runtime): Promise<ListedThread[]> {
-  const ids = (await runtime.loaded()).slice(-PAGE_SIZE).reverse()
-  const reads = await Promise.allSettled(ids.map((id) => runtime.read(id)))
-  return reads.flatMap((read) => (read.status === "fulfilled" && read.value.ephemeral ? [{ thread: read.value }] : []))
+async function answerable(runtime: Runtime, filter: InboxFilter, cursor: string | null): Promise<Page<Waiter>> {
+  const { data, nextCursor } = await runtime.waiters({ ...filter, cursor, limit: PAGE_SIZE })
+  const kept = data.filter(isAsked)
+  return kept.length === 0 && nextCursor ? answerable(runtime, filter, nextCursor) : { data: kept, nextCursor }
 }

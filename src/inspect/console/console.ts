@@ -9,7 +9,7 @@ import type { LocalServer } from "../local-server.ts"
 import { Port, serveOnLoopback, type Viewer } from "../loopback.ts"
 import { callsOf, PARAMS, type Attachment } from "./calls.ts"
 import { throttled } from "./throttled.ts"
-import type { Calls, ServerMessage } from "./wire.ts"
+import { CONSOLE_ACTIONS, type Calls, type ServerMessage } from "./wire.ts"
 
 const REFRESH_MS = 250
 const MAX_OPEN_CALLS = 256
@@ -23,15 +23,14 @@ export interface ConsoleOptions {
   inspector?: Inspector
   /** Default: any free one. */
   port?: number
-  /** What the page may do besides reading. Default: all three. */
-  allow?: readonly ("answer" | "interrupt" | "send")[]
+  /** What the page may do besides reading. `interrupt` also cancels. Default: all. */
+  allow?: readonly ("answer" | "interrupt" | "retry" | "send" | "signal")[]
 }
 
-const ACTIONS = ["answer", "interrupt", "send"] as const
 const Options = z.strictObject({
   inspector: z.custom<Inspector>().optional(),
   port: Port,
-  allow: z.array(z.enum(ACTIONS)).default([...ACTIONS]),
+  allow: z.array(z.enum(CONSOLE_ACTIONS)).default([...CONSOLE_ACTIONS]),
 })
 const Call = z.object({ id: z.int(), method: z.string(), params: z.looseObject({}) })
 
@@ -93,5 +92,8 @@ function answerCalls(attachment: Attachment, viewer: Viewer, load: { bytes: numb
 async function announceChanges(runtime: Runtime, viewer: Viewer): Promise<void> {
   const { signal } = viewer
   const announce = throttled(() => viewer.send({ type: "changed" } satisfies ServerMessage), REFRESH_MS, signal)
-  for await (const { type } of runtime.events({ signal })) if (/^(thread|turn|status|waiter)\./.test(type)) announce()
+  for await (const event of runtime.events({ signal })) {
+    const isInputRead = event.type === "item.completed" && event.item.type === "userMessage"
+    if (isInputRead || /^(thread|turn|status|waiter)\./.test(event.type)) announce()
+  }
 }

@@ -2,6 +2,8 @@
 import type { Calls, ServerMessage } from "../console/wire.ts"
 
 const RETRY_MS = 1000
+/** The page polls, so a server that says nothing for so long after a call has stopped. */
+const SILENCE_MS = 30_000
 
 type Reply = Extract<ServerMessage, { type: "reply" }>
 type Signal = Exclude<ServerMessage, Reply> | { type: "opened" | "closed" }
@@ -10,25 +12,48 @@ const callers = new Map<number, (reply: Pick<Reply, "result" | "error">) => void
 const listeners = new Set<(signal: Signal) => void>()
 let socket: WebSocket | undefined
 let calls = 0
+let silence: ReturnType<typeof setTimeout> | undefined
+let hasFailed = false
 
 const emit = (signal: Signal): void => listeners.forEach((listener) => listener(signal))
 
 export function connect(): void {
   socket = new WebSocket(`ws://${location.host}/${location.search}`)
-  socket.onopen = () => emit({ type: "opened" })
+  expectMessage()
+  socket.onopen = () => {
+    heard()
+    hasFailed = false
+    emit({ type: "opened" })
+  }
   socket.onmessage = ({ data }: MessageEvent<string>) => {
+    heard()
     const message = JSON.parse(data) as ServerMessage
     if (message.type === "reply") callers.get(message.id)?.(message)
     else emit(message)
   }
-  socket.onclose = ({ code }) => {
-    const error = code === 1009 ? "The message is over 1 MiB." : "The connection was lost."
-    for (const settle of callers.values()) settle({ error })
-    emit({ type: "closed" })
-    setTimeout(connect, RETRY_MS)
-  }
+  socket.onclose = ({ code }) => lose(code === 1009 ? "The message is over 1 MiB." : "The connection was lost.")
 }
 
+function expectMessage(): void {
+  silence ??= setTimeout(() => lose("The server does not answer."), SILENCE_MS)
+}
+
+function heard(): void {
+  clearTimeout(silence)
+  silence = undefined
+}
+
+function lose(error: string): void {
+  heard()
+  socket!.onclose = null
+  socket!.close()
+  hasFailed = true
+  for (const settle of callers.values()) settle({ error })
+  emit({ type: "closed" })
+  setTimeout(connect, RETRY_MS)
+}
+
+export const isLost = (): boolean => hasFailed
 export const isOpen = (): boolean => socket?.readyState === WebSocket.OPEN
 
 export function listen(listener: (signal: Signal) => void): () => void {
@@ -48,6 +73,7 @@ export function call<Method extends keyof Calls>(
       if (error === undefined) resolve(result as never)
       else reject(new Error(error))
     })
+    expectMessage()
     socket?.send(JSON.stringify({ id, method, params }))
   })
 }

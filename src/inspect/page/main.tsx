@@ -1,64 +1,51 @@
-// The console's page. The address after # is `inbox`, `new` or a thread's id.
+// The console's page.
 import { QueryClientProvider } from "@tanstack/react-query"
-import { useEffect, useState, useSyncExternalStore, type ReactNode } from "react"
+import type { ReactNode } from "react"
 import { createRoot } from "react-dom/client"
 import "../diagrams/statechart.css"
-import { Composer } from "./composer.tsx"
-import { connect, listen } from "./connection.ts"
-import { Inbox } from "./inbox.tsx"
-import { Back } from "./parts.tsx"
+import { connect } from "./connection.ts"
+import { keepFocus } from "./keep-focus.ts"
+import { Inbox } from "./panes/inbox.tsx"
+import { NewThread } from "./panes/new-thread.tsx"
+import { Schedules } from "./panes/schedules.tsx"
+import { Turns } from "./panes/turns.tsx"
+import { Usage } from "./panes/usage.tsx"
+import { useIsLost } from "./parts.tsx"
 import { queries } from "./queries.ts"
+import { useRoute } from "./route.ts"
 import { Sidebar } from "./sidebar.tsx"
 import "./styles/base.css"
+import "./styles/cards.css"
 import "./styles/layout.css"
 import "./styles/transcript.css"
-import { ThreadPane } from "./thread-pane.tsx"
+import { ThreadPane } from "./thread/thread-pane.tsx"
 
-function watchRoute(changed: () => void): () => void {
-  addEventListener("hashchange", changed)
-  return () => removeEventListener("hashchange", changed)
-}
+const PANES = new Map(
+  Object.entries({ "": Inbox, inbox: Inbox, turns: Turns, schedules: Schedules, usage: Usage, new: NewThread }),
+)
 
 function Console(): ReactNode {
-  const route = useSyncExternalStore(watchRoute, () => location.hash.slice(1))
-  const [isLost, setLost] = useState(false)
-  useEffect(() => listen(({ type }) => setLost(type === "closed")), [])
+  const { name, place } = useRoute()
+  const NamedPane = PANES.get(name)
   return (
     <>
-      {isLost && (
+      {useIsLost() && (
         <p className="lost" role="alert">
           The connection is lost. If the server was started again, open the new address that it printed.
         </p>
       )}
-      <div className={route ? "console" : "console at-list"}>
-        <Sidebar route={route} />
-        {route === "" || route === "inbox" ? (
-          <Inbox />
-        ) : route === "new" ? (
-          <NewThread />
-        ) : (
-          <ThreadPane key={route} threadId={route} />
-        )}
+      <div className={name ? "console" : "console at-list"}>
+        <Sidebar route={name} />
+        {NamedPane ? <NamedPane /> : <ThreadPane key={name} threadId={name} place={place} />}
       </div>
     </>
   )
 }
 
-const NewThread = (): ReactNode => (
-  <main>
-    <header className="bar">
-      <Back />
-      <h2>New thread</h2>
-    </header>
-    <div className="transcript">
-      <p className="empty">Your first message starts a thread with the runtime's default settings.</p>
-    </div>
-    <Composer threadId={null} />
-  </main>
-)
-
+const root = document.getElementById("console")!
 connect()
-createRoot(document.getElementById("console")!).render(
+keepFocus(root)
+createRoot(root).render(
   <QueryClientProvider client={queries}>
     <Console />
   </QueryClientProvider>,

@@ -1,27 +1,26 @@
-import { useEffect, useState, type ReactNode } from "react"
+import { useState, type ReactNode } from "react"
 import { oneLine } from "../../history/projection/item-text.ts"
-import { useInbox } from "./inbox.tsx"
-import { Age, More, Problem, Status, titleOf } from "./parts.tsx"
-import { useAllowed, useThreads } from "./queries.ts"
+import { Age, ListEnd, Status, titleOf, useTyped } from "./parts.tsx"
+import { entriesOf, useAllowed, useThreads, useWaiterCount } from "./queries.ts"
+import { hrefOf } from "./route.ts"
 
-const TYPING_PAUSE_MS = 200
+const PANES = { inbox: "Inbox", turns: "Turns", schedules: "Schedules", usage: "Usage" }
 
 export function Sidebar({ route }: { route: string }): ReactNode {
-  const [typed, setTyped] = useState("")
-  const [search, setSearch] = useState("")
+  const [searchInput, search] = useTyped()
   const [archived, setArchived] = useState(false)
-  useEffect(() => {
-    const timer = setTimeout(() => setSearch(typed.trim()), TYPING_PAUSE_MS)
-    return () => clearTimeout(timer)
-  }, [typed])
   const query = useThreads(search, archived)
-  const listed = query.data?.pages.flatMap(({ data }) => data)
-  const { count } = useInbox()
+  const listed = entriesOf(query)
+  const count = useWaiterCount({})?.toLocaleString() ?? "0"
   const maySend = useAllowed("send")
+  const threads = archived ? "archived thread" : "thread outside the archive"
+  const ifEmpty = search
+    ? `No ${threads} has that in its id, name, messages, commands or changed paths. Reasoning and the input and output of tools are not searched.`
+    : "No threads."
 
   return (
-    <nav className="sidebar" aria-label="Threads">
-      <title>{count ? `(${count}) Threadloom` : "Threadloom"}</title>
+    <nav className="sidebar" aria-label="Threads" tabIndex={-1}>
+      <title>{count === "0" ? "Threadloom" : `(${count}) Threadloom`}</title>
       <header>
         <h1>Threadloom</h1>
         {maySend && (
@@ -30,27 +29,22 @@ export function Sidebar({ route }: { route: string }): ReactNode {
           </a>
         )}
       </header>
-      <a className="row inbox-link" href="#inbox" aria-current={route === "inbox"}>
-        Inbox {count && <span className="count">{count}</span>}
-      </a>
+      <div className="pane-links">
+        {Object.entries(PANES).map(([name, label]) => (
+          <a key={name} className="row" href={`#${name}`} aria-current={route === name}>
+            {label} {name === "inbox" && count !== "0" && <span className="count">{count}</span>}
+          </a>
+        ))}
+      </div>
       <div className="filters">
-        <input
-          type="search"
-          placeholder="Search text or id"
-          aria-label="Search"
-          value={typed}
-          onChange={({ target }) => setTyped(target.value)}
-        />
+        <input type="search" placeholder="Search text or id" aria-label="Search" {...searchInput} />
         <button className="button" aria-pressed={archived} onClick={() => setArchived(!archived)}>
           Archived
         </button>
       </div>
       <div className="rows" aria-busy={query.isPlaceholderData}>
-        <Problem message={query.error?.message} />
-        {query.isPending && <p className="empty">Reading…</p>}
-        {listed?.length === 0 && <p className="empty">{search ? "No thread holds that text." : "No threads."}</p>}
-        {listed?.map(({ thread, snippet }) => (
-          <a key={thread.id} className="row" href={`#${thread.id}`} aria-current={route === thread.id}>
+        {listed.map(({ thread, snippet, ...place }) => (
+          <a key={thread.id} className="row" href={hrefOf(thread.id, place)} aria-current={route === thread.id}>
             <span className="title">{titleOf(thread)}</span>
             {snippet && <small className="snippet">{oneLine(snippet)}</small>}
             <small>
@@ -61,7 +55,7 @@ export function Sidebar({ route }: { route: string }): ReactNode {
             </small>
           </a>
         ))}
-        <More query={query} />
+        <ListEnd query={query} ifEmpty={listed.length === 0 && ifEmpty} />
       </div>
     </nav>
   )

@@ -1,8 +1,9 @@
 // Stored text on the page. HTML in it stays text, and nothing in it makes the browser fetch or open anything.
 import MarkdownIt from "markdown-it"
-import { useState, type ReactNode } from "react"
+import { createContext, use, useState, type ReactNode } from "react"
 import { plain } from "../../history/projection/item-text.ts"
 import type { Json } from "../../protocol/json.ts"
+import type { FileUpdateChange } from "../../protocol/thread-item.ts"
 
 /** A message is parsed again as it grows, so a longer one is shown as it was written. */
 const LONGEST_MARKDOWN_CHARS = 50_000
@@ -23,8 +24,11 @@ markdown.renderer.rules.link_open = (tokens, at) => {
   return isWeb ? "" : `<a title="${href}">`
 }
 
+/** Whether messages are shown as they were written, and not as Markdown. */
+export const IsRaw = createContext(false)
+
 export function Prose({ text }: { text: string }): ReactNode {
-  if (text.length > LONGEST_MARKDOWN_CHARS) return <p className="verbatim">{plain(text)}</p>
+  if (use(IsRaw) || text.length > LONGEST_MARKDOWN_CHARS) return <p className="verbatim">{plain(text)}</p>
   // Once more afterwards, since the library decodes references such as `&#x202e;`.
   return <div className="prose" dangerouslySetInnerHTML={{ __html: plain(markdown.render(plain(text))).trimEnd() }} />
 }
@@ -56,6 +60,12 @@ export function Code({ text, whole = false, isDiff = false }: CodeProps): ReactN
       )}
     </div>
   )
+}
+
+/** The diff of a file that is added or deleted is its bare content. */
+export function Diff({ change: { kind, diff }, whole }: { change: FileUpdateChange; whole?: boolean }): ReactNode {
+  const text = kind.type === "update" ? diff : diff.trimEnd().replace(/^/gm, kind.type === "add" ? "+" : "-")
+  return <Code text={text} whole={whole} isDiff />
 }
 
 function sizeOf(text: string): string {

@@ -1,21 +1,25 @@
 // One thread as the page knows it, and how an update changes it.
-import type { ThreadEvent } from "../../protocol/thread-event.ts"
-import type { ThreadItem } from "../../protocol/thread-item.ts"
-import type { Page, Turn } from "../../protocol/thread.ts"
-import { UNLISTED_KINDS, type Waiter } from "../../protocol/waiter.ts"
-import type { ActorView, ChartView, ThreadUpdate } from "../console/wire.ts"
+import type { ThreadEvent } from "../../../protocol/thread-event.ts"
+import type { ThreadItem } from "../../../protocol/thread-item.ts"
+import type { Page } from "../../../protocol/thread.ts"
+import type { Waiter } from "../../../protocol/waiter.ts"
+import { isAsked } from "../../console/waiter-text.ts"
+import { TIMELINE_LENGTH } from "../../console/wire.ts"
+import type { ActorView, ChartView, ShownTurn, StoredEvent, ThreadUpdate, Transition } from "../../console/wire.ts"
 
 export interface View {
   /** Oldest first. Null until the first have come. */
-  turns: Turn[] | null
+  turns: ShownTurn[] | null
   /** The cursor of the page of earlier turns. */
   cursor: string | null
   actors: ActorView | null
   /** Of the latest turn, if that runs a statechart. */
   chart: ChartView | null
+  transitions: Transition[]
+  stored: StoredEvent[]
   /** When each item that is still running began, by its id. */
   running: Record<string, number>
-  /** The open timers and signals of the turn in progress, which the list of waiters leaves out. */
+  /** The open waiters of the turn in progress that get no card. */
   waits: Waiter[]
   /** When the latest turn last made progress. */
   movedAtMs: number | null
@@ -24,13 +28,15 @@ export interface View {
   failure: string | null
 }
 
-export type Change = ThreadUpdate | { type: "older"; cursor: string; page: Page<Turn> }
+export type Change = ThreadUpdate | { type: "older"; cursor: string; page: Page<ShownTurn> }
 
 export const NO_VIEW: View = {
   turns: null,
   cursor: null,
   actors: null,
   chart: null,
+  transitions: [],
+  stored: [],
   running: {},
   waits: [],
   movedAtMs: null,
@@ -46,7 +52,8 @@ export function changed(view: View, change: Change): View {
       const joint = view.turns?.findIndex(({ id }) => id === latest[0]?.id) ?? -1
       const kept = joint > 0 ? view.turns!.slice(0, joint) : []
       const cursor = joint > 0 ? view.cursor : change.page.nextCursor
-      return { ...NO_VIEW, actors: view.actors, chart: view.chart, turns: [...kept, ...latest], cursor }
+      const { actors, chart, transitions, stored } = view
+      return { ...NO_VIEW, actors, chart, transitions, stored, turns: [...kept, ...latest], cursor }
     }
     case "older":
       if (change.cursor !== view.cursor) return view
@@ -57,9 +64,20 @@ export function changed(view: View, change: Change): View {
       return { ...view, actors: change.tree }
     case "chart":
       return { ...view, chart: change.chart }
+    case "transitions":
+      return { ...view, transitions: extended(view.transitions, change.transitions, ({ number }) => number) }
+    case "stored":
+      return { ...view, stored: extended(view.stored, change.events, ({ sequence }) => sequence) }
+    case "outdated":
+      return view
     case "failed":
       return { ...view, failure: change.message }
   }
+}
+
+function extended<Entry>(timeline: Entry[], added: Entry[], numberOf: (entry: Entry) => number): Entry[] {
+  const first = added[0] ? numberOf(added[0]) : Infinity
+  return [...timeline.filter((entry) => numberOf(entry) < first), ...added].slice(-TIMELINE_LENGTH)
 }
 
 function afterEvent(view: View, event: ThreadEvent): View {
@@ -69,7 +87,7 @@ function afterEvent(view: View, event: ThreadEvent): View {
     const earlier = at < 0 ? turns : turns.slice(0, at)
     return {
       ...view,
-      turns: [...earlier, event.turn],
+      turns: [...earlier, { ...event.turn, answers: [] }],
       running: {},
       waits: [],
       chart: null,
@@ -80,13 +98,13 @@ function afterEvent(view: View, event: ThreadEvent): View {
   const turn = turns[at]
   // A turn that had ended when it was read is whole, and in legacy history its items have other ids.
   if (turn?.status !== "inProgress") return view
-  const withItems = (items: ThreadItem[]): Turn[] => turns.with(at, { ...turn, items })
+  const withItems = (items: ThreadItem[]): ShownTurn[] => turns.with(at, { ...turn, items })
 
   switch (event.type) {
     case "turn.completed":
       return {
         ...view,
-        turns: turns.with(at, { ...event.turn, items: turn.items }),
+        turns: turns.with(at, { ...event.turn, items: turn.items, answers: turn.answers }),
         running: {},
         waits: [],
         notice: null,
@@ -107,9 +125,12 @@ function afterEvent(view: View, event: ThreadEvent): View {
         turns: withItems(turn.items.map((item) => (item.id === event.itemId ? grown(item, event) : item))),
       }
     case "waiter.opened":
-      return UNLISTED_KINDS.includes(event.waiter.kind) ? { ...view, waits: [...view.waits, event.waiter] } : view
-    case "waiter.resolved":
-      return { ...view, waits: view.waits.filter(({ id }) => id !== event.waiter.id) }
+      return isAsked(event.waiter) ? view : { ...view, waits: [...view.waits, event.waiter] }
+    case "waiter.resolved": {
+      const { waiter, resolution } = event
+      if (!isAsked(waiter)) return { ...view, waits: view.waits.filter(({ id }) => id !== waiter.id) }
+      return { ...view, turns: turns.with(at, { ...turn, answers: [...turn.answers, { waiter, resolution }] }) }
+    }
     case "warning":
       return { ...view, notice: event.message }
     case "error":

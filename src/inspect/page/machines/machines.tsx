@@ -1,15 +1,16 @@
-// The thread's actors: their tree, then each one's statechart with the states that it is in lit.
+// The thread's actors: their tree, their timeline, then each one's statechart with the states that it is in lit.
 import drawings from "#drawings"
 import { useState, type ReactNode } from "react"
-import type { ActorView, ChartView } from "../console/wire.ts"
-import { Statechart } from "../diagrams/statechart.tsx"
-import { Age } from "./parts.tsx"
+import { oneLine } from "../../../history/projection/item-text.ts"
+import type { ActorView, Transition } from "../../console/wire.ts"
+import { Statechart } from "../../diagrams/statechart.tsx"
+import { Age, showModal } from "../parts.tsx"
+import type { View } from "../thread/view.ts"
+import { flattened, type Waiting } from "../thread/waiting.ts"
+import { innermost, Timeline } from "./timeline.tsx"
 import { useDrawings } from "./use-drawings.ts"
-import { flattened } from "./waiting.ts"
 
 const NOT_LOADED: ActorView = { sessionId: "", machine: "thread", states: [], sinceMs: null, children: [] }
-
-const showModal = (dialog: HTMLDialogElement | null): void => dialog?.showModal()
 
 const USERS_CHART = "chart"
 
@@ -21,7 +22,10 @@ function withChart(actor: ActorView | null, chart: ActorView): ActorView {
   return { ...actor, children: next ? children : [chart, ...children] }
 }
 
-export function Machines({ tree: live, chart }: { tree: ActorView | null; chart: ChartView | null }): ReactNode {
+/** `waiting` is what the open turn waits for, if there is one. */
+export function Machines({ view, waiting }: { view: View; waiting: Waiting | undefined }): ReactNode {
+  const { actors: live, chart } = view
+  const [step, setStep] = useState<Transition | null>(null)
   const [enlarged, enlarge] = useState<ActorView | null>(null)
   const own = useDrawings(chart?.outline)
   const usersActor = chart && {
@@ -32,8 +36,10 @@ export function Machines({ tree: live, chart }: { tree: ActorView | null; chart:
   }
   const tree = usersActor ? withChart(live, usersActor) : live
   // The user's own comes first.
-  const actors = [usersActor ?? [], flattened(live ?? (usersActor ? null : NOT_LOADED))].flat()
-  const drawingsOf = ({ sessionId, machine }: ActorView) => (sessionId === USERS_CHART ? own : drawings[machine])
+  const present = [usersActor ?? [], flattened(live ?? (usersActor ? null : NOT_LOADED))].flat()
+  const actors = step ? [{ ...NOT_LOADED, machine: step.machine, states: step.to }] : present
+  const drawingsOf = ({ sessionId, machine }: ActorView) =>
+    sessionId === USERS_CHART || machine === chart?.outline.root.id ? own : drawings[machine]
   const picture = (actor: ActorView, size: "compact" | "full", lit?: string[]): ReactNode => {
     const drawing = drawingsOf(actor)?.[size]
     return drawing && <Statechart drawing={drawing} lit={lit} bare={size === "compact"} />
@@ -42,14 +48,18 @@ export function Machines({ tree: live, chart }: { tree: ActorView | null; chart:
   const sameMachine = actors.filter(({ machine }) => machine === enlarged?.machine)
   const shown = sameMachine.find(({ sessionId }) => sessionId === enlarged?.sessionId) ?? sameMachine[0]
   return (
-    <aside className="machines" aria-label="Machines">
+    <aside className="machines" aria-label="Machines" tabIndex={-1}>
       <div className="tree">
-        {tree ? (
-          <Branches actors={[tree]} chartText={chart?.text} />
-        ) : (
-          <small>No live actors: the thread is not loaded in an inspected runtime.</small>
+        {tree && <Branches actors={[tree]} chartText={chart?.text} />}
+        {!live && (
+          <p>
+            <small>No live actors: the thread is not loaded in an inspected runtime.</small>
+            <br />
+            {waiting && oneLine(`Its turn is open. ${waiting.text.slice(0, 200)}.`)}
+          </p>
         )}
       </div>
+      <Timeline view={view} step={step} setStep={setStep} />
       <div className="charts">
         {actors.map((actor) => (
           <section key={actor.sessionId} id={actor.sessionId} aria-label={actor.machine}>
@@ -88,6 +98,3 @@ function Branches({ actors, chartText }: { actors: ActorView[]; chartText?: stri
     </ul>
   )
 }
-
-const innermost = (states: string[]): string[] =>
-  states.filter((id) => !states.some((other) => other.startsWith(`${id}.`))).map((id) => id.split(".").at(-1)!)

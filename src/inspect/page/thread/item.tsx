@@ -10,11 +10,12 @@ import {
   outputText,
   plain,
   toolName,
-} from "../../history/projection/item-text.ts"
-import { describeOperation, type OperationText } from "../../history/projection/operation-text.ts"
-import type { Json } from "../../protocol/json.ts"
-import type { FileUpdateChange, ThreadItem } from "../../protocol/thread-item.ts"
-import { Code, jsonText, Prose } from "./text.tsx"
+} from "../../../history/projection/item-text.ts"
+import { describeOperation, type OperationText } from "../../../history/projection/operation-text.ts"
+import type { Json } from "../../../protocol/json.ts"
+import type { ThreadItem } from "../../../protocol/thread-item.ts"
+import { hrefOf } from "../route.ts"
+import { Code, Diff, jsonText, Prose } from "../text.tsx"
 
 const SUBJECT_CHARS = 200
 
@@ -93,13 +94,16 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
         />
       )
     case "collabAgentToolCall": {
+      const errors = Object.values(item.agentsStates).filter((agent) => agent.status === "errored")
       const detail = (
         <>
           <Code text={item.prompt ?? ""} />
+          <Code text={errors.map(({ message }) => message).join("\n")} />
           <ThreadLinks ids={item.receiverThreadIds} />
         </>
       )
-      return <Step {...facts} verb="Agents" subject={item.tool} detail={detail} startsOpen />
+      const outcome = errors.length > 0 ? "a sub-agent failed" : status
+      return <Step {...facts} verb="Agents" subject={item.tool} status={outcome} detail={detail} startsOpen />
     }
     case "subAgentActivity":
       return (
@@ -126,18 +130,12 @@ export const Item = memo(function Item({ item, isAwaited }: { item: ThreadItem; 
   }
 })
 
-export const ThreadLinks = ({ ids }: { ids: readonly string[] }): ReactNode =>
+const ThreadLinks = ({ ids }: { ids: readonly string[] }): ReactNode =>
   ids.map((id) => (
-    <a key={id} className="link" href={`#${encodeURIComponent(id)}`}>
+    <a key={id} className="link" href={hrefOf(id)}>
       {id}
     </a>
   ))
-
-/** The diff of a file that is added or deleted is its bare content. */
-export function Diff({ change: { kind, diff }, whole }: { change: FileUpdateChange; whole?: boolean }): ReactNode {
-  const text = kind.type === "update" ? diff : diff.trimEnd().replace(/^/gm, kind.type === "add" ? "+" : "-")
-  return <Code text={text} whole={whole} isDiff />
-}
 
 type Facts = { status?: string; durationMs?: number | null }
 

@@ -1,55 +1,91 @@
-// Keeps a page up to date with one thread: its latest turns, its events and its actors.
-import type { AnyActorRef, AnyStateMachine, StateValue } from "xstate"
+// Keeps a page up to date with one thread's latest turns and its events.
+import { stat } from "node:fs/promises"
+import { setInterval } from "node:timers/promises"
+import type { AnyStateMachine, StateValue } from "xstate"
 import { stateText } from "../../history/projection/operation-text.ts"
 import { messageOf, ThreadEphemeral, ThreadNotMaterialized } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
-import type { ThreadEvent } from "../../protocol/thread-event.ts"
-import type { Page, Turn } from "../../protocol/thread.ts"
+import type { DurableEvent, ThreadEvent } from "../../protocol/thread-event.ts"
+import type { Page } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { chartOf } from "../diagrams/chart.ts"
-import { childrenOf, machineSnapshotOf, type LiveActors } from "../inspector.ts"
 import { isTransition, machineOf, statesIn, storedChart } from "../stored-chart.ts"
-import { throttled } from "./throttled.ts"
-import type { ActorView, ReadTarget, ThreadUpdate } from "./wire.ts"
+import { describeEvent } from "./event-text.ts"
+import { storedEvents } from "./stored.ts"
+import { REDRAW_MS, throttled } from "./throttled.ts"
+import { turnsBefore } from "./turns.ts"
+import { TIMELINE_LENGTH, type ReadTarget, type SendUpdate, type ShownTurn, type StoredEvent } from "./wire.ts"
 
-const TURNS_PER_PAGE = 10
-const REDRAW_MS = 50
-
-type SendUpdate = (update: ThreadUpdate) => void
-
-export async function turnsBefore(runtime: Runtime, target: ReadTarget, cursor: string | null): Promise<Page<Turn>> {
-  const { threadId, recoverToolCalls } = target
-  if (!recoverToolCalls) return runtime.turns(threadId, { cursor, limit: TURNS_PER_PAGE, itemsView: "full" })
-  // Recovered calls come only with a whole history. Here a cursor is the number of the turns that are still to come.
-  const { turns } = await runtime.read(threadId, { includeTurns: true, recoverToolCalls })
-  const end = cursor === null ? turns.length : Number(cursor)
-  const start = Math.max(0, end - TURNS_PER_PAGE)
-  return { data: turns.slice(start, end).reverse(), nextCursor: start > 0 ? `${start}` : null }
-}
+const FILE_POLL_MS = 1000
 
 export async function followTurns(
   runtime: Runtime,
-  target: ReadTarget,
+  target: ReadTarget & { threadId: ThreadId },
   sendUpdate: SendUpdate,
   signal: AbortSignal,
 ): Promise<void> {
   const { threadId } = target
   try {
-    // Subscribed before the turns are read, so that nothing falls between the two.
+    // All of these begin before the turns are read, so that nothing falls between.
     let events = runtime.events(threadId, { after: "now", signal })
+    const noteForFile = await fileFollower(runtime, threadId, sendUpdate, signal)
     const { page, replayAfter } = await startOf(runtime, target, signal)
     if (replayAfter !== undefined) {
       await events.return?.()
       events = runtime.events(threadId, { after: replayAfter, signal })
     }
     sendUpdate({ type: "turns", page })
+    const noteForTimeline = await timelineFollower(runtime, threadId, sendUpdate)
     const noteForChart = chartFollower(runtime, threadId, sendUpdate, signal)
     for await (const event of events) {
       sendUpdate({ type: "event", event })
+      if (event.cursor === undefined) continue
+      noteForFile()
+      noteForTimeline(event)
       noteForChart(event)
     }
   } catch (error) {
     sendUpdate({ type: "failed", message: messageOf(error) })
+  }
+}
+
+/** No event tells of what Codex writes, so the size of the thread's file is watched. An event explains one change. */
+async function fileFollower(
+  runtime: Runtime,
+  threadId: ThreadId,
+  sendUpdate: SendUpdate,
+  signal: AbortSignal,
+): Promise<() => void> {
+  const { path } = await runtime.read(threadId)
+  if (path === null) return () => {}
+  const sizeNow = async (): Promise<number | undefined> => (await stat(path).catch(() => undefined))?.size
+  let size = await sizeNow()
+  let isExplained = false
+
+  async function watch(): Promise<void> {
+    for await (const _ of setInterval(FILE_POLL_MS, undefined, { signal })) {
+      if (size !== (size = await sizeNow()) && !isExplained) return sendUpdate({ type: "outdated" })
+      isExplained = false
+    }
+  }
+  // It fails only when the page has left the thread.
+  watch().catch(() => undefined)
+  return () => (isExplained = true)
+}
+
+async function timelineFollower(
+  runtime: Runtime,
+  threadId: ThreadId,
+  sendUpdate: SendUpdate,
+): Promise<(event: DurableEvent) => void> {
+  const events: StoredEvent[] = []
+  for await (const event of storedEvents(runtime, threadId, { last: TIMELINE_LENGTH }))
+    events.push(describeEvent(event))
+  sendUpdate({ type: "stored", events })
+  const sent = events.at(-1)?.sequence ?? 0
+  return (event) => {
+    const described = describeEvent(event)
+    if (described.sequence > sent) sendUpdate({ type: "stored", events: [described] })
   }
 }
 
@@ -87,43 +123,18 @@ async function startOf(
   runtime: Runtime,
   target: ReadTarget,
   signal: AbortSignal,
-): Promise<{ page: Page<Turn>; replayAfter?: string | null }> {
+): Promise<{ page: Page<ShownTurn>; replayAfter?: string | null }> {
   try {
     const page = await turnsBefore(runtime, target, null)
     const [last, ...earlier] = page.data
     if (last?.status !== "inProgress") return { page }
     for await (const { type, cursor } of runtime.turn(target.threadId, last.id).events({ signal })) {
       if (type === "turn.started")
-        return { page: { ...page, data: [{ ...last, items: [] }, ...earlier] }, replayAfter: cursor }
+        return { page: { ...page, data: [{ ...last, items: [], answers: [] }, ...earlier] }, replayAfter: cursor }
     }
     return { page }
   } catch (error) {
     if (!(error instanceof ThreadEphemeral || error instanceof ThreadNotMaterialized)) throw error
     return { page: { data: [], nextCursor: null }, replayAfter: null }
   }
-}
-
-export function followActors(
-  actors: LiveActors,
-  threadId: ThreadId,
-  sendUpdate: SendUpdate,
-  signal: AbortSignal,
-): void {
-  let lastSent: string | undefined
-  function redraw(): void {
-    const thread = actors.threads.get(threadId)
-    const tree = (thread && viewsOf(actors, thread)[0]) ?? null
-    if (lastSent !== (lastSent = JSON.stringify(tree))) sendUpdate({ type: "actors", tree })
-  }
-  redraw()
-  actors.listen(throttled(redraw, REDRAW_MS, signal), signal)
-}
-
-function viewsOf(actors: LiveActors, actor: AnyActorRef): ActorView[] {
-  const snapshot = machineSnapshotOf(actor)
-  if (!snapshot) return []
-  const { machine, value } = snapshot
-  const children = childrenOf(actor).flatMap((child) => viewsOf(actors, child))
-  const states = statesIn(machine.root, value)
-  return [{ sessionId: actor.sessionId, machine: machine.id, states, sinceMs: actors.sinceMs(actor), children }]
 }

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "react"
-import type { Chart } from "../diagrams/chart.ts"
-import type { Drawings } from "../diagrams/drawing.ts"
+import type { Chart } from "../../diagrams/chart.ts"
+import type { Drawings } from "../../diagrams/drawing.ts"
 
 /** A user's chart is laid out here, so that the runtime's process does not have to. Undefined until that is done. */
 export function useDrawings(outline: Chart | undefined): Drawings[string] | undefined {
@@ -9,7 +9,7 @@ export function useDrawings(outline: Chart | undefined): Drawings[string] | unde
   useEffect(() => {
     const chart = JSON.parse(source) as Chart | null
     if (!chart) return
-    void import("../diagrams/layout.ts").then(async ({ layOutCompact, layOutFull }) =>
+    void import("../../diagrams/layout.ts").then(async ({ layOutCompact, layOutFull }) =>
       keep({ source, drawings: { compact: await layOutCompact(chart), full: await layOutFull(chart) } }),
     )
   }, [source])

@@ -1,7 +1,7 @@
 import { useEffect, useReducer, useRef, type Dispatch } from "react"
-import type { Thread } from "../../protocol/thread.ts"
-import type { ReadTarget } from "../console/wire.ts"
-import { call, isOpen, listen } from "./connection.ts"
+import type { Thread } from "../../../protocol/thread.ts"
+import type { ReadTarget } from "../../console/wire.ts"
+import { call, isOpen, listen } from "../connection.ts"
 import { changed, NO_VIEW, type Change, type View } from "./view.ts"
 
 /** Follows a thread for as long as the component is shown. `summary` is the thread as it was last polled. */
@@ -11,7 +11,6 @@ export function useView(
 ): [View, Dispatch<Change>] {
   const [view, change] = useReducer(changed, NO_VIEW)
   const [readings, readAgain] = useReducer((count: number) => count + 1, 0)
-  const hasEvents = useRef(false)
 
   useEffect(() => {
     if (isOpen())
@@ -21,8 +20,8 @@ export function useView(
       if (signal.type !== "update" || signal.threadId !== threadId) return
       const { update } = signal
       change(update)
-      hasEvents.current ||= update.type === "event"
-      if (update.type === "event" && update.event.type === "history.rewound") readAgain()
+      if (update.type === "outdated" || (update.type === "event" && update.event.type === "history.rewound"))
+        readAgain()
     })
     return () => {
       stop()
@@ -30,14 +29,12 @@ export function useView(
     }
   }, [threadId, recoverToolCalls, readings])
 
-  // No event tells of what Codex writes, or of a process that dies in the middle of a turn.
+  // No event tells of a process that dies in the middle of a turn.
   const previous = useRef(summary)
   useEffect(() => {
     const before = previous.current
     previous.current = summary
-    if (!before || !summary) return
-    const wasWrittenTo = summary.updatedAt !== before.updatedAt && !hasEvents.current
-    if (wasWrittenTo || (before.status.type === "active" && summary.status.type === "notLoaded")) readAgain()
+    if (before?.status.type === "active" && summary?.status.type === "notLoaded") readAgain()
   }, [summary])
 
   return [view, change]

@@ -1,9 +1,9 @@
 // What a thread is waiting for, in one line.
-import { describeOperation } from "../../history/projection/operation-text.ts"
-import type { ThreadItem } from "../../protocol/thread-item.ts"
-import type { Thread } from "../../protocol/thread.ts"
-import type { Waiter } from "../../protocol/waiter.ts"
-import type { ActorView } from "../console/wire.ts"
+import { describeOperation } from "../../../history/projection/operation-text.ts"
+import type { ThreadItem } from "../../../protocol/thread-item.ts"
+import type { Waiter } from "../../../protocol/waiter.ts"
+import { subjectOf } from "../../console/waiter-text.ts"
+import type { ActorView, ShownThread } from "../../console/wire.ts"
 import type { View } from "./view.ts"
 
 export interface Waiting {
@@ -33,7 +33,7 @@ export const STATES: Record<string, string> = {
 export const flattened = (actor: ActorView | null): ActorView[] =>
   actor ? [actor, ...actor.children.flatMap(flattened)] : []
 
-export function waitingOf(thread: Thread, view: View, waiters: readonly Waiter[]): Waiting {
+export function waitingOf(thread: ShownThread, view: View, waiters: readonly Waiter[]): Waiting {
   const waiting = (tone: Waiting["tone"], what: string, sinceMs: number | null): Waiting => ({
     tone,
     text: `Waiting for ${what}`,
@@ -44,13 +44,17 @@ export function waitingOf(thread: Thread, view: View, waiters: readonly Waiter[]
     if (actor) return waiting("working", what, actor.sinceMs)
   }
   const turn = view.turns?.at(-1)
+  const { lastTurn } = thread
+  if (lastTurn?.status === "stranded")
+    return waiting("failed", `a deploy: ${lastTurn.error?.message ?? "it is stranded"}`, lastTurn.updatedAtMs)
+  if (turn?.isUnended) return waiting("working", "the program that writes this turn", thread.updatedAt * 1000)
   // A timer or a signal is named only when nothing has been asked and no step is running beside it.
   const item = turn?.items.findLast((each) => each.id in view.running && operationOf(each)?.status !== "waiting")
   const isStepRunning = item && (item.type === "commandExecution" || operationOf(item)?.verb === "Step")
   const [waiter, ...others] = isStepRunning && waiters.length === 0 ? [] : [...waiters, ...view.waits]
   if (waiter) {
     const more = others.length > 0 ? ` and ${others.length} more` : ""
-    const tone = waiters.length === 0 ? "resting" : waiter.kind === "agents" ? "working" : "asking"
+    const tone = waiters.length > 0 ? "asking" : waiter.kind === "agents" ? "working" : "resting"
     return { ...waiting(tone, subjectOf(waiter) + more, waiter.createdAtMs), untilMs: waiter.deadlineAtMs }
   }
   if (turn?.status === "inProgress") {
@@ -61,28 +65,6 @@ export function waitingOf(thread: Thread, view: View, waiters: readonly Waiter[]
   if (thread.archived) return { tone: "resting", text: "Archived", sinceMs: null }
   if (turn?.status === "failed") return waiting("failed", "a message after a failed turn", sinceMs)
   return waiting("resting", "a message", sinceMs)
-}
-
-export function subjectOf(waiter: Waiter): string {
-  switch (waiter.kind) {
-    case "approval":
-      if (waiter.item.type === "commandExecution") return "approval of a command"
-      return waiter.item.type === "fileChange" ? "approval of a file change" : `approval of ${waiter.tool}`
-    case "userInput":
-      return waiter.questions.length > 1 ? `answers to ${waiter.questions.length} questions` : "an answer"
-    case "permissions":
-      return "permissions"
-    case "dynamicTool":
-      return `the result of ${waiter.tool}`
-    case "elicitation":
-      return `an answer to ${waiter.server}`
-    case "agents":
-      return "a sub-agent"
-    case "timer":
-      return `the timer ${waiter.name}`
-    case "signal":
-      return `the signal ${waiter.topic}`
-  }
 }
 
 const operationOf = (item: ThreadItem) => (item.type === "dynamicToolCall" ? describeOperation(item) : undefined)

@@ -1,0 +1,63 @@
+// An approval. What is to be approved is always shown in full.
+import { Fragment, useState, type ReactNode } from "react"
+import { plain } from "../../../history/projection/item-text.ts"
+import type { Json } from "../../../protocol/json.ts"
+import type { Waiter } from "../../../protocol/waiter.ts"
+import { JsonInput } from "../json-input.tsx"
+import { Code, Diff, jsonText } from "../text.tsx"
+import { Choice, Form, type Answering } from "./forms.tsx"
+
+type Asked = { waiter: Waiter & { kind: "approval" } }
+
+export function Approval({ waiter, answer }: Answering & Asked): ReactNode {
+  const [reason, setReason] = useState("")
+  const [isCorrecting, setCorrecting] = useState(false)
+  const decide = (decision: "accept" | "acceptForSession" | "decline" | "cancel", input?: Json): void =>
+    answer({ decision, input }, reason.trim() || undefined)
+  return (
+    <>
+      <Proposal waiter={waiter} />
+      {/* Outside the form, so that Enter after a reason to decline does not approve. */}
+      <input
+        aria-label="Reason"
+        placeholder="A reason, which the model is told if you decline"
+        value={reason}
+        onChange={({ target }) => setReason(target.value)}
+      />
+      <Form submit={(data) => decide("accept", isCorrecting ? JSON.parse(data.get("input") as string) : undefined)}>
+        {isCorrecting && <JsonInput name="input" label="Corrected input" initial={waiter.input} required />}
+        <div className="choices">
+          <button className="button primary">{isCorrecting ? "Approve as corrected" : "Approve"}</button>
+          <Choice disabled={isCorrecting} onClick={() => decide("acceptForSession")}>
+            Approve for session
+          </Choice>
+          <Choice onClick={() => decide("decline")}>Decline</Choice>
+          <Choice onClick={() => decide("cancel")}>Decline and stop</Choice>
+          {waiter.callId !== null && waiter.input !== null && (
+            <Choice aria-pressed={isCorrecting} onClick={() => setCorrecting(!isCorrecting)}>
+              Correct
+            </Choice>
+          )}
+        </div>
+      </Form>
+    </>
+  )
+}
+
+function Proposal({ waiter: { item, input } }: Asked): ReactNode {
+  if (item.type === "commandExecution") {
+    return (
+      <>
+        <small className="mono">in {plain(item.cwd)}</small>
+        <Code text={`$ ${item.command}`} whole />
+      </>
+    )
+  }
+  if (item.type !== "fileChange") return input !== null && <Code text={jsonText(input)} whole />
+  return item.changes.map((change, at) => (
+    <Fragment key={at}>
+      <small className="mono">{plain(`${change.kind.type} ${change.path}`)}</small>
+      <Diff change={change} whole />
+    </Fragment>
+  ))
+}

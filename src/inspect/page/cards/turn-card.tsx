@@ -1,0 +1,54 @@
+// A turn that an operator has looked for, with what can be done about it.
+import { useMutation } from "@tanstack/react-query"
+import type { ReactNode } from "react"
+import { plain, tokensText } from "../../../history/projection/item-text.ts"
+import { hasEnded, type FoundTurn } from "../../../protocol/turn-record.ts"
+import type { ThreadLabel } from "../../console/wire.ts"
+import { call } from "../connection.ts"
+import { Age } from "../parts.tsx"
+import { refresh, useAllowed } from "../queries.ts"
+import { Card, Whose, type Outcome } from "./card.tsx"
+import { Choice } from "./forms.tsx"
+
+interface Props {
+  turn: FoundTurn
+  thread: ThreadLabel
+  /** What has happened to it since it was first listed. */
+  news: string | undefined
+}
+
+export function TurnCard({ turn, thread, news }: Props): ReactNode {
+  const { threadId, turnId, status, task, error, usage, updatedAtMs } = turn
+  const isOver = hasEnded(turn)
+  const isAllowed = useAllowed(isOver ? "retry" : "interrupt")
+  const acting = useMutation({
+    async mutationFn(): Promise<Outcome> {
+      if (isOver) await call("retry", { threadId, turnId })
+      else if (!(await call("cancel", { threadId, turnId }))) return { tone: "asking", text: "It had already ended" }
+      return { tone: "resting", text: isOver ? "Retried" : "Cancelled" }
+    },
+    onSuccess: () => void refresh(),
+  })
+  return (
+    <Card
+      className={status}
+      title={plain(`${task && task !== "regular" ? task : "Turn"}: ${status}`)}
+      facts={
+        <>
+          <Age ms={updatedAtMs} /> · {tokensText(usage)}
+          {turn.retryOf && " · a retry"}
+        </>
+      }
+      heading={<Whose thread={thread} turnId={turnId} />}
+      isDisabled={!isAllowed || acting.isPending}
+      outcome={acting.data ?? (news && !acting.isPending ? { tone: "asking", text: news } : undefined)}
+      problem={acting.error?.message}
+    >
+      {error && <p className="verbatim">{plain(error.message.slice(0, 1000))}</p>}
+      <div className="choices">
+        <Choice onClick={() => acting.mutate()}>{isOver ? "Retry" : "Cancel"}</Choice>
+        {!isAllowed && <small>This console may not {isOver ? "retry" : "cancel"}.</small>}
+      </div>
+    </Card>
+  )
+}

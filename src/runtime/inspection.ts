@@ -1,0 +1,11 @@
+// What a runtime gives to `threadloom/inspect`, and to nobody else.
+import type { Stores } from "./stores.ts"
+
+/** If the `inspect` option has this method, it is given the runtime. */
+export const OPENED = Symbol.for("threadloom.opened")
+
+export const STORES = Symbol.for("threadloom.stores")
+
+export interface Inspectable {
+  [STORES]: Pick<Stores, "all" | "of">
+}

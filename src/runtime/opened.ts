@@ -1,2 +1,0 @@
-/** If the `inspect` option has this method, it is given the runtime. */
-export const OPENED = Symbol.for("threadloom.opened")
