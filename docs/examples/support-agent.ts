@@ -35,10 +35,13 @@ function chooseModel(): Model {
   console.log("Model: a script. Set OPENAI_API_KEY for a real one.\n")
   return scriptedModel(({ input }) => {
     const last = JSON.stringify(input.at(-1))
+    const message = input.findLast((item) => item.type === "message" && item.role === "user")
+    const order = /order\D{0,12}(\d+)/i.exec(JSON.stringify(message))?.[1]
+    if (!order) return "Which order is it? Tell me, as in: order 12."
     if (last.includes('"role":"user"'))
-      return ["Let me look at that order.", { tool: "look_up_order", input: { order: "7" } }]
+      return ["Let me look at that order.", { tool: "look_up_order", input: { order } }]
     if (last.includes("lost by the carrier")) {
-      return ["The carrier lost your blanket, so I will ask for a refund.", { tool: "refund", input: { order: "7" } }]
+      return ["The carrier lost your blanket, so I will ask for a refund.", { tool: "refund", input: { order } }]
     }
     return last.includes("was refunded")
       ? "Your $89 is on its way back. Sorry for the trouble!"

@@ -7,7 +7,7 @@ import type { ThreadId } from "../protocol/ids.ts"
 import { parse } from "../protocol/parse.ts"
 import type { Metadata } from "../protocol/thread.ts"
 import type { Runtime } from "../runtime/api.ts"
-import { OPENED } from "../runtime/inspection.ts"
+import { OPENED } from "../runtime/exposed.ts"
 import { statesIn } from "./stored-chart.ts"
 import { Timelines } from "./timelines.ts"
 
@@ -75,10 +75,11 @@ export class LiveActors implements Inspector {
 
   next(event: InspectionEvent): void {
     const actor = event.actorRef as AnyActorRef
-    if (event.type === "@xstate.snapshot") {
-      if (!actor._parent) this.#manager = actor as ManagerActor
+    // A microstep is told before its effects, and so before what it causes. An actor's first state has none.
+    if (event.type === "@xstate.microstep" || event.type === "@xstate.snapshot")
       this.#note(actor, event.snapshot as AnyMachineSnapshot, event.event.type)
-    } else if (event.type !== "@xstate.event") return
+    if (event.type === "@xstate.snapshot" && !actor._parent) this.#manager = actor as ManagerActor
+    if (event.type !== "@xstate.snapshot" && event.type !== "@xstate.event") return
     for (const listener of this.#listeners) listener(event)
   }
 

@@ -6,11 +6,9 @@ import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
 import { sqliteStore } from "../../src/index.ts"
 import { run, start } from "../cli/run.ts"
-import { header, jsonl, legacyTurn, pathIn, put, scratchFolder } from "../store/rollout-file/files.ts"
+import { event, header, jsonl, legacyTurn, pathIn, put, scratchFolder } from "../store/rollout-file/files.ts"
 import { openThread, spyTool, waiterOf } from "../support/runtime.ts"
-import { site, textOf, textsOf, visit } from "./support.ts"
-
-const button = (page, name) => page.getByRole("button", { name, exact: true })
+import { button, site, textOf, textsOf, visit } from "./support.ts"
 
 function addressesIn(stream, count = 1): Promise<string[]> {
   let text = ""
@@ -33,9 +31,16 @@ it("`console` follows a Codex home as it grows, and writes nothing there", async
   await textsOf(page.locator(".prose")).toEqual(["First answer"])
   expect(await page.getByLabel("Message").count()).toBe(0)
 
+  // Every line has the same time.
   const later = legacyTurn("t2", "Second question", "Second answer")
-  appendFileSync(file, jsonl(later.map((line) => ({ ...line, timestamp: "2040-01-01T00:00:00.000Z" }))))
+  appendFileSync(file, jsonl(later.slice(0, 2)))
+  await textOf(page.locator(".notice")).toBe("No end is written yet. Codex may still be at work.")
+  appendFileSync(file, jsonl(later.slice(2)))
   await textsOf(page.locator(".prose")).toEqual(["First answer", "Second answer"])
+  await textsOf(page.locator(".notice")).toEqual([])
+  const aborted = event("turn_aborted", { turn_id: "t3", reason: "interrupted" })
+  appendFileSync(file, jsonl([...legacyTurn("t3", "Third question", "").slice(0, 2), aborted]))
+  await textOf(page.locator(".notice")).toBe("Interrupted")
   child.kill("SIGINT")
   expect([await exited, readdirSync(home, { recursive: true })]).toEqual([0, before])
 })
@@ -63,6 +68,7 @@ it("`console` interrupts a turn that a stopped process left waiting", async () =
   const page = await visit(`${url}#${thread.id}`)
   await button(page, "Interrupt").click()
   await textOf(page.locator(".notice")).toBe("Interrupted")
+  await textOf(page.locator(".answer")).toBe("Cancelled: its turn ended")
   await textsOf(page.locator(".waiter")).toEqual([])
 })
 
@@ -108,6 +114,9 @@ it("the example leaves its approval to the console when given --console", async 
   const page = await visit((await addressesIn(child.stdout))[0])
   await button(page, "Approve").click()
   await textOf(page.locator(".prose").last()).toContain("on its way back")
+  await page.getByLabel("Message").fill("And order 31 too")
+  await page.keyboard.press("Enter")
+  await textOf(page.locator(".waiter pre")).toContain('"order": "31"')
   child.kill("SIGINT")
   expect((await once(child, "close"))[0]).toBe(0)
 })

@@ -3,9 +3,8 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { applyPatchTool, execCommandTool } from "../../src/index.ts"
 import { folder, forever, pause, spyTool, waiterOf } from "../support/runtime.ts"
-import { attached, site, textOf, textsOf, visit } from "./support.ts"
+import { attached, button, site, textOf, textsOf, visit } from "./support.ts"
 
-const button = (page, name) => page.getByRole("button", { name, exact: true })
 const litIn = (page, machine) =>
   page.getByRole("region", { name: machine, exact: true }).locator(".lit:is(.atomic, .final) .name")
 

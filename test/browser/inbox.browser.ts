@@ -1,9 +1,7 @@
 import { expect, it } from "vitest"
 import { requestPermissionsTool, requestUserInputTool } from "../../src/index.ts"
-import { spyTool, until, waiterOf } from "../support/runtime.ts"
-import { attached, textOf, textsOf, visit } from "./support.ts"
-
-const button = (page, name) => page.getByRole("button", { name, exact: true })
+import { spyTool, until } from "../support/runtime.ts"
+import { attached, button, textOf, visit } from "./support.ts"
 
 /** Opens the inbox on the one waiter that a call raises. */
 async function asked(call, tools, start = {}) {
@@ -13,11 +11,20 @@ async function asked(call, tools, start = {}) {
   const turn = await (await runtime.start(start)).send("Go")
   async function answer() {
     const { resolution } = await until(turn.events(), "waiter.resolved")
-    await textOf(page.getByRole("main")).toContain("Nothing is waiting")
+    await textOf(page.locator(".outcome")).toMatch(/^Applied\. .* by console/)
     expect(resolution.by).toBe("console")
     return resolution.answer
   }
-  return { page, answer }
+  await page.locator(".waiter > fieldset:not([inert])").waitFor()
+  /** Presses the button, and gives the browser's complaints. */
+  async function refused(name) {
+    await button(page, name).click()
+    expect([await runtime.countWaiters(), await page.locator(".waiter > :disabled").count()]).toEqual([1, 0])
+    return page
+      .locator(":is(input, select, textarea):invalid")
+      .evaluateAll((all) => all.map((it) => it.validationMessage))
+  }
+  return { page, answer, refused, turn }
 }
 
 it.each([
@@ -31,17 +38,48 @@ it.each([
   expect(await answer()).toEqual({ decision })
 })
 
-it("questions are answered by choice or in words", async () => {
+it("a decline takes a reason, which Enter does not send, and the transcript keeps it", async () => {
+  const refund = spyTool({ needsApproval: true })
+  const { page, answer } = await asked({ tool: "refund" }, { refund })
+  await page.getByLabel("Reason").fill("Too late")
+  await page.keyboard.press("Enter")
+  await button(page, "Decline").click()
+  expect([await answer(), refund.runs]).toEqual([{ decision: "decline" }, []])
+  await page.locator(".waiter .link").click()
+  await textOf(page.locator(".answer")).toBe("Declined by console: Too late")
+  await textOf(page.locator(".step .status")).toMatch(/^declined/)
+})
+
+it("an approval can correct the input, which must be JSON", async () => {
+  const refund = spyTool({ needsApproval: true, input: { type: "object" } })
+  const { page, answer, refused, turn } = await asked({ tool: "refund", input: { cents: 900 } }, { refund })
+  await button(page, "Correct").click()
+  await page.getByLabel("Corrected input").fill("{ cents: 90 }")
+  expect(await refused("Approve as corrected")).toEqual([expect.stringContaining("not JSON")])
+  await page.getByLabel("Corrected input").fill('{ "cents": 90 }')
+  await button(page, "Approve as corrected").click()
+  await answer()
+  await turn.result()
+  expect(refund.runs).toEqual([{ cents: 90 }])
+})
+
+it("each question needs one answer, by choice or in words", async () => {
   const options = ["Red", "Blue"].map((label) => ({ label, description: "A colour" }))
   const questions = [
     { id: "colour", header: "Colour", question: "Which colour?", options },
     { id: "name", header: "Name", question: "Which name?" },
   ]
-  const { page, answer } = await asked({ tool: "ask", input: { questions } }, { ask: requestUserInputTool() })
+  const { page, answer, refused } = await asked({ tool: "ask", input: { questions } }, { ask: requestUserInputTool() })
+  expect(await refused("Answer")).not.toEqual([])
+  await page.getByRole("textbox", { name: "Which colour?" }).fill("Green")
   await page.getByRole("radio", { name: "Blue" }).check()
+  await page.getByRole("textbox", { name: "Which name?" }).fill("  ")
+  expect(await refused("Answer")).toHaveLength(1)
   await page.getByRole("textbox", { name: "Which name?" }).fill("Zoë")
   await button(page, "Answer").click()
   expect(await answer()).toEqual({ answers: { colour: { answers: ["Blue"] }, name: { answers: ["Zoë"] } } })
+  await page.locator(".waiter .link").click()
+  await textOf(page.locator(".answer pre")).toBe("Which colour? Blue\nWhich name? Zoë")
 })
 
 it("permissions are granted as they were asked for", async () => {
@@ -59,39 +97,36 @@ it("a client's tool is given its result", async () => {
   expect(await answer()).toEqual({ success: false, contentItems: [{ type: "inputText", text: "No data" }] })
 })
 
-it("an elicitation becomes a form, whose values have the schema's types", async () => {
+it("an elicitation becomes a form, whose values must fit the schema", async () => {
   const properties = {
-    seats: { type: "integer", title: "Seats" },
+    seats: { type: "integer", title: "Seats", minimum: 1 },
     window: { type: "boolean", title: "Window" },
-    cabin: { type: "string", title: "Cabin", enum: ["first", "second"] },
-    meals: { type: "array", title: "Meals", items: { enum: ["lunch", "tea", "dinner"] } },
-    note: { type: "string" },
+    cabin: {
+      type: "string",
+      title: "Cabin",
+      oneOf: [
+        { const: "c1", title: "First" },
+        { const: "c2", title: "Second" },
+      ],
+    },
+    meals: { type: "array", title: "Meals", maxItems: 2, items: { enum: ["lunch", "tea", "dinner"] } },
+    mail: { type: "string", title: "Mail", format: "email" },
+    odd: null,
   }
   const request = { message: "Book", requestedSchema: { type: "object", properties, required: ["seats"] } }
   const book = spyTool({ run: (_, { ask }) => ask({ kind: "elicitation", server: "rail", request }) })
-  const { page, answer } = await asked({ tool: "book" }, { book })
+  const { page, answer, refused } = await asked({ tool: "book" }, { book })
+  expect(await refused("Accept")).toEqual(["This is required."])
+  await page.getByLabel("Seats").fill("0")
+  await page.getByLabel("Mail").fill("nobody")
+  await page.getByLabel("Meals").selectOption(["lunch", "tea", "dinner"])
+  expect((await refused("Accept")).join()).toMatch(/less than 1.*too many items.*"email"/)
+  await page.getByLabel("Mail").fill("")
   await page.getByLabel("Seats").fill("2")
   await page.getByLabel("Window").check()
-  await page.getByLabel("Cabin").selectOption("second")
+  await page.getByLabel("Cabin").selectOption("Second")
   await page.getByLabel("Meals").selectOption(["lunch", "tea"])
   await button(page, "Accept").click()
-  const content = { seats: 2, window: true, cabin: "second", meals: ["lunch", "tea"] }
+  const content = { seats: 2, window: true, cabin: "c2", meals: ["lunch", "tea"] }
   expect(await answer()).toEqual({ action: "accept", content })
-})
-
-it("a double click does not also approve the next waiter", async () => {
-  const call = { tool: "refund" }
-  const { runtime, url } = await attached([call, call, "Done"], { tools: { refund: spyTool({ needsApproval: true }) } })
-  await waiterOf(await (await runtime.start()).send("One"))
-  const second = await (await runtime.start()).send("Two")
-  await waiterOf(second)
-  const page = await visit(url)
-  await textsOf(page.locator(".waiter .link")).toEqual(["One", "Two"])
-  await button(page, "Approve").first().click()
-  await textsOf(page.locator(".waiter .link")).toEqual(["Two"])
-  await page.mouse.down({ clickCount: 2 })
-  await page.mouse.up({ clickCount: 2 })
-
-  await button(page, "Decline and stop").click()
-  expect((await until(second.events(), "waiter.resolved")).resolution.answer).toEqual({ decision: "cancel" })
 })

@@ -1,7 +1,7 @@
 import { once } from "node:events"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
-import type { Browser, Locator } from "playwright-core"
+import type { Browser, Locator, Page } from "playwright-core"
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest"
 import { inspector, serveConsole } from "../../src/inspect/index.ts"
 import { served } from "../inspect/support.ts"
@@ -53,3 +53,27 @@ export async function site(html = "") {
 
 export const textOf = (locator: Locator) => expect.poll(async () => (await locator.allTextContents()).join("\n"))
 export const textsOf = (locator: Locator) => expect.poll(() => locator.allTextContents())
+export const button = (within, name) => within.getByRole("button", { name, exact: true })
+
+/** Lets a test hold back what passes between a page and its server, in either direction, or cut the connection. */
+export async function slowLink(page: Page) {
+  const held = { calls: null, replies: null }
+  let cut
+  const pass = (direction, to) => (message) =>
+    held[direction] ? held[direction].push(() => to.send(message)) : to.send(message)
+  await page.routeWebSocket(/./, (client) => {
+    const server = client.connectToServer()
+    client.onMessage(pass("calls", server))
+    server.onMessage(pass("replies", client))
+    cut = () => client.close()
+  })
+  await page.reload()
+  return {
+    hold: (direction) => void (held[direction] = []),
+    release(direction) {
+      for (const deliver of held[direction].splice(0)) deliver()
+      held[direction] = null
+    },
+    cut: () => ((held.calls = held.replies = null), cut()),
+  }
+}

@@ -11,6 +11,8 @@ const USES = {
   list: "",
   read: idOf(1),
   search: "slow",
+  turns: "",
+  usage: "",
   import: "<home> --db threads.db",
   export: idOf(1),
   doctor: "",
@@ -119,7 +121,7 @@ describe("with nobody reading its output", () => {
     child.stdout.destroy()
     if (line === "app-server") child.stdin.write(jsonl([INITIALIZE]))
 
-    const complaints = (await text(child.stderr)).replace(/^The console for .*\n/, "")
+    const complaints = (await text(child.stderr)).replace(/^(The console for|No such turns) .*\n/, "")
     expect([complaints, await exited]).toEqual(["", 0])
   })
 

@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process"
+import { execFile, execFileSync } from "node:child_process"
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import { promisify } from "node:util"
@@ -68,4 +68,10 @@ it("the code that docs/workflows.md teaches from is that of its example", () => 
   const program = readFileSync("docs/examples/workflows.ts", "utf8")
 
   for (const excerpt of [definition, use]) expect(program).toContain(excerpt)
+})
+
+it("the program of docs/operating.md prints what the page says", () => {
+  const [, program, output] = /```js\n(.*?)```\s+```\n(.*?)```/s.exec(readFileSync("docs/operating.md", "utf8"))!
+
+  expect(execFileSync(process.execPath, ["--input-type=module"], { input: program, encoding: "utf8" })).toBe(output)
 })

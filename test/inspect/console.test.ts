@@ -79,6 +79,20 @@ describe("a page that follows a thread", () => {
   })
 })
 
+it("a timeline keeps the last 200 transitions and stored events, of the 200 threads that moved last", async () => {
+  const inspect = inspector()
+  const { runtime, thread } = await openThread(() => "Ok", { inspect })
+  for (let n = 0; n < 40; n++) await (await thread.send("Hi")).result()
+  const page = await consoleOf(runtime, { inspector: inspect })
+  await page.call("follow", { threadId: thread.id })
+  await page.first(({ update }) => update?.type === "stored")
+  const { transitions, stored } = viewOf(page)
+  expect([transitions.length, stored.length, stored.at(-1).text]).toEqual([200, 200, "Turn completed"])
+
+  for (let n = 0; n < 200; n++) await runtime.start()
+  expect(inspect.timelines.after(thread.id, 0)).toEqual([])
+})
+
 describe("calls", () => {
   it("start one thread and one turn, however often a message is sent again", async () => {
     const { runtime } = await open(["Ok"])
@@ -97,13 +111,17 @@ describe("calls", () => {
     const page = await consoleOf(runtime, { allow: [] })
     const calls = {
       answer: { waiterId: waiter.id, answer: { decision: "accept" } },
-      interrupt: { threadId: thread.id },
+      cancel: { threadId: thread.id, turnId: waiter.turnId },
+      retry: { threadId: thread.id, turnId: waiter.turnId },
+      signal: { threadId: thread.id, topic: "go" },
       send: { threadId: thread.id, text: "Hi" },
     }
     for (const [method, params] of Object.entries(calls)) {
-      await expect(page.call(method, params)).rejects.toThrow(`this console may not ${method}`)
+      await expect(page.call(method, params)).rejects.toThrow(
+        `this console may not ${method === "cancel" ? "interrupt" : method}`,
+      )
     }
-    expect((await page.call("waiters")).data).toEqual([waiter])
+    expect((await page.call("waiters")).data).toMatchObject([{ waiter }])
   })
 
   it("that bring a correction with an approval, or are nested too deeply, are refused and change nothing", async () => {
@@ -118,7 +136,7 @@ describe("calls", () => {
     page.socket.send(`{"method":"follow","params":{"threadId":${"[".repeat(50_000)}${"]".repeat(50_000)}},"id":99}`)
 
     expect((await page.first(({ id }) => id === 99)).error).toBe("the call is nested more than 64 levels deep")
-    expect((await page.call("waiters")).data).toEqual([waiter])
+    expect((await page.call("waiters")).data).toMatchObject([{ waiter }])
   })
 
   it("that are malformed get an error, and what is no call ends only its own connection", async () => {

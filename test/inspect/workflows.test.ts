@@ -15,7 +15,11 @@ async function waitingLine(runtime, threadId) {
   return async (fits) => {
     await page.first(({ update }) => update?.event && fits(update.event))
     const [thread, waiters] = [await page.call("thread", { threadId }), await page.call("waiters", { threadId })]
-    return waitingOf(thread, page.all.flatMap(({ update }) => update ?? []).reduce(changed, NO_VIEW), waiters.data)
+    return waitingOf(
+      thread,
+      page.all.flatMap(({ update }) => update ?? []).reduce(changed, NO_VIEW),
+      waiters.data.map(({ waiter }) => waiter),
+    )
   }
 }
 const opened = (name) => (event) => event.type === "waiter.opened" && (event.waiter.name ?? event.waiter.tool) === name

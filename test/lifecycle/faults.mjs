@@ -28,7 +28,7 @@ export const FAULTS = {
   },
   "a tool that a crash cut off runs again": {
     file: "src/tasks/call.ts",
-    find: `pending.stage === "started" && !pending.repeatable`,
+    find: `stage === "started" && !pending.repeatable`,
     put: "false",
   },
   "the late result of an abandoned task is stored": {

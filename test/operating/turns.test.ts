@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest"
 import { fallbackModel, ModelFailed, scriptedModel, subAgentTools, workflow } from "../../src/index.ts"
+import { testRuntime } from "../../src/testing/index.ts"
 import { delegate, taskOf } from "../support/agents.ts"
 import {
   DURABLE_STORES,
@@ -194,4 +195,16 @@ describe("update", () => {
       field: "metadata.tenant",
     })
   })
+})
+
+it("the time that a call waits for approval is not the tool's, across a crash", async () => {
+  const pay = spyTool({ needsApproval: true })
+  await using kit = await testRuntime({ model: scriptedModel([{ tool: "pay" }, "Paid"]), tools: { pay } })
+  const turn = await (await kit.runtime.start()).send("Pay")
+  const waiter = await waiterOf(turn)
+  await kit.advance(3_600_000)
+  await kit.crash()
+  await kit.runtime.answer(waiter.id, { decision: "accept" })
+  const { items } = await kit.runtime.turn(turn.threadId, turn.id).result()
+  expect(items.find(({ tool }) => tool === "pay")).toMatchObject({ status: "completed", durationMs: 0 })
 })

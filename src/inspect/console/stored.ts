@@ -6,7 +6,7 @@ import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type { Resolution } from "../../protocol/waiter.ts"
 import type { Runtime } from "../../runtime/api.ts"
-import { STORES, type Inspectable } from "../../runtime/inspection.ts"
+import { STORES, type Inspectable } from "../../runtime/exposed.ts"
 
 /** An event may hold megabytes of images. */
 const EVENTS_AT_ONCE = 50

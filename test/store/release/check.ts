@@ -39,6 +39,27 @@ export function checkRelease(version: string, kind: string, copy: Copy) {
     expect(await continueAll(runtime, played, cast)).toMatchObject(continuations)
   })
 
+  it("has its turns in the index, with what they used", async () => {
+    const { runtime } = await open()
+    for (const threadId of Object.values(cast.threads)) {
+      const stored = new Map()
+      if (threadId === cast.threads.archived) await runtime.unarchive(threadId)
+      const { cursor } = await (await runtime.resume(threadId)).state()
+      for await (const event of cursor.endsWith(":0") ? [] : runtime.events(threadId)) {
+        if (event.type === "turn.completed") stored.set(event.turnId, [event.turn.status, event.usage])
+        if (event.cursor === cursor) break
+      }
+      const { data } = await runtime.findTurns({ threadId, status: ["completed", "failed", "interrupted"], limit: 100 })
+      expect(new Map(data.map(({ turnId, status, usage }) => [turnId, [status, usage]]))).toEqual(stored)
+    }
+    const { data } = await runtime.findTurns({ status: ["parked", "queued"] })
+    expect(Object.fromEntries(data.map(({ status, turnId }) => [status, turnId]))).toEqual({
+      parked: cast.parked.turnId,
+      queued: cast.parked.queuedTurnId,
+    })
+    expect((await runtime.usage())[0].turns).toBeGreaterThan(Object.keys(cast.threads).length)
+  })
+
   it("would in time be pruned, but for the parked thread", async () => {
     const store = await openStore(copy({ readOnly: true }).store)
     const { parked: _, ...others } = cast.threads

@@ -20,7 +20,7 @@ export function Approval({ waiter, answer }: Answering & Asked): ReactNode {
       {/* Outside the form, so that Enter after a reason to decline does not approve. */}
       <input
         aria-label="Reason"
-        placeholder="A reason, which the model is told if you decline"
+        placeholder="If you decline, tell the model why"
         value={reason}
         onChange={({ target }) => setReason(target.value)}
       />

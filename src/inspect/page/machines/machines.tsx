@@ -1,6 +1,6 @@
 // The thread's actors: their tree, their timeline, then each one's statechart with the states that it is in lit.
 import drawings from "#drawings"
-import { useState, type ReactNode } from "react"
+import { useEffect, useRef, useState, type ReactNode } from "react"
 import { oneLine } from "../../../history/projection/item-text.ts"
 import type { ActorView, Transition } from "../../console/wire.ts"
 import { Statechart } from "../../diagrams/statechart.tsx"
@@ -27,6 +27,12 @@ export function Machines({ view, waiting }: { view: View; waiting: Waiting | und
   const { actors: live, chart } = view
   const [step, setStep] = useState<Transition | null>(null)
   const [enlarged, enlarge] = useState<ActorView | null>(null)
+  const charts = useRef<HTMLDivElement>(null)
+  useEffect(() => {
+    const entered = step?.to.findLast((id) => !step.from.includes(id))
+    const lit = [...charts.current!.querySelectorAll<SVGElement>(".lit")]
+    lit.find(({ dataset }) => dataset.state === entered)?.scrollIntoView({ block: "center", inline: "center" })
+  }, [step])
   const own = useDrawings(chart?.outline)
   const usersActor = chart && {
     ...NOT_LOADED,
@@ -60,7 +66,7 @@ export function Machines({ view, waiting }: { view: View; waiting: Waiting | und
         )}
       </div>
       <Timeline view={view} step={step} setStep={setStep} />
-      <div className="charts">
+      <div className="charts" ref={charts}>
         {actors.map((actor) => (
           <section key={actor.sessionId} id={actor.sessionId} aria-label={actor.machine}>
             <b>{actor.machine}</b>

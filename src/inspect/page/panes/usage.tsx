@@ -44,9 +44,11 @@ export function Usage(): ReactNode {
               {rows.map(({ group, turns, usage }, at) => (
                 <tr key={at}>
                   <td>{group === null ? <small>none</small> : oneLine(group)}</td>
-                  <td>{turns.toLocaleString()}</td>
-                  {Object.keys(COLUMNS).map((column) => (
-                    <td key={column}>{usage[column as keyof typeof COLUMNS].toLocaleString()}</td>
+                  <td data-label="Turns">{turns.toLocaleString()}</td>
+                  {Object.entries(COLUMNS).map(([column, label]) => (
+                    <td key={column} data-label={label}>
+                      {usage[column as keyof typeof COLUMNS].toLocaleString()}
+                    </td>
                   ))}
                 </tr>
               ))}
