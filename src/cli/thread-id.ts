@@ -1,12 +1,12 @@
 // A thread's id as a person gives it: whole, or its beginning.
-import { isIdPrefix, isUuid, parseThreadId, type ThreadId } from "../protocol/ids.ts"
+import { isIdPrefix, parseThreadId, type ThreadId } from "../protocol/ids.ts"
 import { readFromRuntime } from "./runtime.ts"
 import { locationOf, type StoreOptions } from "./store.ts"
 
 const MAX_NAMED = 5
 
 export async function threadIdOf(given: string, options: StoreOptions): Promise<ThreadId> {
-  if (isUuid(given) || !isIdPrefix(given)) return parseThreadId(given)
+  if (!isIdPrefix(given)) return parseThreadId(given)
   const ids = await readFromRuntime(options, async (runtime) => {
     const pages = [false, true].map((archived) => runtime.list({ idPrefix: given, archived, limit: MAX_NAMED }))
     return (await Promise.all(pages)).flatMap(({ data }) => data.map(({ id }) => id))

@@ -203,7 +203,7 @@ it("the time that a call waits for approval is not the tool's, across a crash", 
   const turn = await (await kit.runtime.start()).send("Pay")
   const waiter = await waiterOf(turn)
   await kit.advance(3_600_000)
-  await kit.crash()
+  await kit.restart()
   await kit.runtime.answer(waiter.id, { decision: "accept" })
   const { items } = await kit.runtime.turn(turn.threadId, turn.id).result()
   expect(items.find(({ tool }) => tool === "pay")).toMatchObject({ status: "completed", durationMs: 0 })

@@ -26,7 +26,10 @@ export const remembered = createStore({
   },
 }).with(persist({ name: "threadloom", storage: createJSONStorage(() => sessionStorage) }))
 
-const subscribe = (changed: () => void): (() => void) => remembered.subscribe(changed).unsubscribe
+function subscribe(changed: () => void): () => void {
+  const subscription = remembered.subscribe(changed)
+  return () => subscription.unsubscribe()
+}
 
 export const useRemembered = <Part>(pick: (context: Remembered) => Part): Part =>
   useSyncExternalStore(subscribe, () => pick(remembered.getSnapshot().context))

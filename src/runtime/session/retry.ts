@@ -50,6 +50,9 @@ const fromLog = Effect.fnUntraced(function* ({ store, threadId, liveThread }: Se
 export async function retryTaken({ store, threadId, entries }: Session, { id, retry }: TurnSubmission): Promise<Write> {
   const query = { threadId, turnId: retry!.turnId, statuses: TURN_STATES, limit: 1, direction: "asc" } as const
   const { data } = await Effect.runPromise(store.findTurns(query))
-  const turns = data.map(({ threadId: _, metadata: __, ...record }) => ({ ...record, retriedAs: turnIdOf(id) }))
+  const turns = data.map(({ threadId: _thread, metadata: _metadata, ...record }) => ({
+    ...record,
+    retriedAs: turnIdOf(id),
+  }))
   return { ...retryDropped(entries), turns }
 }
