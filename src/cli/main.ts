@@ -58,6 +58,7 @@ command(
   .argument("<text...>", "matched as it is written, ignoring case")
   .option("--cwd <folder>", "only threads that worked in this folder")
   .option("--archived", "the archived threads, in place of the others")
+  .option(...METADATA)
   .option("-n, --limit <count>", 'how many, or "all"', parseLimit, 25)
   .option("--json", "one JSON object a line")
   .action(async (words, options) => (await import("./commands/list.ts")).search(words.join(" "), options))

@@ -217,6 +217,8 @@ export interface StoredRun {
   input?: Json
   /** Of a call's run: set once the `prompt` that made the call is withdrawn. The run then compensates. */
   isWithdrawn?: boolean
+  /** The `order` of the result whose error has ended the run. */
+  failedBy?: number
 }
 
 /** `TASK_RUN`, or a call's order. */

@@ -15,7 +15,7 @@ async function asked(call, tools, start = {}) {
     expect(resolution.by).toBe("console")
     return resolution.answer
   }
-  await page.locator(".waiter > fieldset:not([inert])").waitFor()
+  await page.locator(".waiter > fieldset:not(.settling)").waitFor()
   /** Presses the button, and gives the browser's complaints. */
   async function refused(name) {
     await button(page, name).click()
@@ -53,11 +53,13 @@ it("a decline takes a reason, which Enter does not send, and the transcript keep
 it("an approval can correct the input, which must be JSON", async () => {
   const refund = spyTool({ needsApproval: true, input: { type: "object" } })
   const { page, answer, refused, turn } = await asked({ tool: "refund", input: { cents: 900 } }, { refund })
+  const before = (await button(page, "Correct").boundingBox()).x
   await button(page, "Correct").click()
+  expect((await button(page, "Correct").boundingBox()).x).toBe(before)
   await page.getByLabel("Corrected input").fill("{ cents: 90 }")
-  expect(await refused("Approve as corrected")).toEqual([expect.stringContaining("not JSON")])
+  expect(await refused("Approve")).toEqual([expect.stringContaining("not JSON")])
   await page.getByLabel("Corrected input").fill('{ "cents": 90 }')
-  await button(page, "Approve as corrected").click()
+  await button(page, "Approve").click()
   await answer()
   await turn.result()
   expect(refund.runs).toEqual([{ cents: 90 }])

@@ -50,29 +50,44 @@ describe("a card", () => {
     await textsOf(page.locator(".waiter .link")).toEqual(["D-4"])
   })
 
-  it("that has just taken another's place takes no click", async () => {
-    const call = (order) => ({ tool: "refund", input: { order } })
-    const refund = spyTool({ needsApproval: true, input: { type: "object" } })
-    const { runtime, url } = await attached([call("A-1"), call("B-2"), "Done"], { tools: { refund } })
-    const turn = await (await runtime.start()).send("Both")
-    const page = await visit(`${url}#${turn.threadId}`)
-    await page.clock.install()
-    await button(page, "Approve").hover()
-    await page.clock.pauseAt(Date.now() + 60_000)
-    const before = await boxesOf(page)
+  it("that has just appeared under the pointer takes no click", async () => {
+    const { url, ask, refund } = await desk()
+    await ask("A-1")
+    const probe = await visit(url)
+    await button(probe, "Approve").hover()
+    const { x, y } = await button(probe, "Approve").boundingBox()
 
-    await page.mouse.down()
-    await page.mouse.up()
-    await expect.poll(async () => (await page.clock.runFor(1), cardOf(page, "B-2").count())).toBe(1)
-    expect(await boxesOf(page)).toEqual(before)
-    for (const clickCount of [2, 1]) {
-      await page.mouse.down({ clickCount })
-      await page.mouse.up({ clickCount })
-    }
+    const page = await visit(`${url}#usage`)
+    await page.clock.install()
+    await page.clock.pauseAt(Date.now() + 60_000)
+    await page.getByRole("link", { name: "Inbox" }).click()
+    await expect.poll(async () => (await page.clock.runFor(1), button(page, "Approve").count())).toBe(1)
+    expect(await button(page, "Approve").boundingBox()).toMatchObject({ x, y })
+    await page.mouse.dblclick(x + 5, y + 5)
     await page.clock.resume()
     await button(page, "Decline").click()
-    await turn.result()
-    expect(refund.runs).toEqual([{ order: "A-1" }])
+    await textOf(page.locator(".outcome")).toBe("Applied. Declined by console")
+    expect(refund.runs).toEqual([])
+  })
+
+  it("in a thread gives its place to no successor while it is pointed at, nor moves when the thread loads", async () => {
+    const call = (order) => ({ tool: "refund", input: { order } })
+    const refund = spyTool({ needsApproval: true, input: { type: "object" } })
+    const { runtime, url } = await attached([call("A-1"), call("B-2"), "Done"], { tools: { refund }, idleMs: 200 })
+    const turn = await (await runtime.start()).send("Both")
+    const { id } = await waiterOf(turn)
+    await expect.poll(() => runtime.loaded()).toEqual([])
+    const page = await visit(`${url}#${turn.threadId}`)
+    await button(page, "Approve").hover()
+    const before = await cardOf(page, "A-1").boundingBox()
+
+    await runtime.resume(turn.threadId)
+    await runtime.answer(id, { decision: "decline" }, { by: "ann" })
+    await cardOf(page, "B-2").locator("> fieldset:not(.settling)").waitFor()
+    await textOf(cardOf(page, "A-1").locator(".outcome")).toBe("Already answered. Declined by ann")
+    expect(await cardOf(page, "A-1").boundingBox()).toEqual(before)
+    await page.mouse.move(0, 0)
+    await textsOf(page.locator(".waiter pre")).toEqual([expect.stringContaining("B-2")])
   })
 
   it("is not moved by what its thread streams", async () => {
@@ -128,6 +143,26 @@ it.each(["inbox", "thread"])("of two tabs that race in the %s, one wins, and the
   await expect.poll(() => refund.runs).toHaveLength(1)
 })
 
+it.each([
+  ["Interrupt", ["interrupted", "running", "queued"]],
+  ["Cancel", ["running", "interrupted", "queued"]],
+])("a second click on %s does not reach the next turn", async (label, statuses) => {
+  const { runtime, url } = await attached(() => [forever()])
+  const thread = await runtime.start()
+  const turns = []
+  for (const text of ["One", "Two", "Three"]) turns.push(await thread.send(text, { ifBusy: "queue" }))
+  const page = await visit(`${url}#${thread.id}`)
+  await button(page, label).first().click()
+  await textsOf(page.locator(".pending p")).toEqual(["Three"])
+  await page.mouse.down()
+  await page.mouse.up()
+  await page.getByLabel("Message").fill("Still there?")
+  await button(page, "Send").click()
+  await textOf(page.locator(".pending")).toContain("Accepted")
+  const { data } = await runtime.findTurns()
+  expect(turns.map(({ id }) => data.find(({ turnId }) => turnId === id).status)).toEqual(statuses)
+})
+
 it("the inbox gives the true count of 150, in pages, by tenant and by kind", async () => {
   const { url, ask } = await desk()
   const asked = (n) => ask(n % 10 === 0 ? "Question" : `Order ${n}`, { tenant: `t${n % 3}`, plan: `p${n % 2}` })
@@ -164,6 +199,7 @@ describe("a message", () => {
     await link.cut()
     await page.locator(".lost").waitFor()
     await page.locator(".lost").waitFor({ state: "detached" })
+    expect(await button(page, "Edit").count()).toBe(0)
     await button(page, "Send again").click()
     await textsOf(page.locator(".pending")).toEqual([])
     expect((await turnsOf(runtime, thread.id)).flatMap(({ items }) => lines(items))).toEqual(["user: Pay", "agent: Ok"])

@@ -91,7 +91,7 @@ for (const colorScheme of ["light", "dark"] as const) {
     await page.goto(server.url)
     await shoot("-home", ".row .title")
     await page.goto(`${server.url}#${threadId}`)
-    await shoot("", ".tray fieldset:not([inert])")
+    await shoot("", ".tray fieldset:not(.settling)")
     if (size === "narrow") await page.getByRole("button", { name: "Machines" }).click()
     else await page.locator(".charts button").first().click()
     await shoot("-machines", ".statechart")

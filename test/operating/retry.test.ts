@@ -12,6 +12,7 @@ import {
   open,
   openThread,
   spyTool,
+  until,
   waiterOf,
 } from "../support/runtime.ts"
 
@@ -97,15 +98,78 @@ describe("a workflow's retry", () => {
     expect([ran, keys.size]).toEqual([["a", "handled", "b", "b", "b", "c"], 4])
   })
 
-  it("is refused once a step has compensated", async () => {
-    const { thread, turn } = await failedRun(({ step }) =>
-      step("b").catch(async (error) => (await step("undo"), Promise.reject(error))),
-    )
-    expect(await problemOf(thread, await turn.result())).toContain('the step "undo" began after the step "b"')
+  it.each([(error) => error, (cause) => new Error("no", { cause }), (error) => new AggregateError([error])])(
+    "is refused once a step has compensated, and the run has thrown %s",
+    async (passedOn) => {
+      const { thread, turn } = await failedRun(({ step }) =>
+        step("b").catch(async (error) => (await step("undo"), Promise.reject(passedOn(error)))),
+      )
+      expect(await problemOf(thread, await turn.result())).toContain('the step "undo" began after the step "b"')
+    },
+  )
+
+  it("keeps a handled error and the signal after it, though the code's own error has the same words", async () => {
+    let isBroken = true
+    const { runtime, thread, turn, ran } = await failedRun(async ({ step, receive }) => {
+      const paid = await step("b").catch(() => receive("paid"))
+      return isBroken ? Promise.reject(new Error("down again")) : paid
+    })
+    await runtime.signal(thread.id, "paid", 42)
+    const failed = await turn.result()
+    isBroken = false
+    expect([(await retried(thread, failed)).output, ran]).toEqual([42, ["b"]])
+  })
+
+  it("is refused for a step that has acted, but whose result could not be stored", async () => {
+    const { thread, turn } = await failedRun(({ step }) => step("pay", () => new Map()))
+    expect(await problemOf(thread, await turn.result())).toContain('"pay" may have taken effect')
+  })
+
+  it.each(["step", "prompt", "agent"])(
+    "runs each %s that failed in one outage again, for its own result",
+    async (kind) => {
+      let isDown = true
+      const script = ({ input }) => (isDown ? down : input.at(-1).content[0].text)
+      async function run(context) {
+        const begin = (name) => context[kind](name, kind === "step" ? undefined : name)
+        const results = await Promise.allSettled(["a", "b", "c"].map(begin))
+        return results.map(({ value, reason }) => value ?? expect.fail(reason.message))
+      }
+      const { thread, turn, mend } = await failedRun(run, ["a", "b", "c"], script)
+      const failed = await turn.result()
+      mend()
+      isDown = false
+      expect([failed.status, (await retried(thread, failed)).output]).toEqual(["failed", ["a", "b", "c"]])
+    },
+  )
+
+  it("asks again after an answer that did not fit its schema", async () => {
+    const output = z.object({ n: z.number() })
+    const { thread, turn } = await failedRun(({ prompt }) => prompt("p", "Count", { output }), [], ["One", '{"n":1}'])
+    expect((await retried(thread, await turn.result())).output).toEqual({ n: 1 })
+  })
+
+  it("that is cancelled in the queue leaves the run to be retried", async () => {
+    const [pay, busy] = [[], gate()]
+    let isMended = false
+    async function run(input, { step }) {
+      if (input === "busy") return step("work", () => busy.opened)
+      await step("pay", () => pay.push(1))
+      return step("ship", () => (isMended ? "shipped" : Promise.reject(down)))
+    }
+    const { runtime, thread } = await openThread([], { tasks: { flow: workflow({ concurrency: 1, run }) } })
+    const failed = await (await thread.run("flow")).result()
+    const other = await (await runtime.start()).run("flow", "busy")
+    await until(other.events(), "item.started")
+    expect(await (await thread.retry(failed.id)).cancel()).toBe(true)
+    expect((await runtime.findTurns({ status: "failed" })).data[0]).not.toHaveProperty("retriedAs")
+    busy.open()
+    isMended = true
+    expect([(await retried(thread, failed)).output, pay]).toEqual(["shipped", [1]])
   })
 
   it.each([
-    [false, 'the step "slow" may or may not have taken effect'],
+    [false, 'the step "slow" may have taken effect'],
     [true, undefined],
   ])("with a step left running that has repeatable: %s", async (repeatable, problem) => {
     let attempts = 0
@@ -131,7 +195,7 @@ describe("a workflow's retry", () => {
     )
     await begun.opened
     await paying.turn.cancel()
-    expect(await problemOf(paying.thread, paying.turn)).toContain('"pay" may or may not')
+    expect(await problemOf(paying.thread, paying.turn)).toContain('"pay" may have taken effect')
 
     const cleaning = await failedRun(({ step, receive }) =>
       receive("go").finally(() => step("undo", undefined, { cleanup: true })),

@@ -2,7 +2,6 @@
 import * as z from "zod"
 import { parseThreadId } from "../../protocol/ids.ts"
 import type { Page } from "../../protocol/thread.ts"
-import type { Waiter } from "../../protocol/waiter.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { Label } from "../../runtime/shapes.ts"
 import type { LiveActors } from "../inspector.ts"
@@ -10,10 +9,10 @@ import type { Viewer } from "../loopback.ts"
 import { followActors } from "./follow-actors.ts"
 import { followTurns } from "./follow-turns.ts"
 import { storedResolution } from "./stored.ts"
-import { failedSubAgents, labelOf, listThreads, PAGE_SIZE, shown } from "./threads.ts"
+import { failedSubAgents, labelOf, listedTurn, listThreads, PAGE_SIZE, shown } from "./threads.ts"
 import { turnsBefore, wholeTurn } from "./turns.ts"
 import { isAsked } from "./waiter-text.ts"
-import type { Calls, ConsoleAction, InboxFilter, ServerMessage, ThreadUpdate } from "./wire.ts"
+import type { Calls, ConsoleAction, ServerMessage, ThreadUpdate } from "./wire.ts"
 
 const cursor = z.string().nullish()
 /** The runtime checks it. */
@@ -37,6 +36,7 @@ export const PARAMS: Record<keyof Calls, z.ZodType> = {
   countWaiters: Inbox,
   resolution: z.strictObject({ waiterId: Label }),
   findTurns: z.strictObject({ status: passedOn, metadata: passedOn, cursor }),
+  turnRecord: TurnTarget,
   schedules: z.strictObject({ metadata: passedOn, cursor }),
   usage: z.strictObject({ groupBy: passedOn, sinceMs: passedOn }),
   answer: z.strictObject({ waiterId: Label, answer: passedOn, reason: passedOn, name: Label.optional() }),
@@ -85,7 +85,8 @@ export function callsOf(attachment: Attachment, viewer: Viewer): Calls {
     },
 
     async waiters({ cursor, ...filter }) {
-      const { data, nextCursor } = await answerable(runtime, filter, cursor)
+      const pageAfter = (after: string | null) => runtime.waiters({ ...filter, cursor: after, limit: PAGE_SIZE })
+      const { data, nextCursor } = await firstFitting(pageAfter, cursor, isAsked)
       const cards = data.map(async (waiter) => ({ waiter, thread: await labelOf(attachment, waiter.threadId) }))
       return { data: await Promise.all(cards), nextCursor }
     },
@@ -95,10 +96,14 @@ export function callsOf(attachment: Attachment, viewer: Viewer): Calls {
       return Math.max(0, all - others)
     },
     resolution: ({ waiterId }) => storedResolution(runtime, waiterId),
-    async findTurns(query) {
-      const { data, nextCursor } = await runtime.findTurns({ ...query, limit: PAGE_SIZE })
-      const cards = data.map(async (turn) => ({ turn, thread: await labelOf(attachment, turn.threadId) }))
-      return { data: await Promise.all(cards), nextCursor }
+    async findTurns({ cursor, ...filter }) {
+      const pageAfter = (after: string | null) => runtime.findTurns({ ...filter, cursor: after, limit: PAGE_SIZE })
+      const { data, nextCursor } = await firstFitting(pageAfter, cursor, ({ retriedAs }) => !retriedAs)
+      return { data: await Promise.all(data.map((turn) => listedTurn(attachment, turn))), nextCursor }
+    },
+    async turnRecord({ threadId, turnId }) {
+      const { data } = await runtime.findTurns({ threadId, limit: PAGE_SIZE })
+      return data.find((turn) => turn.turnId === turnId) ?? null
     },
     schedules: (query) => runtime.schedules({ ...query, limit: PAGE_SIZE }),
     usage: (query) => runtime.usage(query),
@@ -128,8 +133,13 @@ export function callsOf(attachment: Attachment, viewer: Viewer): Calls {
   }
 }
 
-async function answerable(runtime: Runtime, filter: InboxFilter, cursor: string | null): Promise<Page<Waiter>> {
-  const { data, nextCursor } = await runtime.waiters({ ...filter, cursor, limit: PAGE_SIZE })
-  const kept = data.filter(isAsked)
-  return kept.length === 0 && nextCursor ? answerable(runtime, filter, nextCursor) : { data: kept, nextCursor }
+/** What fits of the first page that has any such entry. */
+async function firstFitting<Entry>(
+  pageAfter: (cursor: string | null) => Promise<Page<Entry>>,
+  cursor: string | null,
+  fits: (entry: Entry) => boolean,
+): Promise<Page<Entry>> {
+  const { data, nextCursor } = await pageAfter(cursor)
+  const kept = data.filter(fits)
+  return kept.length === 0 && nextCursor ? firstFitting(pageAfter, nextCursor, fits) : { data: kept, nextCursor }
 }

@@ -64,7 +64,9 @@ async function fileFollower(
 
   async function watch(): Promise<void> {
     for await (const _ of setInterval(FILE_POLL_MS, undefined, { signal })) {
-      if (size !== (size = await sizeNow()) && !isExplained) return sendUpdate({ type: "outdated" })
+      const before = size
+      size = await sizeNow()
+      if (size !== before && !isExplained) return sendUpdate({ type: "outdated" })
       isExplained = false
     }
   }

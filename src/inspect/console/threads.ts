@@ -2,9 +2,10 @@
 import { StoreUnsupported } from "../../protocol/errors.ts"
 import { isIdPrefix, isUuid } from "../../protocol/ids.ts"
 import type { Page, Thread } from "../../protocol/thread.ts"
+import { hasEnded, type FoundTurn } from "../../protocol/turn-record.ts"
 import type { ListOptions, Runtime } from "../../runtime/api.ts"
 import type { LiveActors } from "../inspector.ts"
-import type { Calls, ListedThread, ShownThread, ThreadLabel } from "./wire.ts"
+import type { Calls, ListedThread, ListedTurn, ShownThread, ThreadLabel } from "./wire.ts"
 
 export const PAGE_SIZE = 50
 
@@ -38,6 +39,14 @@ export const labelOf = (source: Source, id: string): Promise<ThreadLabel> =>
     }),
     () => ({ id, name: id, preview: "", metadata: {} }),
   )
+
+export async function listedTurn(source: Source, turn: FoundTurn): Promise<ListedTurn> {
+  const { threadId, turnId } = turn
+  const newest =
+    hasEnded(turn) && source.runtime.turns(threadId, { limit: 1, itemsView: "notLoaded" }).catch(() => null)
+  const [thread, page] = await Promise.all([labelOf(source, threadId), newest])
+  return { turn, thread, isSuperseded: !!page && page.data[0]?.id !== turnId }
+}
 
 export async function listThreads(
   source: Source,

@@ -24,6 +24,13 @@ export type ListedThread = { thread: ShownThread } & Partial<Omit<SearchResult, 
 /** Enough of a thread to tell whose a card is. */
 export type ThreadLabel = Pick<Thread, "name" | "preview" | "metadata"> & { id: string }
 
+export interface ListedTurn {
+  turn: FoundTurn
+  thread: ThreadLabel
+  /** Another turn has begun on its thread since, so it cannot be retried. */
+  isSuperseded: boolean
+}
+
 export interface Answered {
   waiter: Waiter
   resolution: Resolution
@@ -67,9 +74,10 @@ export interface Calls {
   countWaiters(params: InboxFilter): Promise<number>
   /** Null while it has none, and once its thread is deleted. */
   resolution(params: { waiterId: string }): Promise<Resolution | null>
-  findTurns(
-    params: Paged & { status: TurnState; metadata?: Metadata },
-  ): Promise<Page<{ turn: FoundTurn; thread: ThreadLabel }>>
+  /** Without those that were retried. */
+  findTurns(params: Paged & { status: TurnState; metadata?: Metadata }): Promise<Page<ListedTurn>>
+  /** Null unless it is among the thread's latest. */
+  turnRecord(params: TurnTarget): Promise<TurnRecord | null>
   schedules(params: Paged & { metadata?: Metadata }): Promise<Page<Schedule>>
   usage(params: { groupBy: string; sinceMs?: number }): Promise<UsageRow[]>
 

@@ -8,7 +8,10 @@ const SILENCE_MS = 30_000
 type Reply = Extract<ServerMessage, { type: "reply" }>
 type Signal = Exclude<ServerMessage, Reply> | { type: "opened" | "closed" }
 
-const callers = new Map<number, (reply: Pick<Reply, "result" | "error">) => void>()
+/** The call was not carried out. After any other error, it may have been. */
+export class Refused extends Error {}
+
+const callers = new Map<number, (reply: Reply | Error) => void>()
 const listeners = new Set<(signal: Signal) => void>()
 let socket: WebSocket | undefined
 let calls = 0
@@ -31,11 +34,12 @@ export function connect(): void {
     if (message.type === "reply") callers.get(message.id)?.(message)
     else emit(message)
   }
-  socket.onclose = ({ code }) => lose(code === 1009 ? "The message is over 1 MiB." : "The connection was lost.")
+  socket.onclose = ({ code }) =>
+    lose(code === 1009 ? new Refused("The message is over 1 MiB.") : new Error("The connection was lost."))
 }
 
 function expectMessage(): void {
-  silence ??= setTimeout(() => lose("The server does not answer."), SILENCE_MS)
+  silence ??= setTimeout(() => lose(new Error("The server does not answer.")), SILENCE_MS)
 }
 
 function heard(): void {
@@ -43,12 +47,12 @@ function heard(): void {
   silence = undefined
 }
 
-function lose(error: string): void {
+function lose(error: Error): void {
   heard()
   socket!.onclose = null
   socket!.close()
   hasFailed = true
-  for (const settle of callers.values()) settle({ error })
+  for (const settle of callers.values()) settle(error)
   emit({ type: "closed" })
   setTimeout(connect, RETRY_MS)
 }
@@ -68,10 +72,11 @@ export function call<Method extends keyof Calls>(
   return new Promise((resolve, reject) => {
     if (!isOpen()) return reject(new Error("There is no connection."))
     const id = calls++
-    callers.set(id, ({ result, error }) => {
+    callers.set(id, (reply) => {
       callers.delete(id)
-      if (error === undefined) resolve(result as never)
-      else reject(new Error(error))
+      if (reply instanceof Error) reject(reply)
+      else if (reply.error === undefined) resolve(reply.result as never)
+      else reject(new Refused(reply.error))
     })
     expectMessage()
     socket?.send(JSON.stringify({ id, method, params }))

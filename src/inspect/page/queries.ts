@@ -1,7 +1,7 @@
 // What the page keeps of the server's answers. No event tells of another process's work, so they are also polled.
 import { keepPreviousData, onlineManager, QueryClient, useInfiniteQuery, useQuery } from "@tanstack/react-query"
 import type { Metadata, Page } from "../../protocol/thread.ts"
-import type { TurnState } from "../../protocol/turn-record.ts"
+import { hasEnded, type TurnState } from "../../protocol/turn-record.ts"
 import type { ConsoleAction, InboxFilter } from "../console/wire.ts"
 import { call, listen } from "./connection.ts"
 
@@ -91,6 +91,13 @@ export const useFoundTurns = (filter: { status: TurnState; metadata?: Metadata }
     queryFn: ({ pageParam: cursor }) => call("findTurns", { ...filter, cursor }),
     ...paged,
     gcTime: 0,
+  })
+
+export const useTurnRecord = (target: { threadId: string; turnId: string }, enabled: boolean) =>
+  useQuery({
+    queryKey: ["turnRecord", target],
+    queryFn: () => call("turnRecord", target),
+    enabled: ({ state }) => enabled && !(state.data && hasEnded(state.data)),
   })
 
 export const useSchedules = (metadata: Metadata | undefined) =>

@@ -48,7 +48,8 @@ export function Sidebar({ route }: { route: string }): ReactNode {
             <span className="title">{titleOf(thread)}</span>
             {snippet && <small className="snippet">{oneLine(snippet)}</small>}
             <small>
-              <Status thread={thread} />
+              {/* A search is not repeated, so a status would go out of date. */}
+              {!search && <Status thread={thread} />}
               {thread.parentThreadId && <span>sub-agent</span>}
               {thread.ephemeral && <span>ephemeral</span>}
               <Age ms={thread.updatedAt * 1000} />

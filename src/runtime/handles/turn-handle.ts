@@ -29,7 +29,7 @@ export function turnHandle<Output>(
       phase.assertReadable()
       // A turn that has ended needs no thread to be loaded, or taken from another process.
       const { openTurn, queuedTurnIds } = await Effect.runPromise(stores.of(threadId).activity(threadId))
-      if (!openTurn && queuedTurnIds.length === 0) return false
+      if (openTurn?.id !== id && !queuedTurnIds.includes(id)) return false
       const op = { type: "interrupt", turnId: id } as const
       const { turnId, isCompensating } = await host.submit(threadId, { op }).catch(phase.rethrow)
       if (isCompensating) await turnHandle({ host, phase, stores }, threadId, turnId!).result()

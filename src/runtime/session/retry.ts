@@ -2,11 +2,10 @@
 import * as Effect from "effect/Effect"
 import { missingCode } from "../../../machines/stranding.ts"
 import { ModelMissing, RetryRefused } from "../../protocol/errors.ts"
-import { turnIdOf, type TurnId } from "../../protocol/ids.ts"
-import type { RetryOp, Submission, TurnSubmission } from "../../protocol/op.ts"
+import type { TurnId } from "../../protocol/ids.ts"
+import type { Retry, RetryOp, Submission, TurnSubmission } from "../../protocol/op.ts"
 import { TURN_STATES } from "../../protocol/turn-record.ts"
 import { retryable } from "../../tasks/journal.ts"
-import { retryDropped } from "../../tasks/retry.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
 import type { Session } from "./session.ts"
@@ -46,13 +45,9 @@ const fromLog = Effect.fnUntraced(function* ({ store, threadId, liveThread }: Se
     : { turnId, problem: "it did not begin with a message, and nothing else is known of it" }
 })
 
-/** For the commit that accepts a retry. */
-export async function retryTaken({ store, threadId, entries }: Session, { id, retry }: TurnSubmission): Promise<Write> {
-  const query = { threadId, turnId: retry!.turnId, statuses: TURN_STATES, limit: 1, direction: "asc" } as const
+/** Notes on a turn which one retries it, or that none does any more. */
+export async function retryNoted({ store, threadId }: Session, { turnId }: Retry, retriedAs?: TurnId): Promise<Write> {
+  const query = { threadId, turnId, statuses: TURN_STATES, limit: 1, direction: "asc" } as const
   const { data } = await Effect.runPromise(store.findTurns(query))
-  const turns = data.map(({ threadId: _thread, metadata: _metadata, ...record }) => ({
-    ...record,
-    retriedAs: turnIdOf(id),
-  }))
-  return { ...retryDropped(entries), turns }
+  return { turns: data.map(({ threadId: _thread, metadata: _metadata, ...record }) => ({ ...record, retriedAs })) }
 }

@@ -26,7 +26,7 @@ import { givenWith } from "../agents.ts"
 import type { Config } from "../config.ts"
 import { checkAttachments } from "./attachments.ts"
 import { modelFor, modelNoted } from "./models.ts"
-import { retryTaken } from "./retry.ts"
+import { retryNoted } from "./retry.ts"
 import type { Session } from "./session.ts"
 
 export interface WriteServices {
@@ -110,7 +110,7 @@ export async function storeQueued(
   const turnId = turnIdOf(submission.id)
   const queuedTurnIds = goesFirst ? [turnId, ...session.queuedTurnIds] : [...session.queuedTurnIds, turnId]
   const writes = [...settingsBrought(services, session, submission), turnQueued(session, submission)]
-  if (submission.retry) writes.push(await retryTaken(session, submission))
+  if (submission.retry) writes.push(await retryNoted(session, submission.retry, turnId))
   return session.commit(writes, { key: keyUse(submission, turnId), queuedTurnIds })
 }
 
@@ -129,6 +129,7 @@ export async function storeDequeued(
   await session.commit(
     [
       queuedTurns(submission.id).set(null),
+      submission.retry ? await retryNoted(session, submission.retry) : {},
       { turns: [record], events: [{ type: "turn.completed", turnId, turn, usage }] },
     ],
     { queuedTurnIds: session.queuedTurnIds.filter((id) => id !== turnId), ...(leavesLine && { line: null }) },

@@ -35,7 +35,7 @@ import { TurnSpan } from "../../telemetry/spans.ts"
 import { givenWith, withAgent } from "../agents.ts"
 import type { Change } from "./commit-queue.ts"
 import { modelFor } from "./models.ts"
-import { retryTaken } from "./retry.ts"
+import { retryNoted } from "./retry.ts"
 import type { Session } from "./session.ts"
 import {
   keyUse,
@@ -109,10 +109,11 @@ async function recordOpening(
     ...(budgets.length > 0 && { budgets }),
     ...(services.config.hooks.afterTurn.length > 0 && { owesResult: true }),
   }
-  const retried = submission.retry && !wasQueued ? await retryTaken(session, submission) : retryDropped(entries)
+  const retried = submission.retry && !wasQueued ? await retryNoted(session, submission.retry, turnId) : {}
   await session.commit(
     [
       retried,
+      retryDropped(entries),
       { entries: submission.retry?.run?.entries },
       ...(changes ? settingsChanged(services, session, settings, changes) : []),
       ...turnBegun(entry, served?.model.contextWindow ?? null),

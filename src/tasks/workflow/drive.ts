@@ -3,7 +3,7 @@ import { InvalidInput } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Rest } from "../call-outcome.ts"
-import { runs, subAgents } from "../journal.ts"
+import { runs, subAgents, TASK_RUN } from "../journal.ts"
 import type { RunningTurn } from "../running-turn.ts"
 import { contextOf } from "./context.ts"
 import { withDefaults } from "./defaults.ts"
@@ -52,9 +52,12 @@ export async function driveRun(
   const stored = runs(key).get(turn.entries)!
   const keptAs = `run/${key}`
   if (!turn.kept.has(keptAs)) turn.kept.set(keptAs, await loadRun(turn, { key, name, code, input }))
-  const outcome = await (turn.kept.get(keptAs) as Run).drive(turn)
+  const run = turn.kept.get(keptAs) as Run
+  const outcome = await run.drive(turn)
   if (outcome.type === "parked" || outcome.type === "paused" || outcome.type === "stranded") return outcome
 
+  if (outcome.type === "threw" && key === TASK_RUN)
+    turn.write(runs(key).set({ ...stored, failedBy: run.causeOf(outcome.error) }))
   const agents = storedOperations(turn.entries, key).filter(({ kind }) => kind === "agent")
   const open = agents
     .map((each) => turn.agents.idFor(idempotencyKeyOf(stored, idOf(each))))

@@ -65,6 +65,8 @@ export class Operation {
   readonly behaviour: Behaviour
   /** Set once the caller's signal has aborted. */
   withdrawal: { reason: unknown } | undefined
+  /** It fails all the same if its result cannot be stored. */
+  #hasSucceeded = false
 
   constructor(run: RunOfOperation, behaviour: Behaviour) {
     this.run = run
@@ -85,11 +87,11 @@ export class Operation {
   failureFacts(error: StoredError): Partial<StoredOperation> {
     const { stored } = this
     const wasStopped = this.run.isInterrupted && !this.behaviour.survivesInterrupt
-    const isCutOff = error.name === "OutcomeUnknown" || (wasStopped && stored?.isRunning)
+    const mayHaveActed = this.#hasSucceeded || error.name === "OutcomeUnknown" || (wasStopped && stored?.isRunning)
     return {
       ...(stored && { hadBegun: true }),
       ...(wasStopped && { wasStopped }),
-      ...(isCutOff && !stored?.isRepeatable && { isUnknown: true }),
+      ...(mayHaveActed && !stored?.isRepeatable && { isUnknown: true }),
     }
   }
 
@@ -165,6 +167,7 @@ export class Operation {
   /** `item` is how its item ends, unless that follows from the result. */
   succeed(value: unknown, { item, writes = [] }: { item?: TurnItem; writes?: Write[] } = {}): void {
     const { kind, name } = this.behaviour
+    this.#hasSucceeded = true
     let outcome: Outcome
     try {
       outcome = { json: jsonOf(value, `result of the ${kind} ${JSON.stringify(name)}`) }

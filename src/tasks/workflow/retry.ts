@@ -8,38 +8,61 @@ const ACTS: readonly StoredOperation["kind"][] = ["step", "exec", "prompt", "age
 
 const orderOf = ({ result }: StoredOperation): number => result?.order ?? Infinity
 const hasBegun = ({ result, hadBegun }: StoredOperation): boolean => !result?.error || !!hadBegun
+const follows = ({ afterError = -1 }: StoredOperation, failed: StoredOperation): boolean =>
+  afterError >= orderOf(failed)
+const isUnknown = (each: StoredOperation): boolean => each.isUnknown ?? (!!each.isRunning && !each.isRepeatable)
 const named = ({ kind, name }: StoredOperation): string => `the ${kind} ${JSON.stringify(name)}`
+
+/** Whether forgetting it would lose something: its effect, or the signal that it has taken. */
+const hasActed = (each: StoredOperation): boolean =>
+  each.kind === "receive" ? (each.result?.json ?? "null") !== "null" : ACTS.includes(each.kind) && hasBegun(each)
 
 /** Undefined if the run had not begun. */
 export function runToRetry(entries: Entries, end: TurnEnd): Retry["run"] | { problem: string } {
-  const run = runs(TASK_RUN).get(entries)
-  if (!run) return undefined
+  const stored = runs(TASK_RUN).get(entries)
+  if (!stored) return undefined
+  const { failedBy, ...run } = stored
   const all = storedOperations(entries, TASK_RUN).sort((a, b) => orderOf(a) - orderOf(b))
-  const cause = end.status === "failed" ? causeOf(all, end.error.message) : all.find(({ wasStopped }) => wasStopped)
-  const follows = ({ afterError = -1 }: StoredOperation): boolean => !!cause && afterError >= orderOf(cause)
-  const runsAgain = (each: StoredOperation): boolean => each === cause || !each.result || !!each.wasStopped
+  const acted = all.filter(hasActed)
+  const cause = all.find((each) => (end.status === "failed" ? orderOf(each) === failedBy : each.wasStopped))
 
-  const later = all.find((each) => follows(each) && ACTS.includes(each.kind) && hasBegun(each))
-  if (later) return { problem: `${named(later)} began after ${named(cause!)} had ended the run` }
-  const unknown = all.find((each) => runsAgain(each) && (each.isUnknown ?? (each.isRunning && !each.isRepeatable)))
-  if (unknown) return { problem: `${named(unknown)} may or may not have taken effect, and is not repeatable` }
+  const later = cause && acted.find((each) => follows(each, cause))
+  if (later) return { problem: `${named(later)} began after ${named(cause)} had ended the run` }
+  if (cause?.kind === "agent" && !cause.result?.error)
+    return { problem: `${named(cause)} has completed, with an answer that does not fit its schema` }
 
-  const kept = all.filter((each) => !follows(each)).flatMap((each) => (runsAgain(each) ? resumed(each) : [each]))
+  // Those that failed beside the cause, as in one outage, run again too, unless the run has built on their failure.
+  const builtOn = acted.concat(cause ?? []).reduce((last, { afterError = -1 }) => Math.max(last, afterError), -1)
+  const failedBeside = (each: StoredOperation): boolean =>
+    failedBy !== undefined &&
+    !!each.result?.error &&
+    ACTS.includes(each.kind) &&
+    !isUnknown(each) &&
+    orderOf(each) > builtOn
+  const again = new Set(all.filter((each) => each === cause || !each.result || each.wasStopped || failedBeside(each)))
+  const unknown = [...again].find(isUnknown)
+  if (unknown) return { problem: `${named(unknown)} may have taken effect, and is not repeatable` }
+
+  const [first] = again
+  const toResume = promptToResume(all, again)
+  const kept = all
+    .filter((each) => !first || !follows(each, first))
+    .flatMap((each) => (again.has(each) ? resumed(each, each === toResume) : [each]))
   const writes = [runs(TASK_RUN).set(run), ...kept.map((each) => operationEntry(TASK_RUN, idOf(each)).set(each))]
   return { version: run.version, entries: Object.assign({}, ...writes.map((write) => write.entries)) }
 }
 
-/** The operation whose error the run has thrown, as it was or in other words. None if the code has failed by itself. */
-function causeOf(all: StoredOperation[], message: string): StoredOperation | undefined {
-  const last = all.findLast(({ kind, result }) => result && kind !== "say" && kind !== "emit")
-  const quoted = all.findLast(({ result }) => result?.error?.message && message.includes(result.error.message))
-  return quoted ?? (last?.result?.error ? last : undefined)
+/** The conversation can answer only its last question. Where more has been said, each prompt states its own again. */
+function promptToResume(all: StoredOperation[], again: Set<StoredOperation>): StoredOperation | undefined {
+  const said = all.filter((each) => (each.kind === "prompt" || each.kind === "say") && hasBegun(each))
+  const [first] = said.filter((each) => again.has(each))
+  return first === said.at(-1) && !first?.result?.json ? first : undefined
 }
 
 /** A prompt or an agent goes on from its conversation. Any other operation begins anew. */
-function resumed({ kind, name, afterError, ...was }: StoredOperation): StoredOperation[] {
-  if (!hasBegun({ kind, name, ...was })) return []
+function resumed(operation: StoredOperation, isLastPrompt: boolean): StoredOperation[] {
+  const { kind, name, afterError } = operation
   const own = { kind, name, ...(afterError !== undefined && { afterError }) }
-  if (kind === "prompt") return [{ ...own, stepsBefore: 0 }]
-  return kind === "agent" ? [{ ...own, isRetry: true }] : []
+  if (isLastPrompt) return [{ ...own, stepsBefore: 0 }]
+  return kind === "agent" && hasBegun(operation) ? [{ ...own, isRetry: true }] : []
 }

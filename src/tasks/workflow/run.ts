@@ -62,6 +62,10 @@ export class Run implements RunOfOperation {
   #bytes = 0
   /** The order of the last error that was delivered. */
   #lastError: number | undefined
+  /** By each error that was delivered, its order. */
+  readonly #errors = new WeakMap<object, number>()
+  /** Whether the last delivery, but for messages that the run showed, was an error. */
+  #endsInError = false
   /** Whether the function is running because of a delivery. At any other time, no operation may be called. */
   #isListening = false
 
@@ -126,6 +130,20 @@ export class Run implements RunOfOperation {
     while (this.#deliveries.length > 0 && !this.#stranding) await this.#deliver()
     this.#checkUncalled()
     return this.#stranding?.error
+  }
+
+  /**
+   * The order of the result whose error the function has thrown: as it was, as another's cause, or in other words right
+   * after it was delivered. Undefined if the code has failed by itself.
+   */
+  causeOf(thrown: unknown): number | undefined {
+    const chain = new Set([thrown])
+    for (const error of chain) {
+      if (!(error instanceof Error)) continue
+      if (this.#errors.has(error)) return this.#errors.get(error)
+      for (const inner of error instanceof AggregateError ? error.errors : [error.cause]) chain.add(inner)
+    }
+    return this.#endsInError ? this.#lastError : undefined
   }
 
   /** Aborts the cleanup steps too, which an interrupt leaves running. */
@@ -302,18 +320,18 @@ export class Run implements RunOfOperation {
   async #deliver(): Promise<void> {
     const delivery = this.#deliveries[0]!
     const { caller, behaviour, json, error } = delivery
-    let settle = (): void => (error ? caller.reject(errorOf(error)) : caller.resolve(valueOf(json)))
-    if (behaviour.read && !error) {
-      const [read] = await Promise.allSettled([behaviour.read(valueOf(json))])
-      settle = () => (read.status === "fulfilled" ? caller.resolve(read.value) : caller.reject(read.reason))
-    }
+    let given: PromiseSettledResult<unknown> = error
+      ? { status: "rejected", reason: errorOf(error) }
+      : { status: "fulfilled", value: valueOf(json) }
+    if (behaviour.read && !error) [given] = await Promise.allSettled([behaviour.read(valueOf(json))])
     // What a running step still does in this tick must not pass for the function's doing.
     if (this.#working.size > 0) await new Promise<void>(afterMicrotasks)
     // A later run of the task may have delivered it meanwhile.
     if (this.#deliveries[0] !== delivery) return
     this.#deliveries.shift()
-    if (error) this.#lastError = delivery.order
-    await this.#listen(settle)
+    if (behaviour.kind !== "say" && behaviour.kind !== "emit") this.#endsInError = given.status === "rejected"
+    if (given.status === "rejected") this.#errors.set(Object(given.reason), (this.#lastError = delivery.order))
+    await this.#listen(() => (given.status === "fulfilled" ? caller.resolve(given.value) : caller.reject(given.reason)))
   }
 
   #checkUncalled(): void {

@@ -12,8 +12,9 @@ type Asked = { waiter: Waiter & { kind: "approval" } }
 export function Approval({ waiter, answer }: Answering & Asked): ReactNode {
   const [reason, setReason] = useState("")
   const [isCorrecting, setCorrecting] = useState(false)
-  const decide = (decision: "accept" | "acceptForSession" | "decline" | "cancel", input?: Json): void =>
-    answer({ decision, input }, reason.trim() || undefined)
+  const decline = (decision: "decline" | "cancel"): void => answer({ decision }, reason.trim() || undefined)
+  const approve = (data: FormData): void =>
+    answer({ decision: "accept", ...(isCorrecting && { input: JSON.parse(data.get("input") as string) as Json }) })
   return (
     <>
       <Proposal waiter={waiter} />
@@ -24,15 +25,15 @@ export function Approval({ waiter, answer }: Answering & Asked): ReactNode {
         value={reason}
         onChange={({ target }) => setReason(target.value)}
       />
-      <Form submit={(data) => decide("accept", isCorrecting ? JSON.parse(data.get("input") as string) : undefined)}>
+      <Form submit={approve}>
         {isCorrecting && <JsonInput name="input" label="Corrected input" initial={waiter.input} required />}
         <div className="choices">
-          <button className="button primary">{isCorrecting ? "Approve as corrected" : "Approve"}</button>
-          <Choice disabled={isCorrecting} onClick={() => decide("acceptForSession")}>
+          <button className="button primary">Approve</button>
+          <Choice disabled={isCorrecting} onClick={() => answer({ decision: "acceptForSession" })}>
             Approve for session
           </Choice>
-          <Choice onClick={() => decide("decline")}>Decline</Choice>
-          <Choice onClick={() => decide("cancel")}>Decline and stop</Choice>
+          <Choice onClick={() => decline("decline")}>Decline</Choice>
+          <Choice onClick={() => decline("cancel")}>Decline and stop</Choice>
           {waiter.callId !== null && waiter.input !== null && (
             <Choice aria-pressed={isCorrecting} onClick={() => setCorrecting(!isCorrecting)}>
               Correct

@@ -1,12 +1,10 @@
 // Something to act on. What comes of it is laid over the card, so that neither this one nor the next moves.
-import { useEffect, useState, type ReactNode } from "react"
+import type { ReactNode } from "react"
 import { plain } from "../../../history/projection/item-text.ts"
 import type { ThreadLabel } from "../../console/wire.ts"
 import { metadataText, Problem, titleOf } from "../parts.tsx"
 import { hrefOf } from "../route.ts"
-
-/** A click this soon after a card has appeared was meant for what was there before. */
-const SETTLING_MS = 700
+import { useSettling } from "../use-settling.ts"
 
 export interface Outcome {
   tone: "resting" | "asking" | "failed"
@@ -15,6 +13,8 @@ export interface Outcome {
 
 interface Props {
   className: string
+  /** In its list. */
+  position: number
   title: string
   facts: ReactNode
   heading?: ReactNode
@@ -25,18 +25,15 @@ interface Props {
   children: ReactNode
 }
 
-export function Card({ className, title, facts, heading, isDisabled, outcome, problem, children }: Props): ReactNode {
-  const [isNew, setNew] = useState(true)
-  useEffect(() => {
-    const timer = setTimeout(() => setNew(false), SETTLING_MS)
-    return () => clearTimeout(timer)
-  }, [])
+export function Card(props: Props): ReactNode {
+  const { className, position, title, facts, heading, isDisabled, outcome, problem, children } = props
+  const settling = useSettling(position)
   return (
     <article className={`card ${className}`} aria-label={title} tabIndex={-1}>
       <h3>{title}</h3>
       <small className="facts">{facts}</small>
       {heading}
-      <fieldset inert={isNew} disabled={isDisabled || !!outcome}>
+      <fieldset className={settling} disabled={isDisabled || !!outcome}>
         {children}
       </fieldset>
       <Problem message={!outcome ? problem : null} />

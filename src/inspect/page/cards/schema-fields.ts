@@ -63,7 +63,8 @@ export function problemOf({ schema, required }: Field, value: Json | undefined):
   if (value === undefined) return required ? "This is required." : ""
   try {
     return new Validator(structuredClone(schema) as Schema, "2020-12").validate(value).errors.at(-1)?.error ?? ""
-  } catch (error) {
-    return `The server's schema for this is broken: ${(error as Error).message}`
+  } catch {
+    // A pattern that JavaScript cannot compile, for example. The server has the last word.
+    return ""
   }
 }

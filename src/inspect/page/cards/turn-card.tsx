@@ -2,23 +2,24 @@
 import { useMutation } from "@tanstack/react-query"
 import type { ReactNode } from "react"
 import { plain, tokensText } from "../../../history/projection/item-text.ts"
-import { hasEnded, type FoundTurn } from "../../../protocol/turn-record.ts"
-import type { ThreadLabel } from "../../console/wire.ts"
+import { hasEnded } from "../../../protocol/turn-record.ts"
+import type { ListedTurn } from "../../console/wire.ts"
 import { call } from "../connection.ts"
 import { Age } from "../parts.tsx"
-import { refresh, useAllowed } from "../queries.ts"
+import { refresh, useAllowed, useTurnRecord } from "../queries.ts"
 import { Card, Whose, type Outcome } from "./card.tsx"
 import { Choice } from "./forms.tsx"
 
-interface Props {
-  turn: FoundTurn
-  thread: ThreadLabel
-  /** What has happened to it since it was first listed. */
-  news: string | undefined
+interface Props extends ListedTurn {
+  position: number
+  /** Its status has changed, or later turns have pushed it off the page. */
+  isGone: boolean
 }
 
-export function TurnCard({ turn, thread, news }: Props): ReactNode {
+export function TurnCard({ turn, thread, isSuperseded, position, isGone }: Props): ReactNode {
   const { threadId, turnId, status, task, error, usage, updatedAtMs } = turn
+  const { data: now } = useTurnRecord({ threadId, turnId }, isGone)
+  const news = now?.retriedAs ? "Retried" : now && now.status !== status && `Now ${now.status}`
   const isOver = hasEnded(turn)
   const isAllowed = useAllowed(isOver ? "retry" : "interrupt")
   const acting = useMutation({
@@ -32,6 +33,7 @@ export function TurnCard({ turn, thread, news }: Props): ReactNode {
   return (
     <Card
       className={status}
+      position={position}
       title={plain(`${task && task !== "regular" ? task : "Turn"}: ${status}`)}
       facts={
         <>
@@ -40,13 +42,14 @@ export function TurnCard({ turn, thread, news }: Props): ReactNode {
         </>
       }
       heading={<Whose thread={thread} turnId={turnId} />}
-      isDisabled={!isAllowed || acting.isPending}
-      outcome={acting.data ?? (news && !acting.isPending ? { tone: "asking", text: news } : undefined)}
+      isDisabled={!isAllowed || isSuperseded || acting.isPending}
+      outcome={acting.data ?? (isGone && news && !acting.isPending ? { tone: "asking", text: news } : undefined)}
       problem={acting.error?.message}
     >
       {error && <p className="verbatim">{plain(error.message.slice(0, 1000))}</p>}
       <div className="choices">
         <Choice onClick={() => acting.mutate()}>{isOver ? "Retry" : "Cancel"}</Choice>
+        {isSuperseded && <small>Only a thread's last turn can be retried.</small>}
         {!isAllowed && <small>This console may not {isOver ? "retry" : "cancel"}.</small>}
       </div>
     </Card>

@@ -16,6 +16,7 @@ import { Permissions, Questions, ToolResult, type Answering } from "./forms.tsx"
 
 interface Props {
   waiter: Waiter
+  position: number
   /** It is no longer among the open ones. */
   isGone: boolean
   heading?: ReactNode
@@ -23,7 +24,7 @@ interface Props {
   onDoubt?: (isInDoubt: boolean) => void
 }
 
-export function WaiterCard({ waiter, isGone, heading, onDoubt }: Props): ReactNode {
+export function WaiterCard({ waiter, position, isGone, heading, onDoubt }: Props): ReactNode {
   const isAllowed = useAllowed("answer")
   const answering = useMutation({
     async mutationFn(given: { answer: Answer; reason?: string }) {
@@ -40,6 +41,7 @@ export function WaiterCard({ waiter, isGone, heading, onDoubt }: Props): ReactNo
   return (
     <Card
       className="waiter"
+      position={position}
       title={`Waiting for ${plain(subjectOf(waiter))}`}
       facts={
         <>

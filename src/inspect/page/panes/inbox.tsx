@@ -50,8 +50,8 @@ function Waiters({ filter }: { filter: InboxFilter }): ReactNode {
     <>
       <ListHead text={count === undefined ? "" : `${count.toLocaleString()} waiting`} clear={clear} />
       <div className="list" tabIndex={-1}>
-        {kept.map(({ id, entry: { waiter, thread }, now }) => (
-          <WaiterCard key={id} waiter={waiter} isGone={!now} heading={<Whose thread={thread} />} />
+        {kept.map(({ id, entry: { waiter, thread }, isGone }, at) => (
+          <WaiterCard key={id} waiter={waiter} position={at} isGone={isGone} heading={<Whose thread={thread} />} />
         ))}
         <ListEnd query={query} ifEmpty={open.length === 0 && "Nothing is waiting for an answer."} />
       </div>

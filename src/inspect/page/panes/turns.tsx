@@ -33,21 +33,17 @@ export function Turns(): ReactNode {
 
 function FoundTurns(filter: { status: TurnState; metadata: Metadata | undefined }): ReactNode {
   const query = useFoundTurns(filter)
-  const found = entriesOf(query)
-  const open = found.filter(({ turn }) => !turn.retriedAs)
-  const retried = new Set<string>(found.flatMap(({ turn }) => (turn.retriedAs ? [turn.turnId] : [])))
+  const open = entriesOf(query)
   const [kept, clear] = useKept(open, ({ turn }) => turn.turnId)
-  // With further pages, a turn that is no longer listed may only have been pushed onto the next.
-  const ifGone = query.hasNextPage ? undefined : `No longer ${filter.status}`
   const count = `${open.length.toLocaleString()}${query.hasNextPage ? " so far" : ""}`
   return (
     <>
       <ListHead text={query.isSuccess ? `${count}, without those that were retried` : ""} clear={clear} />
       <div className="list" tabIndex={-1}>
-        {kept.map(({ id, entry, now }) => (
-          <TurnCard key={id} {...entry} news={now ? undefined : retried.has(id) ? "Retried" : ifGone} />
+        {kept.map(({ id, entry, isGone }, at) => (
+          <TurnCard key={id} {...entry} position={at} isGone={isGone} />
         ))}
-        <ListEnd query={query} ifEmpty={open.length === 0 && !query.hasNextPage && `No turn is ${filter.status}.`} />
+        <ListEnd query={query} ifEmpty={open.length === 0 && `No turn is ${filter.status}.`} />
       </div>
     </>
   )

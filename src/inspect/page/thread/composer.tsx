@@ -2,18 +2,18 @@
 import { useIsMutating, useMutation } from "@tanstack/react-query"
 import type { ReactNode } from "react"
 import { plain } from "../../../history/projection/item-text.ts"
-import { call } from "../connection.ts"
+import { call, Refused } from "../connection.ts"
 import { refresh, useAllowed } from "../queries.ts"
 import { remembered, useRemembered, type Draft } from "../remembered.ts"
 
 interface Outbox {
   box: string
   isSending: boolean
-  problem: string | undefined
+  error: Error | null
   send: (message: NonNullable<Draft["outgoing"]>) => void
 }
 
-const change = (box: string, change: Partial<Draft>): void => remembered.trigger.drafted({ box, change })
+const redraft = (box: string, change: Partial<Draft>): void => remembered.trigger.drafted({ box, change })
 const useDraft = (box: string): Draft => useRemembered(({ drafts }) => drafts[box]) ?? { text: "" }
 
 /** Without a thread, the first message starts one. */
@@ -24,22 +24,22 @@ export function useOutbox(threadId: string | null): Outbox {
     mutationKey,
     async mutationFn(outgoing: NonNullable<Draft["outgoing"]>) {
       const id = await call("send", { threadId, ...outgoing })
-      change(box, { outgoing: undefined })
+      redraft(box, { outgoing: undefined })
       if (threadId === null) follow(id)
       void refresh()
     },
   })
   function send(outgoing: NonNullable<Draft["outgoing"]>): void {
-    change(box, { outgoing })
+    redraft(box, { outgoing })
     mutate(outgoing)
   }
-  return { box, send, isSending: useIsMutating({ mutationKey }) > 0, problem: error?.message }
+  return { box, send, isSending: useIsMutating({ mutationKey }) > 0, error }
 }
 
 /** What was typed while the thread was started belongs to that thread. */
 function follow(threadId: string): void {
-  change(threadId, { text: remembered.getSnapshot().context.drafts.new?.text ?? "" })
-  change("new", { text: "" })
+  redraft(threadId, { text: remembered.getSnapshot().context.drafts.new?.text ?? "" })
+  redraft("new", { text: "" })
   if (location.hash === "#new") location.hash = threadId
 }
 
@@ -50,7 +50,7 @@ export function Composer({ outbox, children }: { outbox: Outbox; children?: Reac
   const { text, outgoing } = useDraft(box)
   const canSend = text.trim() !== "" && !outgoing
   function send(): void {
-    change(box, { text: "" })
+    redraft(box, { text: "" })
     outbox.send({ text, key: crypto.randomUUID() })
   }
   if (!maySend && !children) return null
@@ -64,7 +64,7 @@ export function Composer({ outbox, children }: { outbox: Outbox; children?: Reac
           rows={1}
           autoFocus={box === "new" || document.activeElement === document.body}
           value={text}
-          onChange={({ target }) => change(box, { text: target.value })}
+          onChange={({ target }) => redraft(box, { text: target.value })}
           onKeyDown={(event) => {
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return
             event.preventDefault()
@@ -82,10 +82,10 @@ export function Composer({ outbox, children }: { outbox: Outbox; children?: Reac
   )
 }
 
-export function Outgoing({ outbox: { box, send, isSending, problem } }: { outbox: Outbox }): ReactNode {
+export function Outgoing({ outbox: { box, send, isSending, error } }: { outbox: Outbox }): ReactNode {
   const { text, outgoing } = useDraft(box)
   if (!outgoing) return null
-  const edit = (): void => change(box, { text: [outgoing.text, text].filter(Boolean).join("\n"), outgoing: undefined })
+  const edit = (): void => redraft(box, { text: [outgoing.text, text].filter(Boolean).join("\n"), outgoing: undefined })
   return (
     <div className="pending">
       <p className="verbatim">{plain(outgoing.text)}</p>
@@ -93,13 +93,17 @@ export function Outgoing({ outbox: { box, send, isSending, problem } }: { outbox
         <small>Sending…</small>
       ) : (
         <div className="choices">
-          <small role="alert">Not confirmed. {problem} Sent again, it counts once.</small>
+          <small role="alert">
+            {error instanceof Refused ? `Not sent: ${error.message}` : "Not confirmed. Sent again, it counts once."}
+          </small>
           <button className="button" onClick={() => send(outgoing)}>
             Send again
           </button>
-          <button className="button" onClick={edit}>
-            Edit
-          </button>
+          {error instanceof Refused && (
+            <button className="button" onClick={edit}>
+              Edit
+            </button>
+          )}
         </div>
       )}
     </div>

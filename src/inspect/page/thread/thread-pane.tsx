@@ -11,7 +11,7 @@ import { Composer, Outgoing, useOutbox } from "./composer.tsx"
 import { Folder } from "./item.tsx"
 import { Transcript } from "./transcript.tsx"
 import { Tray } from "./tray.tsx"
-import { PendingInputs, SignalButton, useTurnAction } from "./turn-actions.tsx"
+import { PendingInputs, SignalButton, TurnButton } from "./turn-actions.tsx"
 import { useView } from "./use-view.ts"
 import { waitingOf, type Waiting } from "./waiting.ts"
 
@@ -20,21 +20,31 @@ const isWide = (): boolean => matchMedia("(width >= 1200px)").matches
 export function ThreadPane({ threadId, place }: { threadId: string; place: Place | null }): ReactNode {
   const [recoverToolCalls, setRecovering] = useState(false)
   const target = { threadId, recoverToolCalls }
-  return <Pane key={`${recoverToolCalls}`} target={target} place={place} recover={() => setRecovering(true)} />
+  return (
+    <FollowedThread key={`${recoverToolCalls}`} target={target} place={place} recover={() => setRecovering(true)} />
+  )
 }
 
-function Pane({ target, place, recover }: { target: ReadTarget; place: Place | null; recover: () => void }): ReactNode {
+function FollowedThread({
+  target,
+  place,
+  recover,
+}: {
+  target: ReadTarget
+  place: Place | null
+  recover: () => void
+}): ReactNode {
   const { threadId } = target
   const { data: thread, error } = useThread(threadId)
   const waiters = entriesOf(useWaiters({ threadId })).map(({ waiter }) => waiter)
   const [view, change] = useView(target, thread)
   const outbox = useOutbox(threadId)
-  const { button, problem } = useTurnAction(threadId)
   const [mayInterrupt, mayRetry, maySignal] = [useAllowed("interrupt"), useAllowed("retry"), useAllowed("signal")]
   const [isRaw, setRaw] = useState(false)
   const [choice, choose] = useState<boolean>()
   const [hadActors, noteActors] = useState(false)
-  if ((view.actors ?? view.chart) && !hadActors) noteActors(true)
+  // The machines come into view by themselves, but not beside a card that is there already, which would move.
+  if ((view.actors ?? view.chart) && !hadActors && (view.wasLoadedAtFirst || waiters.length === 0)) noteActors(true)
   const showsMachines = choice ?? (hadActors && isWide())
 
   const last = view.turns?.at(-1)
@@ -63,15 +73,18 @@ function Pane({ target, place, recover }: { target: ReadTarget; place: Place | n
           Machines
         </button>
       </header>
-      {waiting && <WaitingLine {...waiting} />}
+      {waiting && !error && <WaitingLine {...waiting} />}
       {!view.failure && <Problem message={error?.message} />}
       <div className="panes">
         <div className="conversation" tabIndex={-1}>
           <Folder value={thread?.cwd ?? ""}>
             <IsRaw value={isRaw}>
               <Transcript target={target} place={place} view={view} change={change} waiters={waiters}>
-                {canAct && mayRetry && hasStopped && <div>{button("Retry", "retry", last.id)}</div>}
-                <Problem message={problem} />
+                {canAct && mayRetry && hasStopped && (
+                  <TurnButton key={last.id} action="retry" threadId={threadId} turnId={last.id}>
+                    Retry
+                  </TurnButton>
+                )}
                 <FailedSubAgents threadId={threadId} />
                 <PendingInputs threadId={threadId} />
                 <Outgoing outbox={outbox} />
@@ -85,7 +98,13 @@ function Pane({ target, place, recover }: { target: ReadTarget; place: Place | n
           </Folder>
           <Tray waiters={waiters} />
           {canAct && (
-            <Composer outbox={outbox}>{mayInterrupt && isRunning && button("Interrupt", "cancel", last.id)}</Composer>
+            <Composer outbox={outbox}>
+              {mayInterrupt && isRunning && (
+                <TurnButton key={last.id} action="cancel" threadId={threadId} turnId={last.id}>
+                  Interrupt
+                </TurnButton>
+              )}
+            </Composer>
           )}
         </div>
         {showsMachines && <Machines view={view} waiting={isRunning ? waiting : undefined} />}

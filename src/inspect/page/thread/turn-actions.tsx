@@ -1,4 +1,4 @@
-// The buttons that act on one turn. Each names its turn, so none can reach a later one.
+// The means to cancel or retry one turn, and to signal a run.
 import { useMutation } from "@tanstack/react-query"
 import { useState, type ReactNode } from "react"
 import { inputText, plain } from "../../../history/projection/item-text.ts"
@@ -8,42 +8,54 @@ import { call } from "../connection.ts"
 import { JsonInput } from "../json-input.tsx"
 import { Problem, showModal } from "../parts.tsx"
 import { refresh, useAllowed, usePending } from "../queries.ts"
+import { useSettling } from "../use-settling.ts"
 
-export function useTurnAction(threadId: string) {
-  const { mutate, isPending, error } = useMutation({
-    mutationFn: ({ action, turnId }: { action: "cancel" | "retry"; turnId: string }): Promise<unknown> =>
-      call(action, { threadId, turnId }),
+interface TurnButtonProps {
+  action: "cancel" | "retry"
+  threadId: string
+  turnId: string
+  /** Among others of its kind. */
+  position?: number
+  children: string
+}
+
+/** Give it the turn's id as its key, so that the button for the next turn is a new one. */
+export function TurnButton({ action, position, children, ...target }: TurnButtonProps): ReactNode {
+  const settling = useSettling(position)
+  const { mutate, isPending, isSuccess, error } = useMutation({
+    mutationFn: (): Promise<unknown> => call(action, target),
     onSuccess: () => void refresh(),
   })
-  const button = (label: string, action: "cancel" | "retry", turnId: string): ReactNode => (
-    <Choice disabled={isPending} onClick={() => mutate({ action, turnId })}>
-      {label}
-    </Choice>
+  return (
+    <div className={`turn-button ${settling}`}>
+      <Choice disabled={isPending || isSuccess} onClick={() => mutate()}>
+        {children}
+      </Choice>
+      <Problem message={error?.message} />
+    </div>
   )
-  return { button, problem: error?.message }
 }
 
 /** The input that the runtime has accepted, and that the model has yet to read. */
 export function PendingInputs({ threadId }: { threadId: string }): ReactNode {
   const { data = [] } = usePending(threadId)
-  const { button, problem } = useTurnAction(threadId)
   const mayCancel = useAllowed("interrupt")
-  return (
-    <>
-      {data.map((pending) => (
-        <div key={pending.id} className="pending">
-          <p className="verbatim">
-            {plain(pending.type === "task" ? `Run ${pending.task}` : pending.input.map(inputText).join("\n"))}
-          </p>
-          <div className="choices">
-            <small>{pending.type === "steering" ? "Accepted, and not yet read" : "Queued"}</small>
-            {mayCancel && pending.type !== "steering" && button("Cancel", "cancel", pending.turnId)}
-          </div>
-        </div>
-      ))}
-      <Problem message={problem} />
-    </>
-  )
+  return data.map((pending) => (
+    <div key={pending.id} className="pending">
+      <p className="verbatim">
+        {plain(pending.type === "task" ? `Run ${pending.task}` : pending.input.map(inputText).join("\n"))}
+      </p>
+      <div className="choices">
+        <small>{pending.type === "steering" ? "Accepted, and not yet read" : "Queued"}</small>
+        {/* Any row may shift when one comes or goes. */}
+        {mayCancel && pending.type !== "steering" && (
+          <TurnButton action="cancel" threadId={threadId} turnId={pending.turnId} position={data.length}>
+            Cancel
+          </TurnButton>
+        )}
+      </div>
+    </div>
+  ))
 }
 
 /** `waits` suggest the topic. */

@@ -13,6 +13,8 @@ export interface View {
   /** The cursor of the page of earlier turns. */
   cursor: string | null
   actors: ActorView | null
+  /** Whether it had actors when it was opened. */
+  wasLoadedAtFirst?: boolean
   /** Of the latest turn, if that runs a statechart. */
   chart: ChartView | null
   transitions: Transition[]
@@ -52,8 +54,8 @@ export function changed(view: View, change: Change): View {
       const joint = view.turns?.findIndex(({ id }) => id === latest[0]?.id) ?? -1
       const kept = joint > 0 ? view.turns!.slice(0, joint) : []
       const cursor = joint > 0 ? view.cursor : change.page.nextCursor
-      const { actors, chart, transitions, stored } = view
-      return { ...NO_VIEW, actors, chart, transitions, stored, turns: [...kept, ...latest], cursor }
+      const { actors, wasLoadedAtFirst, chart, transitions, stored } = view
+      return { ...NO_VIEW, actors, wasLoadedAtFirst, chart, transitions, stored, turns: [...kept, ...latest], cursor }
     }
     case "older":
       if (change.cursor !== view.cursor) return view
@@ -61,7 +63,7 @@ export function changed(view: View, change: Change): View {
     case "event":
       return afterEvent(view, change.event)
     case "actors":
-      return { ...view, actors: change.tree }
+      return { ...view, actors: change.tree, wasLoadedAtFirst: view.wasLoadedAtFirst ?? change.tree !== null }
     case "chart":
       return { ...view, chart: change.chart }
     case "transitions":

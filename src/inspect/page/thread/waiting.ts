@@ -51,7 +51,8 @@ export function waitingOf(thread: ShownThread, view: View, waiters: readonly Wai
   // A timer or a signal is named only when nothing has been asked and no step is running beside it.
   const item = turn?.items.findLast((each) => each.id in view.running && operationOf(each)?.status !== "waiting")
   const isStepRunning = item && (item.type === "commandExecution" || operationOf(item)?.verb === "Step")
-  const [waiter, ...others] = isStepRunning && waiters.length === 0 ? [] : [...waiters, ...view.waits]
+  const named = waiters.length > 0 || !isStepRunning ? [...waiters, ...view.waits] : []
+  const [waiter, ...others] = named
   if (waiter) {
     const more = others.length > 0 ? ` and ${others.length} more` : ""
     const tone = waiters.length > 0 ? "asking" : waiter.kind === "agents" ? "working" : "resting"
