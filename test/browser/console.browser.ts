@@ -134,7 +134,7 @@ describe("a thread", () => {
     await textOf(page.locator(".waiter pre")).toContain("seq 30; exit 3")
     await textOf(page.locator(".step .subject").first()).toBe("note.txt")
     expect(readFileSync(join(cwd, "note.txt"), "utf8")).toBe("Hello\n")
-    await button(page, "Approve").click()
+    await button(page.locator(".waiter", { hasText: "seq 30" }), "Approve").click()
     await textOf(page.locator(".prose strong")).toBe("Done")
     await textOf(page.locator(".step .status")).toBe("exit 3")
     await textOf(page.locator(".step pre").last()).toMatch(/^1\n2\n.*\n12$/s)
