@@ -27,6 +27,7 @@ const library = await build({
     testing: "src/testing/index.ts",
     inspect: "src/inspect/index.ts",
     "app-server": "src/app-server/index.ts",
+    chat: "src/chat/index.ts",
     cluster: "src/cluster/index.ts",
     effect: "src/effect/index.ts",
   },

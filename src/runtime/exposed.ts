@@ -1,4 +1,4 @@
-// What a runtime gives to `threadloom/inspect`, and to nobody else.
+// What a runtime gives to `threadloom/inspect` and `threadloom/chat`, and to nobody else.
 import type { Stores } from "./stores.ts"
 
 /** If the `inspect` option has this method, it is given the runtime. */
@@ -6,6 +6,6 @@ export const OPENED = Symbol.for("threadloom.opened")
 
 export const STORES = Symbol.for("threadloom.stores")
 
-export interface Inspectable {
-  [STORES]: Pick<Stores, "all" | "of">
+export interface Exposed {
+  [STORES]: Pick<Stores, "all" | "main" | "of">
 }

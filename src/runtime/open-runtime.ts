@@ -29,7 +29,7 @@ import { localHost } from "./manager/thread-host.ts"
 import type { Threads } from "./manager/threads.ts"
 import { createWatch } from "./manager/watch.ts"
 import { wire } from "./manager/wiring.ts"
-import { OPENED, STORES, type Inspectable } from "./exposed.ts"
+import { OPENED, STORES, type Exposed } from "./exposed.ts"
 import { RuntimePhase } from "./phase.ts"
 import { statusReader } from "./reads/status.ts"
 import { startFiring } from "./schedules/firing.ts"
@@ -84,7 +84,7 @@ export async function openRuntimeIn(environment: Environment, options: RuntimeOp
     closing ??= drained.finally(() => Effect.runPromise(closeScope))
     await Promise.all([drained, closing])
   }
-  const runtime: Runtime & Inspectable = { ...methods, close, [STORES]: stores, [Symbol.asyncDispose]: () => close() }
+  const runtime: Runtime & Exposed = { ...methods, close, [STORES]: stores, [Symbol.asyncDispose]: () => close() }
   ;(config.inspect as { [OPENED]?: (runtime: Runtime) => void } | undefined)?.[OPENED]?.(runtime)
   return runtime
 }

@@ -8,7 +8,7 @@ import type { LiveActors } from "../inspector.ts"
 import type { Viewer } from "../loopback.ts"
 import { followActors } from "./follow-actors.ts"
 import { followTurns } from "./follow-turns.ts"
-import { storedResolution } from "./stored.ts"
+import { storedWaiter } from "../../runtime/reads/stored.ts"
 import { failedSubAgents, labelOf, listedTurn, listThreads, PAGE_SIZE, shown } from "./threads.ts"
 import { turnsBefore, wholeTurn } from "./turns.ts"
 import { isAsked } from "./waiter-text.ts"
@@ -95,7 +95,7 @@ export function callsOf(attachment: Attachment, viewer: Viewer): Calls {
       const [all, others] = await Promise.all([runtime.countWaiters(filter), ofAgents])
       return Math.max(0, all - others)
     },
-    resolution: ({ waiterId }) => storedResolution(runtime, waiterId),
+    resolution: async ({ waiterId }) => (await storedWaiter(runtime, waiterId))?.resolution ?? null,
     async findTurns({ cursor, ...filter }) {
       const pageAfter = (after: string | null) => runtime.findTurns({ ...filter, cursor: after, limit: PAGE_SIZE })
       const { data, nextCursor } = await firstFitting(pageAfter, cursor, ({ retriedAs }) => !retriedAs)

@@ -3,7 +3,7 @@ import { TurnNotFound } from "../../protocol/errors.ts"
 import { parseThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
-import { storedEvents, storedTurn } from "./stored.ts"
+import { storedEvents, storedTurn } from "../../runtime/reads/stored.ts"
 import { isAsked } from "./waiter-text.ts"
 import type { Answered, ReadTarget, ShownTurn } from "./wire.ts"
 

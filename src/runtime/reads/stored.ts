@@ -1,17 +1,17 @@
-// What the console reads from the store itself, since no method of a runtime gives it.
+// What the console and the chat handlers read from the store itself, since no method of a runtime gives it.
 import * as Effect from "effect/Effect"
 import { sequenceOf } from "../../protocol/cursor.ts"
 import { parseThreadId, type ThreadId, type TurnId, type WaiterId } from "../../protocol/ids.ts"
 import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Turn } from "../../protocol/thread.ts"
-import type { Resolution } from "../../protocol/waiter.ts"
-import type { Runtime } from "../../runtime/api.ts"
-import { STORES, type Inspectable } from "../../runtime/exposed.ts"
+import type { Activity, StoredWaiter } from "../../store/contract.ts"
+import type { Runtime } from "../api.ts"
+import { STORES, type Exposed } from "../exposed.ts"
 
 /** An event may hold megabytes of images. */
 const EVENTS_AT_ONCE = 50
 
-const storesOf = (runtime: Runtime): Inspectable[typeof STORES] => (runtime as Runtime & Inspectable)[STORES]
+const storesOf = (runtime: Runtime): Exposed[typeof STORES] => (runtime as Runtime & Exposed)[STORES]
 
 export async function* storedEvents(
   runtime: Runtime,
@@ -38,7 +38,16 @@ export function storedTurn(runtime: Runtime, id: string, turnId: string): Promis
   return Effect.runPromise(store.turn(threadId, turnId as TurnId, "notLoaded"))
 }
 
-export async function storedResolution(runtime: Runtime, waiterId: string): Promise<Resolution | null> {
+/** Whether it is open or not. */
+export async function storedWaiter(runtime: Runtime, waiterId: string): Promise<StoredWaiter | undefined> {
   const found = storesOf(runtime).all.map((store) => Effect.runPromise(store.waiter(waiterId as WaiterId)))
-  return (await Promise.all(found)).find(Boolean)?.resolution ?? null
+  return (await Promise.all(found)).find(Boolean)
+}
+
+export const storedActivity = (runtime: Runtime, threadId: ThreadId): Promise<Activity> =>
+  Effect.runPromise(storesOf(runtime).of(threadId).activity(threadId))
+
+/** The id that a key's first use gave: of a turn of this thread, or without one of a thread that is not ephemeral. */
+export async function storedKey(runtime: Runtime, threadId: ThreadId | null, key: string): Promise<string | undefined> {
+  return (await Effect.runPromise(storesOf(runtime).main.key(threadId, key)))?.result
 }
