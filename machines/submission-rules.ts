@@ -101,3 +101,7 @@ function rewind(op: RewindOp, { threadId, turn, log, historyMode }: ThreadContex
   if (turn) return refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
   return log === "draft" ? refuse(new ThreadNotMaterialized({ threadId })) : { action: "rewind" }
 }
+
+/** Whether there is a message for the `beforeInput` hooks to see. */
+export const hasInput = (op: AnyOp): boolean =>
+  op.type === "userInput" || op.type === "steer" || (op.type === "revert" && op.nextInput !== undefined)

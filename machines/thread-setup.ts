@@ -10,7 +10,7 @@ import type { ThreadSettings } from "../src/protocol/settings.ts"
 import type { EndToRecord, RecordedEnd, TurnAbort, TurnExit, TurnNotice } from "./active-turn-setup.ts"
 import { activeTurnMachine } from "./active-turn.ts"
 import { outlet, port, steps, type OfSession } from "./port.ts"
-import { rule, type Ruling } from "./submission-rules.ts"
+import { hasInput, rule, type Ruling } from "./submission-rules.ts"
 import {
   agentStatusAfter,
   canRun,
@@ -154,8 +154,12 @@ export const threadSetup = setup({
         checked,
       },
     }) => !!(first?.key ?? first?.fileChecks) && checked !== first.id,
-    headIsUnscreened: ({ context: { policy, inbox } }) =>
-      !!policy.screensInput && ["userInput", "steer"].includes(inbox[0]?.op.type ?? "") && !inbox[0]?.isScreened,
+    headIsUnscreened: ({
+      context: {
+        policy,
+        inbox: [first],
+      },
+    }) => !!policy.screensInput && !!first && !first.isScreened && hasInput(first.op),
     stopIsWaiting: ({ context: { inbox, leaving } }) =>
       leaving === "halting" || inbox.some(({ op }) => op.type === "interrupt" || op.type === "shutdown"),
     /** An interrupt or a close needs no model: it stops the turn before its task has begun. */

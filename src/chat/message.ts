@@ -15,6 +15,8 @@ export interface UserMessage {
 /** A message that is sent anew, by an edit or to regenerate its answer, needs another key than its id. */
 export const laterKeyOf = (id: string, sequence: number): string => `${id} ${sequence}`
 
+export const messageIdOf = (key: string): string => key.replace(/^(\S+) \d+$/, "$1")
+
 export const mediaTypeOf = (url: string): string | undefined => /^data:([\w.+-]+\/[\w.+-]+)[;,]/.exec(url)?.[1]
 
 /** A file must come as data, so that no client has the server, or the model's, open a path or an address. */
@@ -39,6 +41,6 @@ export function userMessagesOf(items: readonly ThreadItem[]): UserMessage[] {
         ? [{ type: "file", mediaType: mediaTypeOf(part.url) ?? `${part.type}/*`, url: part.url }]
         : []
     })
-    return [{ id: item.clientId.replace(/^(\S+) \d+$/, "$1"), parts }]
+    return [{ id: messageIdOf(item.clientId), parts }]
   })
 }

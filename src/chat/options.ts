@@ -17,7 +17,7 @@ export interface ChatOptions {
    * thread: async (request, chatId) => ({ key: `${await userOf(request)}:${chatId}`, agent: "triage" })
    */
   thread: (request: Request, chatId: string) => ChatThread | null | Promise<ChatThread | null>
-  /** False keeps an approval or a question from the client, for someone else to answer. Default: it gets them all. */
+  /** Unless it returns true, an approval or a question is kept for someone else to answer. Default: the client gets all. */
   mayAnswer?: (waiter: Waiter, request: Request) => boolean
   /**
    * Told why a request or a turn has failed. Returns the text for the client, which by default names no cause.

@@ -1,6 +1,7 @@
 // The parts of an assistant's reply, in neither protocol's form. They hold only what a client may see.
 import { toolName } from "../history/projection/item-text.ts"
 import { describeOperation } from "../history/projection/operation-text.ts"
+import { isUuid } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import type { ThreadItem, ThreadItemOf } from "../protocol/thread-item.ts"
 import type { Resolution } from "../protocol/waiter.ts"
@@ -19,6 +20,8 @@ export interface CallPart {
   /** What the client was last asked about it. */
   question?: Question
   resolution?: Resolution
+  /** The AI SDK's helpers look only at the calls of a message's last step. */
+  startsStep?: boolean
 }
 
 /** An operation of a workflow. Its result and its error stay on the server. */
@@ -63,6 +66,10 @@ export function partsOf(item: ThreadItem, isDone: boolean): Part[] {
     case "mcpToolCall":
       return [call(item.tool, item.arguments, item.result?.structuredContent ?? item.result?.content ?? null)]
     case "commandExecution":
+      if (item.source === "userShell") return []
+      // A model's command has the id of its call, and a workflow's a bare UUID.
+      if (isUuid(id))
+        return [{ type: "step", id, data: { kind: "exec", name: "command", status: isDone ? item.status : "running" } }]
       return [call("exec_command", { cmd: item.command }, { exitCode: item.exitCode, output: item.aggregatedOutput })]
     case "fileChange":
       return [call("apply_patch", { changes: item.changes }, null)]

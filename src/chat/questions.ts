@@ -4,7 +4,6 @@ import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Answer, Resolution, Waiter } from "../protocol/waiter.ts"
 import { Refusal } from "./errors.ts"
 import { checked } from "./http.ts"
-import type { CallPart } from "./parts.ts"
 
 export type Question = Waiter & { kind: "approval" | "dynamicTool" | "userInput" | "elicitation" }
 
@@ -19,7 +18,7 @@ const Approval = z.object({ approved: z.boolean(), reason: z.string().nullish() 
 export const isQuestion = (waiter: Waiter): waiter is Question =>
   ["approval", "dynamicTool", "userInput", "elicitation"].includes(waiter.kind)
 
-export function callOf(question: Question): Pick<CallPart, "name" | "input"> {
+export function callOf(question: Question): { name: string; input: Json } {
   if (question.kind === "userInput")
     return { name: "request_user_input", input: { questions: question.questions.map((each) => ({ ...each })) } }
   if (question.kind === "elicitation") return { name: "elicitation", input: question.request }
@@ -68,7 +67,10 @@ export function answerOf(question: Question, { value, error }: Given): { answer:
 }
 
 /** How a question that stands alone has ended. Secrets are not sent back. */
-export function outcomeOf(question: Question, resolution: Resolution): Pick<CallPart, "status" | "output"> {
+export function outcomeOf(
+  question: Question,
+  resolution: Resolution,
+): { status: "completed" | "failed" | "declined"; output?: Json } {
   if (question.kind === "approval")
     return isApproved(resolution) ? { status: "completed", output: { approved: true } } : { status: "declined" }
   if (resolution.status === "cancelled") return { status: "failed" }

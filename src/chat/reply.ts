@@ -25,7 +25,7 @@ export class Reply {
   readonly #waits = new Map<string, string | null>()
   /** By each open question, its part. */
   readonly #asked = new Map<string, string>()
-  /** The calls since the last question that stands alone. A client's helpers look no further back. */
+  /** The calls of the last step. */
   readonly #latestCalls = new Set<string>()
 
   constructor(turnId: TurnId, isForClient: (waiter: Waiter) => waiter is Question) {
@@ -52,7 +52,7 @@ export class Reply {
     const hasWaitingStep = parts.some(({ type, id }) => type === "step" && waiting.has(id))
     return parts.some((part) => {
       if (part.type === "file" || waiting.has(part.id)) return false
-      if (part.type === "step") return part.data.kind === "step" && part.data.status === "running"
+      if (part.type === "step") return ["step", "exec"].includes(part.data.kind) && part.data.status === "running"
       if (part.type === "call") return part.status === "running" && !standsAlone(part) && !hasWaitingStep
       return !part.isDone && part.text !== ""
     })
@@ -111,10 +111,23 @@ export class Reply {
       (question.kind === "approval"
         ? question.item.id === call.id
         : question.kind === "dynamicTool" && name === call.name)
-    if (!isAboutCall) this.#latestCalls.clear()
+    // A call that is still running would keep a client's helpers from sending the answer.
+    const isRunning = (part: Part): boolean => part.type === "call" && part.status === "running" && !isAsking(part)
+    const startsStep = !isAboutCall && [...this.#latestCalls].some((id) => isRunning(this.parts.get(id)!))
+    if (startsStep) this.#latestCalls.clear()
     const id = isAboutCall ? call.id : question.id
     this.#asked.set(question.id, id)
-    return [this.#put({ type: "call", id, name: isAboutCall ? call.name : name, input, status: "running", question })]
+    return [
+      this.#put({
+        type: "call",
+        id,
+        name: isAboutCall ? call.name : name,
+        input,
+        status: "running",
+        question,
+        startsStep,
+      }),
+    ]
   }
 
   resolve(questionId: string, resolution: Resolution): Part[] {

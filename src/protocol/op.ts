@@ -38,7 +38,9 @@ export interface ConfigureOp {
   revokeApprovals?: boolean
 }
 
-export type RewindOp = { type: "rollback"; numTurns: number } | { type: "revert"; turnId: string }
+/** `nextInput` is the message that is to follow. If a `beforeInput` hook refuses it, nothing is reverted. */
+export type RewindOp =
+  { type: "rollback"; numTurns: number } | { type: "revert"; turnId: string; nextInput?: UserInput[] }
 
 export type RetryOp = { type: "retry"; turnId: string }
 

@@ -151,7 +151,7 @@ export const AnOp: z.ZodType<Op> = bounded(
         .min(1)
         .max(2 ** 32 - 1),
     }),
-    z.strictObject({ type: z.literal("revert"), turnId: TurnRef }),
+    z.strictObject({ type: z.literal("revert"), turnId: TurnRef, nextInput: Input.optional() }),
     z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional(), turnId: TurnRef.optional() }),
     z.strictObject({ type: z.literal("retry"), turnId: Label }),
     z.strictObject({ type: z.literal("shutdown") }),

@@ -109,7 +109,11 @@ it("shows each word once to a client that joins again, and is stopped by POST /:
   const second = clientOf(served)
   second.setMessages(first.messages)
   let deltas = 0
-  second.subscribe({ onTextMessageContentEvent: () => void deltas++ })
+  second.subscribe({
+    onTextMessageContentEvent: () => {
+      deltas++
+    },
+  })
   const joined = second.go()
   await expect.poll(() => deltas).toBe(1)
   await served.call("/c1/stop", { method: "POST" })

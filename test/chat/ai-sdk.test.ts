@@ -235,13 +235,80 @@ describe.each([
     ])
   })
 
+  it("keeps its history if a hook refuses an edit, and is rid of a reverted turn's background run", async () => {
+    const pay = workflow({
+      description: "Pays",
+      background: true,
+      run: (_, { ask }) => ask("sign-off", { kind: "approval" }),
+    })
+    const script = ({ input }) => (input.at(-1).content?.[0].text === "Pay" ? { tool: "pay" } : "Ok")
+    const hooks = [{ beforeInput: ({ input }) => (input[0].text === "Rude" ? { deny: "It is rude" } : undefined) }]
+    const { served, chat } = await begin(script, { tools: { pay }, hooks })
+    await chat.sendMessage({ text: "Pay" })
+    await expect.poll(() => served.runtime.countWaiters()).toBe(1)
+    const messageId = chat.messages[0].id
+    await chat.sendMessage({ text: "Rude", messageId })
+    expect([chat.error.message, shown(await pageOf(served))[0]]).toEqual(["The message was refused.", "user: Pay"])
+    await chat.sendMessage({ text: "Hi", messageId })
+    await chat.agrees()
+    expect([shown(chat), await served.runtime.countWaiters()]).toEqual([["user: Hi", "assistant: Ok"], 0])
+  })
+
+  it("answers two questions of a workflow in any order, and sees nothing of its command", async () => {
+    async function run(_, { ask, exec }) {
+      await exec("check", ["echo", "secret"])
+      await Promise.all(["a", "b"].map((name) => ask(name, { kind: "approval" })))
+    }
+    const { chat } = await begin([{ tool: "both" }, "Done"], {
+      tools: { both: workflow({ description: "Asks", run }) },
+    })
+    await chat.sendMessage({ text: "Go" })
+    for (const { approval } of chat.lastMessage.parts.filter((part) => part.approval).reverse())
+      await chat.addToolApprovalResponse({ id: approval.id, approved: true })
+    await chat.agrees()
+    expect(JSON.stringify(chat.messages)).not.toContain("secret")
+  })
+
+  it("sends an answer by itself beside a workflow that sleeps, and is told if another tab has decided otherwise", async () => {
+    const nap = workflow({ description: "Sleeps", run: (_, { receive }) => receive("wake") })
+    const tools = { nap, refund: spyTool({ needsApproval: true }) }
+    const manual = { sendAutomaticallyWhen: undefined }
+    const { served, chat } = await begin([[{ tool: "refund" }, { tool: "nap" }], "Done"], { tools }, {}, manual)
+    await chat.sendMessage({ text: "Go" })
+    const other = await pageOf(served, manual)
+    await chat.approve()
+    const sent = chat.sendMessage()
+    await expect.poll(() => tools.refund.runs).toHaveLength(1)
+    await other.approve(false)
+    await other.sendMessage()
+    expect(other.error.message).toContain("decided already")
+    await served.runtime.signal((await served.runtime.loaded())[0], "wake")
+    await sent
+    await chat.agrees()
+  })
+
+  it("passes a sub-agent's approval over by writing again", async () => {
+    const refund = spyTool({ needsApproval: true })
+    const desk = workflow({ description: "Delegates", run: (_, { agent }) => agent("clerk", "Child") })
+    const calls = { Go: { tool: "desk" }, Child: { tool: "refund" } }
+    const { served, chat } = await begin(({ input }) => calls[input.at(-1).content[0].text] ?? "Fine", {
+      tools: { desk, refund },
+    })
+    await chat.sendMessage({ text: "Go" })
+    await chat.sendMessage({ text: "Never mind" })
+    expect([shown(chat).slice(-2), await served.runtime.countWaiters()]).toEqual([
+      ["user: Never mind", "assistant: Fine"],
+      0,
+    ])
+  })
+
   it("passes an approval over by writing again, but waits for one that is not its own", async () => {
     const [refund, fraud] = [spyTool({ needsApproval: true }), spyTool({ needsApproval: true })]
     const script = [{ tool: "refund" }, { tool: "fraud" }, "No"]
     const { served, chat } = await begin(
       script,
       { tools: { refund, fraud } },
-      { mayAnswer: ({ tool }) => tool === "refund" },
+      { mayAnswer: ({ tool }) => tool === "refund" || Promise.resolve(false) },
     )
     await chat.sendMessage({ text: "Refund" })
     const asked = until(served.runtime.events(), "waiter.opened")
@@ -274,6 +341,21 @@ describe("a client", () => {
       [true, true, true],
       1,
     ])
+  })
+
+  it("that repeats an old POST changes nothing, though a hook has changed the message or an edit has removed it", async () => {
+    const hooks = [{ beforeInput: () => ({ input: "Redacted" }) }]
+    const served = await serve(chatHandler, () => "Ok", { hooks })
+    async function statusOf(message, messageId) {
+      const response = await served.call("", { body: { id: "c1", messages: [message], messageId } })
+      await response.text()
+      return response.status
+    }
+    const [one, two, edited] = [said("One"), said("Two", "m2"), said("Edited")]
+    const statuses = []
+    for (const sent of [[one], [two], [one], [edited, "m1"], [edited, "m1"], [two], [one]])
+      statuses.push(await statusOf(...sent))
+    expect([statuses, served.model.requests.length]).toEqual([[200, 200, 200, 200, 200, 409, 409], 3])
   })
 
   it("cannot forge history, a system message, a result or another chat's approval", async () => {

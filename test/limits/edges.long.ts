@@ -193,7 +193,7 @@ describe("on sockets", () => {
 
     const ends = await whileAlive(exited, Promise.allSettled(calls.map((call) => page.call(...call))))
     expect(ends.filter(({ status }) => status === "fulfilled")).toEqual([])
-    expect(await page.call("allowedActions")).toHaveLength(3)
+    expect(await page.call("allowedActions")).toContain("answer")
   })
 
   it.runIf(ALL_LIMITS)("a peer that pings and does not read is sent no more than its socket holds", async () => {

@@ -1,5 +1,5 @@
 import { useChat } from "@ai-sdk/react"
-import { isToolUIPart, lastAssistantMessageIsCompleteWithApprovalResponses, type UIMessage } from "ai"
+import { isToolUIPart, type UIMessage } from "ai"
 import { useEffect } from "react"
 import { createRoot } from "react-dom/client"
 
@@ -11,10 +11,7 @@ const id = location.hash.slice(1)
 
 function Chat() {
   const { messages, setMessages, resumeStream, sendMessage, addToolApprovalResponse, status, error, clearError } =
-    useChat<Message>({
-      id,
-      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-    })
+    useChat<Message>({ id })
 
   async function load() {
     const stored: Message[] = await (await fetch(`/api/chat/${id}/messages`)).json()
@@ -28,6 +25,10 @@ function Chat() {
     await resumeStream()
     await load()
   }
+  async function decide(approvalId: string, approved: boolean) {
+    await addToolApprovalResponse({ id: approvalId, approved })
+    await sendMessage()
+  }
   useEffect(() => void rejoin(), [])
 
   return (
@@ -38,14 +39,14 @@ function Chat() {
           {parts.map((part, at) => {
             if (part.type === "text") return <p key={at}>{part.text}</p>
             if (!isToolUIPart(part)) return null
-            const answer = (approved: boolean) => addToolApprovalResponse({ id: part.approval!.id, approved })
+            const answer = (approved: boolean) => decide(part.approval!.id, approved)
             return (
               <fieldset key={at}>
                 {part.type} {JSON.stringify(part.input)}: {part.state}{" "}
                 {part.state === "approval-requested" && (
                   <>
-                    <button onClick={() => answer(true)}>Approve</button>{" "}
-                    <button onClick={() => answer(false)}>Decline</button>
+                    <button onClick={() => void answer(true)}>Approve</button>{" "}
+                    <button onClick={() => void answer(false)}>Decline</button>
                   </>
                 )}
               </fieldset>
@@ -55,13 +56,13 @@ function Chat() {
       ))}
       {error && (
         <p role="alert">
-          {error.message} <button onClick={rejoin}>Reconnect</button>
+          {error.message} <button onClick={() => void rejoin()}>Reconnect</button>
         </p>
       )}
       <form action={(form) => void sendMessage({ text: form.get("text") as string })}>
         <input name="text" aria-label="Message" placeholder="Order 7 never came" required />{" "}
         {status === "streaming" ? (
-          <button type="button" onClick={() => fetch(`/api/chat/${id}/stop`, { method: "POST" })}>
+          <button type="button" onClick={() => void fetch(`/api/chat/${id}/stop`, { method: "POST" })}>
             Stop
           </button>
         ) : (

@@ -3,7 +3,8 @@ import * as z from "zod"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { Label } from "../../runtime/shapes.ts"
-import { callerOf, type Chat } from "../chat.ts"
+import { callerOf } from "../caller.ts"
+import type { Chat } from "../chat.ts"
 import { explained, failureText, Refusal } from "../errors.ts"
 import { follow } from "../follow.ts"
 import { bodyOf, checked, eventStream, guarded, noContent, routeOf } from "../http.ts"
@@ -68,9 +69,8 @@ async function post(served: Served, request: Request): Promise<Response> {
   const found = await caller.find()
   const answers = await answersIn(found, body)
   await found?.answer(answers)
-  const said =
-    message &&
-    (await caller.say({ id: message.id, parts: message.content.map(partOf) }, body.forwardedProps.regenerate))
+  const intent = body.forwardedProps.regenerate ? "regenerate" : "edit"
+  const said = message && (await caller.say({ id: message.id, parts: message.content.map(partOf) }, intent))
   return eventStream(request, (signal) => run(served, body, said ?? { chat: found }, signal))
 }
 

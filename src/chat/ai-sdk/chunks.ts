@@ -1,6 +1,6 @@
 // The chunks of the UI message stream that take a client from one state of a part to the next.
 import type { UIMessageChunk } from "ai"
-import { errorTextOf, isAsking, standsAlone, type CallPart, type Part, type TextPart } from "../parts.ts"
+import { errorTextOf, isAsking, type CallPart, type Part, type TextPart } from "../parts.ts"
 import { isDenied, isServers } from "./messages.ts"
 
 export function chunksOf(part: Part, sent: Part | undefined): UIMessageChunk[] {
@@ -31,8 +31,7 @@ function callChunks(call: CallPart, sent: CallPart | undefined): UIMessageChunk[
   const { id: toolCallId, name: toolName, input, status, question } = call
   const chunks: UIMessageChunk[] = []
   const isNewQuestion = question !== undefined && question.id !== sent?.question?.id
-  // A client's helpers send its answer once each call of the last step has one, so no running call may be in that step.
-  if (!sent && standsAlone(call)) chunks.push({ type: "start-step" })
+  if (!sent && call.startsStep) chunks.push({ type: "start-step" })
   if (!sent || (isNewQuestion && isAsking(call)))
     chunks.push({ type: "tool-input-available", toolCallId, toolName, input, providerExecuted: isServers(call) })
   if (isNewQuestion && question.kind === "approval" && (isAsking(call) || status !== "running"))

@@ -4,7 +4,8 @@ import * as z from "zod"
 import type { TurnId } from "../../protocol/ids.ts"
 import type { Runtime } from "../../runtime/api.ts"
 import { Label } from "../../runtime/shapes.ts"
-import { callerOf, type Chat } from "../chat.ts"
+import { callerOf } from "../caller.ts"
+import type { Chat } from "../chat.ts"
 import { explained, failureText, Refusal } from "../errors.ts"
 import { follow } from "../follow.ts"
 import { bodyOf, checked, eventStream, guarded, NO_STORE, noContent, routeOf } from "../http.ts"
@@ -79,16 +80,19 @@ async function post(served: Served, request: Request): Promise<Response> {
   const regenerates = trigger === "regenerate-message"
   const posted = (!regenerates && messages.findLast((message) => message.id === messageId)) || messages.at(-1)!
   if (posted.role !== "assistant") {
-    const { chat, turnId } = await caller.say(checked(UserMessage, posted, "message"), regenerates)
+    const intent = regenerates ? "regenerate" : messageId ? "edit" : "send"
+    const { chat, turnId } = await caller.say(checked(UserMessage, posted, "message"), intent)
     return stream(served, request, chat, await chat.reply(turnId, 0))
   }
 
+  if (regenerates) throw new Refusal(409, "This answer follows no message, so it cannot be regenerated.")
   const { id: turnId, metadata, parts } = checked(AssistantMessage, posted, "message")
   const chat = await caller.find()
   const reply = await chat?.reply(turnId as TurnId, metadata.sequence)
   if (!chat || !reply || (reply.sequence === 0 && !(await chat.unfinishedTurnIds()).includes(reply.turnId)))
     throw new Refusal(404, "This chat has no such message.")
-  await chat.answer(await answersIn(chat, reply, parts))
+  if (!(await chat.answer(await answersIn(chat, reply, parts))))
+    throw new Refusal(409, "This was decided already. Load the chat again.")
   return stream(served, request, chat, reply, { continues: true })
 }
 

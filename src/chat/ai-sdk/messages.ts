@@ -1,7 +1,7 @@
 // A chat's history as the AI SDK's `UIMessage`s: those that a client builds from the chunks of chunks.ts.
 import type { UIMessage } from "ai"
 import type { Exchange } from "../chat.ts"
-import { errorTextOf, isAsking, standsAlone, type CallPart, type Part } from "../parts.ts"
+import { errorTextOf, isAsking, type CallPart, type Part } from "../parts.ts"
 import { BY_CHAT, isApproved } from "../questions.ts"
 import type { Reply } from "../reply.ts"
 
@@ -44,7 +44,7 @@ function uiPartsOf(part: Part): UiPart[] {
       const { id: toolCallId, name, input } = part
       const call = { type: `tool-${name}`, toolCallId, input, providerExecuted: isServers(part) }
       const shown = { ...call, ...stateOf(part), ...approvalOf(part) } as UiPart
-      return standsAlone(part) ? [{ type: "step-start" }, shown] : [shown]
+      return part.startsStep ? [{ type: "step-start" }, shown] : [shown]
     }
   }
 }

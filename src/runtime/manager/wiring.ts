@@ -11,12 +11,12 @@ import { threadMachine } from "../../../machines/thread.ts"
 import { turnStateMachine } from "../../../machines/turn-state.ts"
 import { timeLeftMs, waiterMachine } from "../../../machines/waiter.ts"
 import type { SubmissionId, ThreadId } from "../../protocol/ids.ts"
-import type { Message, Receipt, RetryOp, Submission } from "../../protocol/op.ts"
+import type { Receipt, RetryOp, Submission } from "../../protocol/op.ts"
 import type { TurnEnd } from "../../protocol/open-turn.ts"
 import { owedResults } from "../../tasks/journal.ts"
 import type { Config } from "../config.ts"
 import type { AskServices } from "../session/ask.ts"
-import { screenMessage } from "../session/input-hooks.ts"
+import { screen } from "../session/input-hooks.ts"
 import { retryAsTask } from "../session/retry.ts"
 import { RunningSlots } from "../session/running-slots.ts"
 import type { Session } from "../session/session.ts"
@@ -153,7 +153,7 @@ export function wire(wiring: Wiring): typeof threadManagerMachine {
       prepareSubmission: port(({ session, submission }, stopped): Promise<Submission> =>
         submission.op.type === "retry"
           ? Effect.runPromise(retryAsTask(config, session, submission as Submission<RetryOp>))
-          : screenMessage(services, { session, message: submission as Message }, stopped),
+          : screen(services, { session, submission }, stopped),
       ),
       storeDequeued: port((input) => storeDequeued(services, input)),
       recordEnd: port((input) => recordEnd(services, input)),

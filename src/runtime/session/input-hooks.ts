@@ -1,7 +1,7 @@
 // The `beforeInput` hooks, which see a message before anything of it is stored.
 import * as z from "zod"
 import { Denied, HookFailed } from "../../protocol/errors.ts"
-import type { Message } from "../../protocol/op.ts"
+import type { Message, Submission } from "../../protocol/op.ts"
 import type { UserInput } from "../../protocol/thread-item.ts"
 import { askHook } from "../../tasks/hooks.ts"
 import { givenWith, withAgent } from "../agents.ts"
@@ -15,7 +15,20 @@ const Decision = z.strictObject({ input: z.preprocess(asParts, bounded(Input)), 
 const pathsIn = (input: UserInput[]): string[] =>
   input.flatMap((part) => (part.type === "localImage" || part.type === "localAudio" ? part.path : []))
 
-export async function screenMessage(
+/** A revert is refused if the message that is to follow it would be. */
+export async function screen(
+  services: WriteServices,
+  { session, submission }: { session: Session; submission: Submission },
+  signal: AbortSignal,
+): Promise<Submission> {
+  const { id, op } = submission
+  if (op.type !== "revert") return screenMessage(services, { session, message: submission as Message }, signal)
+  const message: Message = { id, op: { type: "userInput", input: op.nextInput!, ifBusy: "queue" } }
+  await screenMessage(services, { session, message }, signal)
+  return { ...submission, isScreened: true }
+}
+
+async function screenMessage(
   services: WriteServices,
   { session, message }: { session: Session; message: Message },
   signal: AbortSignal,
