@@ -42,7 +42,7 @@ describe.each([
     })
     const waiting = () => chat.lastMessage.parts.filter(({ state }) => state === "approval-requested")
     return Object.assign(chat, {
-      approve: (approved = true, reason = undefined) =>
+      approve: (approved = true, reason) =>
         chat.addToolApprovalResponse({ id: waiting()[0].approval.id, approved, reason }),
       /** The turn has ended, and the history is what the stream has built. */
       async agrees(status = "completed") {

@@ -11,7 +11,7 @@ const services = examples.filter((entry) => entry.isDirectory()).map(({ name }) 
 
 function librariesOfExamples() {
   const imports = readdirSync(FOLDER, { recursive: true, encoding: "utf8" })
-    .filter((name) => name.endsWith(".ts"))
+    .filter((name) => /\.tsx?$/.test(name))
     .flatMap((name) => readFileSync(join(FOLDER, name), "utf8").match(/(?<= from ")[^."][^"]*(?="$)/gm) ?? [])
   const names = new Set(imports.filter((specifier) => !isBuiltin(specifier)).map(packageOf))
   return [...names].filter((name) => name !== "threadloom")
@@ -20,7 +20,7 @@ function librariesOfExamples() {
 let project: Project
 
 beforeAll(async () => {
-  const packages = [...librariesOfExamples(), "tsx", "typescript", "@types/node"]
+  const packages = [...librariesOfExamples(), "tsx", "typescript", "@types/node", "@types/react", "@types/react-dom"]
   project = await projectWith(inject("tarball"), ...packages.map(pinned), "typescript-5@npm:typescript@5.9")
   cpSync(FOLDER, join(project.folder, "examples"), { recursive: true })
 })
@@ -28,7 +28,11 @@ beforeAll(async () => {
 const run = (name: string) => project.node(["--import=tsx", `examples/${name}`])
 
 it("every example checks strictly against the installed package", async () => {
-  expect(await project.typeErrors(["examples"], { skipLibCheck: true, allowImportingTsExtensions: true })).toEqual([])
+  const options = { skipLibCheck: true, allowImportingTsExtensions: true }
+  expect(await project.typeErrors(["examples/**/*.ts"], options)).toEqual([])
+  expect(
+    await project.typeErrors(["examples/**/*.tsx"], { ...options, jsx: "react-jsx", lib: ["es2023", "dom"] }),
+  ).toEqual([])
 })
 
 it.each(["typescript", "typescript-5"])(
