@@ -102,7 +102,7 @@ it("Codex's terminal UI", async () => {
   await first.enter("First question")
   await first.shows("Would you like to run the following command?")
   expect(made()).toBe(false)
-  first.press("y")
+  await first.answer("Would you like to run the following command?", "y")
   await first.shows("First answer")
   expect(made()).toBe(true)
   await server.stop()

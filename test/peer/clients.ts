@@ -48,7 +48,11 @@ export function terminal(cwd, args) {
   const shows = (text) => expect.poll(() => tmux("capture-pane", "-p")).toContain(text)
   return {
     shows,
-    press: (key) => tmux("send-keys", key),
+    /** Presses the key for as long as the question is shown, since the UI can miss one that comes right after it. */
+    async answer(question, key) {
+      const isAsking = () => tmux("capture-pane", "-p").includes(question) && (tmux("send-keys", key), true)
+      await expect.poll(isAsking, { interval: 500 }).toBe(false)
+    },
     /** Pasted, since the UI takes an Enter that follows fast typing for part of a paste. */
     async enter(text) {
       tmux("set-buffer", text, ";", "paste-buffer", "-p")
