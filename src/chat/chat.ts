@@ -69,9 +69,14 @@ export class Chat {
     return isAsGiven
   }
 
+  /** For a client that has nothing of it yet. */
+  emptyReply(turnId: TurnId): Reply {
+    return new Reply(turnId, this.#isForClient)
+  }
+
   /** As far as it is stored, or only up to a sequence. */
   async reply(turnId: TurnId, untilSequence = Infinity): Promise<Reply> {
-    const reply = new Reply(turnId, this.#isForClient)
+    const reply = this.emptyReply(turnId)
     for await (const event of storedEvents(this.runtime, this.threadId, { turnId })) {
       if (sequenceOf(this.threadId, event.cursor) > untilSequence) break
       reply.take(event)

@@ -2,6 +2,7 @@
 import * as z from "zod"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { Answer, Resolution, Waiter } from "../protocol/waiter.ts"
+import { decisionOf } from "../tasks/call-approval.ts"
 import { Refusal } from "./errors.ts"
 import { checked } from "./http.ts"
 
@@ -87,5 +88,4 @@ export function outcomeOf(
   return "success" in answer && answer.success ? { status: "completed", output: null } : { status: "failed" }
 }
 
-export const isApproved = (resolution: Resolution): boolean =>
-  resolution.status === "answered" && "decision" in resolution.answer && resolution.answer.decision.startsWith("accept")
+export const isApproved = (resolution: Resolution): boolean => decisionOf(resolution)?.startsWith("accept") ?? false

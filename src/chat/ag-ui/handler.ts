@@ -116,7 +116,7 @@ async function* run(
     if (!isNew) yield { type: "MESSAGES_SNAPSHOT", messages: messagesOf(history) }
     if (!chat || !followedId) return yield { type: "RUN_FINISHED", threadId, runId }
 
-    const reply = history.find((each) => each.reply.turnId === followedId)?.reply ?? (await chat.reply(followedId, 0))
+    const reply = history.find((each) => each.reply.turnId === followedId)?.reply ?? chat.emptyReply(followedId)
     // A run that only loads the chat does not fail for a turn that had failed before.
     const isNews = turnId !== undefined || reply.status === "inProgress"
     const sent = new Map<string, Part>(reply.parts)

@@ -69,7 +69,7 @@ export function chatHandler(runtime: Runtime, options: ChatOptions): FetchHandle
       return Response.json(uiMessagesOf((await chat?.history()) ?? []), { headers: NO_STORE })
     if (route === "POST stop") await chat?.stop()
     const [turnId] = (route === "GET stream" && (await chat?.unfinishedTurnIds())) || []
-    return chat && turnId ? stream(served, request, chat, await chat.reply(turnId, 0)) : noContent()
+    return chat && turnId ? stream(served, request, chat, chat.emptyReply(turnId)) : noContent()
   })
 }
 
@@ -82,7 +82,7 @@ async function post(served: Served, request: Request): Promise<Response> {
   if (posted.role !== "assistant") {
     const intent = regenerates ? "regenerate" : messageId ? "edit" : "send"
     const { chat, turnId } = await caller.say(checked(UserMessage, posted, "message"), intent)
-    return stream(served, request, chat, await chat.reply(turnId, 0))
+    return stream(served, request, chat, chat.emptyReply(turnId))
   }
 
   if (regenerates) throw new Refusal(409, "This answer follows no message, so it cannot be regenerated.")

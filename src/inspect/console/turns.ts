@@ -3,7 +3,7 @@ import { TurnNotFound } from "../../protocol/errors.ts"
 import { parseThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { Page, Turn } from "../../protocol/thread.ts"
 import type { Runtime } from "../../runtime/api.ts"
-import { storedEvents, storedTurn } from "../../runtime/reads/stored.ts"
+import { storedEvents, storedItems, storedTurn } from "../../runtime/reads/stored.ts"
 import { isAsked } from "./waiter-text.ts"
 import type { Answered, ReadTarget, ShownTurn } from "./wire.ts"
 
@@ -25,13 +25,7 @@ export async function turnsBefore(
 export async function wholeTurn(runtime: Runtime, threadId: string, turnId: string): Promise<ShownTurn> {
   const turn = await storedTurn(runtime, threadId, turnId)
   if (!turn) throw new TurnNotFound({ threadId: parseThreadId(threadId), turnId })
-  const items: Turn["items"] = []
-  let cursor: string | null = null
-  do {
-    const page = await runtime.items(threadId, { turnId, cursor, limit: 100 })
-    items.push(...page.data.map(({ item }) => item))
-    cursor = page.nextCursor
-  } while (cursor)
+  const items = await storedItems(runtime, parseThreadId(threadId), turn.id)
   return withAnswers(runtime, threadId, { ...turn, items })
 }
 

@@ -7,6 +7,7 @@ import type { Turn } from "../../protocol/thread.ts"
 import type { Activity, StoredWaiter } from "../../store/contract.ts"
 import type { Runtime } from "../api.ts"
 import { STORES, type Exposed } from "../exposed.ts"
+import { itemsOfTurn } from "./history-pages.ts"
 
 /** An event may hold megabytes of images. */
 const EVENTS_AT_ONCE = 50
@@ -37,6 +38,9 @@ export function storedTurn(runtime: Runtime, id: string, turnId: string): Promis
   const store = storesOf(runtime).of(threadId)
   return Effect.runPromise(store.turn(threadId, turnId as TurnId, "notLoaded"))
 }
+
+export const storedItems = (runtime: Runtime, threadId: ThreadId, turnId: TurnId): Promise<Turn["items"]> =>
+  Effect.runPromise(itemsOfTurn(storesOf(runtime).of(threadId), threadId, turnId))
 
 /** Whether it is open or not. */
 export async function storedWaiter(runtime: Runtime, waiterId: string): Promise<StoredWaiter | undefined> {

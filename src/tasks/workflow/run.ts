@@ -320,10 +320,10 @@ export class Run implements RunOfOperation {
   async #deliver(): Promise<void> {
     const delivery = this.#deliveries[0]!
     const { caller, behaviour, json, error } = delivery
-    let given: PromiseSettledResult<unknown> = error
-      ? { status: "rejected", reason: errorOf(error) }
-      : { status: "fulfilled", value: valueOf(json) }
-    if (behaviour.read && !error) [given] = await Promise.allSettled([behaviour.read(valueOf(json))])
+    let given: PromiseSettledResult<unknown>
+    if (error) given = { status: "rejected", reason: errorOf(error) }
+    else if (behaviour.read) [given] = await Promise.allSettled([behaviour.read(valueOf(json))])
+    else given = { status: "fulfilled", value: valueOf(json) }
     // What a running step still does in this tick must not pass for the function's doing.
     if (this.#working.size > 0) await new Promise<void>(afterMicrotasks)
     // A later run of the task may have delivered it meanwhile.
