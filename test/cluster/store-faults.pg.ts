@@ -14,6 +14,7 @@ const RACES = Number(process.env.RACES ?? 30)
 const HOUR_MS = 3_600_000
 /** Nothing announces that a lease has been renewed or has run out. */
 const BY_THE_SERVERS_CLOCK = { timeout: 120_000 }
+const EVERY_THREAD = { sortKey: "createdAt", direction: "desc", archived: false, limit: 9 }
 const ALL_EVENTS = { after: 0, limit: 1_000_000 }
 
 const notesOf = async (store, id) => (await store.events(id, ALL_EVENTS)).map(({ diff }) => diff)
@@ -162,13 +163,16 @@ it("the heartbeat goes on while every connection of the pool is taken", async ()
   await commit
 })
 
-it("closing lets the reads that are under way finish", async () => {
+it.each([
+  ["of one statement", (store, id) => store.events(id, ALL_EVENTS), []],
+  ["of a thread, which takes two", (store, id) => store.thread(id), { activity: { openTurn: null } }],
+  ["of a listing, which takes two", (store) => store.list(EVERY_THREAD), { data: [{}] }],
+])("closing lets a read %s finish", async (_, read, expected) => {
   const place = freshStore()
   const { id } = await newThread(await open(place))
   const reader = await open(place)
-  const reads = Promise.all([reader.thread(id), reader.events(id, ALL_EVENTS), reader.waiters({ limit: 9 })])
-  const [found] = await Promise.all([reads, reader.close()])
-  expect(found).toMatchObject([{ id }, [], { data: [] }])
+  const [found] = await Promise.all([read(reader, id), reader.close()])
+  expect(found).toMatchObject(expected)
 })
 
 it("closing does not wait for a server that has fallen silent", async () => {

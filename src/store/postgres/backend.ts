@@ -35,57 +35,47 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
   const parts = await openParts(location, settings)
   const { db, owner, receipts, histories, projections } = parts
   const { deleteIf, drained, ...writes } = threadWrites(parts)
-  const underWay = new Set<Promise<unknown>>()
-
-  /** A call that is under way when the store closes still gets its answer. */
-  const tracked =
-    <Input extends unknown[], A>(work: (...input: Input) => Promise<A>) =>
-    (...input: Input): Promise<A> => {
-      const answer = work(...input).finally(() => underWay.delete(answer))
-      underWay.add(answer)
-      return answer
-    }
 
   const backend: DatabaseBackend = {
     ...writes,
-    spend: tracked((threadId, spending) => spend(db, threadId, spending)),
-    putSchedule: tracked((schedule, replaces) => putSchedule(db, schedule, replaces)),
-    deleteSchedule: tracked((id) => deleteSchedule(db, id)),
+    spend: (threadId, spending) => spend(db, threadId, spending),
+    putSchedule: (schedule, replaces) => putSchedule(db, schedule, replaces),
+    deleteSchedule: (id) => deleteSchedule(db, id),
 
     async *records(threadId, direction) {
       const head = await readHead(db, threadId)
       if (!head?.length) throw new ThreadNotFound({ threadId })
       yield* readRecords(db, head, direction)
     },
-    thread: tracked((...input) => projections.thread(...input)),
-    turn: tracked((...input) => projections.turn(...input)),
-    turns: tracked((...input) => projections.turns(...input)),
-    items: tracked((...input) => projections.items(...input)),
-    list: tracked((query) => listPage(db, query)),
-    search: tracked(async (text, query) => {
+    thread: (...input) => projections.thread(...input),
+    turn: (...input) => projections.turn(...input),
+    turns: (...input) => projections.turns(...input),
+    items: (...input) => projections.items(...input),
+    list: (query) => listPage(db, query),
+    async search(text, query) {
       if (!db.isReadOnly) {
         for (const { id } of await histories.lagging()) await histories.catchUp(id)
         await indexMessages(db)
       }
       return search(db, text, query)
-    }),
-    lagging: tracked((threadId) => histories.lagging(threadId)),
+    },
+    lagging: (threadId) => histories.lagging(threadId),
 
-    journal: tracked((threadId) => readJournal(db, threadId)),
-    activity: tracked((threadId) => readActivity(db, owner, threadId)),
-    activities: tracked((threadIds) => readActivities(db, owner, threadIds)),
-    key: tracked((threadId, key) => readKey(db, threadId, key)),
-    waiter: tracked(async (waiterId) => (await readWaiter(db, waiterId))?.stored),
-    waiters: tracked((query) => readWaiters(db, owner, query)),
-    countWaiters: tracked((filter) => countWaiters(db, owner, filter)),
-    findTurns: tracked((query) => findTurns(db, query)),
-    countParked: tracked(() => countParked(db)),
-    events: tracked((threadId, query) => readEvents(db, threadId, query)),
-    signalPayload: tracked((threadId, signalId) => readSignalPayload(db, threadId, signalId)),
-    due: tracked((query) => readDue(db, owner, query)),
-    admitted: tracked((limits) => readAdmitted(db, limits)),
-    schedules: tracked((query) => readSchedules(db, query)),
-    revision: tracked(() => receipts.revision()),
+    journal: (threadId) => readJournal(db, threadId),
+    activity: (threadId) => readActivity(db, owner, threadId),
+    activities: (threadIds) => readActivities(db, owner, threadIds),
+    key: (threadId, key) => readKey(db, threadId, key),
+    waiter: async (waiterId) => (await readWaiter(db, waiterId))?.stored,
+    waiters: (query) => readWaiters(db, owner, query),
+    countWaiters: (filter) => countWaiters(db, owner, filter),
+    findTurns: (query) => findTurns(db, query),
+    countParked: () => countParked(db),
+    events: (threadId, query) => readEvents(db, threadId, query),
+    signalPayload: (threadId, signalId) => readSignalPayload(db, threadId, signalId),
+    due: (query) => readDue(db, owner, query),
+    admitted: (limits) => readAdmitted(db, limits),
+    schedules: (query) => readSchedules(db, query),
+    revision: () => receipts.revision(),
 
     backup() {
       const advice = `PostgreSQL has its own tool for that: pg_dump --schema=${location.schema}`
@@ -93,7 +83,7 @@ export async function postgresBackend(location: PostgresLocation, settings: Sett
     },
     prune: async (query) => pruneStep(prunable(db, deleteIf, query.untilMs, await hasLaterTables(db)), query),
 
-    close: () => parts.close(drained(), Promise.allSettled(underWay)),
+    close: (lastCalls) => parts.close(drained(), lastCalls),
   }
   return db.isReadOnly ? withScratchProjections(backend) : backend
 }

@@ -27,8 +27,8 @@ export interface Parts {
   writer: Writer
   histories: Histories
   projections: Projections
-  /** Waits for `lastWrites`, releases every lease, and waits for `lastReads`. Nothing is retried meanwhile. */
-  close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void>
+  /** Waits for `lastWrites`, releases every lease, and waits for `lastCalls`. Nothing is retried meanwhile. */
+  close(lastWrites?: Promise<void>, lastCalls?: Promise<unknown>): Promise<void>
 }
 
 export async function openParts(
@@ -48,7 +48,7 @@ export async function openParts(
   const writer = new Writer(db, receipts, owner.id)
   const histories = new Histories(db, writer)
 
-  async function close(lastWrites?: Promise<void>, lastReads?: Promise<unknown>): Promise<void> {
+  async function close(lastWrites?: Promise<void>, lastCalls?: Promise<unknown>): Promise<void> {
     const disconnect = (): void => [db, heartbeats].forEach((each) => each.close())
     db.isPatient = heartbeats.isPatient = false
     const timer = setTimeout(disconnect, CLOSE_MS)
@@ -56,7 +56,7 @@ export async function openParts(
     // Should these fail, the leases expire instead.
     await owner.retire().catch(() => {})
     await receipts.retire().catch(() => {})
-    await lastReads
+    await lastCalls
     clearTimeout(timer)
     disconnect()
   }

@@ -28,7 +28,8 @@ export interface Backend extends Omit<Methods, "archive" | "thread" | "list" | "
   /** Leaves out a thread that has no journal. */
   activities(threadIds: readonly ThreadId[]): Awaitable<Map<ThreadId, Activity>>
   revision(): Awaitable<number>
-  close(): Promise<void>
+  /** `lastCalls` resolves once the calls that are under way have ended. One of them may use several methods. */
+  close(lastCalls?: Promise<unknown>): Promise<void>
 }
 
 interface BackendSource {
@@ -93,24 +94,33 @@ export const storeOf = ({ location, open, ...source }: BackendSource): Store => 
       try: () => open(clock, readOnly),
       catch: (cause) => new StoreFailed({ operation: `open ${location}`, cause }),
     })
-    const backend = yield* Effect.acquireRelease(opened, (held) => Effect.promise(() => held.close()))
-    return threadStoreOf(backend, readOnly)
+    const underWay = new Set<Promise<unknown>>()
+    const close = (held: Backend): Effect.Effect<void> => Effect.promise(() => held.close(Promise.allSettled(underWay)))
+    return threadStoreOf(yield* Effect.acquireRelease(opened, close), readOnly, underWay)
   }),
 })
 
-function threadStoreOf(backend: Backend, readOnly: boolean): ThreadStore {
+function threadStoreOf(backend: Backend, readOnly: boolean, underWay: Set<Promise<unknown>>): ThreadStore {
+  function tracked<A>(answer: Awaitable<A>): Awaitable<A> {
+    if (!(answer instanceof Promise)) return answer
+    const forget = (): boolean => underWay.delete(answer)
+    underWay.add(answer)
+    answer.then(forget, forget)
+    return answer
+  }
+
   const methods = methodsOf(backend) as unknown as Record<string, (...input: unknown[]) => unknown>
   const wrapped = Object.entries(ACTIONS).map(([name, action]) => [
     name,
     readOnly && OPERATIONS[name as keyof ThreadStore] === "write"
       ? () => Effect.fail(new StoreReadOnly({ operation: action }))
-      : (...input: unknown[]) => operation(action, () => methods[name]!(...input)),
+      : (...input: unknown[]) => operation(action, () => tracked(methods[name]!(...input))),
   ])
   const store = Object.fromEntries(wrapped) as ThreadStore
   return {
     ...store,
     records: (...input) => streamOf(ACTIONS.records, () => backend.records(...input)),
-    revision: operation(ACTIONS.revision, () => backend.revision()),
+    revision: operation(ACTIONS.revision, () => tracked(backend.revision())),
     backup: (destination) => operation(`${ACTIONS.backup} in ${destination}`, () => backend.backup(destination)),
     prune: (query) => (query.dryRun ? operation(ACTIONS.prune, () => backend.prune(query)) : store.prune(query)),
   }

@@ -67,10 +67,10 @@ export function withScratchProjections(store: DatabaseBackend): Backend {
     turns: (id, query) => projected(id, (from) => from.turns(id, query)),
     items: (id, query) => projected(id, (from) => from.items(id, query)),
     search,
-    async close() {
+    async close(lastCalls) {
       await lock.drained()
       await scratch?.close()
-      await store.close()
+      await store.close(lastCalls)
     },
   }
 }
