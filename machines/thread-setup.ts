@@ -198,7 +198,8 @@ export const threadSetup = setup({
     mustHalt: ({ context }) => context.leaving === "halting" && context.turn !== null,
     isLeaving: ({ context }) => context.leaving !== null,
     isStored: ({ context }) => context.log !== "ephemeral",
-    mayUnload: ({ context }) => context.log !== "ephemeral" && Object.keys(context.waiters).length === 0,
+    mayUnload: ({ context: { log, waiters, session } }) =>
+      log !== "ephemeral" && Object.keys(waiters).length === 0 && !session?.runningCommands?.().length,
   },
   actions: {
     reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),

@@ -1,21 +1,19 @@
 // A thread's settings, to and from the several spellings that the protocol has for them.
-import { resolve } from "node:path"
+import { isAbsolute, resolve } from "node:path"
+import { isDeepStrictEqual } from "node:util"
 import * as z from "zod"
 import type { JsonObject } from "../protocol/json.ts"
-import type { ApprovalPolicy, DynamicTool, SandboxMode, ThreadSettings } from "../protocol/settings.ts"
+import type { ApprovalPolicy, DynamicTool, ThreadSettings } from "../protocol/settings.ts"
+import { listOf } from "../runtime/shapes.ts"
+import { readProjectDocs } from "../tools/project-docs.ts"
 import type { Setup } from "./setup.ts"
 
-const SANDBOX_POLICIES = {
-  "read-only": { type: "readOnly", networkAccess: false },
-  "workspace-write": {
-    type: "workspaceWrite",
-    writableRoots: [],
-    networkAccess: false,
-    excludeTmpdirEnvVar: false,
-    excludeSlashTmp: false,
-  },
-  "danger-full-access": { type: "dangerFullAccess" },
-} satisfies Record<SandboxMode, object>
+function sandboxPolicyOf({ sandbox, writable = [], network = false }: ThreadSettings): object {
+  if (sandbox === "danger-full-access") return { type: "dangerFullAccess" }
+  if (sandbox === "read-only") return { type: "readOnly", networkAccess: false }
+  const temporary = { excludeTmpdirEnvVar: false, excludeSlashTmp: false }
+  return { type: "workspaceWrite", writableRoots: writable, networkAccess: network, ...temporary }
+}
 
 export const PERMISSION_PROFILES = {
   ":read-only": "read-only",
@@ -48,13 +46,15 @@ const anyPolicy = z.union(
   'expected "untrusted", "on-request", "never" or a granular policy',
 )
 
-/** Each approval of a command or a patch stands in for the sandbox, so `sandbox_approval` decides. */
+/** Each approval of a command or a patch is one to leave the sandbox, so `sandbox_approval` decides. */
 function approvalPolicyOf(policy: z.infer<typeof anyPolicy>): ApprovalPolicy {
   if (typeof policy === "string") return policy
   return policy.granular.sandbox_approval === false ? "never" : "on-request"
 }
 
 const approvalPolicy = anyPolicy.transform(approvalPolicyOf)
+
+const roots = listOf(z.string().refine(isAbsolute, "expected an absolute path"), 100).nullish()
 
 /** The keys of config.toml that are settings of a thread. A request's `config` may hold them too. */
 export const configSettings = z.object({
@@ -63,12 +63,17 @@ export const configSettings = z.object({
   model_reasoning_summary: z.string().nullish(),
   approval_policy: anyPolicy.nullish(),
   sandbox_mode: sandboxMode.nullish(),
+  sandbox_readable_roots: roots,
+  sandbox_workspace_write: z.object({ writable_roots: roots, network_access: z.boolean().nullish() }).nullish(),
+  "sandbox_workspace_write.writable_roots": roots,
+  "sandbox_workspace_write.network_access": z.boolean().nullish(),
   default_permissions: z.string().nullish(),
+  project_doc_max_bytes: z.number().nullish(),
   instructions: z.string().nullish(),
   developer_instructions: z.string().nullish(),
 })
 
-/** The stricter of the two keys counts. Under a profile of the user's own, every command and patch needs approval. */
+/** The stricter of the two keys counts. A profile of the user's own counts as read-only. */
 function sandboxOfConfig({ sandbox_mode: mode, default_permissions: profile }: z.infer<typeof configSettings>) {
   if (profile == null || profile === ":danger-full-access" || mode === "read-only") return mode
   return profile === ":workspace" ? "workspace-write" : "read-only"
@@ -81,6 +86,10 @@ export const settingsOfConfig = (config: z.infer<typeof configSettings>): Partia
     summary: config.model_reasoning_summary,
     approvalPolicy: config.approval_policy && approvalPolicyOf(config.approval_policy),
     sandbox: sandboxOfConfig(config),
+    readable: config.sandbox_readable_roots,
+    writable: config["sandbox_workspace_write.writable_roots"] ?? config.sandbox_workspace_write?.writable_roots,
+    network: config["sandbox_workspace_write.network_access"] ?? config.sandbox_workspace_write?.network_access,
+    projectDocs: config.project_doc_max_bytes == null ? null : config.project_doc_max_bytes > 0,
     instructions: config.instructions,
     developerInstructions: config.developer_instructions,
   })
@@ -116,7 +125,9 @@ export const settingsOfThread = (params: z.infer<typeof threadOverrides>): Parti
 })
 
 export const turnOverrides = commonOverrides.extend({
-  sandboxPolicy: z.object({ type: keyOf(SANDBOX_TYPES) }).nullish(),
+  sandboxPolicy: z
+    .object({ type: keyOf(SANDBOX_TYPES), writableRoots: roots, networkAccess: z.boolean().nullish() })
+    .nullish(),
   effort: z.string().nullish(),
   summary: z.string().nullish(),
   collaborationMode: z
@@ -132,7 +143,7 @@ export const turnOverrides = commonOverrides.extend({
 })
 
 export function settingsOfTurn(params: z.infer<typeof turnOverrides>): Partial<ThreadSettings> {
-  const { model, cwd, approvalPolicy, effort, summary, collaborationMode: chosen } = params
+  const { model, cwd, approvalPolicy, effort, summary, sandboxPolicy: policy, collaborationMode: chosen } = params
   return {
     ...given({
       model,
@@ -140,7 +151,11 @@ export function settingsOfTurn(params: z.infer<typeof turnOverrides>): Partial<T
       approvalPolicy,
       effort,
       summary,
-      sandbox: params.sandboxPolicy?.type ?? params.permissions,
+      sandbox: policy?.type ?? params.permissions,
+    }),
+    ...(policy?.type === "workspace-write" && {
+      writable: policy.writableRoots ?? [],
+      network: policy.networkAccess ?? false,
     }),
     ...(chosen && {
       mode: chosen.mode,
@@ -172,8 +187,10 @@ export const dynamicTools = z
 
 /** Those of `wanted` that would change anything. */
 export function changesTo(current: ThreadSettings, wanted: Partial<ThreadSettings>, model: Setup["model"]) {
-  const shown = { ...current, model: current.model ?? model.name }
-  const changes = Object.entries(wanted).filter(([name, value]) => shown[name as keyof ThreadSettings] !== value)
+  const shown = { writable: [], network: false, ...current, model: current.model ?? model.name }
+  const changes = Object.entries(wanted).filter(
+    ([name, value]) => !isDeepStrictEqual(shown[name as keyof ThreadSettings], value),
+  )
   return changes.length > 0 ? (Object.fromEntries(changes) as Partial<ThreadSettings>) : undefined
 }
 
@@ -189,11 +206,11 @@ const sharedFields = (settings: ThreadSettings, model: Setup["model"]) => ({
 })
 
 /** What a start, a resume and a fork answer beside the thread. */
-export const toWireSession = (settings: ThreadSettings, model: Setup["model"]): object => ({
+export const toWireSession = async (settings: ThreadSettings, model: Setup["model"]): Promise<object> => ({
   ...sharedFields(settings, model),
   runtimeWorkspaceRoots: [settings.cwd],
-  instructionSources: [],
-  sandbox: SANDBOX_POLICIES[settings.sandbox],
+  instructionSources: settings.projectDocs ? (await readProjectDocs(settings.cwd)).map(({ path }) => path) : [],
+  sandbox: sandboxPolicyOf(settings),
   reasoningEffort: settings.effort,
 })
 
@@ -202,7 +219,7 @@ export function toWireSettings(settings: ThreadSettings, model: Setup["model"]):
   const shared = sharedFields(settings, model)
   return {
     ...shared,
-    sandboxPolicy: SANDBOX_POLICIES[settings.sandbox],
+    sandboxPolicy: sandboxPolicyOf(settings),
     effort,
     summary,
     collaborationMode: {

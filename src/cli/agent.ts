@@ -10,6 +10,7 @@ import { webSearchTool } from "../tools/builtin/hosted.ts"
 import { requestUserInputTool } from "../tools/builtin/request-user-input.ts"
 import { updatePlanTool } from "../tools/builtin/update-plan.ts"
 import { execCommandTool } from "../tools/exec/exec-command.ts"
+import { writeStdinTool } from "../tools/exec/write-stdin.ts"
 import { sealed, type Tool } from "../tools/handler.ts"
 import { applyPatchTool } from "../tools/patch/apply-patch.ts"
 import { subAgentTools } from "../tools/sub-agents.ts"
@@ -21,7 +22,7 @@ import { disabledTools, maxAgentsOf } from "./restrictions.ts"
 import { warn } from "./terminal.ts"
 
 const INSTRUCTIONS = `You are a coding agent, working in the user's folder. Look at the files before you change them, and
-follow any AGENTS.md there. Run commands with exec_command and edit with apply_patch. Keep changes to what was asked,
+follow any AGENTS.md near them. Run commands with exec_command and edit with apply_patch. Keep changes to what was asked,
 check them where you can, and end with a short account of what you did and what is left.`
 
 export interface Agent {
@@ -59,7 +60,7 @@ export function agentOf(config: Config): Agent {
     model: responsesModel(modelOptionsOf(config)),
     tools,
     mcpEntries,
-    defaults: { instructions: INSTRUCTIONS, ...settingsOfConfig(config) },
+    defaults: { instructions: INSTRUCTIONS, projectDocs: true, ...settingsOfConfig(config) },
     commandEnv: commandEnvOf(config.shell_environment_policy),
   }
 }
@@ -81,6 +82,7 @@ function builtInTools(config: Config): Record<string, Tool> {
   })
   return {
     exec_command: execCommandTool(),
+    write_stdin: writeStdinTool(),
     apply_patch: applyPatchTool(),
     update_plan: updatePlanTool(),
     request_user_input: requestUserInputTool(),

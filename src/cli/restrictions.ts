@@ -30,6 +30,7 @@ export const restrictions = z.object({
   default_permissions: z.string().optional(),
   features: section({
     shell_tool: flag,
+    unified_exec: flag,
     multi_agent: flag,
     collab: flag,
     multi_agent_v2: toggle({ max_concurrent_threads_per_session: count }),
@@ -74,6 +75,7 @@ export function disabledTools(config: Restrictions): string[] {
   const hasAgents = agents?.enabled !== false && (features?.multi_agent ?? features?.collab) !== false
   const isEnabled = {
     exec_command: features?.shell_tool,
+    write_stdin: features?.shell_tool !== false && features?.unified_exec,
     update_plan: tools?.update_plan?.enabled,
     request_user_input: tools?.experimental_request_user_input?.enabled,
     web_search: config.web_search !== "disabled" && tools?.web_search?.enabled,
@@ -120,7 +122,7 @@ export function unenforcedIn(config: Restrictions): Unenforced | undefined {
   if (features?.network_proxy?.enabled && denies(features.network_proxy)) {
     return {
       key: "features.network_proxy",
-      problem: "there is no sandbox to enforce what it denies; to do without, set it to false",
+      problem: "the sandbox gives all of the network or none; to do without, set it to false",
     }
   }
   return unenforcedProfile(config)
@@ -136,7 +138,7 @@ function unenforcedProfile({ default_permissions, permissions = {} }: Restrictio
       return { key: "default_permissions", problem: `there is no [permissions.${name}]` }
     const { filesystem, network, extends: parent } = Object(permissions[name]) as Record<string, unknown>
     if (denies([filesystem, network])) {
-      const problem = `there is no sandbox to enforce what permissions.${name} denies; to approve each command instead, set it to ":workspace"`
+      const problem = `what permissions.${name} denies is not enforced; to do without, set it to ":workspace"`
       return { key: "default_permissions", problem }
     }
     name = parent

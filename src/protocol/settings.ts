@@ -44,6 +44,14 @@ export interface ThreadSettings extends StepSettings {
   developerInstructions: string | null
   cwd: string
   sandbox: SandboxMode
+  /** Paths that the runtime's sandbox lets this thread read, besides its folder. Default: none. */
+  readable?: readonly string[]
+  /** The same, and under `workspace-write` it may also write them. Default: none. */
+  writable?: readonly string[]
+  /** Under `workspace-write`, gives commands in the sandbox the host's network. Default false. */
+  network?: boolean
+  /** Gives the model the `AGENTS.md` files from the repository's root down to the thread's folder. Default false. */
+  projectDocs?: boolean
   mode: "default" | "plan"
   /** Extra instructions that go with the mode. */
   modeInstructions: string | null
@@ -52,6 +60,9 @@ export interface ThreadSettings extends StepSettings {
   dynamicTools: readonly DynamicTool[]
   budget?: Budget | null
 }
+
+/** The settings that say what commands and patches may reach, besides the folder. */
+export const SANDBOX_SETTINGS = ["sandbox", "readable", "writable", "network"] as const
 
 /** The thread's settings as they stood when the turn began. */
 export interface TurnContext extends ThreadSettings {

@@ -31,7 +31,9 @@ import type { Hooks } from "../tasks/hooks.ts"
 import type { Task } from "../tasks/task.ts"
 import type { InputArguments, InputOf, OutputOf, Workflow } from "../tasks/workflow/workflow.ts"
 import type { Logger } from "../telemetry/log.ts"
+import type { RunningCommand } from "../tools/exec/background-commands.ts"
 import type { Tool } from "../tools/handler.ts"
+import type { Sandbox } from "../tools/sandbox/sandbox.ts"
 import type { Agent } from "./agents.ts"
 
 export type Tasks = Record<string, Task | Workflow>
@@ -71,6 +73,8 @@ export interface RuntimeOptions<Named extends Tasks = Tasks> {
    * short allow-list. `execCommandTool({ env })` replaces both. Default: none.
    */
   commandEnv?: Record<string, string | undefined>
+  /** Enforces each thread's `sandbox` setting, so that commands and patches need no approval. Default: none. */
+  sandbox?: Sandbox
   /** Folders, besides a thread's own, from which a message may attach local files. Default: none. */
   attachmentRoots?: readonly string[]
   /** Lets an op that is given to `submit` run a shell command, or change any setting. Default false. */
@@ -454,6 +458,8 @@ export interface ThreadState {
   usage: ThreadUsage | null
   /** The turn in which `usage` was last counted. */
   usageTurnId: TurnId | null
+  /** The commands that have outlasted their calls, and still run. */
+  commands: RunningCommand[]
   /** Of the last durable event: `events` can go on from here. */
   cursor: string
 }

@@ -21,6 +21,8 @@ import { Definition } from "../tasks/workflow/workflow.ts"
 import type { Log, Logger } from "../telemetry/log.ts"
 import type { Store } from "../store/contract.ts"
 import type { ToolHandler, ToolProvider, ToolSource } from "../tools/handler.ts"
+import { Enforcement } from "../tools/sandbox/enforcement.ts"
+import type { Sandbox } from "../tools/sandbox/sandbox.ts"
 import { AnAgent, checkNames, unknownName, type Agent } from "./agents.ts"
 import type { RecoveryFunction, RuntimeOptions } from "./api.ts"
 import { Label, Path, Settings, ToolName } from "./shapes.ts"
@@ -65,6 +67,12 @@ const Options = z.strictObject({
   fairness: z.strictObject({ by: Label, maxRunning: z.int().positive().optional() }).optional(),
   defaults: Settings.default({}),
   commandEnv: z.record(z.string(), z.string().optional()).default({}),
+  sandbox: z
+    .custom<Sandbox>(
+      (given: unknown) => ["check", "wrap"].every((name) => typeof Object(given)[name] === "function"),
+      "expected a sandbox, such as bubblewrapSandbox(); a mode such as workspace-write belongs in defaults.sandbox",
+    )
+    .optional(),
   attachmentRoots: z.array(Path.transform((path) => resolve(path))).default([]),
   trustedOps: z.boolean().default(false),
   fallbackProvider: z.string().optional(),
@@ -105,6 +113,7 @@ export interface Config
   tasks: ReadonlyMap<string, SessionTask>
   agents: ReadonlyMap<string, Agent>
   hooks: HookLists
+  enforcement: Enforcement | undefined
   /** Whether any of the tasks is a workflow, so that the runtime has work to look for even without a model. */
   hasWorkflows: boolean
   hasOwnTasks: boolean
@@ -145,7 +154,7 @@ const codeOf = (role: WorkflowCode["role"], name: string, given: unknown): Workf
   given instanceof Definition ? [...given.byVersion.keys()].map((version) => ({ role, name, version })) : []
 
 export function configOf(given: RuntimeOptions): Config {
-  const { models, tools, tasks, hooks, defaults, logger, onError, ...options } = parse(Options, given, "")
+  const { models, tools, tasks, hooks, defaults, sandbox, logger, onError, ...options } = parse(Options, given, "")
   const agents = new Map(Object.entries(options.agents))
   const log: Log = shielded((level, message, fields) => logger?.[level](fields, message), ignore)
   const inBackground = Object.entries(tools).flatMap(([name, tool]) =>
@@ -159,6 +168,7 @@ export function configOf(given: RuntimeOptions): Config {
     ...options,
     agents,
     hooks: listsOf(hooks),
+    enforcement: sandbox && new Enforcement(sandbox, options.store.files),
     inspect: given.inspect,
     fallbackProvider: options.fallbackProvider ?? options.model?.provider ?? "openai",
     models: new Map(Object.entries(models)),

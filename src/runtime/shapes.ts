@@ -87,6 +87,8 @@ export const MessageWithFiles = bounded(z.unknown(), { ...INPUT_LIMITS, bytes: 4
 export const Parts: z.ZodType<UserInput[]> = bounded(listOf(Part, MAX_PARTS))
 export const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
 
+const AbsolutePath = Path.transform((path) => resolve(path))
+
 export const settingFields = {
   model: Label.nullable(),
   effort: Label.nullable(),
@@ -94,8 +96,12 @@ export const settingFields = {
   approvalPolicy: z.enum(["untrusted", "on-request", "never"]),
   instructions: Text.nullable(),
   developerInstructions: Text.nullable(),
-  cwd: Path.transform((path) => resolve(path)),
+  cwd: AbsolutePath,
   sandbox: z.enum(["read-only", "workspace-write", "danger-full-access"]),
+  readable: listOf(AbsolutePath, 100),
+  writable: listOf(AbsolutePath, 100),
+  network: z.boolean(),
+  projectDocs: z.boolean(),
   mode: z.enum(["default", "plan"]),
   modeInstructions: Text.nullable(),
   tools: listOf(ToolName, 10_000).nullable(),

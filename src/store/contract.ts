@@ -42,6 +42,8 @@ import type { Resolution, Waiter, WaiterKind } from "../protocol/waiter.ts"
  * takes its time from `CurrentClock`. */
 export interface Store {
   readonly open: Effect.Effect<ThreadStore, StoreFailed, Scope.Scope>
+  /** The absolute paths of its files or folders on this machine, which a sandbox hides. */
+  readonly files?: readonly string[]
 }
 
 type Failure = StoreFailed | RolloutCorrupt

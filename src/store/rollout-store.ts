@@ -13,6 +13,7 @@ export function rolloutStore(home: string, options: StoreOptions = {}): Store {
   const { leaseMs, ...given } = parse(CommonOptions, options, "")
   return storeOf({
     location: path,
+    files: [path],
     readOnly: given.readOnly,
     open: (clock, readOnly) => openRolloutBackend(path, readOnly, leaseMs, clock),
   })

@@ -23,6 +23,7 @@ export function sqliteStore(file: string, options: SqliteStoreOptions = {}): Sto
   if (file === ":memory:") throw new InvalidInput({ field: "file", problem: "use memoryStore() to keep no file" })
   return storeOf({
     location: path,
+    files: ["", "-wal", "-shm", "-reserve"].map((ending) => path + ending),
     readOnly: given.readOnly,
     async open(clock, readOnly) {
       const connection = await (readOnly

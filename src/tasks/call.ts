@@ -53,8 +53,9 @@ async function outcomeOf(turn: RunningTurn, pending: PendingCall, over: AbortSig
   }
   if (stage === "approving" && !decisionOf(resolution)?.startsWith("accept")) return refusalOf(resolution)
 
-  const invocation = invocationOf(turn, pending, over)
-  const { handler } = (await turn.tools()).find(call) ?? {}
+  const router = await turn.tools()
+  const invocation = invocationOf(turn, router, pending, over)
+  const { handler } = router.find(call) ?? {}
   if (!handler) return missingTool(turn, pending)
   if (needsScreening(turn, pending)) return screen(turn, pending, handler)
   const preparing = await attempt(turn, async (): Promise<Prepared> => {

@@ -2,12 +2,18 @@
 import type { Answer, WaiterRequest } from "../protocol/waiter.ts"
 import { digestOf } from "../tools/digest.ts"
 import type { AskUntil, ToolInvocation } from "../tools/handler.ts"
-import { memory, pendingCalls, threadGrants, turnGrants, type PendingCall } from "./journal.ts"
+import type { ToolRouter } from "../tools/router.ts"
+import { grantsOf, memory, pendingCalls, type PendingCall } from "./journal.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { itemShown } from "./writes.ts"
 
 /** `over` aborts when the call has its result, or begins to wait. */
-export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, over: AbortSignal): ToolInvocation {
+export function invocationOf(
+  turn: RunningTurn,
+  router: ToolRouter,
+  { call, order }: PendingCall,
+  over: AbortSignal,
+): ToolInvocation {
   const { threadId, turnId, metadata, signal, entries, commandEnv } = turn
   const entry = pendingCalls(order)
   // After a backup is restored, the same place in a turn may hold another call.
@@ -21,7 +27,10 @@ export function invocationOf(turn: RunningTurn, { call, order }: PendingCall, ov
     commandEnv,
     context: turn.context(),
     idempotencyKey: `${turnId}.${order}.${digest}`,
-    permissions: [...threadGrants.all(entries), ...turnGrants.all(entries)],
+    permissions: grantsOf(entries),
+    hasSandbox: turn.hasSandbox,
+    confinement: () => turn.confinement(),
+    background: router.hasTool("feedsCommands") ? turn.commands() : undefined,
     conversation: () => turn.conversation(),
     recall: (name) => memory(name).get(entries),
     recordPatch: (patch) => turn.commit(entry.set({ ...entry.get(entries)!, patch })),

@@ -122,6 +122,8 @@ export const spawnCount = entry<number>("spawned")
 /** By tool and scope: what was accepted for the session. */
 export const sessionApprovals = family<Reading | true>("approved/")
 export const threadGrants = family<JsonObject>("grant/")
+/** The session ids of the commands that the model has left running, with the id of the load that they belong to. */
+export const leftRunning = entry<{ loadId: string; sessionIds: number[] }>("commands")
 /** By provider and model: what it has refused of the context, and is no longer sent. */
 export const refusedItems = family<Omission[]>("refused/")
 
@@ -247,6 +249,8 @@ export function contextOf(begun: TurnContext, entries: Entries): TurnContext {
   const { agent: _, ...step } = stepSettings.get(entries) ?? {}
   return { ...begun, ...turnAgent.get(entries), ...step }
 }
+
+export const grantsOf = (entries: Entries): JsonObject[] => [...threadGrants.all(entries), ...turnGrants.all(entries)]
 
 export const tallyOf = (entries: Entries): Tally =>
   tally.get(entries) ?? { steps: 0, toolCalls: 0, usage: NO_USAGE, answered: false }

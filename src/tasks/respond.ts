@@ -12,6 +12,7 @@ import { ResponseView } from "./response-view.ts"
 import type { RunningTurn } from "./running-turn.ts"
 import { sample } from "./sampling.ts"
 import { spentOn } from "./usage.ts"
+import { noteCommands, workspaceMessages } from "./workspace.ts"
 import { told, type Write } from "./writes.ts"
 
 /** How a task that is not the regular one talks to the model. */
@@ -32,11 +33,12 @@ function guidance({ developerInstructions, mode, modeInstructions }: TurnContext
 function requestOf(
   turn: RunningTurn,
   router: ToolRouter,
+  workspace: ResponseItem[],
   options: SamplingOptions,
 ): Pick<ModelRequest, "input" | "tools" | "outputSchema"> {
   const context = turn.context()
   const prompt = options.input?.(turn.prompt()) ?? turn.prompt()
-  const preface = guidance(context)
+  const preface = [...guidance(context), ...workspace]
   return {
     input: preface.length > 0 ? preface.concat(prompt) : prompt,
     tools: router.specs,
@@ -46,8 +48,10 @@ function requestOf(
 
 export async function respond(turn: RunningTurn, options: SamplingOptions): Promise<void> {
   const router = await turn.tools()
+  const workspace = await workspaceMessages(turn, router)
+  noteCommands(turn, router)
   await sample(turn, () => ({
-    request: requestOf(turn, router, options),
+    request: requestOf(turn, router, workspace, options),
     read(model) {
       const view = new ResponseView(turn, options.hidesMessages ?? false, model)
       // Calls count only once their response is complete, and reasoning only with what it led to.

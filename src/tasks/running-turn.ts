@@ -12,7 +12,9 @@ import type { AgentStatus, Metadata, ThreadUsage } from "../protocol/thread.ts"
 import type { Answer, Resolution, Waiter, WaiterRequest } from "../protocol/waiter.ts"
 import type { Spent } from "../store/contract.ts"
 import type { TurnSpan } from "../telemetry/spans.ts"
+import type { BackgroundCommands } from "../tools/exec/background-commands.ts"
 import type { ToolRouter } from "../tools/router.ts"
+import type { Confinement } from "../tools/sandbox/enforcement.ts"
 import type { HookLists } from "./hooks.ts"
 import type { Entries } from "./journal.ts"
 import type { TurnRef, Write } from "./writes.ts"
@@ -51,6 +53,8 @@ export interface RunningTurn extends TurnRef {
   readonly maxSteps: number
   /** The variables that the host has named for commands. */
   readonly commandEnv: Readonly<Record<string, string | undefined>>
+  /** Whether the runtime was given a sandbox, working or not. */
+  readonly hasSandbox: boolean
   readonly signal: AbortSignal
   readonly span: TurnSpan
   /** The journal, with every write so far. */
@@ -84,6 +88,9 @@ export interface RunningTurn extends TurnRef {
   /** The one that a `model` setting names, by default the turn's. */
   model(setting?: string): ServedModel
   tools(): Promise<ToolRouter>
+  /** Undefined if no sandbox confines the thread. */
+  confinement(): Promise<Confinement | undefined>
+  commands(): BackgroundCommands
 
   pendingInput(): readonly Message[]
   /** From when it is stored until it is settled. */

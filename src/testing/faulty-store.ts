@@ -95,7 +95,7 @@ export class Faults {
   }
 
   around(store: Store): Store {
-    return { open: Effect.map(this.#counted(store.open), (opened) => this.#wrap(opened)) }
+    return { ...store, open: Effect.map(this.#counted(store.open), (opened) => this.#wrap(opened)) }
   }
 
   #wrap(store: ThreadStore): ThreadStore {

@@ -1,6 +1,9 @@
 // What a recording has in place of the ids and times that differ from run to run, and of secrets.
 
-const ID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi
+/** A UUID, or the id of a command that goes on. */
+const ID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?<=session(?: ID |_id": ?))\d{6}\b/gi
+/** It names folders of this machine, and says whether the sandbox works here. */
+const WORKSPACE = /^<workspace>\n.*<\/workspace>$/s
 /** The start of a word, also after an escaped line break in a text that is JSON. */
 const START = String.raw`(?:\b|(?<=\\[nrt]))`
 /** In ISO 8601 or in milliseconds since 1970, or how long one of Threadloom's commands took. */
@@ -38,7 +41,9 @@ export class Placeholders {
   inRequest(request: object): Record<string, unknown> {
     const numbered = (id: string): string =>
       this.#ids.get(id) ?? this.#ids.set(id, `<id ${this.#ids.size + 1}>`).get(id)!
-    return mapStrings(request, (text) => this.#hide(text).replace(ID, numbered).replace(TIME, "<time>"))
+    return mapStrings(request, (text) =>
+      this.#hide(text).replace(WORKSPACE, "<workspace>").replace(ID, numbered).replace(TIME, "<time>"),
+    )
   }
 
   /** An id that the model repeats, such as a sub-agent's, must be that of the run in which it is replayed. */

@@ -3,13 +3,15 @@ import type { ToolSpec } from "../models/model.ts"
 import type { CallId, ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { ResponseItem, ToolOutput } from "../protocol/response-item.ts"
-import type { TurnContext } from "../protocol/settings.ts"
+import type { SANDBOX_SETTINGS, TurnContext } from "../protocol/settings.ts"
 import type { PlanStep } from "../protocol/thread-event.ts"
 import type { AgentStatus, Metadata } from "../protocol/thread.ts"
 import type { TurnItem } from "../protocol/turn-item.ts"
 import type { Answer, Answers, WaiterRequest } from "../protocol/waiter.ts"
+import type { BackgroundCommands } from "./exec/background-commands.ts"
 import type { Parameters } from "./parameters.ts"
 import type { PatchRecord } from "./patch/recover.ts"
+import type { Confinement } from "./sandbox/enforcement.ts"
 
 /** A model's call as the router sees it. */
 export interface ToolCall {
@@ -51,6 +53,12 @@ export interface ToolInvocation {
   readonly permissions: readonly JsonObject[]
   /** The variables that the host has named for commands. */
   readonly commandEnv: Readonly<Record<string, string | undefined>>
+  /** Whether the runtime was given a sandbox, working or not. */
+  readonly hasSandbox: boolean
+  /** Undefined if no sandbox confines the thread. */
+  confinement(): Promise<Confinement | undefined>
+  /** Undefined if the model has no tool to go on with a command. */
+  readonly background: BackgroundCommands | undefined
   /** The conversation as the model sees it. */
   conversation(): readonly ResponseItem[]
   /** Shows more of a running command's output, or a tool's progress. It is not stored. */
@@ -123,6 +131,10 @@ export interface ToolHandler {
   readonly deferred?: boolean
   /** Runs alone and in call order: it waits for earlier calls of its response, and later ones wait for it. */
   readonly exclusive?: boolean
+  /** A model that has such a tool is told its folder and limits. */
+  readonly usesWorkspace?: boolean
+  /** Where the model has such a tool, its commands may outlast their calls. */
+  readonly feedsCommands?: boolean
   /**
    * Reads the arguments and says what the call will do, or gives its result at once. It has no effects, since it runs
    * again whenever the turn is re-entered. Whatever it or `run` throws goes to the model as the call's output.
@@ -172,7 +184,7 @@ export interface AgentControl {
   /** The runtime's `agents`. */
   readonly named: ReadonlyMap<
     string,
-    { description?: string } & Partial<Pick<TurnContext, "sandbox" | "approvalPolicy">>
+    { description?: string } & Partial<Pick<TurnContext, "approvalPolicy" | (typeof SANDBOX_SETTINGS)[number]>>
   >
   /** The sub-agents that are not closed. */
   children(): ThreadId[]

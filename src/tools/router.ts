@@ -52,6 +52,11 @@ export class ToolRouter {
     return this.#routes.get(routeKey(namespace, name))
   }
 
+  hasTool(trait: "usesWorkspace" | "feedsCommands"): boolean {
+    for (const { handler } of this.#routes.values()) if (handler[trait]) return true
+    return false
+  }
+
   #add(route: Route): void {
     const key = routeKey(route.handler.namespace, nameOf(route.handler.spec))
     if (!this.#routes.has(key)) this.#routes.set(key, route)

@@ -4,6 +4,7 @@ import { InvalidInput } from "../protocol/errors.ts"
 import type { ThreadId } from "../protocol/ids.ts"
 import type { Json } from "../protocol/json.ts"
 import { parse } from "../protocol/parse.ts"
+import { SANDBOX_SETTINGS } from "../protocol/settings.ts"
 import type { AgentStatus } from "../protocol/thread.ts"
 import type { CollabAgentToolCallItem, CoreAgentStatus } from "../protocol/turn-item.ts"
 import { agentChoice } from "./agent-choice.ts"
@@ -57,8 +58,8 @@ export function subAgentTools(options: SubAgentOptions = {}): Tool {
 }
 
 const offeredOf = ({ named }: AgentControl): string[] =>
-  [...named].flatMap(([name, { description, sandbox, approvalPolicy }]) =>
-    description && !sandbox && !approvalPolicy ? name : [],
+  [...named].flatMap(([name, agent]) =>
+    agent.description && !agent.approvalPolicy && !SANDBOX_SETTINGS.some((setting) => agent[setting]) ? name : [],
   )
 
 const spawnInput = (

@@ -7,6 +7,12 @@ import { threadParams } from "./shapes.ts"
 
 const EFFORTS = ["low", "medium", "high"]
 
+const PROFILE_DESCRIPTIONS = {
+  "read-only": "Commands may read the thread's folder, and need approval for more",
+  "workspace-write": "Commands and patches may change the thread's folder, and need approval for more",
+  "danger-full-access": "Commands and patches are subject to the approval policy alone",
+}
+
 const page = (data: object[]): object => ({ data, nextCursor: null })
 
 const forEachFolder = (nothing: object): Method =>
@@ -14,18 +20,21 @@ const forEachFolder = (nothing: object): Method =>
     data: (params?.cwds?.length ? params.cwds : [process.cwd()]).map((cwd) => ({ cwd, ...nothing })),
   }))
 
-const ofThread = (nothing: object): Method =>
-  method(threadParams, async ({ threadId }, { runtime }) => {
-    await runtime.read(threadId)
-    return nothing
-  })
-
 export const readAccount: Method = () => ({ account: null, requiresOpenaiAuth: false })
 export const readRequirements: Method = () => ({ requirements: null })
 export const listSkills = forEachFolder({ skills: [], errors: [] })
 export const listHooks = forEachFolder({ hooks: [], warnings: [], errors: [] })
-export const getGoal = ofThread({ goal: null })
-export const listBackgroundTerminals = ofThread(page([]))
+
+export const getGoal = method(threadParams, async ({ threadId }, { runtime }) => {
+  await runtime.read(threadId)
+  return { goal: null }
+})
+
+export const listBackgroundTerminals = method(threadParams, async ({ threadId }, { runtime }) => {
+  const { id, status } = await runtime.read(threadId)
+  const { commands = [] } = status.type === "notLoaded" ? {} : await (await runtime.resume(id)).state()
+  return page(commands.map((command) => ({ ...command, osPid: null, cpuPercent: null, rssKb: null })))
+})
 
 export const listModels: Method = (_, { model, modelNames, defaults }) => {
   const defaultEffort = defaults.effort ?? "medium"
@@ -78,10 +87,7 @@ export const listPermissionProfiles: Method = () =>
   page(
     Object.entries(PERMISSION_PROFILES).map(([id, sandbox]) => ({
       id,
-      description:
-        sandbox === "danger-full-access"
-          ? "Commands and patches are subject to the approval policy alone"
-          : "There is no sandbox, so every command and patch needs approval",
+      description: PROFILE_DESCRIPTIONS[sandbox],
       allowed: true,
     })),
   )

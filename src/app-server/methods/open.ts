@@ -100,7 +100,7 @@ export const resumeThread = threadMethod(
     subscriptions.onOpened(stored, state.settings, "resumed")
     const thread = toWireThread(stored, call)
     const beside = {
-      ...toWireSession(state.settings, call.model),
+      ...(await toWireSession(state.settings, call.model)),
       initialTurnsPage: params.initialTurnsPage ? await runtime.turns(threadId, params.initialTurnsPage) : null,
       ...(await backwardsCursors(thread, runtime)),
       cursor: after,
@@ -169,12 +169,12 @@ export const unsubscribe = threadMethod(
 export async function introduce(handle: ThreadHandle, call: Call) {
   await call.hold(handle.id)
   const state = await handle.state()
-  const stored = await call.runtime.read(handle.id)
+  const [stored, session] = await Promise.all([call.runtime.read(handle.id), toWireSession(state.settings, call.model)])
   call.client.subscribe(handle.id, { after: state.cursor })
   call.subscriptions.onOpened(stored, state.settings, "new")
   const thread = toWireThread(stored, call)
   call.subscriptions.broadcast(handle.id, "thread/started", { thread })
-  return { state, result: { thread, ...toWireSession(state.settings, call.model), cursor: state.cursor } }
+  return { state, result: { thread, ...session, cursor: state.cursor } }
 }
 
 /** The runtime checks a cursor at the first read. That read does not block unless the cursor is the latest. */
@@ -200,7 +200,9 @@ async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSetting
   const inherited = settings.sandbox === "danger-full-access" ? "workspace-write" : settings.sandbox
   const sandbox = wasLoaded ? settings.sandbox : (call.defaults.sandbox ?? inherited)
   const changes = changesTo(settings, { sandbox, ...requested }, call.model)
-  if (changes || !wasLoaded) await handle.configure(changes ?? {}, { revokeApprovals: !wasLoaded })
+  // A folder that the client names is one that the host has given, even if the thread's log names it too.
+  const folder = wasLoaded || requested.cwd === undefined ? {} : { cwd: requested.cwd }
+  if (changes || !wasLoaded) await handle.configure({ ...changes, ...folder }, { revokeApprovals: !wasLoaded })
 }
 
 /** Returns a function that attaches the MCP servers to a thread. That one returns a function that detaches them. */

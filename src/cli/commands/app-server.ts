@@ -2,6 +2,7 @@ import { serverOf } from "../../app-server/app-server.ts"
 import { setupOf } from "../../app-server/setup.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import { sealed } from "../../tools/handler.ts"
+import { bubblewrapSandbox } from "../../tools/sandbox/bubblewrap.ts"
 import { agentOf, REQUESTED_MCP } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { elicits } from "../mcp-source.ts"
@@ -48,6 +49,8 @@ export async function serve(options: Options): Promise<void> {
     tools,
     defaults,
     commandEnv,
+    // The home has config.toml, with its keys, also when the threads are in a database.
+    sandbox: bubblewrapSandbox({ hidden: [home, ...(tokenFile === undefined ? [] : [pathOf(tokenFile)])] }),
     recovery,
     onError,
     inspect: inspection?.inspector,

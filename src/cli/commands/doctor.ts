@@ -9,6 +9,7 @@ import type { Runtime } from "../../runtime/api.ts"
 import type { ThreadStore } from "../../store/contract.ts"
 import { HomeFiles } from "../../store/rollout-file/home-files.ts"
 import { Home } from "../../store/rollout/home.ts"
+import { bubblewrapSandbox } from "../../tools/sandbox/bubblewrap.ts"
 import { agentOf } from "../agent.ts"
 import { readConfig } from "../config.ts"
 import { withProgress } from "../progress.ts"
@@ -20,7 +21,7 @@ import { chosenStore, homeOf, locationOf, type StoreOptions, usingStore } from "
 import { counted, plain, print, styled } from "../terminal.ts"
 
 interface Finding {
-  /** An error hides a thread or stops the app-server. With a warning, the thread still reads. */
+  /** An error hides a thread or stops the app-server. With a warning, both still work. */
   level: "error" | "warning"
   threadId: string | null
   message: string
@@ -53,6 +54,12 @@ export async function doctor(options: StoreOptions & { json?: boolean }): Promis
   } catch (error) {
     report.findings.push({ level: "error", threadId: null, message: messageOf(error) })
   }
+  await bubblewrapSandbox()
+    .check()
+    .catch((error: unknown) => {
+      const message = `the sandbox does not work, so the app-server asks about each command and patch: ${messageOf(error)}`
+      report.findings.push({ level: "warning", threadId: null, message })
+    })
   if (report.findings.some(({ level }) => level === "error")) process.exitCode = 1
   await print(`${options.json ? toWireJson(report) : render(report)}\n`)
 }

@@ -1,17 +1,14 @@
 // What a thread may reach. A log can come from anywhere, so the access that it names is only ever a wish.
-import type { SandboxMode, ThreadSettings } from "../../protocol/settings.ts"
+import { SANDBOX_SETTINGS, type SandboxMode, type ThreadSettings } from "../../protocol/settings.ts"
 
-export type Access = Pick<ThreadSettings, "sandbox" | "approvalPolicy" | "tools" | "cwd" | "agent">
+const ACCESS = [...SANDBOX_SETTINGS, "approvalPolicy", "tools", "cwd", "agent", "projectDocs"] as const
+
+export type Access = Pick<ThreadSettings, (typeof ACCESS)[number]>
 
 const WIDTH: Record<SandboxMode, number> = { "read-only": 0, "workspace-write": 1, "danger-full-access": 2 }
 
-export const accessOf = ({ sandbox, approvalPolicy, tools, cwd, agent }: Partial<ThreadSettings>): Partial<Access> => ({
-  ...(sandbox !== undefined && { sandbox }),
-  ...(approvalPolicy !== undefined && { approvalPolicy }),
-  ...(tools !== undefined && { tools }),
-  ...(cwd !== undefined && { cwd }),
-  ...(agent !== undefined && { agent }),
-})
+export const accessOf = (settings: Partial<ThreadSettings>): Partial<Access> =>
+  Object.fromEntries(ACCESS.flatMap((name) => (settings[name] === undefined ? [] : [[name, settings[name]]])))
 
 /** The most that a thread gets. One whose tools the host has settled takes no agent from the defaults, which could widen them. */
 export const mostAccess = ({ agent, ...defaults }: Access, granted: Partial<Access>): Access => ({
@@ -20,9 +17,12 @@ export const mostAccess = ({ agent, ...defaults }: Access, granted: Partial<Acce
   ...granted,
 })
 
-/** The folder stays, since the thread's work is there. Where the host has not given it, no file in it can be attached. */
+/**
+ * The folder stays, since the thread's work is there. Where the host has not given it, no file in it can be attached,
+ * and the sandbox lifts no approval.
+ */
 export function withinAccess<Settings extends Access>(settings: Settings, most: Access): Settings {
-  const { approvalPolicy, tools } = settings
+  const { approvalPolicy, tools, readable, writable, network, projectDocs } = settings
   const sandbox = WIDTH[settings.sandbox] > WIDTH[most.sandbox] ? most.sandbox : settings.sandbox
   // Without full access, `never` refuses what the other policies ask about. With it, only `untrusted` asks.
   const refusesAll = most.approvalPolicy === "never" && sandbox !== "danger-full-access"
@@ -30,6 +30,10 @@ export function withinAccess<Settings extends Access>(settings: Settings, most: 
     ...settings,
     ...((most.agent ?? settings.agent) && { agent: most.agent ?? null }),
     sandbox,
+    ...(readable && { readable: readable.filter((path) => most.readable?.includes(path)) }),
+    ...(writable && { writable: writable.filter((path) => most.writable?.includes(path)) }),
+    ...(network && { network: most.network === true }),
+    ...(projectDocs && { projectDocs: most.projectDocs === true }),
     approvalPolicy: refusesAll || most.approvalPolicy === "untrusted" ? most.approvalPolicy : approvalPolicy,
     tools: most.tools && tools ? tools.filter((name) => most.tools?.includes(name)) : (most.tools ?? tools),
   }

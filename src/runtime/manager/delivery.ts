@@ -4,6 +4,7 @@ import { settingsOf } from "../../../machines/thread-context.ts"
 import { InvalidInput, KeyConflict, ModelMissing, ThreadLeased } from "../../protocol/errors.ts"
 import { sessionIdOfRoot, type ThreadId, type TurnId } from "../../protocol/ids.ts"
 import type { ConfigureOp, Receipt, Submission } from "../../protocol/op.ts"
+import { SANDBOX_SETTINGS } from "../../protocol/settings.ts"
 import { entriesOf, subAgents } from "../../tasks/journal.ts"
 import { checkNames, givenWith, withAgent } from "../agents.ts"
 import type { ThreadState } from "../api.ts"
@@ -60,11 +61,8 @@ export function deliver(threads: Threads, threadId: ThreadId, submission: Omit<S
 
 /** A session covers the whole tree. Its sub-agents had the parent's sandbox, and follow it. */
 const revokeBelow = Effect.fnUntraced(function* (threads: Threads, parentId: ThreadId, { settings }: ConfigureOp) {
-  const op: ConfigureOp = {
-    type: "configure",
-    settings: definedOf({ sandbox: settings.sandbox }),
-    revokeApprovals: true,
-  }
+  const limits = definedOf(Object.fromEntries(SANDBOX_SETTINGS.map((name) => [name, settings[name]])))
+  const op: ConfigureOp = { type: "configure", settings: limits, revokeApprovals: true }
   for (const { id } of subAgents.all(entriesOf(yield* threads.stores.of(parentId).journal(parentId)))) {
     yield* Effect.catchTag(
       deliver(threads, id as ThreadId, { op }),
@@ -89,6 +87,7 @@ export const stateOf = Effect.fnUntraced(function* (
     agentStatus: thread.agentStatus,
     usage: session.usage,
     usageTurnId: session.usageTurnId,
+    commands: session.runningCommands(),
     cursor: yield* cursorAt(session.store, threadId, session.feed.sequence ?? 0),
   }
   return state

@@ -1,11 +1,12 @@
 // Local files in a message. The caller's process reads them. The thread then decides whether they may be attached, since
 // only it knows its folder, and whether the message repeats a key and so needs no files.
 import { readFileSync, realpathSync, statSync } from "node:fs"
-import { extname, isAbsolute, relative, resolve, sep } from "node:path"
+import { extname, resolve } from "node:path"
 import { InvalidInput, messageOf } from "../../protocol/errors.ts"
 import type { FileCheck, Submission } from "../../protocol/op.ts"
 import type { UserInput } from "../../protocol/thread-item.ts"
 import { refuseDatabaseInUse } from "../../store/sqlite/open-databases.ts"
+import { isInside } from "../../tools/real-path.ts"
 import { MAX_MEDIA } from "../shapes.ts"
 
 const MEDIA_TYPES: Partial<Record<string, string>> = {
@@ -29,10 +30,7 @@ function realPathOf(path: string): string {
   }
 }
 
-function isInside(folder: string, realPath: string): boolean {
-  const way = relative(realPathOf(folder), realPath)
-  return way.split(sep)[0] !== ".." && !isAbsolute(way)
-}
+const holds = (folder: string, realPath: string): boolean => isInside(realPathOf(folder), realPath)
 
 /** A file under one of `roots` may be attached whatever the thread's folder is. */
 export function readAttachments(
@@ -46,7 +44,7 @@ export function readAttachments(
     if (part.type !== "localImage" && part.type !== "localAudio") continue
     const { path } = part
     const realPath = realPathOf(path)
-    const check: FileCheck = roots.some((root) => isInside(root, realPath)) ? { path } : { path, mustBeInCwd: realPath }
+    const check: FileCheck = roots.some((root) => holds(root, realPath)) ? { path } : { path, mustBeInCwd: realPath }
     fileChecks.push(check)
     try {
       const mediaType = MEDIA_TYPES[extname(path).toLowerCase()]
@@ -66,7 +64,7 @@ export function readAttachments(
 /** `cwd` is undefined if only the log names it. Of a file outside, the error says nothing else, not even whether it exists. */
 export function checkAttachments({ fileChecks = [] }: Submission, cwd: string | undefined): void {
   for (const { path, mustBeInCwd, problem } of fileChecks) {
-    const cause = mustBeInCwd !== undefined && !(cwd && isInside(cwd, mustBeInCwd)) ? OUTSIDE : problem
+    const cause = mustBeInCwd !== undefined && !(cwd && holds(cwd, mustBeInCwd)) ? OUTSIDE : problem
     if (cause) throw new InvalidInput({ field: "input", problem: `cannot attach ${path}: ${cause}` })
   }
 }

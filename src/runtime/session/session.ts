@@ -26,6 +26,7 @@ import {
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
+import { BackgroundCommands, type RunningCommand } from "../../tools/exec/background-commands.ts"
 import { eventsOfCommit } from "../events/commit-events.ts"
 import type { ThreadFeed } from "../events/thread-feed.ts"
 import { attempt, type Work } from "../stores.ts"
@@ -78,6 +79,7 @@ export class Session implements SessionHandle {
   readonly #opening = new Set<WaiterId>()
   #openTurn: OpenTurn | null = null
   #record!: OpenTurnRecord
+  #commands: BackgroundCommands | undefined
 
   /** Undefined for an ephemeral thread, which has no log. */
   liveThread: LiveThread | undefined
@@ -158,6 +160,19 @@ export class Session implements SessionHandle {
     return this.header.agent_path ?? "/root"
   }
 
+  get commands(): BackgroundCommands {
+    return (this.#commands ??= new BackgroundCommands())
+  }
+
+  runningCommands(): RunningCommand[] {
+    return this.#commands?.running() ?? []
+  }
+
+  /** Whether the host has given the thread this folder, which a log alone cannot prove. */
+  wasGiven(cwd: string, defaults: Pick<Access, "cwd">): boolean {
+    return cwd === this.access.cwd || cwd === defaults.cwd
+  }
+
   /** Resolves once the writes are stored. */
   commit(writes: readonly Write[], change: Change = {}, onRefused?: Part["onRefused"]): Promise<void> {
     const items = writes.flatMap((write) => write.items ?? write.unannounced ?? [])
@@ -223,9 +238,10 @@ export class Session implements SessionHandle {
     void write.then(() => this.#background.delete(write))
   }
 
-  /** Waits for every write that has begun. */
+  /** Stops the commands that still run, and waits for every write that has begun. */
   async drain(): Promise<void> {
     this.commits.abandon()
+    if (this.#commands) this.inBackground(this.#commands.close())
     do await Promise.all([this.commits.flushed(), ...this.#background])
     while (this.#background.size > 0)
     this.takeTurnSpan()?.leave()

@@ -9,7 +9,7 @@ import type { WaiterId } from "../../protocol/ids.ts"
 import type { TaskReturn } from "../../protocol/open-turn.ts"
 import type { ThreadSettings, TurnContext } from "../../protocol/settings.ts"
 import { compensateCalls } from "../../tasks/calls.ts"
-import { contextOf, hasWorkflow, parked, steeringInput, turnAgent } from "../../tasks/journal.ts"
+import { contextOf, grantsOf, hasWorkflow, parked, steeringInput, turnAgent } from "../../tasks/journal.ts"
 import type { RunningTurn, WorkflowAgents } from "../../tasks/running-turn.ts"
 import type { Write } from "../../tasks/writes.ts"
 import type { Config } from "../config.ts"
@@ -31,7 +31,8 @@ export interface TaskServices extends AskServices {
   config: Pick<
     Config,
     "tasks" | "model" | "models" | "maxSteps" | "commandEnv" | "inspect" | "agents" | "hooks" | "fairness"
-  >
+  > &
+    Pick<Config, "enforcement" | "defaults">
   runningSlots: RunningSlots
   /** Until `openRuntime` has resolved: a tool may use the variable that its result is assigned to. */
   opening(): Promise<void> | undefined
@@ -195,6 +196,20 @@ function turnOf(services: TaskServices, { session, plan, turnState }: Run, state
     entries: session.entries,
     maxSteps: config.maxSteps,
     commandEnv: config.commandEnv,
+    hasSandbox: config.enforcement !== undefined,
+    async confinement() {
+      const settings = context()
+      return config.enforcement?.confine({
+        settings,
+        grants: grantsOf(session.entries),
+        isFolderGiven: session.wasGiven(settings.cwd, config.defaults),
+        warn(problem) {
+          turn.show({ type: "warning", turnId, message: problem.message })
+          turn.report(problem)
+        },
+      })
+    },
+    commands: () => session.commands,
     signal: state.signal,
     span: session.turnSpan!,
     clock: session.clock,

@@ -93,7 +93,7 @@ export async function checkSubmission(
   { session, submission, cwd }: With<{ submission: Submission; cwd: string }>,
 ): Promise<KeyUse | undefined> {
   const earlier = submission.key && (await Effect.runPromise(session.store.key(session.threadId, submission.key.key)))
-  const isGiven = [submission.settings?.cwd, session.access.cwd, config.defaults.cwd].includes(cwd)
+  const isGiven = cwd === submission.settings?.cwd || session.wasGiven(cwd, config.defaults)
   if (!earlier) checkAttachments(submission, isGiven ? cwd : undefined)
   return earlier
 }

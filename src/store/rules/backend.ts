@@ -32,7 +32,7 @@ export interface Backend extends Omit<Methods, "archive" | "thread" | "list" | "
   close(lastCalls?: Promise<unknown>): Promise<void>
 }
 
-interface BackendSource {
+interface BackendSource extends Pick<Store, "files"> {
   /** Named in the error when the store does not open. */
   location: string
   readOnly?: boolean
@@ -86,7 +86,8 @@ const ACTIONS: Record<keyof ThreadStore, string> = {
 /** Has a store's `open` act as under `readOnly`, whatever its options say. */
 export const OpensReadOnly = Context.Reference<boolean>("threadloom/OpensReadOnly", { defaultValue: () => false })
 
-export const storeOf = ({ location, open, ...source }: BackendSource): Store => ({
+export const storeOf = ({ location, files, open, ...source }: BackendSource): Store => ({
+  files,
   open: Effect.gen(function* () {
     const clock = yield* CurrentClock
     const readOnly = source.readOnly === true || (yield* OpensReadOnly)

@@ -44,13 +44,19 @@ export function execBehaviour(
       kind: "exec",
       itemOf: (operation) => startedCommand(newId(), commandOf(operation), "agent"),
       async run({ signal }, operation) {
-        const { turnId, commandEnv } = operation.run.turn
+        const { turn } = operation.run
+        const { turnId, commandEnv } = turn
         const itemId = operation.item!.id
+        const confinement = await turn.confinement()
+        const { sandbox } = turn.context()
+        if (!confinement && turn.hasSandbox && sandbox !== "danger-full-access")
+          throw new Error(`the command was not run: the thread is ${sandbox}, and the sandbox does not work`)
         const outcome = await runCommand(commandOf(operation), {
           signal,
+          confinement,
           env: commandEnvironment({ ...commandEnv, ...env }),
           onOutput: (delta) =>
-            operation.run.turn.show({ type: "item.delta", turnId, itemId, kind: "commandOutput", index: 0, delta }),
+            turn.show({ type: "item.delta", turnId, itemId, kind: "commandOutput", index: 0, delta }),
         })
         if (outcome.ending === "interrupted") throw signal.reason
         return outcome

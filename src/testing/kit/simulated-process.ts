@@ -63,7 +63,8 @@ export class SimulatedProcess {
 
   async open(given: RuntimeOptions): Promise<this> {
     // A crash closes the stores, and nothing else of the runtime.
-    const own = ({ open }: Store): Store => this.faults.around({ open: Scope.provide(open, this.#stores) })
+    const own = ({ open, files }: Store): Store =>
+      this.faults.around({ files, open: Scope.provide(open, this.#stores) })
     const onError: RuntimeOptions["onError"] = (error, threadId) => {
       this.reported.push(error)
       return given.onError?.(error, threadId)

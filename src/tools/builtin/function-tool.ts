@@ -9,23 +9,20 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 export const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS)
 
-interface Definition<Input> {
+interface Definition<Input> extends Pick<ToolHandler, "exclusive" | "usesWorkspace" | "feedsCommands" | "corrected"> {
   description: string
   input: z.ZodType<Input>
-  exclusive?: boolean
-  corrected?: ToolHandler["corrected"]
   prepare: (input: Input, invocation: ToolInvocation) => Prepared | Promise<Prepared>
 }
 
 export const builtinTool = <Input>(definition: Definition<Input>): Tool => sealed(functionTool(definition))
 
 export function functionTool<Input>(definition: Definition<Input>): (name: string) => ToolHandler {
-  const { description, exclusive, corrected, prepare } = definition
-  const shape = shapeOf(definition.input, "input")
+  const { description, input, prepare, ...traits } = definition
+  const shape = shapeOf(input, "input")
   return (name) => ({
     spec: { type: "function", name, description, parameters: shape.jsonSchema, strict: false },
-    exclusive,
-    corrected,
+    ...traits,
     prepare: async (invocation) => prepare(await checked(shape, argumentsOf(invocation.call)), invocation),
   })
 }

@@ -4,6 +4,7 @@ import type { JsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
 import type { Answers } from "../../protocol/waiter.ts"
 import type { Tool, ToolResult } from "../handler.ts"
+import { realPathOf } from "../real-path.ts"
 import { builtinTool, milliseconds } from "./function-tool.ts"
 
 const Paths = z.array(z.string().min(1)).max(100).nullish()
@@ -26,10 +27,12 @@ export function requestPermissionsTool(options: { timeoutMs?: number } = {}): To
     description: "Ask the user for access to the network, or to read or write certain paths. You may get only a part.",
     input: Input,
     exclusive: true,
-    prepare({ permissions: { network, file_system: files }, reason = null }, { context: { cwd, approvalPolicy } }) {
-      const absolute = (paths?: string[] | null): string[] | null =>
-        paths?.length ? paths.map((path) => resolve(cwd, path)) : null
-      const [read, write] = [absolute(files?.read), absolute(files?.write)]
+    async prepare({ permissions: { network, file_system: files }, reason = null }, { context }) {
+      const { cwd, approvalPolicy } = context
+      // The user must see where a link leads.
+      const real = async (paths?: string[] | null): Promise<string[] | null> =>
+        paths?.length ? Promise.all(paths.map((path) => realPathOf(resolve(cwd, path)))) : null
+      const [read, write] = [await real(files?.read), await real(files?.write)]
       const asked = {
         network: network?.enabled ? { enabled: true } : null,
         fileSystem: (read ?? write) && { read, write },

@@ -21,24 +21,31 @@ export function startedCommand(
   }
 }
 
-export function endedCommand(started: CommandExecutionItem, outcome: CommandOutcome): CommandExecutionItem {
-  const agentProcess = started.source === "agent" && outcome.pid !== null
+/** The item of a call ends with the call. That of a command which goes on has no exit code, and its session id. */
+export function endedCommand(
+  started: CommandExecutionItem,
+  outcome: CommandOutcome,
+  sessionId?: number,
+): CommandExecutionItem {
+  const { ending, exitCode, pid } = outcome
   return {
     ...started,
-    ...(agentProcess && { source: "unified_exec_startup", process_id: String(outcome.pid) }),
-    status: outcome.ending === "exited" && outcome.exitCode === 0 ? "completed" : "failed",
+    ...(started.source === "agent" &&
+      pid !== null && { source: "unified_exec_startup", process_id: String(sessionId ?? pid) }),
+    status: ending === "running" || (ending === "exited" && exitCode === 0) ? "completed" : "failed",
     aggregated_output: outcome.output,
-    exit_code: outcome.exitCode,
+    ...(exitCode !== null && { exit_code: exitCode }),
     duration: durationOf(outcome.durationMs),
   }
 }
 
-export function describeOutcome({ ending, exitCode, output, durationMs }: CommandOutcome): string {
+export function describeOutcome({ ending, exitCode, output, durationMs }: CommandOutcome, sessionId?: number): string {
   if (ending === "notStarted") return `The command could not be started: ${output}`
   const how = {
     exited: `exited with code ${exitCode}`,
     timedOut: "ran out of time and was stopped",
     interrupted: "was interrupted",
+    running: `is still running with session ID ${sessionId}`,
   }[ending]
   const printed = output === "" ? "It printed nothing." : `It printed:\n${output}`
   return `The command ${how} after ${(durationMs / 1000).toFixed(1)} s. ${printed}`

@@ -5,14 +5,15 @@ import { parse } from "../../protocol/parse.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
 import { digestOf } from "../digest.ts"
-import type { Tool } from "../handler.ts"
+import type { Tool, ToolInvocation, ToolResult } from "../handler.ts"
 import { realPathOf } from "../real-path.ts"
+import { MAX_BACKGROUND_COMMANDS, type BackgroundCommand } from "./background-commands.ts"
 import { describeOutcome, endedCommand, startedCommand } from "./command-item.ts"
 import { commandEnvironment } from "./environment.ts"
-import { runCommand, shellCommand } from "./run-command.ts"
+import { CommandRun, shellCommand } from "./run-command.ts"
 
 export interface ExecCommandOptions {
-  /** The longest that a command may run. The model can only ask for less. Default 600,000. */
+  /** The longest that a command may run. The model can only ask for less. Default 600,000, or with `writeStdinTool` an hour. */
   timeoutMs?: number
   /** Longer output loses its middle. Default 40,000. */
   maxOutputChars?: number
@@ -25,7 +26,7 @@ export interface ExecCommandOptions {
 }
 
 const Options = z.strictObject({
-  timeoutMs: milliseconds.default(600_000),
+  timeoutMs: milliseconds.optional(),
   maxOutputChars: z.int().min(2).max(10_000_000).optional(),
   approvalTimeoutMs: milliseconds.optional(),
   shell: z.string().min(1).optional(),
@@ -39,55 +40,101 @@ const Input = z.object({
   cmd: z.string().min(1).max(MAX_COMMAND_CHARS).describe("The command line, as the shell reads it."),
   workdir: z.string().nullish().describe("Where to run it. Default: the thread's directory."),
   timeout_ms: z.number().positive().nullish().describe("Stop the command after this many milliseconds."),
+  yield_time_ms: z
+    .number()
+    .nullish()
+    .describe("If you have write_stdin: how long to wait before it goes on alone. Default 10,000, at most 30,000."),
+  tty: z.boolean().nullish().describe("True keeps its input open for write_stdin. That is a pipe, and no terminal."),
+  sandbox_permissions: z
+    .enum(["use_default", "require_escalated"])
+    .nullish()
+    .describe("With require_escalated it runs outside the sandbox, if the user approves."),
   justification: z.string().nullish().describe("One sentence for the person who may have to approve the command."),
 })
+type Input = z.infer<typeof Input>
 
+const LEAVES_SANDBOX = "It would run outside the sandbox."
+
+/**
+ * Lets the model run shell commands in its thread's folder.
+ *
+ * @example
+ * await openRuntime({ store, model, tools: { exec_command: execCommandTool() }, sandbox: bubblewrapSandbox() })
+ */
 export function execCommandTool(options: ExecCommandOptions = {}): Tool {
   const { timeoutMs, approvalTimeoutMs, shell, env, maxOutputChars } = parse(Options, options, "")
   return builtinTool({
     description:
-      "Run a shell command to its end, and get its exit code and output. It has no terminal and no input. " +
-      `It is stopped after ${timeoutMs} ms at the latest, and whatever it leaves in the background ends with it. ` +
-      "The middle of long output is left out.",
+      "Run a shell command, and get its exit code and output. It has no terminal. " +
+      `It is stopped ${timeoutMs ? `after ${timeoutMs} ms at the latest` : "if it runs too long"}, ` +
+      "and whatever it leaves in the background ends with it. The middle of long output is left out.",
     input: Input,
+    usesWorkspace: true,
     corrected(correction, input) {
       if (!isJsonObject(correction) || !isJsonObject(input)) return correction
       const { cwd, ...rest } = correction
       return { ...input, ...rest, ...(cwd !== undefined && { workdir: cwd }) }
     },
     async prepare(input, invocation) {
-      const { call, context, signal } = invocation
+      const { call, context, background } = invocation
       const cwd = resolve(context.cwd, input.workdir ?? "")
       const command = shellCommand(input.cmd, cwd, { login: false, shell })
       const item = startedCommand(call.callId, command, "agent")
-      const requirement = approvalRequirementOf(context)
+      const available = await invocation.confinement()
+      const escalates = available !== undefined && input.sandbox_permissions === "require_escalated"
+      const confinement = escalates ? undefined : available
+      const requirement = approvalRequirementOf(context, confinement)
       if (requirement === "refusal")
         return { output: refusalOf("command", context), item: { ...item, status: "declined" } }
       // A directory that cannot be resolved is reported when the command starts.
-      const effect = [command.argv, await realPathOf(cwd).catch(() => cwd)]
+      const effect = [command.argv, await realPathOf(cwd).catch(() => cwd), ...(confinement ? ["confined"] : [])]
+      const asksOtherwise = approvalRequirementOf(context, available) === "approval"
+      const notes = [input.justification, escalates && (asksOtherwise || !input.justification) && LEAVES_SANDBOX]
       return {
         item,
         effect: () => effect,
         ...(requirement === "approval" && {
           approval: {
-            input: { cmd: input.cmd, cwd },
-            reason: input.justification ?? null,
+            input: { cmd: input.cmd, cwd, ...(escalates && { sandbox_permissions: "require_escalated" }) },
+            reason: notes.filter(Boolean).join(" ") || null,
             scope: digestOf(effect),
             timeoutMs: approvalTimeoutMs,
           },
         }),
         repeatable: false,
-        async run() {
-          const outcome = await runCommand(command, {
+        run() {
+          const run = new CommandRun(command, {
             env: env ?? commandEnvironment(invocation.commandEnv),
+            confinement,
             maxOutputChars,
-            signal,
-            timeoutMs: Math.min(timeoutMs, input.timeout_ms ?? Infinity),
-            onOutput: (delta) => invocation.stream("commandOutput", delta),
+            timeoutMs: Math.min(timeoutMs ?? (background ? 3_600_000 : 600_000), input.timeout_ms ?? Infinity),
+            takesInput: background !== undefined && takesInput(input),
           })
-          return { output: describeOutcome(outcome), item: endedCommand(item, outcome) }
+          return start({ run, item, isConfined: confinement !== undefined }, input, invocation)
         },
       }
     },
   })
+}
+
+/** A model that plans a wait may mean to feed the command. But ripgrep would search an open input in place of the files. */
+const takesInput = ({ cmd, tty, yield_time_ms }: Input): boolean =>
+  tty ?? (typeof yield_time_ms === "number" && !/\brg\b/.test(cmd))
+
+async function start(command: BackgroundCommand, input: Input, invocation: ToolInvocation): Promise<ToolResult> {
+  const { run, item } = command
+  const { background, signal } = invocation
+  const outcome = await run.start({
+    signal,
+    yieldMs: background && Math.min(Math.max(input.yield_time_ms ?? 10_000, 250), 30_000),
+    onOutput: (delta) => invocation.stream("commandOutput", delta),
+  })
+  const sessionId = outcome.ending === "running" ? background?.add(command) : undefined
+  if (outcome.ending !== "running" || sessionId !== undefined)
+    return { output: describeOutcome(outcome, sessionId), item: endedCommand(item, outcome, sessionId) }
+  await run.stop()
+  const last = await run.wait({})
+  const stopped = { ...last, output: outcome.output + last.output }
+  const why = `At most ${MAX_BACKGROUND_COMMANDS} commands may go on at once. Stop one before you run this again.`
+  return { output: `${why}\n${describeOutcome(stopped)}`, item: endedCommand(item, stopped) }
 }

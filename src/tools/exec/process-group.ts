@@ -3,6 +3,7 @@ import { spawn, type ChildProcessByStdio } from "node:child_process"
 import { once } from "node:events"
 import { stat } from "node:fs/promises"
 import type { Readable, Writable } from "node:stream"
+import type { SandboxCommand } from "../sandbox/sandbox.ts"
 
 /** The time from the request to stop until the group is killed. */
 const GRACE_MS = 250
@@ -30,8 +31,8 @@ export interface ProcessGroup {
  * A piped `stdin` is a socket, which makes bash read `.bashrc` as it would under ssh.
  */
 export async function startGroup(
-  [program = "", ...args]: readonly string[],
-  { cwd, env, stdin }: { cwd: string; env: NodeJS.ProcessEnv; stdin: "pipe" | "ignore" },
+  { argv: [program = "", ...args], cwd, env, descriptors = [] }: SandboxCommand,
+  stdin: "pipe" | "ignore",
   listen: (child: Child) => void,
 ): Promise<ProcessGroup> {
   if (process.platform === "win32") throw new Error("child processes need a POSIX system; on Windows, use WSL")
@@ -39,8 +40,12 @@ export async function startGroup(
   const directory = await stat(cwd).catch(() => null)
   if (!directory?.isDirectory()) throw new Error(`there is no directory ${cwd}`)
 
-  const child = spawn(program, args, { cwd, env, stdio: [stdin, "pipe", "pipe"], detached: true }) as Child
+  const more = descriptors.map((each) => (each instanceof Uint8Array ? "pipe" : each.fd))
+  const child = spawn(program, args, { cwd, env, stdio: [stdin, "pipe", "pipe", ...more], detached: true }) as Child
   await once(child, "spawn")
+  for (const [at, each] of descriptors.entries()) {
+    if (each instanceof Uint8Array) (child.stdio[3 + at] as Writable).on("error", () => {}).end(each)
+  }
   const signalGroup = (signal: NodeJS.Signals): void => {
     try {
       process.kill(-child.pid!, signal)
@@ -64,10 +69,7 @@ export async function startGroup(
     clearTimeout(timer)
     signalGroup("SIGKILL")
     guard.kill("SIGKILL")
-    timer = setTimeout(
-      () => [child.stdout, child.stderr].forEach((pipe) => setImmediate(() => pipe.destroy())),
-      DRAIN_MS,
-    )
+    timer = setTimeout(() => child.stdio.slice(1).forEach((pipe) => setImmediate(() => pipe?.destroy())), DRAIN_MS)
   })
   const ended = new Promise<Exit>((resolve) => {
     child.once("close", (code, signal) => {

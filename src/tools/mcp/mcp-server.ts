@@ -4,6 +4,7 @@ import { durationOf } from "../../history/codec/spelling.ts"
 import { messageOf } from "../../protocol/errors.ts"
 import { isJsonObject, type Json } from "../../protocol/json.ts"
 import type { McpToolCallItem } from "../../protocol/turn-item.ts"
+import { refusalOf } from "../builtin/approval-rule.ts"
 import { argumentsOf } from "../call-item.ts"
 import { digestOf } from "../digest.ts"
 import { ClippedText } from "../exec/clipped-text.ts"
@@ -93,16 +94,24 @@ async function prepareCall(
     readOnlyHint,
     status: "inProgress",
   }
+  const { context, hasSandbox } = invocation
+  // A server runs outside the sandbox.
+  const leavesSandbox =
+    needsApproval === undefined && hasSandbox && !readOnly && context.sandbox !== "danger-full-access"
+  if (leavesSandbox && context.approvalPolicy === "never") {
+    const message = refusalOf("call", context)
+    return { output: message, item: { ...item, status: "failed", error: { message } } }
+  }
   const asks =
     typeof needsApproval === "function"
       ? await needsApproval({
           tool: name,
           input,
           readOnly,
-          settings: invocation.context,
+          settings: context,
           metadata: invocation.metadata,
         })
-      : needsApproval
+      : (needsApproval ?? leavesSandbox)
   return {
     item,
     ...(asks && { approval: { input, reason: null, scope: digestOf([server.name, name, input]), timeoutMs } }),

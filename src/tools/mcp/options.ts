@@ -33,7 +33,7 @@ export type McpServerOptions = (
   withoutTools?: string[]
   /** Hides the tools until the model finds them by searching. */
   deferred?: boolean
-  /** Default false. */
+  /** Default false. In a runtime with a sandbox, a tool that is not read-only asks unless the thread has full access. */
   needsApproval?: NeedsApproval
   /** For connecting and listing the tools. Default 30,000. */
   startupTimeoutMs?: number
@@ -54,7 +54,7 @@ const common = {
       (value) => typeof value === "boolean" || typeof value === "function",
       "expected a boolean or a function",
     )
-    .default(false),
+    .optional(),
   startupTimeoutMs: milliseconds.default(30_000),
   callTimeoutMs: milliseconds.default(120_000),
   answerTimeoutMs: milliseconds.optional(),

@@ -30,7 +30,7 @@ export class StdioTransport implements Transport {
     // Only the outermost bash reads `.bashrc` for a socket, so SHLVL keeps its secrets from a server behind `bash -c`.
     const variables = { ...getDefaultEnvironment(), SHLVL: "1", ...env }
     const lines = new LineSplitter(MAX_LINE_BYTES)
-    this.#group = startGroup(argv, { cwd, env: variables, stdin: "pipe" }, ({ stdout, stderr }) => {
+    this.#group = startGroup({ argv, cwd, env: variables }, "pipe", ({ stdout, stderr }) => {
       stdout.on("data", (chunk: Buffer) => {
         for (const line of lines.push(chunk)) {
           if (line !== "oversized") this.#receive(line)

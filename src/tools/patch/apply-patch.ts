@@ -8,6 +8,7 @@ import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
+import { accessTo, mayPatch } from "../sandbox/policy.ts"
 import { effectOf, scopeOf } from "./approval.ts"
 import { parsePatch } from "./parse.ts"
 import { changesOf, planPatch, type PlannedFile } from "./plan.ts"
@@ -27,6 +28,7 @@ const Options = z.strictObject({
 })
 
 const FILES_CHANGED = "its files have changed since it was approved; no file was changed"
+const LEADS_OUTSIDE = "one of its paths now leads outside the sandbox; no file was changed"
 
 const description = `Create, change, move and delete text files. Either the whole patch applies, or nothing changes.
 
@@ -58,6 +60,7 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
     return {
       spec: form === "text" ? { type: "custom", name, description } : handler.spec,
       exclusive: true,
+      usesWorkspace: true,
       corrected(correction, input) {
         if (!isJsonObject(correction) || correction.patch === undefined) return correction
         return typeof input === "string" ? correction.patch : { input: correction.patch }
@@ -74,21 +77,32 @@ export function applyPatchTool(options: ApplyPatchOptions = {}): Tool {
 async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs?: number): Promise<Prepared> {
   const { call, context } = invocation
   const edits = parsePatch(patch)
-  const files = await planPatch(edits, context.cwd)
+  const confinement = await invocation.confinement()
+  const isBarred = (realPath: string): boolean => confinement !== undefined && !mayPatch(confinement.policy, realPath)
+  // Whether a patch fits a file would tell the model what is in it.
+  function checkReadable(realPath: string): void {
+    if (confinement && context.approvalPolicy === "never" && accessTo(confinement.policy.paths, realPath) === "none")
+      throw new Error(`it lies outside the sandbox. ${refusalOf("patch", context)}`)
+  }
+  const files = await planPatch(edits, context.cwd, checkReadable)
   const item: FileChangeItem = { type: "FileChange", id: call.callId, changes: changesOf(files) }
-  const requirement = approvalRequirementOf(context)
-  if (requirement === "refusal") return { output: refusalOf("patch", context), item: { ...item, status: "declined" } }
+  const barred = writtenBy(files).find(isBarred)
+  const requirement = approvalRequirementOf(context, barred === undefined ? confinement : undefined)
+  const reason = barred === undefined ? null : `The sandbox does not let it write ${barred}.`
+  if (requirement === "refusal")
+    return { output: `${refusalOf("patch", context)} ${reason ?? ""}`.trim(), item: { ...item, status: "declined" } }
   const asks = requirement === "approval"
   return {
     item,
     effect: () => effectOf(files),
-    ...(asks && { approval: { input: { patch }, reason: null, scope: scopeOf(files), timeoutMs } }),
+    ...(asks && { approval: { input: { patch }, reason, scope: scopeOf(files), timeoutMs } }),
     repeatable: false,
     run: () =>
       oneAtATime(async () => {
-        // Another thread's patch may have come first.
-        const current = await planPatch(edits, context.cwd)
+        // Another thread's patch, or a command, may have come first.
+        const current = await planPatch(edits, context.cwd, checkReadable)
         if (asks && !isDeepStrictEqual(effectOf(current), effectOf(files))) throw new Error(FILES_CHANGED)
+        if (!asks && writtenBy(current).some(isBarred)) throw new Error(LEADS_OUTSIDE)
         return applyPatch(current, item, invocation)
       }).catch((error: unknown) => {
         const output = `The patch failed: ${messageOf(error)}`
@@ -96,6 +110,9 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
       }),
   }
 }
+
+const writtenBy = (files: readonly PlannedFile[]): string[] =>
+  files.flatMap(({ realPath, missingFolders }) => [realPath, ...missingFolders])
 
 async function applyPatch(files: PlannedFile[], item: FileChangeItem, invocation: ToolInvocation): Promise<ToolResult> {
   const { context } = invocation

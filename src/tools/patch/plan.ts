@@ -1,12 +1,10 @@
 // Works out what a patch would do, and writes nothing.
 import { isUtf8 } from "node:buffer"
 import type { Stats } from "node:fs"
-import { lstat, readFile } from "node:fs/promises"
 import { dirname, join, relative, resolve, sep } from "node:path"
 import { messageOf } from "../../protocol/errors.ts"
 import type { FileChange } from "../../protocol/turn-item.ts"
-import { refuseDatabaseInUse } from "../../store/sqlite/open-databases.ts"
-import { realPathOf, unlessMissing } from "../real-path.ts"
+import { readingFile, realPathOf, statsOf } from "../real-path.ts"
 import { applyHunks } from "./apply-hunks.ts"
 import type { FileEdit } from "./parse.ts"
 import { unifiedDiff } from "./unified-diff.ts"
@@ -37,14 +35,19 @@ export interface PlannedFile {
   missingFolders: string[]
 }
 
-/** One entry for each file, however often and under whatever names the patch edits it. */
-export async function planPatch(edits: readonly FileEdit[], cwd: string): Promise<PlannedFile[]> {
+/** One entry for each file, however often and under whatever names the patch edits it. `check` may refuse one. */
+export async function planPatch(
+  edits: readonly FileEdit[],
+  cwd: string,
+  check?: (realPath: string) => void,
+): Promise<PlannedFile[]> {
   const files = new Map<string, PlannedFile>()
   const realCwd = await realPathOf(cwd)
   let totalBytes = 0
   async function open(name: string): Promise<PlannedFile> {
     const realPath = await realPathOf(resolve(cwd, name))
     if (!files.has(realPath)) {
+      check?.(realPath)
       const before = await stateOf(realPath)
       if (before && lineCountOf(before.bytes) > MAX_FILE_LINES)
         throw new Error(`it has more than ${MAX_FILE_LINES} lines`)
@@ -131,18 +134,13 @@ export function changesOf(files: readonly PlannedFile[]): Record<string, FileCha
 const moveTargetOf = ({ before, after, movedTo }: PlannedFile): PlannedFile | undefined =>
   before && !after && movedTo?.after && !movedTo.before ? movedTo : undefined
 
-export const statsOf = (path: string): Promise<Stats | null> => lstat(path).catch(unlessMissing)
-
 async function missingFoldersOf(path: string): Promise<string[]> {
   const folder = dirname(path)
   return (await statsOf(folder)) ? [] : [...(await missingFoldersOf(folder)), folder]
 }
 
-export async function stateOf(realPath: string): Promise<FileState | null> {
-  const stats = await statsOf(realPath)
-  if (!stats) return null
-  if (!stats.isFile()) throw new Error("it is not a regular file")
-  refuseDatabaseInUse(realPath)
-  if (stats.size > MAX_FILE_BYTES) throw new Error(`it holds more than ${MAX_FILE_BYTES} bytes`)
-  return { bytes: await readFile(realPath), stats }
-}
+export const stateOf = (realPath: string): Promise<FileState | null> =>
+  readingFile(realPath, async (file, stats) => {
+    if (stats.size > MAX_FILE_BYTES) throw new Error(`it holds more than ${MAX_FILE_BYTES} bytes`)
+    return { bytes: await file.readFile(), stats }
+  })

@@ -3,7 +3,8 @@
 import { rename, rm, rmdir } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { digestOf } from "../digest.ts"
-import { stateOf, statsOf } from "./plan.ts"
+import { atRealPath, inFolder, statsOf } from "../real-path.ts"
+import { stateOf } from "./plan.ts"
 
 /** What the journal keeps of a patch while it is written. */
 export type PatchRecord = {
@@ -28,11 +29,14 @@ export const swapsOf = ({ id, files }: PatchRecord): Swap[] =>
     return { ...file, next: `${spare}.new`, previous: `${spare}.old` }
   })
 
+const move = (from: string, to: string): Promise<void> =>
+  inFolder(dirname(from), (pinned) => rename(pinned(from), pinned(to)))
+
 export const applySwap = ({ path, after, next, previous }: Swap): Promise<void> =>
-  after === null ? rename(path, previous) : rename(next, path)
+  after === null ? move(path, previous) : move(next, path)
 
 const revertSwap = ({ path, before, previous }: Swap): Promise<void> =>
-  before === null ? rm(path) : rename(previous, path)
+  before === null ? atRealPath(path, rm) : move(previous, path)
 
 /** The patch is undone, unless someone has already built on it and the rest of it can still be applied. */
 export async function recoverPatch(record: PatchRecord): Promise<void> {
@@ -50,10 +54,10 @@ export async function undoPatch(record: PatchRecord): Promise<void> {
 
 export async function removeSpares(record: PatchRecord): Promise<void> {
   for (const { previous, next } of swapsOf(record)) {
-    for (const spare of [previous, next]) if (await exists(spare)) await rm(spare)
+    for (const spare of [previous, next]) if (await exists(spare)) await atRealPath(spare, rm)
   }
   // This removes only folders that are empty, and an applied patch has none.
-  for (const folder of record.folders.toReversed()) await rmdir(folder).catch(() => {})
+  for (const folder of record.folders.toReversed()) await atRealPath(folder, rmdir).catch(() => {})
 }
 
 /** Of a file that is not swapped, whether it still can be. Of one that is, whether someone has changed it since. */

@@ -1,10 +1,9 @@
 // The turn's diff: each patched file, from before the turn's first patch of it to after the last. `git apply -R` in the
 // repository's root undoes it.
-import { existsSync } from "node:fs"
-import { dirname, isAbsolute, join, relative, sep } from "node:path"
+import { isAbsolute, relative, sep } from "node:path"
 import type { Json } from "../../protocol/json.ts"
 import type { ToolInvocation, ToolResult } from "../handler.ts"
-import { realPathOf } from "../real-path.ts"
+import { realPathOf, repositoryRootOf } from "../real-path.ts"
 import { fileDiff, quoted, versionOf, withoutContents, type Version } from "./git-diff.ts"
 import type { PlannedFile } from "./plan.ts"
 
@@ -16,7 +15,8 @@ export async function turnDiff(
   invocation: ToolInvocation,
 ): Promise<Pick<ToolResult, "diff" | "remember">> {
   const remember: Record<string, Json> = {}
-  const root = (invocation.recall("root") as string | undefined) ?? (await rootOf(invocation.context.cwd))
+  const root =
+    (invocation.recall("root") as string | undefined) ?? repositoryRootOf(await realPathOf(invocation.context.cwd))
   const diffs = { ...(invocation.recall("diffs") as Record<string, string> | undefined) }
   const notes = new Set(invocation.recall("notes") as string[] | undefined)
   let keptBytes = (invocation.recall("keptBytes") as number | undefined) ?? 0
@@ -42,15 +42,6 @@ export async function turnDiff(
     // Git passes over what comes before the first file.
     diff: [...notes, ...inOrder.map((path) => diffs[path])].join(""),
     remember: { ...remember, root, diffs, notes: [...notes], keptBytes },
-  }
-}
-
-/** The real path of the repository around `cwd`, or of `cwd` if there is none. */
-async function rootOf(cwd: string): Promise<string> {
-  const realCwd = await realPathOf(cwd)
-  for (let folder = realCwd; ; folder = dirname(folder)) {
-    if (existsSync(join(folder, ".git"))) return folder
-    if (folder === dirname(folder)) return realCwd
   }
 }
 

@@ -1,12 +1,13 @@
 // Carries out a plan, all or nothing. Whatever needs space is done first, beside the files; only renames follow. The
 // journal knows of the patch before the disk does, so that `recoverPatch` can take over after a crash.
 import { randomUUID } from "node:crypto"
-import { access, chmod, chown, constants, mkdir, writeFile } from "node:fs/promises"
+import { access, constants, mkdir, open } from "node:fs/promises"
 import { messageOf } from "../../protocol/errors.ts"
 import { KeyedLock } from "../../store/rules/keyed-lock.ts"
 import { digestOf } from "../digest.ts"
 import type { ToolInvocation } from "../handler.ts"
-import { statsOf, type FileState, type PlannedFile } from "./plan.ts"
+import { atRealPath, statsOf } from "../real-path.ts"
+import type { FileState, PlannedFile } from "./plan.ts"
 import { applySwap, removeSpares, swapsOf, undoPatch, type PatchRecord, type Swap } from "./recover.ts"
 
 const lock = new KeyedLock<"patch">()
@@ -23,7 +24,7 @@ export async function writePlan(
   try {
     await call.recordPatch(record)
     // Not recursively, which would bring back a folder that has just been removed.
-    for (const folder of record.folders) await mkdir(folder)
+    for (const folder of record.folders) await atRealPath(folder, mkdir)
     for (const [index, file] of files.entries()) await stage(file, swaps[index]!)
     call.signal.throwIfAborted()
     for (const [index, file] of files.entries()) {
@@ -61,11 +62,17 @@ async function stage({ realPath, before, after }: PlannedFile, { next, previous 
 }
 
 async function writeSpare(spare: string, { bytes, stats }: FileState): Promise<void> {
-  await writeFile(spare, bytes, { flag: "wx", mode: stats ? 0o600 : 0o666, flush: true })
-  if (!stats) return
-  // Only root may give a file away.
-  await chown(spare, stats.uid, stats.gid).catch(() => {})
-  await chmod(spare, stats.mode)
+  const file = await atRealPath(spare, (path) => open(path, "wx", stats ? 0o600 : 0o666))
+  try {
+    await file.writeFile(bytes)
+    await file.sync()
+    if (!stats) return
+    // Only root may give a file away.
+    await file.chown(stats.uid, stats.gid).catch(() => {})
+    await file.chmod(stats.mode)
+  } finally {
+    await file.close()
+  }
 }
 
 /** Writing the spares takes time, in which someone may have saved the file. */

@@ -15,7 +15,9 @@ const crash = vi.hoisted(() => ({ left: Infinity, happened: () => {} }))
 vi.mock("node:fs/promises", async (original) => {
   const real = await original()
   const mortal = (name) => [name, (...args) => (crash.left-- === 0 ? new Promise(crash.happened) : real[name](...args))]
-  return { ...real, ...Object.fromEntries(["mkdir", "writeFile", "rename", "rm"].map(mortal)) }
+  const [, create] = mortal("open")
+  const open = (path, flags, mode) => (flags === "wx" ? create : real.open)(path, flags, mode)
+  return { ...real, ...Object.fromEntries(["mkdir", "rename", "rm"].map(mortal)), open }
 })
 
 /** Whether the work was cut off before its write number `step`. */

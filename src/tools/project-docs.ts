@@ -1,0 +1,43 @@
+// The AGENTS.md files that apply to a folder: one from each folder between the repository's root and it.
+import { existsSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { messageOf } from "../protocol/errors.ts"
+import { foldersAbove, isInside, readStart, realPathOf, repositoryRootOf } from "./real-path.ts"
+
+/** Of all files together. They are part of every request. */
+export const MAX_PROJECT_DOC_BYTES = 32 * 1024
+/** The first of these that a folder has counts. */
+const NAMES = ["AGENTS.override.md", "AGENTS.md"]
+
+export interface ProjectDoc {
+  path: string
+  text: string
+  /** False if the limit has cut it short. */
+  isWhole: boolean
+}
+
+/** The outermost first. `warn` is told of a file that is left out. */
+export async function readProjectDocs(cwd: string, warn?: (message: string) => void): Promise<ProjectDoc[]> {
+  const folder = await realPathOf(cwd).catch(() => cwd)
+  const root = repositoryRootOf(folder)
+  const paths = [...foldersAbove(folder), folder]
+    .filter((each) => isInside(root, each))
+    .flatMap((each) => NAMES.map((name) => join(each, name)).find(existsSync) ?? [])
+  const docs: ProjectDoc[] = []
+  let roomBytes = MAX_PROJECT_DOC_BYTES
+  for (const path of paths) {
+    try {
+      const realPath = await realPathOf(path)
+      // A repository or a command could aim a link at any secret.
+      if (!isInside(dirname(path), realPath) || !/\.md$/i.test(realPath))
+        throw new Error("it is a link, and not to a Markdown file in its own folder")
+      const { text = "", isWhole = true } = (await readStart(realPath, roomBytes)) ?? {}
+      roomBytes = Math.max(0, roomBytes - Buffer.byteLength(text))
+      if (!isWhole) warn?.(`${path} is cut short: the model gets ${MAX_PROJECT_DOC_BYTES} bytes of AGENTS.md in all`)
+      if (text.trim() !== "" || !isWhole) docs.push({ path, text: text.replaceAll("\r\n", "\n").trim(), isWhole })
+    } catch (error) {
+      warn?.(`${path} is left out: ${messageOf(error)}`)
+    }
+  }
+  return docs
+}
