@@ -1,30 +1,35 @@
 // What a thread does with the submission at the head of its inbox, given how the thread stands.
 import {
+  InvalidInput,
   NoActiveTurn,
   QueueFull,
   RuntimeClosed,
   ThreadBusy,
   ThreadEphemeral,
   ThreadNotMaterialized,
+  TurnNotFound,
   TurnNotSteerable,
   WrongHistoryMode,
   WrongTurn,
 } from "../src/protocol/errors.ts"
+import type { ThreadId } from "../src/protocol/ids.ts"
 import {
   isTooMuchPending,
   MAX_PENDING_CHARACTERS,
   type AnyOp,
+  type QueueOp,
   type RewindOp,
+  type Submission,
   type TurnSubmission,
 } from "../src/protocol/op.ts"
-import { canRun, lineOf, queuedAs, type ThreadContext } from "./thread-context.ts"
+import { canRun, head, lineOf, queuedAs, queuedMessages, rearranged, type ThreadContext } from "./thread-context.ts"
 
 const MAX_QUEUED_TURNS = 256
 
 export type Ruling =
   | { action: "refuse"; error: Error }
   | { action: "acknowledge" | "start" | "steer" | "enqueue" | "stop" | "configure" | "rewind" | "close" }
-  | { action: "prepare" | "dequeue" }
+  | { action: "prepare" | "dequeue" | "rearrange" | "inject" }
 
 const refuse = (error: Error): Ruling => ({ action: "refuse", error })
 
@@ -35,13 +40,14 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
     case "load":
       return { action: "acknowledge" }
     case "configure":
-      return { action: "configure" }
+      if (op.turnId !== undefined && !turn) return refuse(new NoActiveTurn({ threadId }))
+      return wrongTurn(op.turnId, thread) ?? { action: "configure" }
     case "shutdown":
       return { action: turn ? "stop" : "close" }
     case "retry":
       return turn ? refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId })) : { action: "prepare" }
     case "interrupt":
-      if (op.turnId !== undefined) return cancel(op.turnId, thread)
+      if (op.turnId !== undefined) return cancel(op.turnId, op.onlyIfQueued ?? false, thread)
       if (!turn) return { action: "acknowledge" }
       // A loop can continue as new faster than anyone learns of its turns, so its first one names them all.
       if (op.expectedTurnId === turn.plan.firstTurnId) return { action: "stop" }
@@ -49,6 +55,14 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
     case "steer":
       if (!turn || thread.isCompensating) return refuse(new NoActiveTurn({ threadId }))
       return wrongTurn(op.expectedTurnId, thread) ?? steer(turn)
+    case "inject":
+      if (!turn) return { action: "inject" }
+      return thread.isCompensating
+        ? refuse(new ThreadBusy({ threadId, turnId: turn.plan.context.turnId }))
+        : steer(turn)
+    case "editQueued":
+    case "reorderQueue":
+      return rearrange(op, thread)
     case "rollback":
     case "revert":
       return rewind(op, thread)
@@ -62,8 +76,9 @@ export function rule(op: AnyOp, thread: ThreadContext): Ruling {
   }
 }
 
-function cancel(turnId: string, { turn, queue }: ThreadContext): Ruling {
-  if (turn?.plan.context.turnId === turnId || turn?.plan.firstTurnId === turnId) return { action: "stop" }
+function cancel(turnId: string, onlyIfQueued: boolean, { turn, queue }: ThreadContext): Ruling {
+  const isRunning = turn?.plan.context.turnId === turnId || turn?.plan.firstTurnId === turnId
+  if (isRunning && !onlyIfQueued) return { action: "stop" }
   return { action: queuedAs(turnId, queue) ? "dequeue" : "acknowledge" }
 }
 
@@ -74,10 +89,24 @@ function waitsForWorkflow(op: TurnSubmission["op"], { policy, hasWorkflow, isCom
 }
 
 function enqueue({ threadId, queue, inbox }: ThreadContext): Ruling {
+  return overflow(threadId, [...queue, inbox[0]!]) ?? { action: "enqueue" }
+}
+
+function rearrange(op: QueueOp, thread: ThreadContext): Ruling {
+  const { threadId, queue } = thread
+  const ids: string[] = queuedMessages(queue).map(({ id }) => id)
+  if (op.type === "reorderQueue") {
+    if (op.turnIds.length === ids.length && ids.every((id) => op.turnIds.includes(id))) return { action: "rearrange" }
+    return refuse(new InvalidInput({ field: "turnIds", problem: "expected each queued message exactly once" }))
+  }
+  if (!ids.includes(op.turnId)) return refuse(new TurnNotFound({ threadId, turnId: op.turnId, mustBeQueued: true }))
+  return overflow(threadId, rearranged(queue, head<Submission<QueueOp>>(thread))) ?? { action: "rearrange" }
+}
+
+function overflow(threadId: ThreadId, queue: readonly Submission[]): Ruling | undefined {
   const full = (what: string, limit: number): Ruling => refuse(new QueueFull({ threadId, queue: what, limit }))
-  if (queue.length >= MAX_QUEUED_TURNS) return full("queued turns", MAX_QUEUED_TURNS)
-  if (isTooMuchPending([...queue, inbox[0]!])) return full("characters of queued input", MAX_PENDING_CHARACTERS)
-  return { action: "enqueue" }
+  if (queue.length > MAX_QUEUED_TURNS) return full("queued turns", MAX_QUEUED_TURNS)
+  return isTooMuchPending(queue) ? full("characters of queued input", MAX_PENDING_CHARACTERS) : undefined
 }
 
 function wrongTurn(expected: string | undefined, { turn }: ThreadContext): Ruling | undefined {
@@ -104,4 +133,4 @@ function rewind(op: RewindOp, { threadId, turn, log, historyMode }: ThreadContex
 
 /** Whether there is a message for the `beforeInput` hooks to see. */
 export const hasInput = (op: AnyOp): boolean =>
-  op.type === "userInput" || op.type === "steer" || (op.type === "revert" && op.nextInput !== undefined)
+  op.type === "revert" ? op.nextInput !== undefined : ["userInput", "steer", "editQueued", "inject"].includes(op.type)

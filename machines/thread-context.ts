@@ -1,7 +1,13 @@
 // What the thread machine knows, and the pure steps from one such state to the next.
 import type * as Scope from "effect/Scope"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
-import { STEP_SETTINGS, type ConfigureOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import {
+  STEP_SETTINGS,
+  type ConfigureOp,
+  type QueueOp,
+  type Submission,
+  type TurnSubmission,
+} from "../src/protocol/op.ts"
 import type { TaskTraits, TurnEnd, UnfinishedTurn, WorkflowCode } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
 import type { AgentStatus, HistoryMode } from "../src/protocol/thread.ts"
@@ -131,6 +137,21 @@ export function withContinuation(
 export const queuedAs = (turnId: string | undefined, queue: readonly TurnSubmission[]): TurnSubmission | undefined =>
   queue.find(({ id, firstTurnId = id }) => id === turnId || firstTurnId === turnId)
 
+export const queuedMessages = (queue: readonly TurnSubmission[]): TurnSubmission[] =>
+  queue.filter(({ op }) => op.type === "userInput")
+
+/** Tasks keep their places, so this changes no line, and gives the same whether a continuation is queued before or after. */
+export function rearranged(queue: readonly TurnSubmission[], { op, files }: Submission<QueueOp>): TurnSubmission[] {
+  let moved = 0
+  return queue.map((queued) => {
+    if (queued.op.type !== "userInput") return queued
+    if (op.type === "reorderQueue") return queuedAs(op.turnIds[moved++], queue)!
+    if (queued.id !== op.turnId) return queued
+    const { files: _, fileChecks: __, ...kept } = queued
+    return { ...kept, ...(files && { files }), op: { ...queued.op, input: op.input } }
+  })
+}
+
 export function newTurn(thread: ThreadContext, submission: TurnSubmission, wasQueued = false): TurnStart {
   const { op, isForWorkflow, firstTurnId, retry } = submission
   const { tasks, recovery, maxRecoveries } = thread.policy
@@ -195,8 +216,17 @@ export function agentStatusAfter(end: TurnEnd, lastMessage: string | null): Agen
   return end.status === "failed" ? { type: "errored", message: end.error.message } : { type: "interrupted" }
 }
 
+/** The thread's settings after a change, or null if it leaves them alone. */
+export function changedSettings(op: ConfigureOp, thread: ThreadContext): ThreadSettings | null {
+  const onlyRevokes = op.revokeApprovals && Object.keys(op.settings).length === 0
+  return onlyRevokes || op.turnId ? null : { ...settingsOf(thread), ...op.settings }
+}
+
 /** The part of a change of settings that reaches the running turn's next step. */
-export function stepChanges({ settings, currentTurn }: ConfigureOp, thread: ThreadContext): Partial<ThreadSettings> {
-  if (!currentTurn || !thread.turn) return {}
+export function stepChanges(
+  { settings, currentTurn, turnId }: ConfigureOp,
+  thread: ThreadContext,
+): Partial<ThreadSettings> {
+  if (!(currentTurn || turnId) || !thread.turn) return {}
   return Object.fromEntries(STEP_SETTINGS.filter((name) => name in settings).map((name) => [name, settings[name]]))
 }

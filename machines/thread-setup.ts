@@ -4,7 +4,16 @@ import { assign, raise, sendTo, setup, type AnyActorRef } from "xstate"
 import { KeyConflict, messageOf, QueueFull } from "../src/protocol/errors.ts"
 import { turnIdOf, type SubmissionId, type ThreadId, type TurnId } from "../src/protocol/ids.ts"
 import { opensTurn } from "../src/protocol/op.ts"
-import type { ConfigureOp, Message, Receipt, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
+import type {
+  ConfigureOp,
+  InjectOp,
+  Message,
+  QueueOp,
+  Receipt,
+  RewindOp,
+  Submission,
+  TurnSubmission,
+} from "../src/protocol/op.ts"
 import type { TurnEnd } from "../src/protocol/open-turn.ts"
 import type { ThreadSettings } from "../src/protocol/settings.ts"
 import type { EndToRecord, RecordedEnd, TurnAbort, TurnExit, TurnNotice } from "./active-turn-setup.ts"
@@ -14,6 +23,7 @@ import { hasInput, rule, type Ruling } from "./submission-rules.ts"
 import {
   agentStatusAfter,
   canRun,
+  changedSettings,
   continuedTurn,
   head,
   lineOf,
@@ -21,6 +31,7 @@ import {
   newTurn,
   ofSession,
   queuedAs,
+  rearranged,
   settingsOf,
   withContinuation,
   type Line,
@@ -122,6 +133,8 @@ export const threadSetup = setup({
     storeDequeued: port<void, OfSession & { submission: TurnSubmission }>("storeDequeued"),
     recordEnd: port<RecordedEnd, EndToRecord>("recordEnd"),
     storeQueued: port<void, OfSession & { submission: TurnSubmission; goesFirst: boolean }>("storeQueued"),
+    storeRearranged: port<void, OfSession & { submission: Submission<QueueOp> }>("storeRearranged"),
+    storeInjected: port<void, OfSession & { submission: Submission<InjectOp> }>("storeInjected"),
     /** Has the thread stand in the line, and says whether it is among the first `concurrency` there. */
     joinLine: port<boolean, OfSession & Line>("joinLine"),
     storeSettings: port<void, SettingsChange>("storeSettings"),
@@ -265,8 +278,9 @@ export const threadSetup = setup({
       hasWorkflow: !!turn?.progress.hasWorkflow,
       isCompensating: !!turn?.progress.interruption,
     })),
+    markMaterialized: assign({ log: ({ context: { log } }) => (log === "draft" ? "materialized" : log) }),
     beginTurn: steps(({ context, enqueue }) => {
-      if (context.log === "draft") enqueue.assign({ log: "materialized" })
+      enqueue("markMaterialized")
       enqueue({ type: "showActive", params: ofSession({ context }) })
     }),
     /** The slot is cleared first, and only then is anyone told. */
@@ -303,6 +317,7 @@ export const threadSetup = setup({
       const submission = head<TurnSubmission>(context)
       return { queue: headGoesFirst(context) ? [submission, ...context.queue] : [...context.queue, submission] }
     }),
+    rearrangeQueue: assign({ queue: ({ context }) => rearranged(context.queue, head<Submission<QueueOp>>(context)) }),
     /** Whoever finds that the thread's turn in a line has come submits a `load`. */
     forgetRefusalOfLine: assign({ isAdmitted: ({ context }) => context.isAdmitted || null }),
     acknowledgeInterrupt: steps(({ context, enqueue }) => {
@@ -311,7 +326,7 @@ export const threadSetup = setup({
       enqueue.assign({ inbox: context.inbox.slice(1) })
     }),
     applySettings: assign(({ context }) => ({
-      settings: { ...settingsOf(context), ...head<Submission<ConfigureOp>>(context).op.settings },
+      settings: changedSettings(head<Submission<ConfigureOp>>(context).op, context) ?? context.settings,
     })),
     steerTurn: sendTo("activeTurn", ({ context }): Steer => ({ type: "steer", message: head<Message>(context) })),
     abortTurn: sendTo("activeTurn", (_, reason: TurnAbort["reason"]): TurnAbort => ({ type: "turn.abort", reason })),

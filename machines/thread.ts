@@ -2,10 +2,19 @@ import * as Scope from "effect/Scope"
 import { and, assign, not, or, raise, stateIn, type ActorRefFrom } from "xstate"
 import { Fenced, HookFailed, ModelMissing, RuntimeClosed } from "../src/protocol/errors.ts"
 import { turnIdOf } from "../src/protocol/ids.ts"
-import { opensTurn, type ConfigureOp, type RewindOp, type Submission, type TurnSubmission } from "../src/protocol/op.ts"
+import { opensTurn } from "../src/protocol/op.ts"
+import type { ConfigureOp, InjectOp, QueueOp, RewindOp, Submission, TurnSubmission } from "../src/protocol/op.ts"
 import type { TurnAbort } from "./active-turn-setup.ts"
 import { rule } from "./submission-rules.ts"
-import { head, ofSession, settingsOf, stepChanges, type ThreadContext, type ThreadExit } from "./thread-context.ts"
+import {
+  changedSettings,
+  head,
+  ofSession,
+  settingsOf,
+  stepChanges,
+  type ThreadContext,
+  type ThreadExit,
+} from "./thread-context.ts"
 import { cancelledByHead, headGoesFirst, nextLine, threadSetup } from "./thread-setup.ts"
 
 type Has = { context: ThreadContext }
@@ -128,6 +137,8 @@ const loop = threadSetup.createStateConfig({
         { guard: { type: "headMust", params: "start" }, target: "starting", actions: "takeFromInbox" },
         { guard: { type: "headMust", params: "steer" }, target: "steering" },
         { guard: { type: "headMust", params: "enqueue" }, target: "enqueuing" },
+        { guard: { type: "headMust", params: "rearrange" }, target: "rearranging" },
+        { guard: { type: "headMust", params: "inject" }, target: "injecting" },
         { guard: { type: "headMust", params: "stop" }, target: "stopping" },
         { guard: { type: "headMust", params: "configure" }, target: "configuring" },
         { guard: { type: "headMust", params: "rewind" }, target: "rewinding" },
@@ -275,6 +286,24 @@ const loop = threadSetup.createStateConfig({
         onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
       },
     },
+    rearranging: {
+      description: "Stores an edit of a queued message, or a new order of those messages.",
+      invoke: {
+        src: "storeRearranged",
+        input: ({ context }) => ({ ...ofSession({ context }), submission: head<Submission<QueueOp>>(context) }),
+        onDone: { target: "ready", actions: ["rearrangeQueue", { type: "replyToHead", params: null }] },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
+    injecting: {
+      description: "Stores items for the model's context while no turn is running.",
+      invoke: {
+        src: "storeInjected",
+        input: ({ context }) => ({ ...ofSession({ context }), submission: head<Submission<InjectOp>>(context) }),
+        onDone: { target: "ready", actions: ["markMaterialized", { type: "replyToHead", params: null }] },
+        onError: { target: "ready", actions: { type: "refuseHead", params: errorOf } },
+      },
+    },
     configuring: {
       description: "Stores a change of settings.",
       invoke: {
@@ -283,8 +312,7 @@ const loop = threadSetup.createStateConfig({
           const submission = head<Submission<ConfigureOp>>(context)
           const { op } = submission
           const { revokeApprovals = false } = op
-          const onlyRevokes = revokeApprovals && Object.keys(op.settings).length === 0
-          const settings = onlyRevokes ? null : { ...settingsOf(context), ...op.settings }
+          const settings = changedSettings(op, context)
           return { ...ofSession({ context }), submission, settings, step: stepChanges(op, context), revokeApprovals }
         },
         onDone: { target: "ready", actions: ["applySettings", { type: "replyToHead", params: null }] },

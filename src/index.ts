@@ -2,6 +2,7 @@ export type {
   AnswerOptions,
   AnswerResult,
   Chart,
+  CancelOptions,
   ChartOptions,
   CloseOptions,
   ConfigureOptions,
@@ -162,9 +163,11 @@ export type { CallId, SessionId, ThreadId, TurnId, WaiterId } from "./protocol/i
 export type { Json, JsonObject } from "./protocol/json.ts"
 export type {
   ConfigureOp,
+  InjectOp,
   IfBusy,
   Op,
   Receipt,
+  QueueOp,
   RetryOp,
   RewindOp,
   SteerOp,

@@ -26,6 +26,8 @@ export function notifier({ model }: Setup): (event: ThreadEvent) => Notification
       case "turn.started":
         return ofThread("turn/started", { turn: event.turn })
       case "turn.completed": {
+        // A turn that was cancelled in the queue has never begun. Clients hear only that the queue has changed.
+        if (event.turn.startedAt === null) return []
         const itemsView = event.turn.items.length > 0 ? "summary" : "notLoaded"
         return ofThread("turn/completed", { turn: { ...event.turn, itemsView } })
       }
@@ -55,6 +57,8 @@ export function notifier({ model }: Setup): (event: ThreadEvent) => Notification
         return ofThread("thread/settings/updated", { threadSettings: toWireSettings(event.settings, model) })
       case "history.rewound":
         return ofThread("threadloom/history/rewound", {})
+      case "queue.changed":
+        return ofThread("thread/queue/changed", {})
       case "warning":
         return ofThread("warning", { message: event.message })
       case "error":

@@ -33,8 +33,10 @@ export class TurnNotFound extends Data.TaggedError("TurnNotFound")<{
   threadId: ThreadId
   turnId: string
   mustBeOpen?: true
+  mustBeQueued?: true
 }> {
   override get message(): string {
+    if (this.mustBeQueued) return `thread ${this.threadId} has no queued message ${this.turnId}`
     return `thread ${this.threadId} has no ${this.mustBeOpen ? "open or queued " : ""}turn ${this.turnId}`
   }
 }

@@ -1,6 +1,7 @@
 // What a thread can be asked to do. All of it is JSON, so any process can carry it out.
 import type { SubmissionId, ThreadId, TurnId } from "./ids.ts"
 import type { Json, JsonObject } from "./json.ts"
+import type { ResponseItem } from "./response-item.ts"
 import type { SessionMeta } from "./rollout.ts"
 import type { SharedBudget, StepSettings, ThreadSettings } from "./settings.ts"
 import type { UserInput } from "./thread-item.ts"
@@ -21,6 +22,16 @@ export interface SteerOp {
   expectedTurnId?: string
 }
 
+/** Adds to the model's context, and opens no turn. A running turn takes the items as it does steering input. */
+export interface InjectOp {
+  type: "inject"
+  items: ResponseItem[]
+}
+
+/** Changes the messages that wait in the queue. Queued tasks keep their places. */
+export type QueueOp =
+  { type: "editQueued"; turnId: string; input: UserInput[] } | { type: "reorderQueue"; turnIds: string[] }
+
 /** A turn run by a named task: `compact`, `review`, `shell`, or one of the host's. */
 export interface TaskOp {
   type: "task"
@@ -34,6 +45,8 @@ export interface ConfigureOp {
   settings: Partial<ThreadSettings>
   /** Whether the step settings among them also apply to the rest of the running turn. */
   currentTurn?: boolean
+  /** Changes only this turn, which must be running, and not the thread. It takes only step settings. */
+  turnId?: string
   /** Also ends what was accepted or granted for the session. */
   revokeApprovals?: boolean
 }
@@ -47,12 +60,14 @@ export type RetryOp = { type: "retry"; turnId: string }
 export type Op =
   | UserInputOp
   | SteerOp
+  | InjectOp
+  | QueueOp
   | TaskOp
   | ConfigureOp
   | RewindOp
   | RetryOp
   /** With `turnId` it stops that turn alone, also if it is queued, and does nothing if it has ended. */
-  | { type: "interrupt"; expectedTurnId?: string; turnId?: string }
+  | { type: "interrupt"; expectedTurnId?: string; turnId?: string; onlyIfQueued?: boolean }
   | { type: "shutdown" }
 
 /** Only the runtime submits `load`, which does nothing once the thread is loaded. */
@@ -126,7 +141,8 @@ export interface Submission<O extends AnyOp = AnyOp> {
 }
 
 export type TurnSubmission = Submission<UserInputOp | TaskOp>
-export type Message = Submission<UserInputOp | SteerOp>
+/** What a running turn can be given to read. */
+export type Message = Submission<UserInputOp | SteerOp | InjectOp>
 
 /** The turn that a submission opened, joined or stopped, if any. */
 export interface Receipt {
@@ -137,6 +153,10 @@ export interface Receipt {
 
 export const opensTurn = (submission: Submission): submission is TurnSubmission =>
   submission.op.type === "userInput" || submission.op.type === "task"
+
+/** The key that a person's message came with. Clients know the message by it. */
+export const clientIdOf = ({ key, from }: Submission): string | undefined =>
+  key && !key.madeUp && !from ? key.key : undefined
 
 export const STEP_SETTINGS = [
   "model",
@@ -151,6 +171,7 @@ export const MAX_PENDING_CHARACTERS = 48 * 2 ** 20
 
 function charactersOf({ op, files = {} }: Submission): number {
   if (op.type === "task") return JSON.stringify(op.input).length
+  if (op.type === "inject") return JSON.stringify(op.items).length
   const parts = "input" in op ? op.input : []
   const texts = parts.map((part) => (part.type === "text" ? part.text : "url" in part ? part.url : ""))
   return [...texts, ...Object.values(files)].reduce((sum, text) => sum + text.length, 0)

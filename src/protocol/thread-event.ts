@@ -47,6 +47,8 @@ export type DeltaKind = "text" | "plan" | "reasoningSummary" | "reasoningText" |
 export type LiveEventBody =
   | { type: "thread.started"; turnId: null }
   | { type: "thread.closed"; turnId: null }
+  /** A turn has joined or left the queue, or a queued message was edited or moved. `pending` gives the queue. */
+  | { type: "queue.changed"; turnId: null }
   | { type: "status.changed"; turnId: null; status: ThreadStatus }
   /**
    * `index` is the part of a reasoning item that grows, and 0 for the other kinds. With `snapshot`, `delta` is all the

@@ -5,6 +5,7 @@ import type { Model } from "../models/model.ts"
 import type { SessionId, ThreadId, TurnId } from "../protocol/ids.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
 import type { IfBusy, Op, Receipt, TraceContext } from "../protocol/op.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { ThreadEvent } from "../protocol/thread-event.ts"
 import type { Input, UserInput } from "../protocol/thread-item.ts"
@@ -73,7 +74,7 @@ export interface RuntimeOptions<Named extends Tasks = Tasks> {
   commandEnv?: Record<string, string | undefined>
   /** Folders, besides a thread's own, from which a message may attach local files. Default: none. */
   attachmentRoots?: readonly string[]
-  /** Lets an op that is given to `submit` run a shell command, or change any setting. Default false. */
+  /** Lets an op that is given to `submit` run a shell command, inject items or change any setting. Default false. */
   trustedOps?: boolean
   /** The provider shown for a stored thread that names none. Default: that of `model`, else `"openai"`. */
   fallbackProvider?: string
@@ -226,8 +227,8 @@ export interface UsageRow {
   turns: number
 }
 
-/** `turnId` is the turn that a steering message has joined, or that the others will be. */
-export type PendingInput = { id: string; turnId: TurnId } & (
+/** `turnId` is the turn that a steering message has joined, or that the others will be. `key` is the caller's. */
+export type PendingInput = { id: string; turnId: TurnId; key?: string } & (
   { type: "steering" | "queued"; input: UserInput[] } | { type: "task"; task: string; input: Json }
 )
 
@@ -442,8 +443,15 @@ export interface TaskOptions extends SubmitOptions {
 export interface ConfigureOptions {
   /** Agent, model, effort, summary and approval policy also change in the running turn, from its next step on. */
   currentTurn?: boolean
+  /** Changes those five in this turn alone, and leaves the thread's settings as they are. It fails unless the turn is running. */
+  turnId?: string
   /** Ends what was accepted or granted for the session, as closing the thread does. */
   revokeApprovals?: boolean
+}
+
+export interface CancelOptions {
+  /** A turn that has begun goes on, and the result is then false. */
+  onlyIfQueued?: boolean
 }
 
 export interface ThreadState {
@@ -465,6 +473,15 @@ export interface ThreadHandle<Named extends Tasks = Tasks> {
   send<Output = unknown>(input: Input, options?: SendOptions<Output>): Promise<TurnHandle<Output>>
   /** Adds input to the running turn, and fails if there is none. */
   steer(input: Input, options?: MessageOptions & { expectedTurnId?: string }): Promise<TurnHandle>
+  /**
+   * Adds messages, calls, outputs and reasoning to the model's context, and nothing to the history. It opens no turn.
+   * A running turn reads them as it does steering input.
+   */
+  inject(items: readonly ResponseItem[], options?: KeyOptions): Promise<void>
+  /** Replaces the input of a queued message. Once its turn has begun, this rejects with `TurnNotFound`. */
+  editQueued(turnId: string, input: Input, options?: Pick<MessageOptions, "attachmentRoots">): Promise<void>
+  /** `turnIds` must name each queued message once. Queued tasks keep their places. */
+  reorderQueue(turnIds: readonly string[]): Promise<void>
   /** These two replace a running turn, unless `ifBusy` says otherwise. */
   compact(options?: TaskOptions): Promise<TurnHandle>
   review(target: ReviewTarget, options?: TaskOptions): Promise<TurnHandle<ReviewOutput>>
@@ -494,7 +511,7 @@ export interface ThreadHandle<Named extends Tasks = Tasks> {
   state(): Promise<ThreadState>
   /** Interrupts the running and queued turns, closes the sub-agents and lets the thread go. Its history stays. */
   close(): Promise<void>
-  /** For an op that arrives as JSON. Without `trustedOps`, it runs no shell command and changes few settings. */
+  /** For an op that arrives as JSON. Without `trustedOps`, it runs no shell command, injects nothing and changes few settings. */
   submit(op: Op, options?: SubmitOptions): Promise<Receipt>
 }
 
@@ -504,7 +521,7 @@ export interface TurnHandle<Output = unknown> {
   /** From the turn's start, however late one asks, to its `turn.completed`. */
   events(options?: WaitOptions): AsyncIterableIterator<ThreadEvent>
   /** Interrupts this turn and no other, or takes it out of the queue. False if it had ended. */
-  cancel(): Promise<boolean>
+  cancel(options?: CancelOptions): Promise<boolean>
   /** Resolves however the turn ends: look at `status`. */
   result(options?: WaitOptions): Promise<TurnResult<Output>>
 }

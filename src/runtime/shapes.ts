@@ -4,7 +4,8 @@ import { resolve } from "node:path"
 import * as z from "zod"
 import { excessOfValue, VALUE_LIMITS, type ValueLimits } from "../protocol/json-limits.ts"
 import type { Json, JsonObject } from "../protocol/json.ts"
-import type { Op } from "../protocol/op.ts"
+import { STEP_SETTINGS, type Op } from "../protocol/op.ts"
+import type { ResponseItem } from "../protocol/response-item.ts"
 import type { ThreadSettings } from "../protocol/settings.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import type { Answers, WaiterKind } from "../protocol/waiter.ts"
@@ -33,6 +34,9 @@ export const bounded = <Value>(schema: z.ZodType<Value>, limits: ValueLimits = I
 /** The length is checked before any member is. */
 export const listOf = <Item>(item: z.ZodType<Item>, max = 1024): z.ZodType<Item[]> =>
   z.array(z.unknown()).max(max).pipe(z.array(item))
+
+const nonEmptyListOf = <Item>(item: z.ZodType<Item>, max?: number): z.ZodType<Item[]> =>
+  listOf(item, max).refine((list) => list.length > 0, "must not be empty")
 
 function isJson(value: unknown): boolean {
   if (typeof value !== "object") return ["string", "boolean"].includes(typeof value) || Number.isFinite(value)
@@ -85,7 +89,38 @@ const Part: z.ZodType<UserInput> = z.discriminatedUnion("type", [
 export const MessageWithFiles = bounded(z.unknown(), { ...INPUT_LIMITS, bytes: 44 * 2 ** 20 })
 
 export const Parts: z.ZodType<UserInput[]> = bounded(listOf(Part, MAX_PARTS))
-export const Input = listOf(Part, MAX_PARTS).refine((parts) => parts.length > 0, "must not be empty")
+export const Input = nonEmptyListOf(Part, MAX_PARTS)
+
+const textPart = <Type extends string>(type: Type) => z.object({ type: z.literal(type), text: Text })
+const InputContent = nonEmptyListOf(
+  z.discriminatedUnion("type", [
+    textPart("input_text"),
+    z.object({ type: z.literal("input_image"), image_url: Url, detail: Detail.unwrap() }),
+    z.object({ type: z.literal("input_audio"), audio_url: Url }),
+  ]),
+  MAX_PARTS,
+)
+const itemOf = <Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) =>
+  z.object({ type: z.literal(type), id: Label.optional(), ...fields })
+const callFields = { call_id: Label, name: ToolName, namespace: ToolName.optional() }
+const outputFields = { call_id: Label, output: z.union([Text, InputContent], "expected a text or a list of parts") }
+
+/** Narrower than what a log may hold, since every later request repeats it. Other fields are dropped. */
+export const InjectedItem = z.discriminatedUnion("type", [
+  z.discriminatedUnion("role", [
+    itemOf("message", { role: z.enum(["user", "developer"]), content: InputContent }),
+    itemOf("message", {
+      role: z.literal("assistant"),
+      content: nonEmptyListOf(textPart("output_text"), MAX_PARTS),
+      phase: z.enum(["commentary", "partial_answer", "final_answer"]).optional(),
+    }),
+  ]),
+  itemOf("reasoning", { summary: listOf(textPart("summary_text"), MAX_PARTS), encrypted_content: Text.nullish() }),
+  itemOf("function_call", { ...callFields, arguments: Text }),
+  itemOf("function_call_output", outputFields),
+  itemOf("custom_tool_call", { ...callFields, input: Text }),
+  itemOf("custom_tool_call_output", outputFields),
+]) as z.ZodType<ResponseItem>
 
 export const settingFields = {
   model: Label.nullable(),
@@ -122,6 +157,7 @@ export const Settings: z.ZodType<Partial<ThreadSettings>> = bounded(
 )
 
 const TurnRef = z.string().min(1, "must not be empty")
+const isStepSetting = (name: string): boolean => STEP_SETTINGS.some((each) => each === name)
 
 export const AnOp: z.ZodType<Op> = bounded(
   z.discriminatedUnion("type", [
@@ -132,18 +168,27 @@ export const AnOp: z.ZodType<Op> = bounded(
       outputSchema: AnyObject.optional(),
     }),
     z.strictObject({ type: z.literal("steer"), input: Input, expectedTurnId: TurnRef.optional() }),
+    z.strictObject({ type: z.literal("inject"), items: nonEmptyListOf(InjectedItem) }),
+    z.strictObject({ type: z.literal("editQueued"), turnId: TurnRef, input: Input }),
+    z.strictObject({ type: z.literal("reorderQueue"), turnIds: listOf(z.string()) }),
     z.strictObject({
       type: z.literal("task"),
       name: Label,
       input: AnyJson,
       ifBusy: z.enum(["queue", "interrupt", "reject"]),
     }),
-    z.strictObject({
-      type: z.literal("configure"),
-      settings: Settings,
-      currentTurn: z.boolean().optional(),
-      revokeApprovals: z.boolean().optional(),
-    }),
+    z
+      .strictObject({
+        type: z.literal("configure"),
+        settings: Settings,
+        currentTurn: z.boolean().optional(),
+        turnId: TurnRef.optional(),
+        revokeApprovals: z.boolean().optional(),
+      })
+      .refine(({ turnId, settings }) => !turnId || Object.keys(settings).every(isStepSetting), {
+        path: ["settings"],
+        error: `only ${STEP_SETTINGS.join(", ")} can change for one turn`,
+      }),
     z.strictObject({
       type: z.literal("rollback"),
       numTurns: z
@@ -152,7 +197,17 @@ export const AnOp: z.ZodType<Op> = bounded(
         .max(2 ** 32 - 1),
     }),
     z.strictObject({ type: z.literal("revert"), turnId: TurnRef, nextInput: Input.optional() }),
-    z.strictObject({ type: z.literal("interrupt"), expectedTurnId: TurnRef.optional(), turnId: TurnRef.optional() }),
+    z
+      .strictObject({
+        type: z.literal("interrupt"),
+        expectedTurnId: TurnRef.optional(),
+        turnId: TurnRef.optional(),
+        onlyIfQueued: z.boolean().optional(),
+      })
+      .refine(({ turnId, onlyIfQueued }) => turnId || !onlyIfQueued, {
+        path: ["onlyIfQueued"],
+        error: "it needs a turnId",
+      }),
     z.strictObject({ type: z.literal("retry"), turnId: Label }),
     z.strictObject({ type: z.literal("shutdown") }),
   ]),

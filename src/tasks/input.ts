@@ -2,12 +2,12 @@
 import { toCoreInput } from "../history/codec/user-input.ts"
 import { message } from "../history/context/prompt.ts"
 import { newId } from "../protocol/ids.ts"
-import type { Message } from "../protocol/op.ts"
+import { clientIdOf, type Message } from "../protocol/op.ts"
 import type { ContentItem } from "../protocol/response-item.ts"
 import type { UserInput } from "../protocol/thread-item.ts"
 import { itemShown, told, type TurnRef, type Write } from "./writes.ts"
 
-function contentOf(part: UserInput, files: Message["files"] = {}): ContentItem {
+export function contentOf(part: UserInput, files: Message["files"] = {}): ContentItem {
   switch (part.type) {
     case "text":
       return { type: "input_text", text: part.text }
@@ -26,11 +26,12 @@ function contentOf(part: UserInput, files: Message["files"] = {}): ContentItem {
   }
 }
 
-export function messageLogged(
-  turn: TurnRef & { agentPath: string },
-  { op, key, files, from: author }: Message,
-): Write[] {
-  const clientId = key && !key.madeUp && !author ? { client_id: key.key } : {}
+export function messageLogged(turn: TurnRef & { agentPath: string }, submission: Message): Write[] {
+  const { op, files, from: author } = submission
+  // People are not shown injected items.
+  if (op.type === "inject") return [told(turn, ...op.items)]
+  const client_id = clientIdOf(submission)
+  const clientId = client_id === undefined ? {} : { client_id }
   const shown = itemShown(turn, { type: "UserMessage", id: newId(), ...clientId, content: op.input.map(toCoreInput) })
   if (!author) {
     const parts = op.input.map((part) => contentOf(part, files))

@@ -1,9 +1,10 @@
 // Schedules with a known outcome: races that the machines guard against, and those that random schedules found broken.
 import assert from "node:assert/strict"
 import type { AnyActorRef, InspectionEvent } from "xstate"
+import { message } from "../../src/history/context/prompt.ts"
 import { GRACE_MS, type Setting, type Simulation } from "../../src/testing/lifecycle/simulation.ts"
 import { durable, eventLines } from "../../src/testing/lifecycle/transcript.ts"
-import { forever, open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
+import { forever, lines, open, openThread, spyTool, waiterOf } from "../support/runtime.ts"
 import { play, simulate } from "./schedule.ts"
 
 export type Race = (inspect?: (event: InspectionEvent) => void) => Promise<void>
@@ -56,6 +57,27 @@ export const RACES: Record<string, Race> = {
     await assert.rejects(queued.cancel())
     assert.deepEqual([await queued.cancel(), await first.cancel()], [true, true])
     assert.equal((await (await thread.retry(first.id)).result()).text, "Done")
+  },
+  async "a change of the queue or an injection that the store refuses leaves no trace, and can be repeated"(inspect) {
+    const { thread, faults, model } = await openThread([[forever()], "Done"], { inspect })
+    async function refusedOnce(change: (text: string) => Promise<void>, text: string) {
+      const refuse = ({ name }) =>
+        name === "commit" ? (faults.onRequest.delete(refuse), Promise.reject(new Error("no"))) : undefined
+      faults.onRequest.add(refuse)
+      await assert.rejects(change("Refused"))
+      await change(text)
+    }
+    await refusedOnce((text) => thread.inject([message("user", text)]), "Injected")
+    const [first, queued] = [await thread.send("One"), await thread.send("Two", { ifBusy: "queue" })]
+    await refusedOnce((text) => thread.editQueued(queued.id, text), "Edited")
+    await first.cancel()
+    await queued.result()
+    assert.deepEqual(lines(model.requests.at(-1)!.input), [
+      "user: Injected",
+      "user: One",
+      "user: <turn_aborted>",
+      "user: Edited",
+    ])
   },
   async "an interrupt that waits behind a message gets past a beforeInput hook that hangs"(inspect) {
     let signal!: AbortSignal

@@ -27,11 +27,13 @@ export function admit(
   const carried = traced(traceIn(trace ?? {}))
   if (op.type === "task") return { op, ...carried, ...keyed(key, [op.name, op.input]) }
   if (op.type === "retry") return { op, ...carried, ...keyed(key, op) }
-  if (op.type === "userInput" || op.type === "steer") {
+  if (op.type === "inject") return { op, ...keyed(key, op) }
+  if (op.type === "userInput" || op.type === "steer" || op.type === "editQueued") {
     const { attachmentRoots, settings } = parse(MessageFields, options, "")
     const attached = readAttachments(op.input, [...config.attachmentRoots, ...attachmentRoots])
     // The log holds the message with its files in it.
     if (attached.files) parse(MessageWithFiles, [op, attached.files], "input")
+    if (op.type === "editQueued") return { op, ...keyed(key, op), ...attached }
     const outputSchema = op.type === "userInput" ? op.outputSchema : undefined
     const changes = settings && Object.keys(settings).length > 0 ? { settings } : {}
     return { op, ...carried, ...keyed(key, { input: op.input, outputSchema }), ...attached, ...changes }
@@ -46,6 +48,9 @@ export function refusePrivileged({ trustedOps }: Pick<Config, "trustedOps">, op:
   const advice = (method: string): string => `call thread.${method}(), or open the runtime with trustedOps`
   if (op.type === "task" && op.name === "shell") {
     throw new InvalidInput({ field: "name", problem: `submit runs no shell command: ${advice("shell")}` })
+  }
+  if (op.type === "inject") {
+    throw new InvalidInput({ field: "type", problem: `submit injects no items: ${advice("inject")}` })
   }
   const setting = op.type === "configure" && Object.keys(op.settings).find((name) => !HARMLESS_SETTINGS.includes(name))
   if (setting) {

@@ -4,6 +4,7 @@ import type { ThreadId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { Op, Receipt, TaskOp } from "../../protocol/op.ts"
 import { parse } from "../../protocol/parse.ts"
+import type { ResponseItem } from "../../protocol/response-item.ts"
 import type { Input, UserInput } from "../../protocol/thread-item.ts"
 import type { Shape } from "../../tools/schema.ts"
 import { admit, outputShapeOf, refusePrivileged } from "./admission.ts"
@@ -50,7 +51,7 @@ function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
     if (isCompensating) await turnHandle(services, id, turnId!).result()
     return { turnId }
   }
-  const done = (op: Op): Promise<void> => submit(op).then(() => {})
+  const done = (op: Op, options?: MessageOptions): Promise<void> => submit(op, options).then(() => {})
   const opened = async <Output>(op: Op, options: MessageOptions, shape?: Shape<Output>): Promise<TurnHandle<Output>> =>
     turnHandle(services, id, (await submit(op, options)).turnId!, shape)
   const task = <Output>(
@@ -74,6 +75,11 @@ function newHandle(services: HandleServices, id: ThreadId): ThreadHandle {
     },
     steer: (input, { key, trace, settings, attachmentRoots, ...rest } = {}) =>
       opened({ ...rest, type: "steer", input: partsOf(input) }, { key, trace, settings, attachmentRoots }),
+    inject: (items, { key, ...rest } = {}) =>
+      done({ ...rest, type: "inject", items: items as ResponseItem[] }, { key }),
+    editQueued: (turnId, input, { attachmentRoots, ...rest } = {}) =>
+      done({ ...rest, type: "editQueued", turnId, input: partsOf(input) }, { attachmentRoots }),
+    reorderQueue: (turnIds) => done({ type: "reorderQueue", turnIds: turnIds as string[] }),
     compact: (options) => task("compact", null, "interrupt", options),
     review: (target, options) => task("review", target, "interrupt", options),
     shell: (command, options) => task("shell", command, "queue", options),

@@ -1,7 +1,9 @@
 // A handle on one turn. It reads the journal and loads no thread, so it works whichever process runs the turn.
 import * as Effect from "effect/Effect"
+import * as z from "zod"
 import { RuntimeClosed } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId } from "../../protocol/ids.ts"
+import { parse } from "../../protocol/parse.ts"
 import type { ThreadEvent } from "../../protocol/thread-event.ts"
 import type { ThreadItem } from "../../protocol/thread-item.ts"
 import { resultOf, type TurnCompleted } from "../../protocol/turn-result.ts"
@@ -10,6 +12,8 @@ import type { TurnHandle, WaitOptions } from "../api.ts"
 import type { ThreadHost } from "../manager/thread-host.ts"
 import type { RuntimePhase } from "../phase.ts"
 import type { Stores } from "../stores.ts"
+
+const Cancel = z.strictObject({ onlyIfQueued: z.boolean().optional() })
 
 export function turnHandle<Output>(
   { host, phase, stores }: { host: ThreadHost; phase: RuntimePhase; stores: Stores },
@@ -25,12 +29,13 @@ export function turnHandle<Output>(
     id,
     threadId,
     events,
-    async cancel() {
+    async cancel(options = {}) {
       phase.assertReadable()
+      const { onlyIfQueued } = parse(Cancel, options, "")
       // A turn that has ended needs no thread to be loaded, or taken from another process.
       const { openTurn, queuedTurnIds } = await Effect.runPromise(stores.of(threadId).activity(threadId))
-      if (openTurn?.id !== id && !queuedTurnIds.includes(id)) return false
-      const op = { type: "interrupt", turnId: id } as const
+      if ((onlyIfQueued || openTurn?.id !== id) && !queuedTurnIds.includes(id)) return false
+      const op = { type: "interrupt", turnId: id, onlyIfQueued } as const
       const { turnId, isCompensating } = await host.submit(threadId, { op }).catch(phase.rethrow)
       if (isCompensating) await turnHandle({ host, phase, stores }, threadId, turnId!).result()
       return turnId !== null

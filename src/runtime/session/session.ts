@@ -178,7 +178,9 @@ export class Session implements SessionHandle {
     this.#follow(part)
     const record = this.#record.after(part, this.#entries, this.clock.now())
     if (record) part.turns.push(record)
-    return this.commits.add(part)
+    const landing = this.commits.add(part)
+    if (change.queuedTurnIds) this.show({ type: "queue.changed", turnId: null })
+    return landing
   }
 
   show(event: LiveEventBody): void {

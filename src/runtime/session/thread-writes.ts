@@ -1,12 +1,12 @@
 // What a thread stores outside its turns.
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
-import type { Line } from "../../../machines/thread-context.ts"
+import { rearranged, type Line } from "../../../machines/thread-context.ts"
 import type { KeyUse, SettingsChange } from "../../../machines/thread-setup.ts"
 import { accessOf } from "../../history/context/access.ts"
 import { settingsAppliedEvent, worldStateItem } from "../../history/codec/settings-records.ts"
 import { turnIdOf, type TurnId } from "../../protocol/ids.ts"
-import type { RewindOp, Submission, TurnSubmission } from "../../protocol/op.ts"
+import type { InjectOp, QueueOp, RewindOp, Submission, TurnSubmission } from "../../protocol/op.ts"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import type { Turn } from "../../protocol/thread.ts"
 import type * as Contract from "../../store/contract.ts"
@@ -21,7 +21,7 @@ import {
 } from "../../tasks/journal.ts"
 import { retryDropped } from "../../tasks/retry.ts"
 import { queuedTurnRecord } from "../../tasks/turn-index.ts"
-import { reported, type Write } from "../../tasks/writes.ts"
+import { reported, told, type Write } from "../../tasks/writes.ts"
 import { givenWith } from "../agents.ts"
 import type { Config } from "../config.ts"
 import { checkAttachments } from "./attachments.ts"
@@ -139,6 +139,20 @@ export async function storeDequeued(
   if (leavesLine) services.lineMoved()
 }
 
+export function storeRearranged({ session, submission }: With<{ submission: Submission<QueueOp> }>): Promise<void> {
+  const before = session.queuedTurnIds.flatMap((id) => queuedTurns(id).get(session.entries) ?? [])
+  const queue = rearranged(before, submission)
+  const edited = queue.filter((each) => !before.includes(each))
+  return session.commit(
+    edited.map((each) => queuedTurns(each.id).set(each)),
+    { key: keyUse(submission, null), queuedTurnIds: queue.map(({ id }) => turnIdOf(id)) },
+  )
+}
+
+/** The items are stamped as if they had a turn of their own, so that the next turn may compact them as its past. */
+export const storeInjected = ({ session, submission }: With<{ submission: Submission<InjectOp> }>): Promise<void> =>
+  session.commit([told({ turnId: turnIdOf(submission.id) }, ...submission.op.items)], { key: keyUse(submission, null) })
+
 export async function joinLine({ session, name, concurrency }: With<Line>): Promise<boolean> {
   if (session.line !== name) await session.commit([], { line: name })
   return (await Effect.runPromise(session.store.admitted({ [name]: concurrency }))).includes(session.threadId)
@@ -150,11 +164,14 @@ export async function storeSettings(
 ): Promise<void> {
   const { entries } = session
   const revoked = revokeApprovals ? approvalsRevoked(entries) : undefined
-  if (!settings && !revoked) return
+  const changesStep = Object.keys(step).length > 0
+  if (!settings && !changesStep && !revoked) return
   await session.commit(
     [
-      ...(settings ? settingsChanged(services, session, settings, submission.op.settings) : []),
-      Object.keys(step).length > 0 ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
+      ...(settings
+        ? settingsChanged(services, session, settings, submission.op.settings)
+        : [modelNoted(services.config, step.model ?? null, entries)]),
+      changesStep ? stepSettings.set({ ...stepSettings.get(entries), ...step }) : {},
       revoked ?? {},
     ],
     { key: keyUse(submission, null) },
