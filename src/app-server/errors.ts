@@ -23,9 +23,10 @@ export const overloaded = (): RpcError => new RpcError(OVERLOADED, "Server overl
 export const unknownMethod = (method: string): RpcError =>
   new RpcError(METHOD_NOT_FOUND, `Method not found: ${method.slice(0, 200)}`)
 
-const READS = ["thread/read", "thread/turns/list", "thread/items/list"]
+const READS = ["thread/read", "thread/turns/list", "thread/items/list", "thread/items/read"]
 const METHODS_THAT_SAY_SESSION = ["thread/resume", "thread/fork", "thread/archive", "thread/unarchive"]
-const METHODS_THAT_NEED_A_ROLLOUT = [...METHODS_THAT_SAY_SESSION, "thread/delete", "thread/name/set"]
+const METADATA_UPDATES = ["thread/name/set", "thread/metadata/update"]
+const METHODS_THAT_NEED_A_ROLLOUT = [...METHODS_THAT_SAY_SESSION, ...METADATA_UPDATES, "thread/delete"]
 
 export function toRpcError(error: unknown, method: string): RpcError {
   if (error instanceof RpcError) return error
@@ -55,6 +56,7 @@ function badParams(error: unknown, method: string): string | undefined {
   }
   if (error instanceof errors.InvalidCursor) return `invalid cursor: ${error.cursor}`
   if (error instanceof errors.TurnNotFound) {
+    if (error.mustBeQueued) return `queued submission not found: ${error.turnId}`
     return method === "thread/fork"
       ? `lastTurnId '${error.turnId}' was not found in the source thread`
       : `turn not found: ${error.turnId}`
@@ -80,7 +82,10 @@ function missingThread(error: unknown, method: string): string | undefined {
     return noRollout(error.threadId) ?? `thread ${error.threadId} is not materialized yet; ${unavailable}`
   }
   if (error instanceof errors.ThreadEphemeral) {
-    if (method === "thread/name/set") return `ephemeral thread does not support metadata updates: ${error.threadId}`
+    if (method.startsWith("thread/queue/"))
+      return `ephemeral thread does not support queued submissions: ${error.threadId}`
+    if (METADATA_UPDATES.includes(method))
+      return `ephemeral thread does not support metadata updates: ${error.threadId}`
     if (method === "thread/delete") return `thread is not persisted and cannot be deleted: ${error.threadId}`
     return noRollout(error.threadId) ?? `ephemeral threads do not support ${feature}`
   }
@@ -102,7 +107,9 @@ function wrongState(error: unknown, method: string): string | undefined {
   if (error instanceof errors.ThreadLeased || error instanceof errors.Fenced) {
     return `thread ${error.threadId} already has an active writer`
   }
-  const isPlain = [errors.QueueFull, errors.StoreReadOnly, errors.ModelMissing].some((kind) => error instanceof kind)
+  const isPlain = [errors.Denied, errors.QueueFull, errors.StoreReadOnly, errors.ModelMissing].some(
+    (kind) => error instanceof kind,
+  )
   return isPlain ? errors.messageOf(error) : undefined
 }
 

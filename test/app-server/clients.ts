@@ -70,7 +70,7 @@ function protocolClient(sendText: (text: string) => void) {
   }
 }
 
-function lineClient(toServer, fromServer) {
+export function lineClient(toServer, fromServer) {
   const client = protocolClient((text) => toServer.write(`${text}\n`))
   createInterface({ input: fromServer }).on("line", (line) => client.receive(line))
   return client

@@ -12,6 +12,8 @@ import { functionCall, reasoning, responsesServer } from "../support/responses-s
 
 /** Where a result's type is not named after that of the params. */
 const RESULT_TYPES = { "configRequirements/read": "ConfigRequirementsReadResponse" }
+/** Not in this release's schema. `thread-methods.peer.ts` compares them with a later one. */
+const LATER_METHODS = ["thread/items/read", "turn/settings/update"]
 
 function codexSchema() {
   const folder = scratchFolder()
@@ -82,6 +84,13 @@ it("the results of all methods, and the notifications and requests of turns", as
   const stopped = await client.startTurn(threadId, "Wait")
   await model.held("steered")
   await on("turn/steer", { expectedTurnId: stopped.id, input: say("More") })
+  const { queuedSubmission } = await on("thread/queue/add", { input: say("Later"), clientUserMessageId: "later" })
+  const queued = { queuedSubmissionId: queuedSubmission.id, queuedSubmissionIds: [queuedSubmission.id] }
+  for (const name of ["list", "update", "reorder", "delete"])
+    await on(`thread/queue/${name}`, { ...queued, input: say("Edited") })
+  await on("thread/queue/start", { queuedSubmissionId: stopped.id })
+  await on("thread/inject_items", { items: [functionCall("lookup")] })
+  await on("thread/metadata/update", { gitInfo: { branch: "main" } })
   await on("turn/interrupt", { turnId: stopped.id })
   await client.finishedTurn(stopped)
   await client.runTurn(threadId, "Fail")
@@ -95,7 +104,7 @@ it("the results of all methods, and the notifications and requests of turns", as
 
   const params = { includeTurns: true, searchTerm: "Go", name: "A name", effort: "low", beforeTurnId: planned.id }
   const last = ["thread/revert", "thread/unsubscribe", "thread/archive", "thread/unarchive", "thread/delete"]
-  const called = new Set([...client.methodsById.values(), ...last])
+  const called = new Set([...client.methodsById.values(), ...last, ...LATER_METHODS])
   for (const method of [...[...methods.keys()].filter((name) => !called.has(name)), ...last]) await on(method, params)
   await next("thread/deleted")
 

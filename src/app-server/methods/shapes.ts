@@ -4,6 +4,7 @@ import { ThreadNotFound } from "../../protocol/errors.ts"
 import { parseThreadId } from "../../protocol/ids.ts"
 import type { Thread, Turn } from "../../protocol/thread.ts"
 import type { Runtime, ThreadHandle } from "../../runtime/api.ts"
+import { gitInfoOf } from "../git-info.ts"
 import type { Call } from "../method.ts"
 import { Spool } from "../spool.ts"
 import { escapeRawControls, inCodexWords, toWireJson, turnsJson } from "../wire-json.ts"
@@ -26,11 +27,15 @@ export const pageParams = z.object({
 
 export const itemsViewParam = z.enum(["notLoaded", "summary", "full"]).nullish()
 
+/** The client is the user, who may attach any of the machine's files, as in Codex. */
+export const attachmentRoots = ["/"]
+
 export function toWireThread(thread: Thread, { subscriptions, model }: Call): Thread & Record<string, unknown> {
   const settings = subscriptions.settingsOf(thread.id)
   return {
     ...thread,
     status: subscriptions.statusForClients(thread.id, thread.status),
+    gitInfo: gitInfoOf(thread),
     // Later releases of Codex have these two, and clients read them.
     model: settings ? (settings.model ?? model.name) : null,
     reasoningEffort: settings?.effort ?? null,
@@ -78,6 +83,11 @@ export async function* turnsBackwards(threadId: string, runtime: Runtime): Async
     yield* page.data
     cursor = page.nextCursor
   } while (cursor !== null)
+}
+
+export async function findTurn(threadId: string, turnId: string, runtime: Runtime): Promise<Turn | undefined> {
+  for await (const turn of turnsBackwards(threadId, runtime)) if (turn.id === turnId) return turn
+  return undefined
 }
 
 /** The protocol wants a thread started or resumed before anything is done with it. */

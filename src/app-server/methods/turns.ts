@@ -10,12 +10,9 @@ import { refusal, unknownMethod } from "../errors.ts"
 import { threadMethod, type Call } from "../method.ts"
 import { changesTo, jsonObject, settingsOfTurn, turnOverrides } from "../settings.ts"
 import { introduce } from "./open.ts"
-import { loadedThread, threadParams, turnsBackwards } from "./shapes.ts"
+import { attachmentRoots, findTurn, loadedThread, threadParams } from "./shapes.ts"
 
 const messageParams = threadParams.extend({ clientUserMessageId: z.string().nullish(), input: Parts })
-
-/** The client is the user, who may attach any of the machine's files, as in Codex. */
-const attachmentRoots = ["/"]
 
 export const startTurn = threadMethod(
   messageParams.extend({ ...turnOverrides.shape, outputSchema: jsonObject.nullish() }),
@@ -104,9 +101,8 @@ async function discard(threadId: string, { runtime, subscriptions }: Call): Prom
 /** A message that is sent again may belong to a turn that is over, for whose end the client must not wait. */
 async function endedTurn({ threadId, id }: TurnHandle, runtime: Runtime): Promise<Turn | undefined> {
   try {
-    for await (const turn of turnsBackwards(threadId, runtime)) {
-      if (turn.id === id) return turn.status === "inProgress" ? undefined : turn
-    }
+    const turn = await findTurn(threadId, id, runtime)
+    if (turn?.status !== "inProgress") return turn
   } catch (error) {
     if (!(error instanceof ThreadEphemeral)) throw error
   }
