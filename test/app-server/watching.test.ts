@@ -218,7 +218,7 @@ it("an approval outlives kill -9, and its answer continues the same turn", async
   await using model = await responsesServer([functionCall("exec_command", { cmd: "touch made", login: false }), "Made"])
   const [home, cwd] = [homeFor(model.url), scratchFolder()]
   const killed = await commandClient(home)
-  const threadId = await killed.startThread({ cwd, approvalPolicy: "untrusted" })
+  const threadId = await killed.startThread({ cwd, sandbox: "workspace-write", approvalPolicy: "untrusted" })
   const turn = await killed.startTurn(threadId, "Make it", { clientUserMessageId: "message-1" })
   const asked = await killed.next(APPROVAL)
   await killed.kill()

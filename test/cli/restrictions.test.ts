@@ -15,7 +15,7 @@ import { lines, openThread, turnsOf } from "../support/runtime.ts"
 import { sessionShop } from "../tools/mcp/http-server.ts"
 import { run } from "./run.ts"
 
-const BUILT_IN = ["exec_command", "apply_patch", "update_plan", "request_user_input", "agents"]
+const BUILT_IN = ["exec_command", "write_stdin", "apply_patch", "update_plan", "request_user_input", "agents"]
 const HOOK = 'hooks.PreToolUse=[{ hooks = [{ type = "command", command = "check" }] }]'
 
 /** Each of `keys` is as `-c` takes it. */
@@ -28,7 +28,8 @@ async function configured(...keys: string[]) {
 
 describe("config.toml", () => {
   it.each([
-    ["features.shell_tool=false", "exec_command"],
+    ["features.shell_tool=false", "exec_command write_stdin"],
+    ["features.unified_exec=false", "write_stdin"],
     ["tools.update_plan.enabled=false", "update_plan"],
     ["tools.experimental_request_user_input.enabled=false", "request_user_input"],
     ["features.multi_agent=false", "agents"],
@@ -37,7 +38,7 @@ describe("config.toml", () => {
     ["tools.web_search=false", "web_search"],
   ])("with %s offers no %s", async (key, gone) => {
     const { tools } = await configured("web_search=live", key)
-    expect(Object.keys(tools)).toEqual([...BUILT_IN, "web_search"].filter((name) => name !== gone))
+    expect(Object.keys(tools)).toEqual([...BUILT_IN, "web_search"].filter((name) => !gone.split(" ").includes(name)))
   })
 
   it("keeps a search to its domains", async () => {
@@ -192,13 +193,13 @@ describe("a request's config", () => {
   const SERVER = ["web_search=live", "mcp_servers.docs.command=docs", "shell_environment_policy.set.OWN=yes"]
 
   it.each([
-    [{ "features.shell_tool": false }, "exec_command"],
+    [{ "features.shell_tool": false }, "exec_command write_stdin"],
     [{ mcp_servers: { docs: { enabled: false } } }, "docs"],
     [{ web_search: "disabled" }, "web_search"],
     [{ web_search: "cached" }, "web_search"],
   ])("%j takes %s from its thread", async (config, gone) => {
     const { tools, restrict } = await configured(...SERVER)
-    expect(restrict(config)).toEqual({ tools: Object.keys(tools).filter((name) => name !== gone) })
+    expect(restrict(config)).toEqual({ tools: Object.keys(tools).filter((name) => !gone.split(" ").includes(name)) })
   })
 
   it.each([

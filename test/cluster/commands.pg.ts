@@ -23,7 +23,7 @@ it("a client of the app-server keeps its turn and its approval when the runner d
   const first = await runner(home, db)
   const { child } = start(["app-server", "--home", home, ...db, "--cluster", "--listen", "ws://127.0.0.1:0"])
   const client = await socketClient((await firstLine(child.stderr)).replace("threadloom: listening on ", ""))
-  const threadId = await client.startThread({ cwd, approvalPolicy: "untrusted" })
+  const threadId = await client.startThread({ cwd, sandbox: "workspace-write", approvalPolicy: "untrusted" })
   const turn = await client.startTurn(threadId, "Make it")
   const asked = await client.next(APPROVAL)
 

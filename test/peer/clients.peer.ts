@@ -1,5 +1,5 @@
 // Unmodified clients of Codex, each through a turn with an approval, and then a resume on a new server.
-import { existsSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { expect, it, onTestFinished } from "vitest"
@@ -10,6 +10,8 @@ import { functionCall, responsesServer } from "../support/responses-server.ts"
 import { editor, installed, terminal } from "./clients.ts"
 import { codexHome } from "./codex.ts"
 
+const ESCALATED = { sandbox_permissions: "require_escalated", justification: "It writes outside the sandbox." }
+
 async function scene() {
   const model = await responsesServer(({ input, text }) => {
     const sent = JSON.stringify(input)
@@ -17,7 +19,7 @@ async function scene() {
     if (sent.includes("Second question")) return sent.includes("First answer") ? "Second answer" : "I have forgotten"
     return sent.includes("function_call_output")
       ? "First answer"
-      : functionCall("exec_command", { cmd: "touch made", login: false })
+      : functionCall("exec_command", { cmd: "touch made", login: false, ...ESCALATED })
   })
   const home = codexHome(model.url)
   onTestFinished(model.close)
@@ -111,4 +113,39 @@ it("Codex's terminal UI", async () => {
   await second.shows("First answer")
   await second.enter("Second question")
   await second.shows("Second answer")
+})
+
+it("Codex's terminal UI is asked only about what leaves the sandbox", async () => {
+  const [cwd, outside] = [scratchFolder(), scratchFolder()]
+  const patch = (path) =>
+    functionCall("apply_patch", { input: `*** Begin Patch\n*** Add File: ${path}\n+x\n*** End Patch` })
+  const script = [
+    functionCall("exec_command", { cmd: `echo ran > by-command; touch "${outside}/sneaked"` }),
+    patch("by-patch"),
+    patch(join(outside, "by-patch")),
+    functionCall("exec_command", { cmd: `touch "${outside}/by-command"`, ...ESCALATED }),
+    functionCall("exec_command", { cmd: "sleep 600", yield_time_ms: 0 }),
+    "All done",
+  ]
+  const model = await responsesServer(({ text }) => (text?.format ? '{"title":"A title"}' : script.shift()))
+  const home = codexHome(model.url)
+  onTestFinished(model.close)
+  onTestFinished(home.remove)
+  const server = await listeningCommand(home.path)
+  const ui = terminal(cwd, ["--remote", server.url, "--cd", cwd, "--sandbox", "workspace-write"])
+  await ui.shows("gpt-5.5 default")
+  await ui.enter("Go")
+
+  await ui.shows("Would you like to make the following edits?")
+  expect([readFileSync(join(cwd, "by-command"), "utf8"), readdirSync(cwd)]).toEqual([
+    "ran\n",
+    ["by-command", "by-patch"],
+  ])
+  expect(readdirSync(outside)).toEqual([])
+  await ui.answer("Would you like to make the following edits?", "y")
+  await ui.shows(ESCALATED.justification)
+  expect(readdirSync(outside)).toEqual(["by-patch"])
+  await ui.answer("Would you like to run the following command?", "y")
+  await ui.shows("All done")
+  expect(readdirSync(outside)).toEqual(["by-command", "by-patch"])
 })

@@ -68,7 +68,7 @@ it("the results of all methods, and the notifications and requests of turns", as
   const client = await commandClient(homeFor(model.url))
   const { call, next, reply } = client
   const dynamicTools = [{ type: "function", name: "lookup", description: "Looks up", inputSchema: { type: "object" } }]
-  const threadId = await client.startThread({ cwd: scratchFolder(), dynamicTools })
+  const threadId = await client.startThread({ cwd: scratchFolder(), approvalPolicy: "untrusted", dynamicTools })
   const on = (method, params = {}) => call(method, { threadId, ...params })
 
   const first = await client.startTurn(threadId, "Go")

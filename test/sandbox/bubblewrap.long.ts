@@ -223,11 +223,11 @@ describe("a command may not", () => {
       "grep ^Cap /proc/self/status",
       `kill -0 ${process.pid}`,
       "unshare -U true",
-      "ls /proc/$$/fd; true",
+      "readlink /proc/$$/fd/* | grep -v -e ^socket: -e ^/dev/null -e /fd$",
     ]
     const [capabilities, signal, nested, descriptors] = await run(repository(place().cwd), commands)
     expect(capabilities.output).toMatch(/^(Cap\w+:\t0+\n){5}$/)
-    expect([signal.ok, nested.ok, descriptors.output]).toEqual([false, false, "0\n1\n2\n"])
+    expect([signal.ok, nested.ok, descriptors.output]).toEqual([false, false, ""])
   })
 
   const count = (mark) => spawnSync("pgrep", ["-cfx", `sleep ${mark}`], { encoding: "utf8" }).stdout.trim()

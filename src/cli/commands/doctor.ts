@@ -21,7 +21,7 @@ import { chosenStore, homeOf, locationOf, type StoreOptions, usingStore } from "
 import { counted, plain, print, styled } from "../terminal.ts"
 
 interface Finding {
-  /** An error hides a thread or stops the app-server. With a warning, both still work. */
+  /** An error hides a thread or stops the app-server. With a warning, the thread still reads. */
   level: "error" | "warning"
   threadId: string | null
   message: string
@@ -32,13 +32,21 @@ interface Report {
   threads: number
   turns: number
   findings: Finding[]
+  /** Only the app-server needs one, and can do without. */
+  sandbox: { works: boolean; problem?: string }
 }
 
 /** Describes what is damaged in a thread's log, also in the records that only the model needs. */
 type DamageCheck = (thread: Thread) => string | undefined | Promise<string | undefined>
 
 export async function doctor(options: StoreOptions & { json?: boolean }): Promise<void> {
-  const report: Report = { store: locationOf(options), threads: 0, turns: 0, findings: [] }
+  const sandbox = await bubblewrapSandbox()
+    .check()
+    .then(
+      () => ({ works: true }),
+      (error: unknown) => ({ works: false, problem: messageOf(error) }),
+    )
+  const report: Report = { store: locationOf(options), threads: 0, turns: 0, findings: [], sandbox }
   await readFromRuntime(options, async (runtime) => {
     const ids = options.db === undefined ? checkFiles(report.store, report) : await listedIds(runtime)
     const checkAll = (damageOf: DamageCheck): Promise<void> =>
@@ -54,12 +62,6 @@ export async function doctor(options: StoreOptions & { json?: boolean }): Promis
   } catch (error) {
     report.findings.push({ level: "error", threadId: null, message: messageOf(error) })
   }
-  await bubblewrapSandbox()
-    .check()
-    .catch((error: unknown) => {
-      const message = `the sandbox does not work, so the app-server asks about each command and patch: ${messageOf(error)}`
-      report.findings.push({ level: "warning", threadId: null, message })
-    })
   if (report.findings.some(({ level }) => level === "error")) process.exitCode = 1
   await print(`${options.json ? toWireJson(report) : render(report)}\n`)
 }
@@ -135,7 +137,7 @@ async function checkThread(threadId: string, runtime: Runtime, damageOf: DamageC
   }
 }
 
-function render({ store, threads, turns, findings }: Report): string {
+function render({ store, threads, turns, findings, sandbox }: Report): string {
   const count = (level: string): string => counted(findings.filter((finding) => finding.level === level).length, level)
   const lines = findings.map(({ level, message }) => {
     const label = styled(level === "error" ? "red" : "yellow", level.padEnd(7))
@@ -143,6 +145,9 @@ function render({ store, threads, turns, findings }: Report): string {
   })
   const verdict = findings.length === 0 ? "Nothing is wrong." : `${count("error")}, ${count("warning")}.`
   return [
+    sandbox.works
+      ? "The bubblewrap sandbox works."
+      : `The bubblewrap sandbox does not work, so the app-server asks about each command and patch: ${plain(sandbox.problem!)}`,
     ...lines,
     `Read ${counted(threads, "thread")} (${counted(turns, "turn")}) in ${plain(store)}. ${verdict}`,
   ].join("\n")

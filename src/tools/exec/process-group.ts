@@ -4,6 +4,7 @@ import { once } from "node:events"
 import { stat } from "node:fs/promises"
 import type { Readable, Writable } from "node:stream"
 import type { SandboxCommand } from "../sandbox/sandbox.ts"
+import { withoutInherited } from "./inherited-descriptors.ts"
 
 /** The time from the request to stop until the group is killed. */
 const GRACE_MS = 250
@@ -41,7 +42,8 @@ export async function startGroup(
   if (!directory?.isDirectory()) throw new Error(`there is no directory ${cwd}`)
 
   const more = descriptors.map((each) => (each instanceof Uint8Array ? "pipe" : each.fd))
-  const child = spawn(program, args, { cwd, env, stdio: [stdin, "pipe", "pipe", ...more], detached: true }) as Child
+  const stdio = withoutInherited([stdin, "pipe", "pipe", ...more])
+  const child = spawn(program, args, { cwd, env, stdio, detached: true }) as Child
   await once(child, "spawn")
   for (const [at, each] of descriptors.entries()) {
     if (each instanceof Uint8Array) (child.stdio[3 + at] as Writable).on("error", () => {}).end(each)

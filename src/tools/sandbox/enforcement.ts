@@ -14,7 +14,7 @@ export interface Confinement {
 interface ConfinedThread extends Pick<Confinement, "isFolderGiven"> {
   settings: ThreadSettings
   grants: readonly Grant[]
-  warn(problem: Error): void
+  warn: (problem: Error) => void
 }
 
 export class Enforcement {

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process"
+import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -88,6 +88,16 @@ describe("a command", () => {
     expect(() => execCommandTool({ timeoutMs: 2 ** 31 })).toThrow(/invalid timeoutMs/)
     expect(() => execCommandTool({ timeout: 5 })).toThrow(/"timeout"/)
   })
+})
+
+it.runIf(process.platform === "linux")("a command gets no descriptor that the host has inherited", () => {
+  const program = `import * as loom from "threadloom"
+    const runtime = await loom.openRuntime({ store: loom.memoryStore() })
+    const thread = await runtime.start()
+    const turn = await thread.shell("readlink /proc/self/fd/200")
+    console.log((await turn.result()).items[0].aggregatedOutput.trim())`
+  const script = 'exec "$0" --input-type=module -e "$1" 200<package.json'
+  expect(execFileSync("bash", ["-c", script, process.execPath, program], { encoding: "utf8" })).toBe("/dev/null\n")
 })
 
 describe("a command's variables", () => {

@@ -90,6 +90,22 @@ describe("a server's tools", () => {
   })
 })
 
+it.each([
+  ["workspace-write", "on-request", undefined, ["completed", "declined"]],
+  ["read-only", "never", undefined, ["completed", "refused"]],
+  ["read-only", "never", false, ["completed", "broke"]],
+  ["danger-full-access", "on-request", undefined, ["completed", "broke"]],
+])("beside a sandbox, under %s and %s with needsApproval %s, a read and a write are %j", async (...given) => {
+  const [sandbox, approvalPolicy, needsApproval, [read, write]] = given
+  const shop = mcpServer({ url: (await sessionShop()).url, needsApproval })
+  const calls = [call("echo", { text: "x" }), call("broken")]
+  const options = { sandbox: { check: () => Promise.resolve(), wrap: (command) => command } }
+  const { items, outputs } = await (
+    await threadWith({ shop }, calls, { sandbox, approvalPolicy }, options)
+  ).run(decline)
+  expect([items[0].status, outputs[1]]).toEqual([read, expect.stringContaining(write)])
+})
+
 it("a stdio server behind bash gets no secret from the host or from .bashrc", async () => {
   const HOME = directory()
   writeFileSync(join(HOME, ".bashrc"), "export FROM_FILE=secret\n")

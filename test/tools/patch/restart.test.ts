@@ -11,10 +11,12 @@ import { directory } from "../builtin/support.ts"
 import { change, contents, directoryWith, framed, patch } from "./support.ts"
 
 /** A crash, as the disk sees it: the write that `left` counts down to never happens, and its caller never goes on. */
-const crash = vi.hoisted(() => ({ left: Infinity, happened: () => {} }))
+const crash = vi.hoisted(() => ({ left: Infinity, hung: [], happened: () => {} }))
 vi.mock("node:fs/promises", async (original) => {
   const real = await original()
-  const mortal = (name) => [name, (...args) => (crash.left-- === 0 ? new Promise(crash.happened) : real[name](...args))]
+  const mortal = (name) => [name, (...args) => (crash.left-- === 0 ? hang() : real[name](...args))]
+  /** Holds on to the call, whose open folder would otherwise be collected with a warning. */
+  const hang = () => new Promise((resolve) => (crash.hung.push(resolve), crash.happened()))
   const [, create] = mortal("open")
   const open = (path, flags, mode) => (flags === "wx" ? create : real.open)(path, flags, mode)
   return { ...real, ...Object.fromEntries(["mkdir", "rename", "rm"].map(mortal)), open }
