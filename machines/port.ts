@@ -5,8 +5,8 @@ import type { ThreadId } from "../src/protocol/ids.ts"
 /** What a loaded thread holds: its lease, model context and journal copy. The machines only pass it to their ports. */
 export interface SessionHandle {
   readonly threadId: ThreadId
-  /** The commands that have outlasted their calls. Unloading the thread would end them. */
-  runningCommands?(): readonly unknown[]
+  /** Whether commands have outlasted their calls. Unloading the thread would end them, and lose their output. */
+  readonly hasCommands?: boolean
 }
 
 export type OfSession = { session: SessionHandle }

@@ -212,7 +212,7 @@ export const threadSetup = setup({
     isLeaving: ({ context }) => context.leaving !== null,
     isStored: ({ context }) => context.log !== "ephemeral",
     mayUnload: ({ context: { log, waiters, session } }) =>
-      log !== "ephemeral" && Object.keys(waiters).length === 0 && !session?.runningCommands?.().length,
+      log !== "ephemeral" && Object.keys(waiters).length === 0 && !session?.hasCommands,
   },
   actions: {
     reply: outlet<{ id: SubmissionId; receipt: Receipt }>(),

@@ -187,7 +187,7 @@ export const dynamicTools = z
 
 /** Those of `wanted` that would change anything. */
 export function changesTo(current: ThreadSettings, wanted: Partial<ThreadSettings>, model: Setup["model"]) {
-  const shown = { writable: [], network: false, ...current, model: current.model ?? model.name }
+  const shown = { readable: [], writable: [], network: false, ...current, model: current.model ?? model.name }
   const changes = Object.entries(wanted).filter(
     ([name, value]) => !isDeepStrictEqual(shown[name as keyof ThreadSettings], value),
   )

@@ -55,7 +55,10 @@ function sandboxLines({ approvalPolicy }: TurnContext, { policy: { paths, networ
 }
 
 async function projectDocsOf(turn: RunningTurn, { cwd, turnId }: TurnContext): Promise<ResponseItem[]> {
-  const docs = await readProjectDocs(cwd, (problem) => turn.show({ type: "warning", turnId, message: problem }))
+  const docs = await readProjectDocs(cwd, {
+    warn: (problem) => turn.show({ type: "warning", turnId, message: problem }),
+    policy: (await turn.confinement())?.policy,
+  })
   if (docs.length === 0) return []
   const folder = await realPathOf(cwd)
   const files = docs.map(({ path, text, isWhole }) => {
@@ -77,6 +80,6 @@ export function noteCommands(turn: RunningTurn, router: ToolRouter): void {
   const notes = lost.map(
     (sessionId) => `The process with session ID ${sessionId} is gone, and how it ended is unknown.`,
   )
-  const text = `<commands_lost>\nThis thread was restarted.\n${notes.join("\n")}\n</commands_lost>`
+  const text = `<commands_lost>\nThis thread was restarted or unloaded.\n${notes.join("\n")}\n</commands_lost>`
   turn.write(leftRunning.set(now ?? null), lost.length > 0 ? told(turn, message("developer", text)) : {})
 }

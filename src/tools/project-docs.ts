@@ -3,6 +3,8 @@ import { existsSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { messageOf } from "../protocol/errors.ts"
 import { foldersAbove, isInside, readStart, realPathOf, repositoryRootOf } from "./real-path.ts"
+import { accessTo } from "./sandbox/policy.ts"
+import type { SandboxPolicy } from "./sandbox/sandbox.ts"
 
 /** Of all files together. They are part of every request. */
 export const MAX_PROJECT_DOC_BYTES = 32 * 1024
@@ -17,7 +19,10 @@ export interface ProjectDoc {
 }
 
 /** The outermost first. `warn` is told of a file that is left out. */
-export async function readProjectDocs(cwd: string, warn?: (message: string) => void): Promise<ProjectDoc[]> {
+export async function readProjectDocs(
+  cwd: string,
+  { warn, policy }: { warn?: (message: string) => void; policy?: SandboxPolicy } = {},
+): Promise<ProjectDoc[]> {
   const folder = await realPathOf(cwd).catch(() => cwd)
   const root = repositoryRootOf(folder)
   const paths = [...foldersAbove(folder), folder]
@@ -31,6 +36,8 @@ export async function readProjectDocs(cwd: string, warn?: (message: string) => v
       // A repository or a command could aim a link at any secret.
       if (!isInside(dirname(path), realPath) || !/\.md$/i.test(realPath))
         throw new Error("it is a link, and not to a Markdown file in its own folder")
+      if (policy && accessTo(policy.paths, path) !== "none" && accessTo(policy.paths, realPath) === "none")
+        throw new Error("it is a link to a file that the sandbox hides")
       const { text = "", isWhole = true } = (await readStart(realPath, roomBytes)) ?? {}
       roomBytes = Math.max(0, roomBytes - Buffer.byteLength(text))
       if (!isWhole) warn?.(`${path} is cut short: the model gets ${MAX_PROJECT_DOC_BYTES} bytes of AGENTS.md in all`)

@@ -14,7 +14,8 @@ it("a thread gets AGENTS.md, the roots that its client names, and commands that 
   const calls = [exec(`touch made "${cache}/made"`), exec("sleep 600", { yield_time_ms: 0 })]
   await using model = await responsesServer([...calls, "Done"])
   writeFileSync(join(cwd, "AGENTS.md"), "Be brief.")
-  const client = await commandClient(homeFor(model.url))
+  const home = homeFor(model.url)
+  const client = await commandClient(home)
   const { thread, instructionSources } = await client.call("thread/start", { cwd })
   const sandboxPolicy = { type: "workspaceWrite", writableRoots: [cache], networkAccess: false }
   await client.finishedTurn(await client.startTurn(thread.id, "Go", { sandboxPolicy }))
@@ -26,6 +27,9 @@ it("a thread gets AGENTS.md, the roots that its client names, and commands that 
   const { data } = await client.call("thread/backgroundTerminals/list", { threadId: thread.id })
   expect(data).toMatchObject([{ itemId: calls[1].call_id, command: "sleep 600", cwd }])
   expect(await client.close()).toBe(0)
+
+  const later = await (await commandClient(home)).call("thread/resume", { threadId: thread.id })
+  expect(later.sandbox).toMatchObject({ type: "workspaceWrite", writableRoots: [] })
 })
 
 it("doctor says whether it works", async () => {

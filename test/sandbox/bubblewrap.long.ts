@@ -77,7 +77,9 @@ describe("a command may", () => {
       "sum.test.js": `require("node:test")("adds", () => require("assert").equal(require("./sum.js")(1, 2), 3))`,
     })
     const before = fs.readdirSync(cwd)
-    const [built] = await run(cwd, ["npm run build && npm test && echo x > $(mktemp) && awk 'BEGIN {}' && whoami"])
+    const [built] = await run(cwd, [
+      "npm cache verify && npm run build && npm test && echo x > $(mktemp) && awk 'BEGIN {}' && whoami",
+    ])
     expect(built).toEqual({ ok: true, output: expect.stringContaining("pass 1") })
     expect(fs.readdirSync(cwd).sort()).toEqual([...before, "sum.js"].sort())
   })
@@ -187,6 +189,41 @@ describe("a command may not", () => {
       false,
       false,
     ])
+  })
+
+  it("read a hidden path among the system's, or uncover one by changing a mode", async () => {
+    const { cwd } = place({ "data/key": "the key" })
+    const sandbox = sandboxWith({ hidden: ["/etc/passwd", join(cwd, "data/key")] })
+    const commands = ["cat /etc/passwd", "chmod 0 data", "chmod 755 data; cat data/key"]
+    expect(succeeds(await run(cwd, commands, {}, { sandbox }))).toEqual([false, true, false])
+    fs.chmodSync(join(cwd, "data"), 0o755)
+  })
+
+  it("change a git folder that .git leads to, or that of a folder named through a link", async () => {
+    const { base, cwd, other } = place({ ".bare/config": "", ".git": "gitdir: ./.bare" })
+    put(other, { "deep/git/config": "" })
+    fs.symlinkSync("deep/git", join(other, ".git"))
+    fs.symlinkSync("work", join(base, "current"))
+    const change = ["echo x > .bare/config", "touch made"]
+    expect(succeeds(await run(join(base, "current"), change, { writable: [base] }))).toEqual([false, true])
+    expect(succeeds(await run(other, ["echo x > .git/config", "mv deep away", "touch made"]))).toEqual([
+      false,
+      false,
+      true,
+    ])
+  })
+
+  it("have bubblewrap itself obey its variables", async () => {
+    const [{ output }] = await run(place().cwd, ["echo $OWN"], {}, { commandEnv: { LD_DEBUG: "libs", OWN: "a b" } })
+    expect(output).toMatch(/^a b$/m)
+    expect(output).not.toContain("bwrap")
+  })
+
+  it("write anything but /tmp if the whole machine is readable", async () => {
+    const results = await run(place().cwd, ["cat ../other/secret && mktemp && touch made", "touch ../new"], {
+      readable: ["/"],
+    })
+    expect(succeeds(results)).toEqual([true, false])
   })
 
   it("widen the next one's sandbox with a link or a .git file of its own", async () => {

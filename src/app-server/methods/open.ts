@@ -194,12 +194,13 @@ function requestedSettings(params: Overrides, { model, restrict }: Call, startsI
   return parse(Settings, { ...restrict?.(params.config ?? {}, startsIn), ...settingsOfThread(params) }, "")
 }
 
-/** Neither full access nor what was accepted for the session carries over to a fork or a later session. */
+/** Neither full access, nor further paths or the network, nor what was accepted for the session carries over to a fork or a later session. */
 async function reopenWith(handle: ThreadHandle, requested: Partial<ThreadSettings>, wasLoaded: boolean, call: Call) {
   const { settings } = await handle.state()
   const inherited = settings.sandbox === "danger-full-access" ? "workspace-write" : settings.sandbox
   const sandbox = wasLoaded ? settings.sandbox : (call.defaults.sandbox ?? inherited)
-  const changes = changesTo(settings, { sandbox, ...requested }, call.model)
+  const { readable = [], writable = [], network = false } = wasLoaded ? settings : call.defaults
+  const changes = changesTo(settings, { sandbox, readable, writable, network, ...requested }, call.model)
   // A folder that the client names is one that the host has given, even if the thread's log names it too.
   const folder = wasLoaded || requested.cwd === undefined ? {} : { cwd: requested.cwd }
   if (changes || !wasLoaded) await handle.configure({ ...changes, ...folder }, { revokeApprovals: !wasLoaded })

@@ -164,6 +164,10 @@ export class Session implements SessionHandle {
     return (this.#commands ??= new BackgroundCommands())
   }
 
+  get hasCommands(): boolean {
+    return this.#commands?.isInUse ?? false
+  }
+
   runningCommands(): RunningCommand[] {
     return this.#commands?.running() ?? []
   }

@@ -24,7 +24,9 @@ const Input = z.object({
 export function requestPermissionsTool(options: { timeoutMs?: number } = {}): Tool {
   const { timeoutMs } = parse(Options, options, "")
   return builtinTool({
-    description: "Ask the user for access to the network, or to read or write certain paths. You may get only a part.",
+    description:
+      "Ask the user for access to the network, or to read or write certain paths. You may get only a part. " +
+      "To create a file with a command, ask for a folder that exists.",
     input: Input,
     exclusive: true,
     async prepare({ permissions: { network, file_system: files }, reason = null }, { context }) {

@@ -5,6 +5,7 @@ import type { CommandExecutionItem } from "../../protocol/turn-item.ts"
 import type { CommandRun } from "./run-command.ts"
 
 export const MAX_BACKGROUND_COMMANDS = 16
+const UNREAD_END_MS = 3_600_000
 
 export interface BackgroundCommand {
   run: CommandRun
@@ -22,6 +23,11 @@ export class BackgroundCommands {
   /** One that has ended stays until the model has read its end, or its place is needed. */
   readonly bySessionId = new Map<number, BackgroundCommand>()
   #isClosed = false
+
+  /** Whether a command runs, or has ended in the last hour with nobody reading its end. */
+  get isInUse(): boolean {
+    return [...this.bySessionId.values()].some(({ run }) => run.sinceEndMs < UNREAD_END_MS)
+  }
 
   running(): RunningCommand[] {
     return [...this.bySessionId].flatMap(([sessionId, { run, item }]) =>

@@ -2,6 +2,7 @@
 import { spawn, type ChildProcessByStdio } from "node:child_process"
 import { once } from "node:events"
 import { stat } from "node:fs/promises"
+import type { Socket } from "node:net"
 import type { Readable, Writable } from "node:stream"
 import type { SandboxCommand } from "../sandbox/sandbox.ts"
 import { withoutInherited } from "./inherited-descriptors.ts"
@@ -25,6 +26,8 @@ export interface ProcessGroup {
   /** Resolves once the child has ended, the rest of its group is killed and its output is read. */
   readonly ended: Promise<Exit>
   end(): Promise<Exit>
+  /** Whether it keeps the host process alive, as it does at first. */
+  holdProcess(holds: boolean): void
 }
 
 /**
@@ -82,6 +85,10 @@ export async function startGroup(
   return {
     child,
     ended,
+    holdProcess(holds) {
+      const handles = [child, guard, ...child.stdio, guard.stdin] as (Pick<Socket, "ref" | "unref"> | null)[]
+      for (const handle of handles) handle?.[holds ? "ref" : "unref"]()
+    },
     end() {
       if (timer === undefined) {
         signalGroup("SIGTERM")

@@ -88,6 +88,11 @@ export class CommandRun {
     return this.#end === undefined
   }
 
+  /** 0 while it runs. */
+  get sinceEndMs(): number {
+    return this.#end ? performance.now() - this.#end.atMs : 0
+  }
+
   /** Starts the command, and waits for it. Until this resolves, `signal` stops the command. It never rejects. */
   async start({ signal, ...waiting }: WaitOptions): Promise<CommandOutcome> {
     try {
@@ -113,7 +118,11 @@ export class CommandRun {
     const giveUp = (): void => (this.#ending === "exited" ? this.#wake?.() : undefined)
     const timer = yieldMs === undefined ? undefined : setTimeout(giveUp, yieldMs)
     signal?.addEventListener("abort", giveUp)
-    if (this.isRunning && !signal?.aborted) await new Promise<void>((resolve) => (this.#wake = resolve))
+    if (this.isRunning && !signal?.aborted) {
+      this.#group.holdProcess(true)
+      await new Promise<void>((resolve) => (this.#wake = resolve))
+      if (this.isRunning && this.#ending === "exited") this.#group.holdProcess(false)
+    }
     clearTimeout(timer)
     signal?.removeEventListener("abort", giveUp)
     this.#onOutput = undefined
@@ -142,6 +151,7 @@ export class CommandRun {
   async stop(why: "interrupted" | "timedOut" = "interrupted"): Promise<void> {
     const { exitCode, signalCode } = this.#group.child
     if (this.#ending === "exited" && (exitCode ?? signalCode) === null) this.#ending = why
+    if (this.isRunning) this.#group.holdProcess(true)
     await this.#group.end()
   }
 
@@ -161,7 +171,8 @@ export class CommandRun {
     } finally {
       for (const each of command.descriptors ?? []) if (!(each instanceof Uint8Array)) each.close().catch(() => {})
     }
-    const deadline = timeoutMs === undefined ? undefined : setTimeout(() => void this.stop("timedOut"), timeoutMs)
+    const deadline =
+      timeoutMs === undefined ? undefined : setTimeout(() => void this.stop("timedOut"), timeoutMs).unref()
     void this.#group.ended.then(({ code, signal: killedBy }) => {
       clearTimeout(deadline)
       const exitCode = this.#ending === "timedOut" ? TIMED_OUT : (code ?? 128 + constants.signals[killedBy!])

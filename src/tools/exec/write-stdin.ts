@@ -3,6 +3,7 @@ import { parse } from "../../protocol/parse.ts"
 import type { CommandExecutionItem } from "../../protocol/turn-item.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { builtinTool, milliseconds } from "../builtin/function-tool.ts"
+import { digestOf } from "../digest.ts"
 import type { Tool } from "../handler.ts"
 import { describeOutcome, endedCommand } from "./command-item.ts"
 
@@ -60,7 +61,7 @@ export function writeStdinTool(options: { approvalTimeoutMs?: number } = {}): To
       return {
         item,
         ...(requirement === "approval" && {
-          approval: { input: { session_id: sessionId, chars }, reason, scope: item.process_id!, timeoutMs },
+          approval: { input: { session_id: sessionId, chars }, reason, scope: digestOf([sessionId, chars]), timeoutMs },
         }),
         repeatable: false,
         async run() {

@@ -4,13 +4,15 @@ import * as z from "zod"
 import { messageOf } from "../../protocol/errors.ts"
 import { isJsonObject } from "../../protocol/json.ts"
 import { parse } from "../../protocol/parse.ts"
+import type { TurnContext } from "../../protocol/settings.ts"
 import type { FileChangeItem } from "../../protocol/turn-item.ts"
 import { approvalRequirementOf, refusalOf } from "../builtin/approval-rule.ts"
 import { functionTool, milliseconds } from "../builtin/function-tool.ts"
 import { sealed, type Prepared, type Tool, type ToolHandler, type ToolInvocation, type ToolResult } from "../handler.ts"
+import type { Confinement } from "../sandbox/enforcement.ts"
 import { accessTo, mayPatch } from "../sandbox/policy.ts"
 import { effectOf, scopeOf } from "./approval.ts"
-import { parsePatch } from "./parse.ts"
+import { parsePatch, type FileEdit } from "./parse.ts"
 import { changesOf, planPatch, type PlannedFile } from "./plan.ts"
 import { turnDiff } from "./turn-diff.ts"
 import { oneAtATime, writePlan } from "./write.ts"
@@ -79,12 +81,7 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
   const edits = parsePatch(patch)
   const confinement = await invocation.confinement()
   const isBarred = (realPath: string): boolean => confinement !== undefined && !mayPatch(confinement.policy, realPath)
-  // Whether a patch fits a file would tell the model what is in it.
-  function checkReadable(realPath: string): void {
-    if (confinement && context.approvalPolicy === "never" && accessTo(confinement.policy.paths, realPath) === "none")
-      throw new Error(`it lies outside the sandbox. ${refusalOf("patch", context)}`)
-  }
-  const files = await planPatch(edits, context.cwd, checkReadable)
+  const files = await planWithin(confinement, edits, context)
   const item: FileChangeItem = { type: "FileChange", id: call.callId, changes: changesOf(files) }
   const barred = writtenBy(files).find(isBarred)
   const requirement = approvalRequirementOf(context, barred === undefined ? confinement : undefined)
@@ -100,7 +97,7 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
     run: () =>
       oneAtATime(async () => {
         // Another thread's patch, or a command, may have come first.
-        const current = await planPatch(edits, context.cwd, checkReadable)
+        const current = await planWithin(confinement, edits, context)
         if (asks && !isDeepStrictEqual(effectOf(current), effectOf(files))) throw new Error(FILES_CHANGED)
         if (!asks && writtenBy(current).some(isBarred)) throw new Error(LEADS_OUTSIDE)
         return applyPatch(current, item, invocation)
@@ -109,6 +106,26 @@ async function preparePatch(patch: string, invocation: ToolInvocation, timeoutMs
         return { output, item: { ...item, status: "failed", stdout: "", stderr: output } }
       }),
   }
+}
+
+/** Why a patch fails would tell the model what is in a file that it may not read, so it is not told. */
+async function planWithin(
+  confinement: Confinement | undefined,
+  edits: readonly FileEdit[],
+  context: TurnContext,
+): Promise<PlannedFile[]> {
+  const mayAsk = context.approvalPolicy !== "never"
+  let unreadable: string | undefined
+  function check(realPath: string): void {
+    if (!confinement || accessTo(confinement.policy.paths, realPath) !== "none") return
+    unreadable ??= realPath
+    if (!mayAsk) throw new Error("it may not be read")
+  }
+  return planPatch(edits, context.cwd, check).catch((error: unknown) => {
+    if (unreadable === undefined) throw error
+    const why = mayAsk ? "The patch does not apply. Ask to read that file first." : refusalOf("patch", context)
+    throw new Error(`${unreadable} lies outside the sandbox. ${why}`)
+  })
 }
 
 const writtenBy = (files: readonly PlannedFile[]): string[] =>

@@ -1,11 +1,11 @@
 // Runs each command in namespaces of its own, in which only an allow-list of paths is mounted.
 import { existsSync } from "node:fs"
-import type { FileHandle } from "node:fs/promises"
 import { delimiter, isAbsolute, join, resolve } from "node:path"
 import * as z from "zod"
 import { parse } from "../../protocol/parse.ts"
 import { runCommand } from "../exec/run-command.ts"
-import { isInside, pin, statsOf } from "../real-path.ts"
+import { isInside } from "../real-path.ts"
+import { linksTo, mountsOf } from "./mounts.ts"
 import { accessTo } from "./policy.ts"
 import type { Sandbox, SandboxCommand, SandboxPath, SandboxPolicy } from "./sandbox.ts"
 import { seccompFilter } from "./seccomp.ts"
@@ -25,6 +25,7 @@ export interface BubblewrapOptions {
 const Path = z
   .string()
   .min(1)
+  .refine((path) => !path.startsWith("~"), "only a shell expands ~: give the whole path")
   .transform((path) => resolve(path))
 const Paths = z.array(Path).default([])
 const Options = z.strictObject({ readable: Paths, writable: Paths, hidden: Paths, program: Path.optional() })
@@ -32,7 +33,10 @@ const Options = z.strictObject({ readable: Paths, writable: Paths, hidden: Paths
 const ISOLATION = ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--die-with-parent"]
 /** The folder is in memory. */
 const PRIVATE_TMP = ["--perms", "1777", "--size", String(2 * 2 ** 30), "--tmpfs", "/tmp"]
-const IN_TMP = { TMPDIR: "/tmp", TMP: "/tmp", TEMP: "/tmp", XDG_CACHE_HOME: "/tmp/.cache" }
+const IN_TMP = { TMPDIR: "/tmp", TMP: "/tmp", TEMP: "/tmp" }
+/** There is no home folder to keep them in. */
+const CACHES = { XDG_CACHE_HOME: "/tmp/.cache", npm_config_cache: "/tmp/.cache/npm" }
+const [FILTER_FD, VARIABLES_FD, FIRST_MOUNT_FD] = [3, 4, 5]
 const CHECK_MS = 10_000
 
 /**
@@ -44,34 +48,30 @@ const CHECK_MS = 10_000
  * const runtime = await openRuntime({ store, model, tools, sandbox, defaults: { sandbox: "workspace-write" } })
  */
 export function bubblewrapSandbox(options: BubblewrapOptions = {}): Sandbox {
-  const { program: given, ...own } = parse(Options, options, "")
-  let program = given
+  const { program: named, ...own } = parse(Options, options, "")
+  let program = named
   let system: Promise<SandboxPath[]> | undefined
 
   async function wrap({ argv, cwd, env }: SandboxCommand, { paths, network }: SandboxPolicy): Promise<SandboxCommand> {
     program ??= findProgram()
     if (accessTo(paths, program) === "write") throw new Error(`${program} lies in a folder that commands may write`)
-    const filter = seccompFilter()
+    if (accessTo(paths, cwd) !== "none" && !existsSync(cwd)) throw new Error(`there is no directory ${cwd}`)
+    const given = [seccompFilter(), variablesOf({ ...CACHES, ...env, ...IN_TMP })]
     const shared = await (system ??= systemPaths())
-    const { mounts, files } = await mountsOf(paths)
+    const { root, mounts, files } = await mountsOf(shared, paths, FIRST_MOUNT_FD)
     const profile = [
       ISOLATION,
       network ? ["--share-net"] : [],
-      ["--seccomp", "3"],
+      ["--seccomp", String(FILTER_FD), "--args", String(VARIABLES_FD)],
+      root,
       PRIVATE_TMP,
-      linksTo([...shared, ...paths]),
-      outermost(shared.map(({ path }) => path)).flatMap((path) => ["--ro-bind-try", path, path]),
+      root.length > 0 ? [] : linksTo([...shared, ...paths]),
       mounts,
       ["--proc", "/proc", "--dev", "/dev"],
-      paths[0]?.path === "/" ? [] : ["--remount-ro", "/"],
+      root.length > 0 ? [] : ["--remount-ro", "/"],
       ["--chdir", cwd],
     ]
-    return {
-      argv: [program, ...profile.flat(), "--", ...argv],
-      cwd: "/",
-      env: { ...env, ...IN_TMP },
-      descriptors: [filter, ...files],
-    }
+    return { argv: [program, ...profile.flat(), "--", ...argv], cwd: "/", env: {}, descriptors: [...given, ...files] }
   }
 
   async function check(): Promise<void> {
@@ -98,36 +98,9 @@ function findProgram(): string {
   return found
 }
 
-const outermost = (paths: readonly string[]): string[] =>
-  [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isInside(other, path)))
-
-/** These come before the mounts, which cover any link that they have too. */
-function linksTo(paths: readonly SandboxPath[]): string[] {
-  const targets = new Map(paths.flatMap(({ alias, path }) => (alias === undefined ? [] : [[alias, path] as const])))
-  return outermost([...targets.keys()]).flatMap((alias) => ["--symlink", targets.get(alias)!, alias])
-}
-
-/**
- * Only what exists is mounted, since bubblewrap would leave a placeholder for the rest. It is mounted by descriptor,
- * since a command that still runs could swap a path for a link.
- */
-async function mountsOf(paths: readonly SandboxPath[]): Promise<{ mounts: string[]; files: FileHandle[] }> {
-  const [mounts, covers, files]: [string[], string[], FileHandle[]] = [[], [], []]
-  try {
-    for (const { path, access } of paths) {
-      const stats = await statsOf(path).catch(() => null)
-      if (!stats || stats.isSymbolicLink()) continue
-      if (access !== "none") {
-        files.push(await pin(path))
-        mounts.push(access === "write" ? "--bind-fd" : "--ro-bind-fd", String(3 + files.length), path)
-      } else if (stats.isDirectory()) {
-        mounts.push("--tmpfs", path)
-        covers.push("--remount-ro", path)
-      } else mounts.push("--ro-bind", "/dev/null", path)
-    }
-  } catch (error) {
-    await Promise.all(files.map((file) => file.close()))
-    throw error
-  }
-  return { mounts: [...mounts, ...covers], files }
+/** Bubblewrap itself is not confined, so it must not obey a variable such as `LD_PRELOAD`. In its arguments, `ps` would show them. */
+function variablesOf(env: SandboxCommand["env"]): Uint8Array {
+  const words = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ["--setenv", name, value]))
+  if (words.some((word) => word.includes("\0"))) throw new Error("a variable holds a null byte")
+  return Buffer.from(words.map((word) => `${word}\0`).join(""))
 }

@@ -6,9 +6,12 @@ import { readStart, realPathOf } from "../real-path.ts"
 
 const MAX_BYTES = 64 * 1024
 
+export const gitFolderNamedIn = (workTree: string): Promise<string | undefined> =>
+  pathIn(workTree, ".git", /^gitdir: (.+)/)
+
 /** The real path of the folder that git must read to work in this real folder, if that is not its own `.git`. */
 export async function gitFolderOutside(workTree: string): Promise<string | undefined> {
-  const gitFolder = await pathIn(workTree, ".git", /^gitdir: (.+)/)
+  const gitFolder = await gitFolderNamedIn(workTree)
   if (gitFolder === undefined) return undefined
   if ((await pathIn(gitFolder, "config", /^\s*worktree = (.+)/m)) === workTree) return gitFolder
   const common = dirname(dirname(gitFolder))

@@ -1,9 +1,9 @@
 // What one thread may reach: from its settings, its grants and the sandbox's own paths.
 import { homedir } from "node:os"
-import { join, relative } from "node:path"
+import { basename, dirname, join, relative } from "node:path"
 import type { ThreadSettings } from "../../protocol/settings.ts"
 import { foldersAbove, isInside, realPathOf } from "../real-path.ts"
-import { gitFolderOutside } from "./git-folder.ts"
+import { gitFolderNamedIn, gitFolderOutside } from "./git-folder.ts"
 import type { Sandbox, SandboxPath, SandboxPolicy } from "./sandbox.ts"
 
 type Access = SandboxPath["access"]
@@ -43,24 +43,43 @@ export async function policyOf(
     ...(await granted("read")),
     ...(await granted("write")),
   ]
-  const roots: SandboxPath[] = []
-  for (const root of named) if (!(await hasLinkIn([...changeable, ...named], root))) roots.push(root)
+  const isDoubtful = await Promise.all(named.map((root) => hasLinkIn([...changeable, ...named], root)))
+  const sure = outermostFirst(named.filter((_, at) => !isDoubtful[at]))
+  const roots = named.filter(({ path }, at) => !isDoubtful[at] || accessTo(sure, path) === "write")
 
   const hidden = await resolved(own.hidden ?? [], "none")
   const [home] = await resolved([homedir()], "none")
-  if (home && !roots.some(({ path }) => path === home.path)) hidden.push(home)
-  const gitFolders = await Promise.all(roots.map(({ path }) => gitFolderOutside(path)))
-  roots.push(...gitFolders.flatMap((path): SandboxPath[] => (path ? [{ path, access: "read" }] : [])))
+  if (!roots.some(({ path }) => path === home!.path)) hidden.push(home!)
+  const gits = await Promise.all(roots.map(({ path, access }) => (access === "write" ? gitPathsOf(path) : [])))
+  const outside = await Promise.all(roots.map(({ path }) => gitFolderOutside(path)))
+  roots.push(...outside.flatMap((path): SandboxPath[] => (path ? [{ path, access: "read" }] : [])))
   return {
-    paths: layered(roots, hidden),
+    paths: layered(roots, gits.flat(), hidden),
     network: (mayWrite && settings.network === true) || grants.some(({ network }) => network?.enabled),
   }
 }
 
-/** Leaves out a path that cannot be resolved, such as a loop of links. */
-export async function resolved(names: readonly string[], access: Access): Promise<SandboxPath[]> {
-  const paths = await Promise.all(names.map((name) => realPathOf(name).catch(() => undefined)))
-  return paths.flatMap((path, at) => (path ? [{ path, ...(path !== names[at] && { alias: names[at] }), access }] : []))
+export const resolved = (names: readonly string[], access: Access): Promise<SandboxPath[]> =>
+  Promise.all(
+    names.map(async (name) => {
+      const path = await nearestRealPath(name)
+      return { path, ...(path !== name && { alias: name }), access }
+    }),
+  )
+
+/** A path that cannot be resolved stays in the policy: a command could make a hidden one so, by changing a folder's mode. */
+const nearestRealPath = (name: string): Promise<string> =>
+  realPathOf(name).catch(async () => join(await nearestRealPath(dirname(name)), basename(name)))
+
+/** The sort is stable, so of two entries for one path, the later still counts. */
+export const outermostFirst = (paths: readonly SandboxPath[]): SandboxPath[] =>
+  paths.toSorted((a, b) => a.path.length - b.path.length)
+
+/** A folder's `.git`, and where that leads if it is a link or a file. */
+async function gitPathsOf(folder: string): Promise<SandboxPath[]> {
+  const git = join(folder, ".git")
+  const paths = new Set([git, await nearestRealPath(git), (await gitFolderNamedIn(folder)) ?? git])
+  return [...paths].map((path) => ({ path, access: "read" }))
 }
 
 /** Whether a root is reached through a link in a writable folder. A command could have made it, and aimed it anywhere. */
@@ -74,23 +93,24 @@ async function hasLinkIn(roots: readonly SandboxPath[], { path, alias }: Sandbox
   return false
 }
 
-/** Sorts the paths, and adds those that keep `.git` and the hidden ones safe. */
-function layered(roots: readonly SandboxPath[], hidden: readonly SandboxPath[]): SandboxPath[] {
-  const gits = roots.flatMap(({ path, access }): SandboxPath[] =>
-    access === "write" ? [{ path: join(path, ".git"), access: "read" }] : [],
-  )
+/** A root only ever adds access. `gits` and `hidden` only ever take it away. */
+function layered(
+  roots: readonly SandboxPath[],
+  gits: readonly SandboxPath[],
+  hidden: readonly SandboxPath[],
+): SandboxPath[] {
   const paths: SandboxPath[] = []
-  // The sort is stable, so of two entries for one path, the later counts.
-  for (const entry of [...gits, ...roots, ...hidden].sort((a, b) => a.path.length - b.path.length)) {
-    const before = accessTo(paths, entry.path)
-    if (gits.includes(entry)) {
-      if (before === "write") paths.push(entry)
-    } else if (entry.access !== "none") paths.push(before === "write" ? { ...entry, access: "write" } : entry)
-    else if (before !== "none") {
-      // A folder that is a mount point cannot be renamed, which would uncover what is hidden in it.
+  for (const entry of outermostFirst([...gits, ...roots, ...hidden])) {
+    const isWritable = accessTo(paths, entry.path) === "write"
+    if (roots.includes(entry)) paths.push(isWritable ? { ...entry, access: "write" } : entry)
+    else if (isWritable || entry.access === "none") {
+      // A folder that is a mount point cannot be renamed, which would uncover what lies in it.
       const above = foldersAbove(entry.path).filter((folder) => accessTo(paths, folder) === "write")
       const loose = above.filter((folder) => !paths.some(({ path }) => path === folder))
-      paths.push(...loose.map((path): SandboxPath => ({ path, access: "write" })), { path: entry.path, access: "none" })
+      paths.push(...loose.map((path): SandboxPath => ({ path, access: "write" })), {
+        path: entry.path,
+        access: entry.access,
+      })
     }
   }
   return paths

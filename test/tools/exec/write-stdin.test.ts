@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process"
+import { writeFileSync } from "node:fs"
 import { describe, expect, it } from "vitest"
 import { execCommandTool, scriptedModel, sqliteStore, writeStdinTool } from "../../../src/index.ts"
 import { recordedModel, testRuntime } from "../../../src/testing/index.ts"
@@ -85,6 +87,39 @@ describe("a command that outlasts its wait", () => {
     const { asked, items } = await go(({ input }) => (input.chars === "echo no\n" ? decline() : accept()))
     expect(asked.map(({ input }) => input.cmd ?? input.chars)).toEqual(["sh", "echo no\n", "echo yes\n\u0004"])
     expect(items.at(-1).aggregatedOutput).toBe("yes\n")
+  })
+
+  it("has only the same input covered by an approval for the session", async () => {
+    const steps = [exec("cat"), ...["a", "a", "b"].map((chars) => write(chars, { yield_time_ms: 0 }))]
+    const { go } = await started(steps, { sandbox: "read-only", approvalPolicy: "on-request" })
+    const { asked } = await go(() => ({ decision: "acceptForSession" }))
+    expect(asked.map(({ input }) => input.cmd ?? input.chars)).toEqual(["cat", "a", "b"])
+  })
+
+  it("does not keep the host's process alive", () => {
+    const program = `import * as loom from "threadloom"
+      const tools = { exec_command: loom.execCommandTool(), write_stdin: loom.writeStdinTool() }
+      const model = loom.scriptedModel([${JSON.stringify(exec(SERVER))}, "Done"])
+      const runtime = await loom.openRuntime({ store: loom.memoryStore(), model, tools })
+      const thread = await runtime.start({ sandbox: "danger-full-access" })
+      await (await thread.send("Go")).result()
+      console.log((await thread.state()).commands.length)`
+    expect(execFileSync(process.execPath, ["--input-type=module", "-e", program], { timeout: 50_000 }).toString()).toBe(
+      "1\n",
+    )
+  })
+
+  it("keeps its end for the model while the thread is idle", async () => {
+    const cwd = directory()
+    const model = playing(exec("until [ -e go ]; do sleep 0.02; done; exit 7"), "Done", write(""))
+    await using kit = await testRuntime({ model, tools, defaults: { cwd, sandbox: "danger-full-access" } })
+    const thread = await kit.runtime.start()
+    await (await thread.send("Go")).result()
+    writeFileSync(`${cwd}/go`, "")
+    await expect.poll(async () => (await thread.state()).commands, { timeout: 30_000 }).toEqual([])
+    await kit.advance(300_000)
+    await (await thread.send("And?")).result()
+    expect(outputsOf(model).at(-1)).toContain("exited with code 7")
   })
 
   it("keeps its thread loaded, and ends when that is closed", async () => {

@@ -1,5 +1,6 @@
 // When a runtime with a sandbox asks, and what it has the sandbox enforce. test/sandbox has the real one.
 import * as fs from "node:fs"
+import { homedir } from "node:os"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import * as loom from "../../../src/index.ts"
@@ -120,11 +121,16 @@ describe("a patch", () => {
     expect([fs.readdirSync(other), fs.existsSync(join(cwd, "new"))]).toEqual([["secret"], false])
   })
 
-  it("that is refused does not tell whether it fits a file outside", async () => {
-    const guesses = ["the secret", "no secret"].map((line) => patch(`*** Update File: link/secret\n@@\n-${line}\n+x`))
-    const { outputs } = await (await confined(guesses, { cwd: beside().cwd, approvalPolicy: "never" })).run()
-    expect(outputs[0]).toBe(outputs[1])
-  })
+  it.each(["never", "on-request"])(
+    "that fails under %s does not tell what is in a file outside",
+    async (approvalPolicy) => {
+      const guess = (line) => patch(`*** Update File: link/secret\n@@\n-${line}\n+x\n*** Delete File: missing`)
+      const { outputs } = await (
+        await confined([guess("the secret"), guess("none")], { cwd: beside().cwd, approvalPolicy })
+      ).run()
+      expect(outputs).toEqual([expect.stringContaining("lies outside the sandbox"), outputs[0]])
+    },
+  )
 
   it("of the store's own folder asks", async () => {
     const { cwd } = beside()
@@ -191,5 +197,13 @@ it("a sandbox is given the thread's paths, the outermost first, and a sub-agent'
   await (await thread.run("delegate")).result()
   const entries = { [cwd]: "write", [shared]: "read", [`${cwd}/.git`]: "read", [`${cwd}/etc`]: "write" }
   const paths = Object.entries({ ...entries, [`${cwd}/etc/keys`]: "none" }).map(([path, access]) => ({ path, access }))
-  expect(sandbox.policies).toEqual([{ paths, network: true }])
+  const [{ paths: given, network }] = sandbox.policies
+  expect([given.filter(({ path }) => path !== fs.realpathSync(homedir())), network]).toEqual([
+    [{ path: "/elsewhere", access: "none" }, ...paths],
+    true,
+  ])
+})
+
+it("a path that begins with ~ is refused", () => {
+  expect(() => loom.bubblewrapSandbox({ hidden: ["~/.ssh"] })).toThrow(/only a shell expands/)
 })

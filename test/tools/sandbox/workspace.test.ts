@@ -69,6 +69,14 @@ describe("AGENTS.md", () => {
     expect(warnings).toEqual(Array(2).fill(expect.stringContaining("cut short")))
   })
 
+  it("may not be a link to a file that the sandbox hides", async () => {
+    const { settings } = project({ "repo/a/b/c/NOTES.md": "secret" })
+    symlinkSync("c/NOTES.md", join(settings.cwd, "AGENTS.md"))
+    const sandbox = { hidden: [join(settings.cwd, "c")], check: () => Promise.resolve(), wrap: (command) => command }
+    const found = await preface({}, { ...settings, sandbox: "read-only" }, { sandbox })
+    expect(found).toMatchObject({ texts: [], warnings: [expect.stringContaining("the sandbox hides")] })
+  })
+
   it("may be a link to a Markdown file beside it, and to nothing else", async () => {
     const { base, settings } = project({ "repo/NOTES.md": "shared", "repo/a/.env": "secret", "private.md": "secret" })
     const links = { repo: "NOTES.md", "repo/a": ".env", "repo/a/b": join(base, "private.md") }
