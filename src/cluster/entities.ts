@@ -73,7 +73,7 @@ const treeHandlers = Effect.fnUntraced(function* ({ local, roots, trees, holdsLo
 
   function follow({ threadId, turnId, after }: Following, signal: AbortSignal): AsyncIterable<ThreadEvent> {
     phase.assertReadable()
-    return turnId ? here.turnEvents(threadId, turnId, signal) : here.threadEvents(threadId, { after, signal })
+    return turnId ? here.turnEvents(threadId, turnId, { signal }) : here.threadEvents(threadId, { after, signal })
   }
 
   return Tree.of({

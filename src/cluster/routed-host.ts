@@ -92,9 +92,9 @@ export function routedHost({ local, roots, clients, calls, streams, callTimeoutM
       holdBack(id, opened, callTimeoutMs)
       return events
     },
-    turnEvents: (id, turnId, signal) =>
+    turnEvents: (id, turnId, { signal, withoutDeltas } = {}) =>
       isEphemeral(id)
-        ? here.turnEvents(id, turnId, signal)
+        ? here.turnEvents(id, turnId, { signal, withoutDeltas })
         : streams.thread(id, turnId, Promise.resolve(0), signal).events,
     allEvents(signal) {
       const { events, begun, opened } = streams.all((stopped) => allEvents(sources, stopped, isEphemeral), signal)

@@ -77,9 +77,11 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
       const next = typeof script === "function" ? script : script[number - 1]
       if (next === undefined) throw finalFailure(`the scripted model has no response for request ${number}`)
       const entry = typeof next === "function" ? await unlessAborted(next(request, signal), signal) : next
-      for await (const event of play(Array.isArray(entry) ? entry : [entry], request, signal)) {
+      for (const step of play(Array.isArray(entry) ? entry : [entry])) {
         signal.throwIfAborted()
-        yield event
+        if (typeof step === "function") await unlessAborted(step(request, signal), signal)
+        else if ("then" in step) await unlessAborted(step, signal)
+        else yield step
       }
     },
   }
@@ -87,15 +89,13 @@ export function scriptedModel(script: Script, options: ScriptedModelOptions = {}
   return model
 }
 
-async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSignal): AsyncIterable<ModelEvent> {
-  const pause = (step: Pause): Promise<unknown> =>
-    unlessAborted(typeof step === "function" ? step(request, signal) : step, signal)
+function* play(steps: ScriptStep[]): Iterable<ModelEvent | Pause> {
   let usage: TokenUsage | null = null
   for (const step of steps) {
-    if (typeof step === "string") yield* message([step], pause)
-    else if (typeof step === "function" || "then" in step) await pause(step)
+    if (typeof step === "string") yield* message([step])
+    else if (typeof step === "function" || "then" in step) yield step
     else if (step instanceof Error) throw step
-    else if ("text" in step) yield* message(step.text, pause)
+    else if ("text" in step) yield* message(step.text)
     else if ("reasoning" in step) yield* reasoning(step.reasoning)
     else if ("usage" in step) usage = wholeUsage(step.usage)
     else if ("item" in step) yield { type: "itemDone", item: step.item }
@@ -107,14 +107,11 @@ async function* play(steps: ScriptStep[], request: ModelRequest, signal: AbortSi
 
 const words = (text: string): string[] => text.match(/\S+\s*|\s+/g) ?? []
 
-async function* message(
-  parts: readonly (string | Pause)[],
-  pause: (step: Pause) => Promise<unknown>,
-): AsyncIterable<ModelEvent> {
+function* message(parts: readonly (string | Pause)[]): Iterable<ModelEvent | Pause> {
   const head = { type: "message", id: `msg_${newId()}`, role: "assistant" } as const
   yield { type: "itemAdded", item: { ...head, content: [] } }
   for (const part of parts) {
-    if (typeof part !== "string") await pause(part)
+    if (typeof part !== "string") yield part
     else for (const delta of words(part)) yield { type: "delta", kind: "text", index: 0, delta }
   }
   const text = parts.filter((part) => typeof part === "string").join("")

@@ -8,6 +8,7 @@ const BENCHMARKS = {
   scale: "scale.mjs",
   threads: "threads.mjs",
   workflows: "workflows.mjs",
+  postgres: "postgres.mjs",
   kit: "kit.mjs",
   cluster: "cluster.mjs",
   "cluster-events": "cluster-events.mjs",
@@ -20,7 +21,7 @@ if (name !== undefined && !Object.hasOwn(BENCHMARKS, name)) {
 }
 for (const file of name ? [BENCHMARKS[name]] : Object.values(BENCHMARKS)) {
   // These share the helpers of the cluster's tests, which are TypeScript.
-  const loader = /^(cluster|workflows)/.test(file) ? ["--import=tsx"] : []
+  const loader = /^(cluster|workflows|postgres)/.test(file) ? ["--import=tsx"] : []
   execFileSync(process.execPath, ["--expose-gc", ...loader, join(import.meta.dirname, file), ...flags], {
     stdio: "inherit",
   })

@@ -5,6 +5,7 @@ import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { storeOf } from "../../src/store/rules/backend.ts"
 import { sqliteBackend, STORE_SCHEMA } from "../../src/store/sqlite/backend.ts"
 import { openFile } from "../../src/store/sqlite/connection.ts"
+import { fromStored } from "../../src/store/sqlite/pack.ts"
 import {
   asStored,
   everything,
@@ -80,7 +81,12 @@ it("a projection of another version is built again from the log", async () => {
 
 it("records that no thread reaches any more are removed", async () => {
   const { connection, store } = await exposed()
-  const count = () => connection.handle.prepare("SELECT count(*) FROM records").pluck().get()
+  const count = () =>
+    connection.handle
+      .prepare("SELECT body FROM records")
+      .pluck()
+      .all()
+      .flatMap((body) => fromStored(body).records).length
   const source = await newThread(store, undefined, ["t1", "t2"])
   const fork = await newFork(store, source, "t1")
   expect(count()).toBe(14)

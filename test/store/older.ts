@@ -1,5 +1,10 @@
 // A store whose journal is taken back to the schema of release 0.1.0, and then read and migrated.
 import { expect } from "vitest"
+import { encode, encodeOrNull } from "../../src/store/rules/stored-text.ts"
+import { Connection } from "../../src/store/sqlite/connection.ts"
+import { Database } from "../../src/store/sqlite/database.ts"
+import { readEvents } from "../../src/store/sqlite/events.ts"
+import { fromStored } from "../../src/store/sqlite/pack.ts"
 import { header, newThread, open, OPEN_TURN, opened, waiterOf } from "./support.ts"
 
 const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DROP INDEX follow_ups;
@@ -7,7 +12,30 @@ const SHARED = `DROP TABLE waiter_metadata; DROP INDEX open_waiters_by_kind; DRO
   DROP TABLE turn_records; DROP TABLE turn_facets; DROP INDEX listed_waiters;
   CREATE INDEX open_waiters ON waiters (created_at_ms, id) WHERE state = 'open';`
 
-export const SQLITE_TO_0_1 = `${SHARED}
+/** Release 0.1.0 has a row for each record and each event. */
+function unpack(handle) {
+  const hasLog = handle.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'records'").get()
+  const db = new Database(new Connection(handle))
+  const threads = handle.prepare("SELECT thread FROM threads").pluck().all()
+  const events = threads.flatMap((thread) =>
+    [...readEvents(db, thread, { after: 0 })].map((found) => [thread, ...found]),
+  )
+  handle.exec("DELETE FROM events")
+  const add = handle.prepare("INSERT INTO events (thread, sequence, turn, body) VALUES (?, ?, ?, ?)")
+  for (const [thread, sequence, event] of events) add.run(thread, sequence, encodeOrNull(event.turnId), encode(event))
+  for (const { segment, number, body } of hasLog ? handle.prepare("SELECT * FROM records").all() : []) {
+    const put = handle.prepare("INSERT OR REPLACE INTO records VALUES (?, ?, ?)")
+    fromStored(body).records.forEach((text, at) => put.run(segment, number + at, text))
+  }
+}
+
+export function takeBackTo01(handle) {
+  unpack(handle)
+  return handle.exec(SQLITE_TO_0_1)
+}
+
+const SQLITE_TO_0_1 = `${SHARED}
+  ${["count", "segment", "number", "skip"].map((name) => `ALTER TABLE events DROP COLUMN ${name};`).join(" ")}
   ALTER TABLE owners DROP COLUMN expires_at_monotonic_ms;
   ALTER TABLE activity DROP COLUMN last_commit_id; ALTER TABLE activity DROP COLUMN follow_up;
   DROP INDEX lines; ALTER TABLE activity DROP COLUMN line; ALTER TABLE activity DROP COLUMN line_position;

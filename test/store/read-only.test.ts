@@ -4,7 +4,7 @@ import { join } from "node:path"
 import Sqlite from "better-sqlite3"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { checkLaggingReads } from "./lagging.ts"
-import { checkUpgrade, SQLITE_TO_0_1 } from "./older.ts"
+import { checkUpgrade, takeBackTo01 } from "./older.ts"
 import { foundIds, listedIds, newThread, onDisk, open, scratch, turnIds } from "./support.ts"
 
 // The tests may run as root, whom no mode stops.
@@ -37,9 +37,9 @@ async function crashedStore(suffixes = ["", "-wal", "-shm"]) {
 
 async function olderStore() {
   const made = await closedStore()
-  const undo = `${SQLITE_TO_0_1} DROP INDEX activity_by_parent; ALTER TABLE activity DROP COLUMN parent;
+  const undo = `DROP INDEX activity_by_parent; ALTER TABLE activity DROP COLUMN parent;
     ALTER TABLE activity DROP COLUMN changed_at_ms; PRAGMA user_version = 1`
-  connect(made.folder).exec(undo).close()
+  takeBackTo01(connect(made.folder)).exec(undo).close()
   return made
 }
 
@@ -96,7 +96,7 @@ it.each([
     () => {
       const handle = new Sqlite(join(folder, file))
       onTestFinished(() => void handle.close())
-      handle.exec(`${SQLITE_TO_0_1} UPDATE unfinished SET continues = 0; PRAGMA user_version = ${version}`)
+      takeBackTo01(handle).exec(`UPDATE unfinished SET continues = 0; PRAGMA user_version = ${version}`)
       return () => handle.pragma("user_version", { simple: true })
     },
   )

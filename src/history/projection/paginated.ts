@@ -14,11 +14,13 @@ export interface PaginatedState {
   nextPosition: number
   /** The row that was put last, which most records name again. */
   latest: TurnRow | null
+  /** Of all the turns. A state that release 0.1.0 began has none. */
+  greatestId?: string
 }
 
 type Lifecycle = EventOf<"task_started" | "task_complete" | "turn_aborted">
 
-export const PAGINATED_START: PaginatedState = { turnCount: 0, nextPosition: 0, latest: null }
+export const PAGINATED_START: PaginatedState = { turnCount: 0, nextPosition: 0, latest: null, greatestId: "" }
 
 export function stepPaginated(state: PaginatedState, record: RolloutItem): Step<PaginatedState> {
   if (record.type !== "event_msg") return unchanged(state)
@@ -39,6 +41,8 @@ export function stepPaginated(state: PaginatedState, record: RolloutItem): Step<
 function withTurn(state: PaginatedState, turnId: TurnId, go: (turn: TurnRow) => Step<PaginatedState>) {
   if (state.latest?.id === turnId) return go(state.latest)
   const answer = (turn: TurnRow | undefined) => go(turn ?? newTurn(turnId, state.turnCount, null))
+  // Ids usually grow with time, so a new turn needs no question, which on a server is a round trip.
+  if (state.greatestId !== undefined && turnId > state.greatestId) return answer(undefined)
   return { ask: "turn" as const, turnId, answer }
 }
 
@@ -46,6 +50,7 @@ const after = (state: PaginatedState, latest: TurnRow): PaginatedState => ({
   turnCount: Math.max(state.turnCount, latest.key + 1),
   nextPosition: state.nextPosition + 1,
   latest,
+  greatestId: state.greatestId !== undefined && latest.id > state.greatestId ? latest.id : state.greatestId,
 })
 
 function advance(state: PaginatedState, before: TurnRow, event: Lifecycle): Step<PaginatedState> {

@@ -103,7 +103,10 @@ export async function* followThread(
   let seen = after
   let backlog: DurableEvent[] = []
   let hasChanged = true
-  mailbox.isStale = true
+  const loaded = sources.bus.feed(threadId)
+  const { events: known, after: knownAfter } = loaded?.latestStart ?? {}
+  if (known && knownAfter === after && after + known.length === loaded!.sequence) backlog = [...known]
+  else mailbox.isStale = true
   for (;;) {
     const mail = mailbox.first
     const needed = !mail ? 0 : "through" in mail ? mail.through : mail.after

@@ -18,6 +18,13 @@ export interface CommitsInFlight {
   flushed(): Promise<void>
 }
 
+interface TurnStart {
+  turnId: TurnId
+  after: number
+  /** Its events so far, but only until the event loop's next turn: after that, another process may have added some. */
+  events: DurableEvent[] | undefined
+}
+
 /** Characters of one item in progress that are kept for those who join late. */
 const MAX_PARTIAL = 2 ** 20
 
@@ -32,7 +39,7 @@ export class ThreadFeed {
   /** The text so far of each item in progress. */
   partial: Delta[] = []
   /** Spares a handle on the turn that has just begun a search of the store. */
-  latestStart: { turnId: TurnId; after: number } | undefined
+  latestStart: TurnStart | undefined
 
   constructor(threadId: ThreadId, post: (mail: Mail) => void) {
     this.#threadId = threadId
@@ -101,7 +108,11 @@ export class ThreadFeed {
       if (after < this.#sequence) return
       this.advanceTo(after)
       this.#sequence = after + 1
-      if (event.type === "turn.started") this.latestStart = { turnId: event.turnId, after }
+      if (event.type === "turn.started") {
+        const start: TurnStart = (this.latestStart = { turnId: event.turnId, after, events: [] })
+        setImmediate(() => (start.events = undefined))
+      }
+      this.latestStart?.events?.push(event)
       const isOver = ({ turnId, itemId }: Delta): boolean =>
         (event.type === "turn.completed" && event.turnId === turnId) ||
         (event.type === "item.completed" && event.item.id === itemId)

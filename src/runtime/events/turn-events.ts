@@ -26,15 +26,26 @@ export interface TurnSources extends EventSources {
   recover(threadId: ThreadId): Work<unknown>
 }
 
+export interface TurnEventsOptions {
+  signal?: AbortSignal
+  /** For a reader that has no use for them. It may still get some. */
+  withoutDeltas?: boolean
+}
+
 export function turnEvents(
   sources: TurnSources,
   threadId: ThreadId,
   turnId: TurnId,
-  signal?: AbortSignal,
+  { signal, withoutDeltas }: TurnEventsOptions = {},
 ): AsyncIterableIterator<ThreadEvent> {
   return subscription(sources, threadId, signal, async function* (mailbox) {
     await whileQueued(sources, threadId, turnId, mailbox)
-    const { after, hasEvents } = await Effect.runPromise(beginningOf(sources, threadId, turnId))
+    if (withoutDeltas) mailbox.wants = (mail) => !("event" in mail) || mail.event.type !== "item.delta"
+    const latest = sources.bus.feed(threadId)?.latestStart
+    const { after, hasEvents } =
+      latest?.turnId === turnId
+        ? { after: latest.after, hasEvents: true }
+        : await Effect.runPromise(beginningOf(sources, threadId, turnId))
     const endWithoutEvent = endWatcher(sources, threadId, turnId, mailbox, hasEvents)
     for await (const next of followThread(sources, threadId, mailbox, after)) {
       const event = next.type === "caughtUp" ? await endWithoutEvent(next) : next
@@ -59,9 +70,7 @@ async function whileQueued(sources: TurnSources, threadId: ThreadId, turnId: Tur
 }
 
 /** The sequence before the turn's first event, or else where its events would begin. */
-const beginningOf = Effect.fnUntraced(function* ({ bus, stores }: EventSources, threadId: ThreadId, turnId: TurnId) {
-  const latest = bus.feed(threadId)?.latestStart
-  if (latest?.turnId === turnId) return { after: latest.after, hasEvents: true }
+const beginningOf = Effect.fnUntraced(function* ({ stores }: EventSources, threadId: ThreadId, turnId: TurnId) {
   const store = stores.of(threadId)
   const { lastSequence } = yield* store.activity(threadId)
   const [first] = yield* store.events(threadId, { after: 0, limit: 1, turnId })

@@ -103,11 +103,7 @@ export function operations(
 
     chart: reading((id, given, options = {}) => {
       const [threadId, turnId] = [parseThreadId(id), parse(Label, given, "turnId") as TurnId]
-      return chart(
-        stores.of(threadId),
-        { threadId, turnId, events: () => host.turnEvents(threadId, turnId, undefined) },
-        options,
-      )
+      return chart(stores.of(threadId), { threadId, turnId, events: () => host.turnEvents(threadId, turnId) }, options)
     }) as Runtime["chart"],
 
     schedule: writing((id, options) => setSchedule(services, id, options)),

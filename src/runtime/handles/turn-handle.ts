@@ -21,14 +21,14 @@ export function turnHandle<Output>(
   id: TurnId,
   shape?: Shape<Output>,
 ): TurnHandle<Output> {
-  const events = ({ signal }: WaitOptions = {}): AsyncIterableIterator<ThreadEvent> => {
+  const events = ({ signal }: WaitOptions = {}, withoutDeltas = false): AsyncIterableIterator<ThreadEvent> => {
     phase.assertReadable()
-    return host.turnEvents(threadId, id, signal)
+    return host.turnEvents(threadId, id, { signal, withoutDeltas })
   }
   return {
     id,
     threadId,
-    events,
+    events: (options) => events(options),
     async cancel(options = {}) {
       phase.assertReadable()
       const { onlyIfQueued } = parse(Cancel, options, "")
@@ -43,7 +43,7 @@ export function turnHandle<Output>(
     async result(options) {
       const items = new Map<string, ThreadItem>()
       let end: TurnCompleted | undefined
-      for await (const event of events(options)) {
+      for await (const event of events(options, true)) {
         if (event.type === "item.completed") items.set(event.item.id, event.item)
         else if (event.type === "turn.completed") end = event
       }

@@ -8,7 +8,7 @@ import type { Resolved } from "../../store/contract.ts"
 import type { EventsOptions, ThreadState } from "../api.ts"
 import type { Config } from "../config.ts"
 import { allEvents, threadEvents } from "../events/follow.ts"
-import { turnEvents, type LoadedTurn, type TurnSources } from "../events/turn-events.ts"
+import { turnEvents, type LoadedTurn, type TurnEventsOptions, type TurnSources } from "../events/turn-events.ts"
 import type { KeepAlive } from "../keep-alive.ts"
 import type { StatusReader } from "../reads/status.ts"
 import type { Work } from "../stores.ts"
@@ -40,7 +40,7 @@ export interface HostCalls {
 export interface ThreadHost extends HostCalls {
   loaded(): Promise<ThreadId[]>
   threadEvents(threadId: ThreadId, options: EventsOptions): AsyncIterableIterator<ThreadEvent>
-  turnEvents(threadId: ThreadId, turnId: TurnId, signal?: AbortSignal): AsyncIterableIterator<ThreadEvent>
+  turnEvents(threadId: ThreadId, turnId: TurnId, options?: TurnEventsOptions): AsyncIterableIterator<ThreadEvent>
   allEvents(signal?: AbortSignal): AsyncIterableIterator<ThreadEvent>
 }
 
@@ -95,7 +95,7 @@ export function localHost(services: HostServices): ThreadHost {
     recover: call(recovery.recover),
     loaded: () => Promise.resolve(supervisor.loadedIds()),
     threadEvents: (threadId, options) => threadEvents(sources, threadId, options),
-    turnEvents: (threadId, turnId, signal) => turnEvents(sources, threadId, turnId, signal),
+    turnEvents: (threadId, turnId, options) => turnEvents(sources, threadId, turnId, options),
     allEvents: (signal) => allEvents(sources, signal),
   }
 }

@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionHandle } from "../../../machines/port.ts"
 import type { Access } from "../../history/context/access.ts"
-import { durableEventOf } from "../../history/projection/thread-events.ts"
 import { Fenced } from "../../protocol/errors.ts"
 import type { ThreadId, TurnId, WaiterId } from "../../protocol/ids.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
@@ -14,15 +13,7 @@ import type { Metadata, ThreadUsage } from "../../protocol/thread.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
 import type { Activity, Lease, OpenTurn, StoredJournal, ThreadStore } from "../../store/contract.ts"
 import { LiveThread } from "../../store/live-thread.ts"
-import {
-  grantedAccess,
-  hasWorkflow,
-  JournalCopy,
-  noChanges,
-  openTurn,
-  parked,
-  type Entries,
-} from "../../tasks/journal.ts"
+import { grantedAccess, hasWorkflow, JournalCopy, openTurn, parked, type Entries } from "../../tasks/journal.ts"
 import type { Write } from "../../tasks/writes.ts"
 import { commitSpan, type TurnSpan } from "../../telemetry/spans.ts"
 import type { Clock } from "../../time/clock.ts"
@@ -33,6 +24,7 @@ import { attempt, type Work } from "../stores.ts"
 import { CommitQueue, type Change, type Part } from "./commit-queue.ts"
 import { Conversation } from "./conversation.ts"
 import { OpenTurnRecord } from "./open-turn-record.ts"
+import { partOf } from "./part-of.ts"
 import { readTail, type Restored } from "./restored.ts"
 
 /** What the session tells its thread's machine. */
@@ -179,20 +171,13 @@ export class Session implements SessionHandle {
 
   /** Resolves once the writes are stored. */
   commit(writes: readonly Write[], change: Change = {}, onRefused?: Part["onRefused"]): Promise<void> {
-    const items = writes.flatMap((write) => write.items ?? write.unannounced ?? [])
-    const events = writes.flatMap((write) => this.#eventsOf(write))
-    const needsFollowUp = change.followUp === true || events.some((event) => this.#needsFollowUp(event))
-    if (needsFollowUp) this.followUps++
-    const part: Part = {
-      events,
-      records: this.liveThread?.append(items, this.clock.now()) ?? [],
-      entries: Object.assign(noChanges(), ...writes.map((write) => write.entries)),
-      settleWaiters: writes.flatMap((write) => write.settled ?? []),
-      consumeSignals: writes.flatMap((write) => write.consumedSignals ?? []),
-      turns: writes.flatMap((write) => write.turns ?? []),
-      change: needsFollowUp ? { ...change, followUp: true } : { ...change },
-      onRefused,
+    const { items, part } = partOf(writes, openTurn.get(this.#entries)?.context.turnId, change, onRefused)
+    const needsFollowUp = change.followUp === true || part.events.some((event) => this.#needsFollowUp(event))
+    if (needsFollowUp) {
+      this.followUps++
+      part.change.followUp = true
     }
+    if (items.length > 0) part.records = this.liveThread?.append(items, this.clock.now()) ?? []
     for (const item of items) this.conversation.add(item)
     this.#follow(part)
     const record = this.#record.after(part, this.#entries, this.clock.now())
@@ -282,12 +267,6 @@ export class Session implements SessionHandle {
     this.conversation = new Conversation(context)
     this.usage = usage
     this.usageTurnId = usageTurnId
-  }
-
-  #eventsOf({ items = [], events = [] }: Write): DurableEventBody[] {
-    const turnId = openTurn.get(this.#entries)?.context.turnId
-    const logged = items.flatMap((item) => (item.type === "event_msg" && durableEventOf(item.payload, turnId)) || [])
-    return [...logged, ...events]
   }
 
   #follow({ entries, events, settleWaiters, change }: Part): void {

@@ -11,7 +11,7 @@ import { nextOrdinal } from "../rollout-file/chain.ts"
 import { archivedPath, newRolloutPath, type RolloutFile } from "../rollout-file/layout.ts"
 import { openSegment } from "../rollout-file/records.ts"
 import { forkHeader, headerRecord, isPaginated, ownHeaderOf } from "../rules/log.ts"
-import type { JournalRow } from "../sqlite/journal.ts"
+import type { HeldRow, JournalRow } from "../sqlite/journal.ts"
 import { turnBounds } from "../sqlite/projection.ts"
 import { baseAfter, cutAt, frozen, headerRecordOf, linesOf, recordsBefore, wholeLog } from "./log.ts"
 import { adopt, findFile, requireFile, type Parts } from "./parts.ts"
@@ -102,7 +102,7 @@ export function acquire(parts: Parts, threadId: ThreadId, force?: boolean): Prom
 export function commit(parts: Parts, id: ThreadId, epoch: number, batch: Batch): Promise<DurableEvent[]> {
   const { state, changes } = parts
   const { revertFrom, records } = batch
-  const held = (): JournalRow => state.journal.held(id, epoch, batch)
+  const held = (): HeldRow => state.journal.held(id, epoch, batch)
   const committed = changes.inTurn(id, async () => {
     const continuation = revertFrom === undefined ? undefined : await planRevert(parts, state.read(held), revertFrom)
     return changes.commit(id, () => {

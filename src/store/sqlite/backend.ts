@@ -19,6 +19,7 @@ import type { Connection, Schema } from "./connection.ts"
 import { Database } from "./database.ts"
 import { childrenOf, isDormant, rowsAfter } from "./dormancy.ts"
 import { Eraser } from "./eraser.ts"
+import type { Share } from "./events.ts"
 import { Histories } from "./histories.ts"
 import { JOURNAL_AFTER_0_1, JOURNAL_AGES, JOURNAL_TABLES } from "./journal-schema.ts"
 import { Journal, type JournalRow } from "./journal.ts"
@@ -95,7 +96,9 @@ export function sqliteBackend(
       const header = forkHeader(journal.header(source), draft.header)
       const length = lastTurnId === undefined ? undefined : lengthThrough(source, lastTurnId)
       const row = journal.add(header.id, { ...draft, header })
-      histories.begin(row, [headerRecord(header)], spansOf(db, source.thread, isPaginated(header) ? 1 : 0, length))
+      histories.begin(row, [headerRecord(header)], {
+        shared: spansOf(db, source.thread, isPaginated(header) ? 1 : 0, length),
+      })
       return row
     }
     const created = await db.write(() => create(draft, addFork))
@@ -111,9 +114,9 @@ export function sqliteBackend(
         if (!row.materialized) throw new TurnNotFound({ threadId, turnId: revertFrom })
         histories.revert(row, revertFrom)
       }
-      if (records.length > 0 && row.materialized) histories.append(row, records)
-      else if (records.length > 0) histories.begin(row, records)
-      return journal.commit(row, batch)
+      const share: Share = (events) =>
+        row.materialized ? histories.append(row, records, events) : histories.begin(row, records, { events })
+      return journal.commit(row, batch, records.length > 0 ? share : undefined)
     })
     // The listing shows the reverted turns until the projection is whole again.
     return revertFrom === undefined
@@ -192,7 +195,7 @@ export function sqliteBackend(
           if (row) {
             journal.fenceIfIdle(row)
             journal.touch(row)
-            return histories.append(row, records)
+            return void histories.append(row, records)
           }
           const added = journal.add(header.id, { header, metadata: log.metadata, entries: {} })
           setName(added, log.name)

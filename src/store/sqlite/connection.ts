@@ -41,6 +41,7 @@ export class Connection {
   readonly schema: Schema | undefined
   readonly isReadOnly: boolean = false
   reserve: Reserve | undefined
+  #waitsForLocks = true
   readonly #statements = new Map<string, Sqlite.Statement>()
 
   constructor(handle: Sqlite.Database, schema?: Schema) {
@@ -64,7 +65,29 @@ export class Connection {
     this.handle = handle
   }
 
+  /** Outside a transaction, the statement will wait for a lock. */
   statement(sql: string): Sqlite.Statement {
+    if (!this.#waitsForLocks && !this.handle.inTransaction) {
+      this.handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
+      this.#waitsForLocks = true
+    }
+    return this.#prepared(sql)
+  }
+
+  /** SQLite's own wait for a lock would block the event loop. This switches it off until the next read. */
+  stopWaiting(): Sqlite.Database {
+    if (this.#waitsForLocks) this.handle.exec("PRAGMA busy_timeout = 0")
+    this.#waitsForLocks = false
+    return this.handle
+  }
+
+  /** Fails at once if another connection is writing. */
+  beginWrite(): void {
+    this.stopWaiting()
+    this.#prepared("BEGIN IMMEDIATE").run()
+  }
+
+  #prepared(sql: string): Sqlite.Statement {
     let statement = this.#statements.get(sql)
     if (!statement) this.#statements.set(sql, (statement = this.handle.prepare(withOpaqueParameters(sql))))
     return statement

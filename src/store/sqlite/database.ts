@@ -18,6 +18,10 @@ interface Write {
   reject: (error: unknown) => void
 }
 
+/** A statement's text for one row, for two, and so on. `row` has one row's parameters. */
+export const forRows = (row: string, statement: (rows: string) => string): string[] =>
+  Array.from({ length: 8 }, (_, more) => statement(row + `, ${row}`.repeat(more)))
+
 export class Database {
   readonly #connection: Connection
   readonly #queue: Write[] = []
@@ -55,6 +59,14 @@ export class Database {
     return this.#connection.statement(sql).run(...values).changes
   }
 
+  /** Runs a statement of `forRows` as few times as will do. `values` follow those of the rows. */
+  runForRows(texts: readonly string[], rows: readonly unknown[][], ...values: unknown[]): void {
+    for (let at = 0; at < rows.length; at += texts.length) {
+      const some = rows.slice(at, at + texts.length)
+      this.#connection.statement(texts[some.length - 1]!).run(...some, values)
+    }
+  }
+
   /** Gives the new row's id. */
   insert(sql: string, ...values: unknown[]): number {
     return Number(this.#connection.statement(sql).run(...values).lastInsertRowid)
@@ -85,14 +97,9 @@ export class Database {
     }) as Promise<A>
   }
 
-  /** SQLite's own wait for a lock would block the event loop, so it is switched off here. */
+  /** Fails at once if the database is locked. */
   withoutWaiting(sql: string): void {
-    const { handle } = this.#connection
-    try {
-      handle.exec(`PRAGMA busy_timeout = 0; ${sql}`)
-    } finally {
-      handle.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`)
-    }
+    this.#connection.stopWaiting().exec(sql)
   }
 
   /** Changes whenever another writer commits. */
@@ -111,7 +118,7 @@ export class Database {
   readonly #flush = (): void => {
     try {
       if (this.#connection.reserve?.needsCheckpoint()) this.withoutWaiting("PRAGMA wal_checkpoint(PASSIVE)")
-      this.withoutWaiting("BEGIN IMMEDIATE")
+      this.#connection.beginWrite()
       this.#checkVersion()
     } catch (error) {
       this.#rollBack()

@@ -7,13 +7,24 @@ import type { ThreadSummary } from "../../protocol/thread.ts"
 import { ProjectionLags } from "../rules/lagging.ts"
 import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
 import type { Database } from "./database.ts"
+import { erasePackedEvents, takeEventsOut } from "./events.ts"
 import type { Journal, JournalRow } from "./journal.ts"
 import { listThread, unlistThread } from "./listing.ts"
-import { appendRecords, cutLog, givenName, logLength, readSpans, shareSpans, spansOf, type Span } from "./log.ts"
+import { appendRecords, cutLog, endOf, givenName, logLength, readSpans, shareSpans, spansOf } from "./log.ts"
+import type { PackKey, Span } from "./log.ts"
 import { dropProjection, findProjection, projectedSummary, turnBounds, type Projection } from "./projection.ts"
 import { Projector } from "./projector.ts"
 
 const SLICE_MS = 15
+
+/** A thread's last span, with its projection if that is of this version. */
+const END = `SELECT * FROM spans LEFT JOIN projections ON version = ? AND id = ?
+  WHERE thread = ? ORDER BY start DESC LIMIT 1`
+
+interface Beside {
+  shared?: readonly Span[]
+  events?: string[]
+}
 
 export class Histories {
   readonly #db: Database
@@ -25,36 +36,44 @@ export class Histories {
   }
 
   /** Stores a new thread's first records. In a fork they are followed by the spans that it shares with its source. */
-  begin(row: JournalRow, records: readonly RolloutRecord[], shared: readonly Span[] = []): void {
+  begin(row: JournalRow, records: readonly RolloutRecord[], { shared = [], events }: Beside = {}): PackKey | undefined {
     const header = ownHeaderOf(records[0], row.id)
     this.#journal.markMaterialized(row, header)
-    appendRecords(this.#db, row.thread, isPaginated(header) ? records.map(numbered) : records)
+    const own = isPaginated(header) ? records.map(numbered) : records
+    const pack = appendRecords(this.#db, row.thread, undefined, { records: own, events })
     shareSpans(this.#db, row.thread, shared)
     const projector = Projector.start(this.#db, row.id, header)
     this.#advance(row, projector, shared.length > 0 ? SLICE_MS : Infinity)
     this.#list(row, projectedSummary(this.#db, projector.projection))
+    return pack
   }
 
-  append(row: JournalRow, unnumbered: readonly RolloutRecord[]): void {
-    const length = logLength(this.#db, row.thread)
+  /** Gives the pack that has taken the `events` too, if one has. So does `begin`. */
+  append(row: JournalRow, unnumbered: readonly RolloutRecord[], events?: string[]): PackKey | undefined {
+    const end = this.#db.get<Span & (Projection | { projection: null })>(END, PROJECTION_VERSION, row.id, row.thread)
+    const length = endOf(end)
     const records = row.paginated ? unnumbered.map((record, index) => numbered(record, length + index)) : unnumbered
-    appendRecords(this.#db, row.thread, records)
-    const projector = Projector.resume(this.#db, row.id)
-    if (projector?.reached !== length) return
+    const pack = appendRecords(this.#db, row.thread, end, { records, events })
+    if (end?.projection == null || end.reached !== length) return pack
+    const projector = Projector.from(this.#db, end)
     records.forEach((record, index) => projector.take(record, length + index))
     const summary = projector.save(length + records.length)
     if (summary) this.#list(row, summary)
+    return pack
   }
 
   revert(row: JournalRow, turnId: TurnId): void {
     if (!row.paginated) throw new Error("a legacy log cannot be reverted")
-    cutLog(this.#db, row.thread, turnBounds(this.#db, this.finished(row), turnId).start)
+    const { start } = turnBounds(this.#db, this.finished(row), turnId)
+    takeEventsOut(this.#db, row.thread, spansOf(this.#db, row.thread, start))
+    cutLog(this.#db, row.thread, start)
     dropProjection(this.#db, row.id)
     this.#projectSlice(row, SLICE_MS)
   }
 
   remove(row: JournalRow): void {
     cutLog(this.#db, row.thread, 0)
+    erasePackedEvents(this.#db, row.thread)
     dropProjection(this.#db, row.id)
     unlistThread(this.#db, row.id)
   }

@@ -137,6 +137,11 @@ INSERT INTO turn_facets
 export const JOURNAL_AFTER_0_1 = `
 ALTER TABLE owners ADD COLUMN expires_at_monotonic_ms REAL NOT NULL DEFAULT 0;
 
+ALTER TABLE events ADD COLUMN count INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE events ADD COLUMN segment INTEGER;
+ALTER TABLE events ADD COLUMN number INTEGER;
+ALTER TABLE events ADD COLUMN skip INTEGER;
+
 ALTER TABLE activity ADD COLUMN last_commit_id TEXT;
 ALTER TABLE activity ADD COLUMN follow_up INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX follow_ups ON activity (id) WHERE follow_up;

@@ -4,7 +4,7 @@ import { Fenced, ThreadLeased, ThreadNotFound } from "../../protocol/errors.ts"
 import type { ThreadId, WaiterId } from "../../protocol/ids.ts"
 import type { Json } from "../../protocol/json.ts"
 import type { SessionMeta } from "../../protocol/rollout.ts"
-import type { DurableEvent, DurableEventBody } from "../../protocol/thread-event.ts"
+import type { DurableEvent } from "../../protocol/thread-event.ts"
 import type { Metadata, Page } from "../../protocol/thread.ts"
 import type { TurnRecord } from "../../protocol/turn-record.ts"
 import type { Resolution, Waiter } from "../../protocol/waiter.ts"
@@ -16,9 +16,10 @@ import { isPaginated } from "../rules/log.ts"
 import { mergedMetadata } from "../rules/metadata.ts"
 import { parentOf } from "../rules/prune.ts"
 import { isRepeat, type StoredPayload } from "../rules/signals.ts"
-import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
+import { decode, encode } from "../rules/stored-text.ts"
 import { columnsOf, unbatched, type WholeThread } from "../rules/whole-thread.ts"
-import type { Database } from "./database.ts"
+import { forRows, type Database } from "./database.ts"
+import { addEvents, erasePackedEvents, readEvents, type Share } from "./events.ts"
 import { setLine } from "./lines.ts"
 import type { Owner } from "./owner.ts"
 import { putTurnRecord, reindexTurns } from "./turn-index.ts"
@@ -35,6 +36,22 @@ export interface JournalRow extends Omit<JournalHead, "waiters"> {
   epoch: number
   line_position: number | null
 }
+
+/** With two facts that spare most commits a statement each. */
+export interface HeldRow extends JournalRow {
+  has_waiters: number
+  has_metadata: number
+}
+
+const HELD = `SELECT a.*, metadata != '{}' AS has_metadata,
+  EXISTS (SELECT 1 FROM waiters WHERE thread = a.thread AND state BETWEEN 'open' AND 'resolved') AS has_waiters
+  FROM activity a CROSS JOIN threads USING (thread) WHERE a.id = ?`
+
+const PUT_ENTRIES = forRows(
+  "(?, ?, ?)",
+  (rows) => `INSERT INTO entries VALUES ${rows} ON CONFLICT DO UPDATE SET value = excluded.value`,
+)
+const DELETE_ENTRIES = forRows("?", (names) => `DELETE FROM entries WHERE name IN (${names}) AND thread = ?`)
 
 const WHOLE_STORE = 0
 
@@ -60,8 +77,8 @@ export class Journal {
   }
 
   /** The thread's row, if this writer holds it under `epoch`, and the batch may follow the last commit. */
-  held(threadId: ThreadId, epoch: number, batch: Contract.Batch): JournalRow {
-    const row = this.find(threadId)
+  held(threadId: ThreadId, epoch: number, batch: Contract.Batch): HeldRow {
+    const row = this.#db.get<HeldRow>(HELD, threadId)
     if (row?.owner !== this.#owner.id || row.epoch !== epoch) throw new Fenced({ threadId })
     checkFollows(row, batch)
     return row
@@ -89,6 +106,7 @@ export class Journal {
   /** Gives the thread the journal that it has in another store. No writer has taken it since, as its epoch of 0 says. */
   restore(row: JournalRow, whole: WholeThread): void {
     const { thread } = row
+    erasePackedEvents(this.#db, thread)
     for (const table of ["entries", "events", "waiters", "signal_payloads", "turn_records", "turn_facets"])
       this.#db.run(`DELETE FROM ${table} WHERE thread = ?`, thread)
     this.#db.run("UPDATE threads SET metadata = ? WHERE thread = ?", encode(whole.metadata), thread)
@@ -98,11 +116,14 @@ export class Journal {
     for (const payload of unbatched(whole.payloads)) this.#addPayload(thread, payload)
     for (const record of unbatched(whole.turns)) putTurnRecord(this.#db, thread, record)
     let sequence = 0
-    for (const body of unbatched(whole.events)) this.#addEvent(thread, ++sequence, body)
+    for (const events of whole.events) {
+      addEvents(this.#db, thread, sequence, events)
+      sequence += events.length
+    }
     if (sequence !== whole.lastSequence) throw new Error("some of its events are missing")
     this.#db.run("UPDATE activity SET owner = NULL, epoch = 0 WHERE thread = ?", thread)
     this.#setEntries(thread, whole.entries)
-    const head = this.#headOf({ ...row, ...columnsOf(whole, this.#nowMs()) })
+    const head = { ...row, ...columnsOf(whole, this.#nowMs()), waiters: this.#waiters.unsettled(thread) }
     this.#setColumns(thread, head)
     setLine(this.#db, thread, head.line, whole.linePosition)
     this.#setUnfinished(row.id, continuesUnheld(head))
@@ -152,13 +173,12 @@ export class Journal {
     this.fence(row)
   }
 
-  /** `row` is from `held`. */
-  commit(row: JournalRow, batch: Contract.Batch): DurableEvent[] {
+  commit(row: HeldRow, batch: Contract.Batch, share?: Share): DurableEvent[] {
     const { entries, key, turns = [] } = batch.journal
-    for (const record of turns) putTurnRecord(this.#db, row.thread, record)
+    for (const record of turns) putTurnRecord(this.#db, row.thread, record, row.has_metadata === 1)
     if (entries) this.#setEntries(row.thread, entries)
     if (key) this.#addKey(row.thread, row.thread, key)
-    return this.#save(row, (head) => planCommit(head, batch, this.#nowMs()))
+    return this.#save(row, (head) => planCommit(head, batch, this.#nowMs()), share)
   }
 
   noteTurn(row: JournalRow, record: TurnRecord, follows: string | null): void {
@@ -266,12 +286,11 @@ export class Journal {
     const { after, limit, turnId } = query
     checkSequence(threadId, after, row?.last_sequence ?? 0)
     if (!row) return []
-    const source = turnId === undefined ? "events WHERE" : "events INDEXED BY events_by_turn WHERE turn = :turn AND"
-    const sql = `SELECT sequence, body FROM ${source} thread = :thread AND sequence > :after ORDER BY sequence LIMIT :limit`
-    const values = { thread: row.thread, turn: encodeOrNull(turnId), after, limit }
-    // One row at a time, since each may hold megabytes of images.
-    const rows = this.#db.each<{ sequence: number; body: string }>(sql, values)
-    return Array.from(rows, ({ sequence, body }) => toEvent(threadId, sequence, decode(body)))
+    const events: DurableEvent[] = []
+    for (const [sequence, event] of limit > 0 ? readEvents(this.#db, row.thread, { after, turnId }) : []) {
+      if (events.push(toEvent(threadId, sequence, event)) === limit) break
+    }
+    return events
   }
 
   due({ nowMs, afterId, limit }: Contract.DueQuery): ThreadId[] {
@@ -301,16 +320,16 @@ export class Journal {
     return this.#owner.clock.now()
   }
 
-  #headOf(row: JournalRow): JournalHead {
-    return { ...row, waiters: this.#waiters.unsettled(row.thread) }
-  }
-
-  #save(row: JournalRow, planFor: (head: JournalHead) => JournalPlan): DurableEvent[] {
-    const before = this.#headOf(row)
+  #save(
+    row: JournalRow & Partial<HeldRow>,
+    planFor: (head: JournalHead) => JournalPlan,
+    share?: Share,
+  ): DurableEvent[] {
+    const before = { ...row, waiters: row.has_waiters === 0 ? [] : this.#waiters.unsettled(row.thread) }
     const plan = planFor(before)
     for (const waiter of plan.closed) this.#waiters.close(waiter)
     for (const waiter of plan.opened) this.#waiters.add(row.thread, waiter)
-    plan.events.forEach((event, at) => this.#addEvent(row.thread, row.last_sequence + at + 1, event))
+    addEvents(this.#db, row.thread, row.last_sequence, plan.events, share)
     if (plan.addedPayload) this.#addPayload(row.thread, plan.addedPayload)
     for (const id of plan.removedSignalIds ?? []) {
       this.#db.run("DELETE FROM signal_payloads WHERE thread = ? AND id = ?", row.thread, encode(id))
@@ -338,22 +357,18 @@ export class Journal {
   }
 
   #setUnfinished(id: ThreadId, continues: boolean | null): void {
-    for (const each of [0, 1]) this.#db.run("DELETE FROM unfinished WHERE continues = ? AND id = ?", each, id)
+    this.#db.run("DELETE FROM unfinished WHERE continues IN (0, 1) AND id = ?", id)
     if (continues !== null) this.#db.run("INSERT INTO unfinished VALUES (?, ?)", Number(continues), id)
   }
 
   #setEntries(thread: number, entries: Readonly<Record<string, Json>>): void {
-    for (const [name, value] of Object.entries(entries)) {
-      if (value === null) this.#db.run("DELETE FROM entries WHERE thread = ? AND name = ?", thread, encode(name))
-      else {
-        const sql = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
-        this.#db.run(sql, thread, encode(name), encode(value))
-      }
+    const [put, removed]: [unknown[][], unknown[][]] = [[], []]
+    for (const name of Object.keys(entries)) {
+      if (entries[name] === null) removed.push([encode(name)])
+      else put.push([thread, encode(name), encode(entries[name])])
     }
-  }
-
-  #addEvent(thread: number, sequence: number, body: DurableEventBody): void {
-    this.#db.run("INSERT INTO events VALUES (?, ?, ?, ?)", thread, sequence, encodeOrNull(body.turnId), encode(body))
+    this.#db.runForRows(PUT_ENTRIES, put)
+    this.#db.runForRows(DELETE_ENTRIES, removed, thread)
   }
 
   #addPayload(thread: number, { id, payload }: StoredPayload): void {

@@ -1,10 +1,11 @@
 // Logs in tables. Records lie in segments, and a thread's log is a row of spans of them, so a fork copies no record.
-// A record is kept while some span reaches it.
+// A record is kept while some span reaches it. A row of `records` is a pack, under the number of its first record.
 import type { RolloutRecord } from "../../protocol/rollout.ts"
 import type { SortDirection } from "../../protocol/thread.ts"
 import { endsBackwardBatch, removedMeanwhile } from "../rules/log.ts"
-import { decode, decodeOrNull, encode } from "../rules/stored-text.ts"
+import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
+import { encodedRuns, fitsPack, fromStored, toStored, type Pack, type StoredPack } from "./pack.ts"
 
 export const LOG_TABLES = `
 CREATE TABLE segments (segment INTEGER PRIMARY KEY AUTOINCREMENT);
@@ -40,10 +41,16 @@ export interface Span {
   growing: number
 }
 
+/** Where a pack is. */
+export interface PackKey {
+  segment: number
+  number: number
+}
+
 const BATCH_CHARACTERS = 256 * 1024
 const BATCH_RECORDS = 200
 
-const endOf = (span: Span | undefined): number => (span ? span.start + span.stop - span.first : 0)
+export const endOf = (span: Span | undefined): number => (span ? span.start + span.stop - span.first : 0)
 
 const lastSpan = (db: Database, thread: number): Span | undefined =>
   db.get<Span>("SELECT * FROM spans WHERE thread = ? ORDER BY start DESC LIMIT 1", thread)
@@ -66,21 +73,43 @@ export function spansOf(db: Database, thread: number, from = 0, to = Infinity): 
     })
 }
 
-export function appendRecords(db: Database, thread: number, records: readonly RolloutRecord[]): void {
-  let span = lastSpan(db, thread)
-  if (!span?.growing) {
-    span = {
-      start: endOf(span),
-      segment: db.insert("INSERT INTO segments DEFAULT VALUES"),
-      first: 0,
-      stop: 0,
-      growing: 1,
-    }
-    addSpan(db, thread, span)
+/** `last` is the thread's last span. Gives the pack that has taken the `events` too, if one has. */
+export function appendRecords(
+  db: Database,
+  thread: number,
+  last: Span | undefined,
+  { records, events = [] }: { records: readonly RolloutRecord[]; events?: string[] },
+): PackKey | undefined {
+  const segment = last?.growing ? last.segment : db.insert("INSERT INTO segments DEFAULT VALUES")
+  const first = last?.growing ? last.stop : 0
+  let number = first
+  let isShared = false
+  for (const run of encodedRuns(records)) {
+    isShared = run.length === records.length && fitsPack(run) && events.length > 0
+    db.run(
+      "INSERT INTO records VALUES (?, ?, ?)",
+      segment,
+      number,
+      toStored({ records: run, events: isShared ? events : [] }),
+    )
+    number += run.length
   }
-  let number = span.stop
-  for (const record of records) db.run("INSERT INTO records VALUES (?, ?, ?)", span.segment, number++, encode(record))
-  db.run("UPDATE spans SET stop = ? WHERE thread = ? AND start = ?", number, thread, span.start)
+  if (last?.growing) db.run("UPDATE spans SET stop = ? WHERE thread = ? AND start = ?", number, thread, last.start)
+  else addSpan(db, thread, { start: endOf(last), segment, first, stop: number, growing: 1 })
+  return isShared ? { segment, number: first } : undefined
+}
+
+/** The pack that holds this record, or else the last one before it. */
+export function packAt(db: Database, { segment, number }: PackKey): (Pack & PackKey) | undefined {
+  const sql = "SELECT number, body FROM records WHERE segment = ? AND number <= ? ORDER BY number DESC LIMIT 1"
+  const row = db.get<{ number: number; body: StoredPack }>(sql, segment, number)
+  return row && { segment, number: row.number, ...fromStored(row.body) }
+}
+
+/** No event may refer to the pack any more. It keeps its records before `stop`. */
+export function trimPack(db: Database, { segment, number, records }: Pack & PackKey, stop = Infinity): void {
+  const body = toStored({ records: records.slice(0, stop - number), events: [] })
+  db.run("UPDATE records SET body = ? WHERE segment = ? AND number = ?", body, segment, number)
 }
 
 /** Continues a log with spans of another. */
@@ -88,6 +117,7 @@ export function shareSpans(db: Database, thread: number, spans: readonly Span[])
   for (const span of spans) addSpan(db, thread, { ...span, start: logLength(db, thread), growing: 0 })
 }
 
+/** No event of the thread may refer to a pack that this reaches. */
 export function cutLog(db: Database, thread: number, length: number): void {
   const removed = spansOf(db, thread, length)
   db.run("DELETE FROM spans WHERE thread = ? AND start >= ?", thread, length)
@@ -97,27 +127,35 @@ export function cutLog(db: Database, thread: number, length: number): void {
     const { stop } = db.get<{ stop: number | null }>("SELECT max(stop) AS stop FROM spans WHERE segment = ?", segment)!
     db.run("DELETE FROM records WHERE segment = ? AND number >= ?", segment, stop ?? 0)
     if (stop === null) db.run("DELETE FROM segments WHERE segment = ?", segment)
+    const last = stop ? packAt(db, { segment, number: stop }) : undefined
+    if (last && last.number + last.records.length > stop!) trimPack(db, last, stop!)
   }
 }
 
 /** Holds no statement open between batches. A stored record never changes, so they need no common snapshot. */
 export function* readSpans(db: Database, spans: readonly Span[], direction: SortDirection): Generator<RolloutRecord[]> {
   const forwards = direction === "asc"
-  const sql = `SELECT number, body FROM records WHERE segment = ? AND number >= ? AND number < ?
-               ORDER BY number ${forwards ? "ASC" : "DESC"} LIMIT ${BATCH_RECORDS}`
-  for (let { segment, first, stop } of forwards ? spans : spans.toReversed()) {
-    while (first < stop) {
-      const batch: RolloutRecord[] = []
-      let characters = 0
-      for (const { number, body } of db.each<{ number: number; body: string }>(sql, segment, first, stop)) {
-        if (number !== (forwards ? first++ : --stop)) throw removedMeanwhile()
-        batch.push(decode(body))
-        if ((characters += body.length) >= BATCH_CHARACTERS) break
-        if (!forwards && endsBackwardBatch(batch.at(-1)!)) break
-      }
-      if (batch.length === 0) throw removedMeanwhile()
+  for (const span of forwards ? spans : spans.toReversed()) {
+    let [batch, characters]: [RolloutRecord[], number] = [[], 0]
+    for (const text of textsOf(db, span, forwards)) {
+      const isFull = batch.push(decode(text)) === BATCH_RECORDS || (characters += text.length) >= BATCH_CHARACTERS
+      if (!isFull && (forwards || !endsBackwardBatch(batch.at(-1)!))) continue
       yield batch
+      ;[batch, characters] = [[], 0]
     }
+    if (batch.length > 0) yield batch
+  }
+}
+
+function* textsOf(db: Database, { segment, first, stop }: Span, forwards: boolean): Generator<string> {
+  while (first < stop) {
+    const wanted = forwards ? first : stop - 1
+    const pack = packAt(db, { segment, number: wanted })
+    if (!pack || pack.number + pack.records.length <= wanted) throw removedMeanwhile()
+    const texts = pack.records.slice(Math.max(0, first - pack.number), stop - pack.number)
+    if (forwards) first += texts.length
+    else stop -= texts.length
+    yield* forwards ? texts : texts.reverse()
   }
 }
 

@@ -12,7 +12,7 @@ import type { RolloutRecord, SessionMeta } from "../../protocol/rollout.ts"
 import type { ThreadSummary } from "../../protocol/thread.ts"
 import { decode, encode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { dropProjection, findProjection, projectedSummary, turnById } from "./projection.ts"
+import { dropProjection, findProjection, projectedSummary, turnById, type Projection } from "./projection.ts"
 
 const PUT_TURN = `INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
   position = excluded.position, start = coalesce(start, excluded.start), body = excluded.body`
@@ -46,7 +46,11 @@ export class Projector {
   /** Undefined unless the thread has rows of this version. */
   static resume(db: Database, threadId: ThreadId): Projector | undefined {
     const row = findProjection(db, threadId)
-    return row && new Projector(db, row.projection, row.reached, nextBatch(db, row.projection, decode(row.state)))
+    return row && Projector.from(db, row)
+  }
+
+  static from(db: Database, { projection, reached, state }: Projection): Projector {
+    return new Projector(db, projection, reached, nextBatch(db, projection, decode(state)))
   }
 
   get state(): ProjectionState {

@@ -18,12 +18,14 @@ const facetsAdded = (where: string): string => `INSERT INTO turn_facets
   ON CONFLICT DO UPDATE SET status = excluded.status, at_ms = excluded.at_ms
   WHERE (status, at_ms) <> (excluded.status, excluded.at_ms)`
 
-export function putTurnRecord(db: Database, thread: number, record: TurnRecord): void {
+const FACETS_OF_TURN = facetsAdded("r.id = :id")
+
+export function putTurnRecord(db: Database, thread: number, record: TurnRecord, hasMetadata = true): void {
   const { turnId: id, status, updatedAtMs, task } = record
   const put = `INSERT INTO turn_records VALUES (?, ?, ?, ?, ? ->> '$', ?)
     ON CONFLICT DO UPDATE SET (status, at_ms, body) = (excluded.status, excluded.at_ms, excluded.body)`
   db.run(put, thread, id, status, updatedAtMs, encodeOrNull(task), encode(record))
-  db.run(facetsAdded("r.id = :id"), { thread, id })
+  if (hasMetadata || task !== "regular") db.run(FACETS_OF_TURN, { thread, id })
 }
 
 /** After the thread's metadata has changed. */

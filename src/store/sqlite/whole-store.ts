@@ -11,6 +11,7 @@ import { decode, decodeOrNull } from "../rules/stored-text.ts"
 import { inBatches, type WholeStore, type WholeThread } from "../rules/whole-thread.ts"
 import { STORE_SCHEMA } from "./backend.ts"
 import { Connection, hasCode, versionOf, type Schema } from "./connection.ts"
+import { readEvents } from "./events.ts"
 import { Database } from "./database.ts"
 import { Journal, type JournalRow } from "./journal.ts"
 import { givenName, logLength, readSpans, spansOf } from "./log.ts"
@@ -103,9 +104,9 @@ export function wholeJournal({ db, journal }: OpenJournal, row: JournalRow): Who
       ({ id, body }) => ({ id: decode(id), payload: body }),
     ),
     turns: batches("SELECT body FROM turn_records WHERE thread = ?", ({ body }) => decode<TurnRecord>(body)),
-    events: batches("SELECT body FROM events WHERE thread = ? ORDER BY sequence", ({ body }) =>
-      decode<DurableEventBody>(body),
-    ),
+    events: inBatches(function* () {
+      for (const [, event] of readEvents(db, row.thread, { after: 0 })) yield event
+    }),
     keys: batches("SELECT use AS body FROM keys WHERE scope = ?", ({ body }) => decode<KeyUse>(body)),
     waiters: batches<
       Pick<WaiterInState, "state" | "sequence"> & { body: string; resolution: string | null },

@@ -4,7 +4,7 @@ import { END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite"
 import { ANSWER, DELTAS, OUTPUT } from "./turn.mjs"
 
-export function open(file, onCall) {
+export function open(file, onCall, flushes) {
   function model({ messages }, { writer }) {
     if (messages.at(-1).getType() === "human") {
       return { messages: [new AIMessage({ content: "", tool_calls: [{ id: randomUUID(), name: "look", args: {} }] })] }
@@ -17,6 +17,8 @@ export function open(file, onCall) {
     return { messages: [new ToolMessage({ content: OUTPUT, tool_call_id: messages.at(-1).tool_calls[0].id })] }
   }
   const checkpointer = SqliteSaver.fromConnString(file)
+  checkpointer.setup()
+  if (flushes) checkpointer.db.pragma("synchronous = FULL")
   const graph = new StateGraph(MessagesAnnotation)
     .addNode("model", model)
     .addNode("look", look)

@@ -2,10 +2,11 @@ import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context"
 import { createModels } from "@earendil-works/pi-ai/models"
 import { fauxAssistantMessage, fauxProvider, fauxToolCall } from "@earendil-works/pi-ai/providers/faux"
 import { AssistantEntry, createRegistry, defineExtension, defineTool, Harness } from "@earendil-works/pi-durable"
-import { openNodeSqliteStorage } from "@earendil-works/pi-durable/storage/sqlite/node"
+import { SqliteStorage } from "@earendil-works/pi-durable/storage/sqlite"
+import { openNodeSqliteDatabase } from "@earendil-works/pi-durable/storage/sqlite/node"
 import { ANSWER, OUTPUT } from "./turn.mjs"
 
-export async function open(file, onCall) {
+export async function open(file, onCall, flushes) {
   // Its tokens are four characters, so two make a delta. The window is too large for a compaction.
   const faux = fauxProvider({ tokenSize: { min: 2, max: 2 }, models: [{ id: "faux", contextWindow: 1e9 }] })
   const respond = ({ messages }) =>
@@ -22,7 +23,9 @@ export async function open(file, onCall) {
   })
   const registry = createRegistry()
   registry.install(defineExtension({ name: "look", tools: [look] }))
-  const harness = await Harness.open(await openNodeSqliteStorage(file), { models, registry }, context)
+  const database = await openNodeSqliteDatabase(file)
+  if (flushes) await database.exec("PRAGMA synchronous = FULL")
+  const harness = await Harness.open(await SqliteStorage.open(database), { models, registry }, context)
   const agent = { model: { provider: faux.getModel().provider, modelId: "faux" } }
 
   return {

@@ -1,5 +1,5 @@
 // The same turn in Threadloom, in two other durable runtimes, and on bare SQLite. Prints medians and ratios of one run.
-// usage: run.mjs [--runs 3] [--only one,hundred,long,idle] [--sides threadloom,pi-durable,langgraph,floor]
+// usage: run.mjs [--runs 3] [--only one,one-flushed,disk-random,...] [--sides threadloom,pi-durable,langgraph,floor]
 // The peers need Node 22 or later: set BENCH_NODE to such a program if this one is older.
 import { execFileSync } from "node:child_process"
 import { copyFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs"
@@ -10,7 +10,7 @@ import { build } from "esbuild"
 const { values: flags } = parseArgs({
   options: {
     runs: { type: "string", default: "3" },
-    only: { type: "string", default: "one,hundred,long,idle" },
+    only: { type: "string", default: "one,one-flushed,hundred,hundred-flushed,long,disk,disk-random,idle" },
     sides: { type: "string", default: "threadloom,pi-durable,langgraph,floor" },
   },
 })
@@ -57,13 +57,14 @@ await build({
 })
 
 // LangGraph stores the whole conversation at each step: 1,010 turns take it minutes and gigabytes.
-const skips = (side, workload) => side === "langgraph" && workload === "long"
+const skips = (side, workload) => side === "langgraph" && /^(long|disk)/.test(workload)
 const samples = {}
 for (const workload of flags.only.split(",")) {
   for (let run = 0; run < Number(flags.runs); run++) {
     for (const side of flags.sides.split(",").filter((name) => !skips(name, workload))) {
       const args = ["--expose-gc", "--no-warnings", join(here, "workloads.mjs"), join(cache, `${side}.mjs`), workload]
-      for (const [figure, value] of Object.entries(JSON.parse(execFileSync(node, args, { encoding: "utf8" })))) {
+      const env = { ...process.env, BENCH_RANDOM_OUTPUT: workload.endsWith("-random") ? "1" : "" }
+      for (const [figure, value] of Object.entries(JSON.parse(execFileSync(node, args, { encoding: "utf8", env })))) {
         ;((samples[figure] ??= {})[side] ??= []).push(value)
       }
     }

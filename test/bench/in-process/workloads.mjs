@@ -6,14 +6,22 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { ANSWER } from "./turn.mjs"
 
-const [sidePath, workload] = process.argv.slice(2)
+const [sidePath, name] = process.argv.slice(2)
+const [workload, variant] = name.split("-")
 const folder = mkdtempSync(join(tmpdir(), "threadloom-bench-"))
 const count = { calls: 0, turns: 0 }
-const side = await (await import(pathToFileURL(sidePath))).open(join(folder, "db"), () => count.calls++)
+const side = await (
+  await import(pathToFileURL(sidePath))
+).open(join(folder, "db"), () => count.calls++, variant === "flushed")
 
 const times = (n, make) => Array.from({ length: n }, (_, index) => make(index))
 const median = (list) => list.toSorted((a, b) => a - b)[list.length >> 1]
-const diskBytes = () => readdirSync(folder).reduce((sum, name) => sum + statSync(join(folder, name)).size, 0)
+/** Without Threadloom's reserve for a full disk, which stops growing at 16 MB. */
+const diskBytes = () =>
+  readdirSync(folder).reduce(
+    (sum, file) => sum + (file.endsWith("-reserve") ? 0 : statSync(join(folder, file)).size),
+    0,
+  )
 
 /** The time of each turn. */
 async function converse(thread, turns) {
@@ -50,18 +58,16 @@ const workloads = {
   hundred: async () => ({ "turns a second, 100 threads": await turnsASecond(2, 100, 10) }),
   async long() {
     const thread = await side.start()
-    const ms = await converse(thread, 505)
-    const halfway = diskBytes()
-    ms.push(...(await converse(thread, 505)))
+    const ms = await converse(thread, 1010)
     const around = (turn) => median(ms.slice(turn - 10, turn + 10))
     return {
       "turn 10, ms": around(10),
       "turn 1,000, ms": around(1000),
       "turn 1,000 over turn 10": around(1000) / around(10),
-      "disk after 505 turns, MB": halfway / 1e6,
-      "disk after 1,010 turns, MB": diskBytes() / 1e6,
     }
   },
+  /** The figure is taken once the store is closed, and its write-ahead log is gone. */
+  disk: async () => void (await converse(await side.start(), 500)),
   async idle() {
     const before = heapBytes()
     const threads = []
@@ -71,9 +77,14 @@ const workloads = {
   },
 }
 
-await turnsASecond(1, 30, 10) // So that the code is compiled.
-const figures = await workloads[workload]()
+if (workload !== "disk") await turnsASecond(1, 30, 10) // So that the code is compiled.
+const measured = await workloads[workload]()
 assert.equal(count.calls, count.turns)
 await side.close()
+const figures = Object.entries(measured ?? { "disk a turn, KB": diskBytes() / count.turns / 1000 })
 rmSync(folder, { recursive: true })
-console.log(JSON.stringify(figures))
+console.log(
+  JSON.stringify(
+    Object.fromEntries(figures.map(([figure, value]) => [variant ? `${figure}, ${variant}` : figure, value])),
+  ),
+)
