@@ -51,7 +51,9 @@ const inlined = [
   "fzstd",
   "diff",
   "@cfworker/json-schema",
-  // Left outside, these would load a second effect. They land in chunks that only a postgres:// URL loads.
+  "eventsource-parser",
+  "sql-template-tag",
+  // Left outside, these would load a second effect. Only a postgres:// URL has them evaluated.
   "@effect/sql-pg",
   "@effect/platform-node-shared",
 ]
@@ -59,14 +61,40 @@ const packages = Object.keys({ ...dependencies, ...peerDependencies })
 const standalone = {
   ...shared,
   external: [...Object.keys(imports), ...packages.filter((name) => !inlined.includes(name))],
-  // Commander is CommonJS.
-  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   minifyWhitespace: true,
   lineLimit: 200,
 }
+
+/** An `import` of a built-in module reads all its exports, and so loads the parts that Node would leave until needed. */
+const lazyBuiltins = {
+  name: "lazy-builtins",
+  setup(build) {
+    build.onResolve({ filter: /^node:/ }, ({ path }) => ({ path, namespace: "builtin" }))
+    build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule("${path}")`,
+    }))
+  },
+}
+
 const built = await Promise.all([
-  build({ ...standalone, entryPoints: { cli: "src/cli/main.ts" }, chunkNames: "cli/[name]-[hash]" }),
-  build({ ...standalone, entryPoints: ["src/store/rollout/index-worker.ts"] }),
+  build({ ...standalone, entryPoints: { cli: "src/cli/launcher.ts" }, splitting: false, plugins: [lazyBuiltins] }),
+  // One script, which the launcher runs with a code cache. A module behind `import()` is still evaluated only when it is
+  // needed. A cached script cannot import, so packages are required: inline an ES module that has a default export.
+  build({
+    ...standalone,
+    entryPoints: { "cli/main": "src/cli/main.ts" },
+    outExtension: { ".js": ".cjs" },
+    format: "cjs",
+    splitting: false,
+    supported: { "dynamic-import": false },
+    define: { "import.meta.url": "importMetaUrl" },
+  }),
+  build({
+    ...standalone,
+    entryPoints: ["src/store/rollout/index-worker.ts"],
+    // For the inlined packages that are CommonJS.
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+  }),
 ])
 
 const outputs = [library, ...built].flatMap(({ metafile }) => Object.values(metafile.outputs))

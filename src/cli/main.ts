@@ -1,14 +1,10 @@
-#!/usr/bin/env node
-// The `threadloom` command. Only its arguments are described here; a command's code is loaded when it runs.
-import module from "node:module"
+// The `threadloom` command. Only its arguments are described here; a command's modules are evaluated when it runs.
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander"
 import * as z from "zod"
 import manifest from "../../package.json" with { type: "json" }
 import { TURN_STATES } from "../protocol/turn-record.ts"
 import { OutputClosed, warn, UsageError } from "./terminal.ts"
 
-// From Node 22 on, this spares later starts the compiling of the commands' code.
-;(module as { enableCompileCache?: () => unknown }).enableCompileCache?.()
 // Most schemas are used too seldom to repay the code that zod would make for them. The schemas of records opt back in.
 z.config({ jitless: true })
 
@@ -242,6 +238,7 @@ function parseLimit(value: string): number {
   return Number(value)
 }
 
+export async function main(): Promise<void> {
 try {
   await program.parseAsync()
 } catch (error) {
@@ -250,4 +247,5 @@ try {
     warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
     process.exitCode = error instanceof UsageError ? EXIT_USAGE : EXIT_FAILED
   }
+}
 }
