@@ -34,8 +34,8 @@ export class Spool {
 
   async #add(piece: string): Promise<void> {
     this.#tail += piece
-    if (this.#tail.length < MEMORY_CHARS) return
     if (!this.#file) {
+      if (this.#tail.length < MEMORY_CHARS) return
       const path = join(tmpdir(), `threadloom-${randomUUID()}`)
       this.#file = await open(path, "wx+", 0o600)
       await rm(path)

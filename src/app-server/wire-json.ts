@@ -1,10 +1,18 @@
 import type { Thread } from "../protocol/thread.ts"
 
 const SLICE_CHARACTERS = 1024 * 1024
+/** V8 maps fresh memory for each string of over 128 KB, which costs more than filling it. */
+const PIECE_CHARACTERS = 48 * 1024
+
+/** Several times as fast as a regular expression. */
+const isAsciiWithoutDelete = (text: string): boolean =>
+  Buffer.byteLength(text) === text.length && !text.includes("\u007f")
 
 /** Escapes what JSON allows raw but others act on: line readers split at U+2028 and U+2029, terminals obey C1 controls. */
 export const escapeRawControls = (json: string): string =>
-  json.replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
+  isAsciiWithoutDelete(json)
+    ? json
+    : json.replace(/[\u007f-\u009f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)
 
 /** The same in slices of whole characters, since the escaped text may be six times as long. */
 export function* escapedSlices(json: string): Iterable<string> {
@@ -28,7 +36,7 @@ function withoutDeclined(_: string, value: unknown): unknown {
 
 export const toWireJson = (value: unknown): string => escapeRawControls(JSON.stringify(value))
 
-/** The JSON array of all turns, a page at a time: the whole may be more than one string can hold. */
+/** The JSON array of all turns, in pieces: the whole may be more than one string can hold. */
 export async function* turnsJson(
   pages: AsyncIterable<string[]>,
   reword = (turn: string) => turn,
@@ -36,9 +44,15 @@ export async function* turnsJson(
   yield "["
   let separator = ""
   for await (const turns of pages) {
-    if (turns.length === 0) continue
-    yield* escapedSlices(separator + turns.map(reword).join())
-    separator = ","
+    let piece = ""
+    for (const turn of turns) {
+      piece += separator + reword(turn)
+      separator = ","
+      if (piece.length < PIECE_CHARACTERS) continue
+      yield* escapedSlices(piece)
+      piece = ""
+    }
+    yield* escapedSlices(piece)
   }
   yield "]"
 }

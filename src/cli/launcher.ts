@@ -12,5 +12,9 @@ const head = Buffer.from('(function (module, require, importMetaUrl) { "use stri
 const source = Buffer.concat([head, readFileSync(url), Buffer.from("\n})")])
 
 const bundle = { exports: {} as typeof Main }
-cachedScript(source, fileURLToPath(url), await codeCacheFolder()).runInThisContext()(bundle, createRequire(url), url.href)
+cachedScript(source, fileURLToPath(url), await codeCacheFolder()).runInThisContext()(
+  bundle,
+  createRequire(url),
+  url.href,
+)
 await bundle.exports.main()

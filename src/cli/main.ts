@@ -239,13 +239,13 @@ function parseLimit(value: string): number {
 }
 
 export async function main(): Promise<void> {
-try {
-  await program.parseAsync()
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE
-  else if (!(error instanceof OutputClosed)) {
-    warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
-    process.exitCode = error instanceof UsageError ? EXIT_USAGE : EXIT_FAILED
+  try {
+    await program.parseAsync()
+  } catch (error) {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE
+    else if (!(error instanceof OutputClosed)) {
+      warn(`threadloom: ${error instanceof Error ? error.message : String(error)}`)
+      process.exitCode = error instanceof UsageError ? EXIT_USAGE : EXIT_FAILED
+    }
   }
-}
 }

@@ -7,12 +7,16 @@ import { onTestFinished } from "vitest"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 
 export const CLI = fileURLToPath(new URL("../../dist/cli.js", import.meta.url))
+/** All the tests' processes share it, so that only the first compiles the command. */
+export const THREADLOOM_CODE_CACHE = fileURLToPath(
+  new URL("../../node_modules/.cache/threadloom/code", import.meta.url),
+)
 
 export function start(args: string[], env = {}) {
   const user = scratchFolder()
   const child = spawn(process.execPath, [CLI, ...args], {
     cwd: user,
-    env: { PATH: process.env.PATH, HOME: user, TZ: "UTC", ...env },
+    env: { PATH: process.env.PATH, HOME: user, TZ: "UTC", THREADLOOM_CODE_CACHE, ...env },
   })
   const exited = once(child, "close").then(([code]) => code)
   onTestFinished(async () => {

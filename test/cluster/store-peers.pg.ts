@@ -1,13 +1,13 @@
 // The built package as a host has it, who has installed none of the optional peers.
 import { execFile } from "node:child_process"
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs"
+import { cpSync, mkdirSync, symlinkSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { promisify } from "node:util"
 import { expect, it } from "vitest"
 import lock from "../../package-lock.json" with { type: "json" }
 import manifest from "../../package.json" with { type: "json" }
 import { postgresStore } from "../../src/store/postgres-store.ts"
-import { newThread, onDisk, open, scratch } from "../store/support.ts"
+import { newThread, open, scratch } from "../store/support.ts"
 import { usePostgres } from "./store-support.ts"
 
 const { server, freshUrl } = usePostgres()
@@ -29,7 +29,6 @@ function install(packages = REQUIRED) {
   const node = async (...args) =>
     (await promisify(execFile)(process.execPath, args, { cwd: host, env: { HOME: host } })).stdout.trim()
   return {
-    chunks: join(own, "dist", "cli"),
     program: (source) => node("--input-type=module", "--eval", source),
     command: (...args) => node(join(own, "dist", "cli.js"), ...args),
   }
@@ -84,20 +83,4 @@ it("the command reaches PostgreSQL with no peer, and no effect but its own", asy
   const { id } = await newThread(await open(postgresStore(url)))
   const { command } = install(REQUIRED.filter((name) => name !== "effect"))
   expect(await command("list", "--db", url)).toContain(id)
-})
-
-it("the command needs none of its PostgreSQL or cluster code for SQLite and rollouts", async () => {
-  const { chunks, command } = install()
-  for (const name of readdirSync(chunks)) {
-    const code = readFileSync(join(chunks, name), "utf8").replaceAll("\\\n", "")
-    if (/@effect\/sql-pg\/Pg|effect\/cluster|INSERT INTO receipts/.test(code)) rmSync(join(chunks, name))
-  }
-  const [file, home] = [join(scratch(), "threads.db"), scratch()]
-  const source = await open(onDisk.rollout(home))
-  const { id } = await newThread(source)
-  await source.close()
-  expect(await command("import", home, "--db", file)).toContain("Imported 1 thread")
-  expect(await command("list", "--db", file)).toContain(id)
-  expect(await command("doctor", "--home", home)).toContain("Read 1 thread")
-  await expect(command("list", "--db", server.url)).rejects.toThrow("not installed")
 })

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { expect, it, onTestFinished } from "vitest"
 import { listeningCommand } from "../app-server/clients.ts"
-import { CLI } from "../cli/run.ts"
+import { CLI, THREADLOOM_CODE_CACHE } from "../cli/run.ts"
 import { scratchFolder } from "../store/rollout-file/files.ts"
 import { functionCall, responsesServer } from "../support/responses-server.ts"
 import { editor, installed, terminal } from "./clients.ts"
@@ -40,7 +40,7 @@ it("ai-sdk-provider-codex-cli", async () => {
       defaultSettings: {
         codexPath: CLI,
         cwd,
-        env: { THREADLOOM_HOME: home },
+        env: { THREADLOOM_HOME: home, THREADLOOM_CODE_CACHE },
         approvalPolicy: "untrusted",
         threadMode: "persistent",
         logger: { debug() {}, info() {}, warn: (text) => warnings.push(text), error: (text) => warnings.push(text) },

@@ -4,14 +4,14 @@ import { once } from "node:events"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
 import { expect, onTestFinished } from "vitest"
-import { CLI } from "../cli/run.ts"
+import { CLI, THREADLOOM_CODE_CACHE } from "../cli/run.ts"
 import { codexHome } from "./codex.ts"
 
 export const installed = (path) => join(process.env.CODEX_CLIENTS, path)
 
 /** The editor's side of the Agent Client Protocol. It allows whatever it is asked, once. */
 export async function editor(home) {
-  const env = { PATH: process.env.PATH, HOME: home, CODEX_PATH: CLI, THREADLOOM_HOME: home }
+  const env = { PATH: process.env.PATH, HOME: home, CODEX_PATH: CLI, THREADLOOM_HOME: home, THREADLOOM_CODE_CACHE }
   const adapter = installed("@agentclientprotocol/codex-acp/dist/index.js")
   const child = spawn(process.execPath, [adapter], { env, stdio: ["pipe", "pipe", "inherit"] })
   const closed = once(child, "close")

@@ -4,6 +4,7 @@ import { messageOf } from "../../protocol/errors.ts"
 import { sealed } from "../../tools/handler.ts"
 import { bubblewrapSandbox } from "../../tools/sandbox/bubblewrap.ts"
 import { agentOf, REQUESTED_MCP } from "../agent.ts"
+import { codeCacheFolder } from "../code-cache.ts"
 import { readConfig } from "../config.ts"
 import { elicits } from "../mcp-source.ts"
 import { openNode, type NodeFlags } from "../node.ts"
@@ -43,14 +44,16 @@ export async function serve(options: Options): Promise<void> {
   const onError = (error: unknown): void => warn(`threadloom: ${messageOf(error)}`)
   const store = await chosenStore(options, { readOnly })
   const inspection = options.inspect ? new (await import("../inspection.ts")).Inspection() : undefined
+  // The home has config.toml, with its keys, also when the threads are in a database. A command that could write to the
+  // code cache would run outside the sandbox at the next start.
+  const hidden = [home, tokenFile === undefined ? undefined : pathOf(tokenFile), await codeCacheFolder()]
   const runtime = await openNode(options, {
     store,
     model,
     tools,
     defaults,
     commandEnv,
-    // The home has config.toml, with its keys, also when the threads are in a database.
-    sandbox: bubblewrapSandbox({ hidden: [home, ...(tokenFile === undefined ? [] : [pathOf(tokenFile)])] }),
+    sandbox: bubblewrapSandbox({ hidden: hidden.filter((path) => path !== undefined) }),
     recovery,
     onError,
     inspect: inspection?.inspector,
