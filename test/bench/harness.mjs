@@ -7,6 +7,8 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 
 export const CLI = join(import.meta.dirname, "../../dist/cli.js")
+/** It outlasts the scratch homes, as a user's does. */
+const THREADLOOM_CODE_CACHE = join(import.meta.dirname, "../../node_modules/.cache/threadloom/code")
 const WORDS = Array.from({ length: 20 }, () => "word ")
 export const REPLY = WORDS.join("")
 
@@ -60,7 +62,7 @@ export const flushFiles = (home) => execFileSync("sync", ["--file-system", home]
 export async function withServer([program, ...args], home, use) {
   const startedAtMs = performance.now()
   const env = { PATH: process.env.PATH, HOME: home, CODEX_HOME: home, THREADLOOM_HOME: home, TZ: "UTC" }
-  const child = spawn(program, args, { cwd: home, env })
+  const child = spawn(program, args, { cwd: home, env: { ...env, THREADLOOM_CODE_CACHE } })
   const closed = once(child, "close")
   const messages = new EventEmitter().setMaxListeners(0)
   let complaints = ""

@@ -1,6 +1,6 @@
 // The same work over stdio on Threadloom's app-server and on two releases of Codex's, in turn. Checks the answers, and
 // prints medians with their ratio to the better Codex. Needs Linux, `ip` and `npm run build:js`.
-// usage: wire.mjs [--runs 3] [--turns 3010] [--only legacy,paginated,live] [--with-settings]
+// usage: wire.mjs [--runs 3] [--turns 3010] [--only legacy,paginated,live,uncached] [--with-settings]
 import assert from "node:assert/strict"
 import { readdirSync } from "node:fs"
 import { join } from "node:path"
@@ -17,7 +17,7 @@ const { values: flags } = parseArgs({
   options: {
     runs: { type: "string", default: "3" },
     turns: { type: "string", default: "3010" },
-    only: { type: "string", default: "legacy,paginated,live" },
+    only: { type: "string", default: "legacy,paginated,live,uncached" },
     "with-settings": { type: "boolean", default: false },
   },
 })
@@ -101,6 +101,8 @@ const workloads = {
   legacy: (...input) => history("legacy", ...input),
   paginated: (...input) => history("paginated", ...input),
   live,
+  // As the first process after an install finds it.
+  uncached: (command, ...rest) => live(["env", "THREADLOOM_CODE_CACHE=off", ...command], ...rest),
 }
 
 async function compare(codexPrograms) {

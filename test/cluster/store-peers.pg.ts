@@ -10,7 +10,7 @@ import { postgresStore } from "../../src/store/postgres-store.ts"
 import { newThread, open, scratch } from "../store/support.ts"
 import { usePostgres } from "./store-support.ts"
 
-const { server, freshUrl } = usePostgres()
+const { freshUrl } = usePostgres()
 const PEERS = ["@effect/sql-pg", "@effect/platform-node-shared"]
 
 const REQUIRED = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).filter(

@@ -33,3 +33,14 @@ it("doctor says whether it works", async () => {
   expect(await doctor({})).toContain("The bubblewrap sandbox works.")
   expect(await doctor({ PATH: "/nowhere" })).toMatch(/does not work.*install the package bubblewrap/)
 })
+
+it("a command cannot write to the code cache, even inside the thread's folder", async () => {
+  const cwd = scratchFolder()
+  const THREADLOOM_CODE_CACHE = join(cwd, "code")
+  await using model = await responsesServer([exec("touch made code/planted"), "Done"])
+  const client = await commandClient(homeFor(model.url), [], { THREADLOOM_CODE_CACHE })
+  const { thread } = await client.call("thread/start", { cwd, sandbox: "workspace-write" })
+  await client.finishedTurn(await client.startTurn(thread.id, "Go"))
+
+  expect([readdirSync(cwd), readdirSync(THREADLOOM_CODE_CACHE)]).toEqual([["code", "made"], []])
+})
