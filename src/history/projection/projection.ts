@@ -73,7 +73,7 @@ function stepTurns(state: ProjectionState, item: RolloutItem, ordinal: number | 
   })
 }
 
-/** How many of a line's first bytes `canSkip` looks at. */
+/** How many of a line's first bytes `canSkip` and `isOnlyCounted` look at. */
 export const SKIP_TEST_BYTES = 128
 
 const MODEL_ONLY_LINE =
@@ -85,3 +85,19 @@ const MODEL_ONLY_LINE =
  */
 export const canSkip = (state: ProjectionState, head: string): boolean =>
   state.mode === "paginated" && MODEL_ONLY_LINE.test(head)
+
+const MODEL_ITEM_LINE =
+  /^\{"timestamp":"[^"\\]*","type":"response_item","payload":\{"type":"(?:(?!message")\w+"|message","role":"assistant")/
+
+/**
+ * Whether the line that starts with `head` is at most counted by the legacy reducer. Leaving it out changes no row,
+ * except for the ids for which `dependsOnCount` holds.
+ */
+export const isOnlyCounted = (head: string): boolean => MODEL_ITEM_LINE.test(head)
+
+/** Whether the parsed line is what `isOnlyCounted` takes it for. It may not be, if it has one field twice. */
+export const isModelItem = ({ type, payload }: RolloutRecord): boolean =>
+  type === "response_item" && (payload as { role?: unknown } | null | undefined)?.role !== "user"
+
+/** Whether the legacy reducer may have made this id of a turn or an item from the number of records before it. */
+export const dependsOnCount = (id: string): boolean => /^(?:rollout|hook)-\d+$/.test(id)

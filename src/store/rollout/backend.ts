@@ -4,7 +4,7 @@ import { setImmediate as nextTick } from "node:timers/promises"
 import { ThreadLeased } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
-import type { SortDirection, TwoWayPage } from "../../protocol/thread.ts"
+import type { SortDirection, ThreadSummary, TwoWayPage } from "../../protocol/thread.ts"
 import type { Clock } from "../../time/clock.ts"
 import type { DueQuery, ListQuery, StoredJournal, StoredThread } from "../contract.ts"
 import type { RolloutFile } from "../rollout-file/layout.ts"
@@ -29,10 +29,12 @@ import { Changes } from "./changes.ts"
 import { Home } from "./home.ts"
 import { importInto } from "./importing.ts"
 import { IndexFile, indexPath } from "./index-file.ts"
+import type { InterimRead } from "./interim-projections.ts"
+import { interimItems, interimSummary, interimTurn, interimTurns } from "./interim-reads.ts"
 import { frozen, wholeLog } from "./log.ts"
 import { remove, rename, setArchived } from "./managing.ts"
 import { requireFile, type Parts } from "./parts.ts"
-import { skippedLinesOf } from "./progress.ts"
+import { skippedLinesOf, type Progress } from "./progress.ts"
 import { Projections, type ProjectionReader } from "./projections.ts"
 import { pruner } from "./pruning.ts"
 import { State } from "./state.ts"
@@ -93,16 +95,21 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
     }
   }
 
-  const projected = <A>(threadId: ThreadId, reader: ProjectionReader<A>): Promise<A> =>
-    withFile(threadId, (file) => projections.read(file, reader))
+  const projected = <A>(threadId: ThreadId, reader: ProjectionReader<A>, early: InterimRead<A>): Promise<A> =>
+    withFile(threadId, (file) => projections.read(file, reader, early))
 
   const thread = (threadId: ThreadId): Promise<StoredThread> =>
-    withFile(threadId, (file) =>
-      projections.read(file, (db, { projection }, progress) => {
+    withFile(threadId, (file) => {
+      function describe(summary: ThreadSummary, progress: Progress): StoredThread {
         const skipped = skippedLinesOf(progress)
-        return { ...catalog.describe(projectedSummary(db, projection), file), ...(skipped && { skipped }) }
-      }),
-    )
+        return { ...catalog.describe(summary, file), ...(skipped && { skipped }) }
+      }
+      return projections.read(
+        file,
+        (db, { projection }, progress) => describe(projectedSummary(db, projection), progress),
+        interimSummary(describe),
+      )
+    })
 
   async function* records(threadId: ThreadId, direction: SortDirection): AsyncGenerator<RolloutRecord[]> {
     const chain = await withFile(threadId, async (file) => frozen(home.chain(file)))
@@ -200,9 +207,9 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
 
     records,
     thread,
-    turn: (threadId, turnId, view) => projected(threadId, (db, projection) => readTurn(db, projection, turnId, view)),
-    turns: (threadId, query) => projected(threadId, (db, projection) => readTurns(db, projection, query)),
-    items: (threadId, query) => projected(threadId, (db, projection) => readItems(db, projection, query)),
+    turn: (threadId, turnId, view) => projected(threadId, (db, projection) => readTurn(db, projection, turnId, view), interimTurn(turnId, view)),
+    turns: (threadId, query) => projected(threadId, (db, projection) => readTurns(db, projection, query), interimTurns(query)),
+    items: (threadId, query) => projected(threadId, (db, projection) => readItems(db, projection, query), interimItems(query)),
     list,
     search: (text, query) => listed((db) => indexAll(db).then(() => search(db, text, query))),
 

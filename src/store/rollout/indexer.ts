@@ -1,14 +1,16 @@
 // Brings one thread's projection up to the end of its files, a batch at a time. Lines are read and parsed outside the
 // write lock, and the rows land together with the place that they reach, so any process can take over at any point.
-import { canSkip, SKIP_TEST_BYTES, startProjection, type ProjectionState } from "../../history/projection/projection.ts"
+import { canSkip, isModelItem, isOnlyCounted, SKIP_TEST_BYTES } from "../../history/projection/projection.ts"
+import { startProjection, type ProjectionState } from "../../history/projection/projection.ts"
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
-import { positionAfter } from "../rollout-file/lines.ts"
+import type { RolloutRecord } from "../../protocol/rollout.ts"
+import { positionAfter, type Line } from "../rollout-file/lines.ts"
 import type { Entry, Segment } from "../rollout-file/records.ts"
 import type { Database } from "../sqlite/database.ts"
 import { Projector } from "../sqlite/projector.ts"
 import { historyEntries } from "./log.ts"
-import { endOf, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
+import { endOf, isBegun, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
 import { fingerprint } from "./stamp.ts"
 
 const BATCH_BYTES = 1024 * 1024
@@ -30,6 +32,12 @@ interface Batch {
   failure?: Progress["failure"]
 }
 
+/** What `project` needs of a `Projector`. */
+export interface RecordSink {
+  take(record: RolloutRecord, at: number): string | undefined
+  save(reached: number): unknown
+}
+
 export class JobTooLarge extends Error {}
 
 /**
@@ -45,28 +53,40 @@ export async function runIndexJob(db: Database, job: IndexJob, maxBytes = Infini
 
   function land(batch: Batch): { stored: string; progress: Progress; state: ProjectionState } | undefined {
     if (storedProgress(db, id) !== stored) return undefined
-    const isBegun = progress.marks.some(({ position }) => position.offset > 0)
-    const projector = isBegun ? Projector.resume(db, id)! : Projector.start(db, id, header)
+    const projector = isBegun(progress) ? Projector.resume(db, id)! : Projector.start(db, id, header)
     const next = project(projector, progress, batch)
     return { stored: saveProgress(db, id, next), progress: next, state: projector.state }
   }
 
-  // A line that does not even end like a record is parsed, so that it gets reported.
   function skip(bytes: Buffer): boolean {
     if ((bytesLeft -= bytes.length) < 0) throw new JobTooLarge()
-    return bytes.at(-1) === CLOSING_BRACE && canSkip(state, bytes.toString("latin1", 0, SKIP_TEST_BYTES))
+    return needsNoParsing(state, bytes)
   }
 
   while (!progress.finished) {
-    const mark = progress.marks[progress.file]!
-    const segment = { ...chain[progress.file]!, endOffset: endOf(mark) }
-    for (const batch of batchesOf(historyEntries(segment, { from: mark.position, skip }))) {
+    for (const batch of nextBatches(chain, progress, skip)) {
       const landed = await db.write(() => land(batch))
       if (!landed) return false
       ;({ stored, progress, state } = landed)
     }
   }
   return true
+}
+
+export const headOf = (bytes: Buffer): string => bytes.toString("latin1", 0, SKIP_TEST_BYTES)
+
+/** A line that does not even end like a record is parsed, so that it gets reported. */
+export const needsNoParsing = (state: ProjectionState, bytes: Buffer): boolean =>
+  bytes.at(-1) === CLOSING_BRACE && canSkip(state, headOf(bytes))
+
+/** The rest of the file that `progress` is in. */
+export function nextBatches(
+  chain: readonly Segment[],
+  { marks, file }: Progress,
+  skip: (bytes: Buffer) => boolean,
+): Generator<Batch> {
+  const mark = marks[file]!
+  return batchesOf(historyEntries({ ...chain[file]!, endOffset: endOf(mark) }, { from: mark.position, skip }))
 }
 
 function* batchesOf(lines: Iterable<Entry>): Generator<Batch> {
@@ -86,7 +106,7 @@ function* batchesOf(lines: Iterable<Entry>): Generator<Batch> {
 }
 
 /** A place in the log is a byte offset into its files, taken one after another. */
-function project(projector: Projector, before: Progress, { entries, endsFile, failure }: Batch): Progress {
+export function project(projector: RecordSink, before: Progress, { entries, endsFile, failure }: Batch): Progress {
   const progress = structuredClone(before)
   const { file, marks } = progress
   const mark = marks[file]!
@@ -102,7 +122,8 @@ function project(projector: Projector, before: Progress, { entries, endsFile, fa
       break
     }
     let flaw = problem
-    for (const record of records) flaw = projector.take(record, base + line.start) ?? flaw
+    if (isMislabelled(line, records)) flaw = "it has a field twice"
+    else for (const record of records) flaw = projector.take(record, base + line.start) ?? flaw
     report(line.number, flaw)
     mark.position = positionAfter(line)
     mark.midLine = !line.terminated
@@ -112,3 +133,7 @@ function project(projector: Projector, before: Progress, { entries, endsFile, fa
   if (failure || (endsFile && isLast)) return { ...progress, finished: true, failure }
   return endsFile ? { ...progress, file: file + 1 } : progress
 }
+
+/** Such a line counts as damaged, so that a reader which goes by its first bytes gets the same rows. */
+const isMislabelled = ({ bytes }: Line, [record]: readonly RolloutRecord[]): boolean =>
+  record !== undefined && !isModelItem(record) && isOnlyCounted(headOf(bytes))

@@ -61,6 +61,8 @@ export function saveProgress(db: Database, id: ThreadId, progress: Progress): st
   return text
 }
 
+export const isBegun = ({ marks }: Progress): boolean => marks.some(({ position }) => position.offset > 0)
+
 /** Costs one `stat` a file. */
 export const isUpToDate = ({ finished, marks }: Progress, currentPath: string): boolean =>
   finished &&

@@ -7,6 +7,7 @@ import { findProjection, type Projection } from "../sqlite/projection.ts"
 import type { Home } from "./home.ts"
 import type { IndexFile } from "./index-file.ts"
 import { IndexWorkers } from "./index-workers.ts"
+import { InterimProjections, type InterimRead } from "./interim-projections.ts"
 import { JobTooLarge, runIndexJob } from "./indexer.ts"
 import { KeyedLock } from "../rules/keyed-lock.ts"
 import { estimatedBytesLeft, isUpToDate, nextProgress, parseProgress, storedProgress } from "./progress.ts"
@@ -22,13 +23,16 @@ export class Projections {
   readonly #index: IndexFile
   readonly #workers = new IndexWorkers()
   readonly #lock = new KeyedLock<ThreadId>()
+  readonly #interims: InterimProjections
 
   constructor(home: Home, index: IndexFile) {
     this.#home = home
     this.#index = index
+    this.#interims = new InterimProjections(home, WORKER_BYTES, (file) => this.read(file, () => {}))
   }
 
-  read<A>(file: RolloutFile, reader: ProjectionReader<A>): Promise<A> {
+  /** `early` gives the same answer as `reader`, and is tried before waiting for the index. */
+  read<A>(file: RolloutFile, reader: ProjectionReader<A>, early?: InterimRead<A>): Promise<A> {
     const id = file.threadId
     return this.#index.use(async (db) => {
       // Once it has caught up, a read does not chase what is appended meanwhile.
@@ -40,12 +44,15 @@ export class Projections {
           return { value: reader(db, findProjection(db, id)!, progress) }
         })
         if (found) return found.value
+        const answered = early && (await this.#interims.read(db, file, early))
+        if (answered) return answered.value
       }
     })
   }
 
-  close(): Promise<void> {
-    return this.#workers.close()
+  async close(): Promise<void> {
+    await this.#interims.close()
+    await this.#workers.close()
   }
 
   async #catchUp(db: Database, file: RolloutFile, isLarge = false): Promise<boolean> {
