@@ -13,9 +13,9 @@ const LARGEST_CHUNK_BYTES = 512 * 1024
 
 export const isCompressed = (file: string): boolean => file.endsWith(".zst")
 
-/** Each chunk is its own memory: a view of it stays valid. */
-export function chunks(file: string, start: number, end: number): Generator<Buffer> {
-  return isCompressed(file) ? unpackedChunks(file, start, end) : storedChunks(file, start, end)
+/** Each chunk is its own memory, so a view of it stays valid. With `reusesMemory`, the next chunk may overwrite it. */
+export function chunks(file: string, start: number, end: number, reusesMemory = false): Generator<Buffer> {
+  return isCompressed(file) ? unpackedChunks(file, start, end) : storedChunks(file, start, end, reusesMemory)
 }
 
 /** The last chunk first, each with its offset. */
@@ -49,11 +49,14 @@ function unpackedCopy(file: string, end: number): number {
   }
 }
 
-function* storedChunks(file: string, start: number, end: number): Generator<Buffer> {
+function* storedChunks(file: string, start: number, end: number, reusesMemory = false): Generator<Buffer> {
   const fd = openUnlessDatabase(file, "r")
   try {
+    let buffer: Buffer | undefined
     for (let offset = start, size = FIRST_CHUNK_BYTES; offset < end; size = grown(size)) {
-      const chunk = readAt(fd, offset, Math.min(size, end - offset))
+      const length = Math.min(size, end - offset)
+      if (!reusesMemory || buffer?.length !== length) buffer = Buffer.allocUnsafe(length)
+      const chunk = buffer.subarray(0, readSync(fd, buffer, 0, length, offset))
       if (chunk.length === 0) return
       offset += chunk.length
       yield chunk

@@ -35,11 +35,12 @@ export const positionAfter = (line: NumberedLine): Position => ({
   line: line.terminated ? line.number + 1 : line.number,
 })
 
-export function* readLines(file: string, from = FILE_START, endOffset = Infinity): Generator<NumberedLine> {
+/** With `reusesMemory`, a line's bytes are valid only until the next line is read. */
+export function* readLines(file: string, from = FILE_START, endOffset = Infinity, reusesMemory = false): Generator<NumberedLine> {
   let { offset: start, line: number } = from
   let begun: Buffer[] = []
   let begunBytes = 0
-  for (const chunk of chunks(file, start, endOffset)) {
+  for (const chunk of chunks(file, start, endOffset, reusesMemory)) {
     let at = 0
     for (let feed = chunk.indexOf(LINE_FEED); feed >= 0; feed = chunk.indexOf(LINE_FEED, at)) {
       const length = begunBytes + feed - at
@@ -53,7 +54,7 @@ export function* readLines(file: string, from = FILE_START, endOffset = Infinity
       number += 1
       at = feed + 1
     }
-    if (at < chunk.length) begun.push(chunk.subarray(at))
+    if (at < chunk.length) begun.push(reusesMemory ? Buffer.from(chunk.subarray(at)) : chunk.subarray(at))
     begunBytes += chunk.length - at
     if (begunBytes > MAX_LINE_BYTES) throw tooLong(file, `line ${number}`)
   }

@@ -31,6 +31,8 @@ export interface ReadOptions {
   from?: Position
   /** A line for which this is true is not parsed, and gives an entry without records. Not asked in a flat file. */
   skip?: (bytes: Buffer) => boolean
+  /** Makes an entry's `line.bytes` valid only until the next entry is read, which leaves far less garbage. */
+  reusesMemory?: boolean
 }
 
 /** Reads the header and no further. */
@@ -58,10 +60,11 @@ function wrongForm(bytes: Buffer): string | undefined {
 }
 
 /** One entry for each line that is not blank, the header's included. */
-export function* readEntries(segment: Segment, { from = FILE_START, skip }: ReadOptions = {}): Generator<Entry> {
+export function* readEntries(segment: Segment, options: ReadOptions = {}): Generator<Entry> {
+  const { from = FILE_START, skip, reusesMemory } = options
   // What a flat line means depends on those before it, so a flat file is always read from its start.
   const convert = segment.flat ? flatReader() : undefined
-  for (const line of readLines(segment.file, convert ? FILE_START : from, segment.endOffset)) {
+  for (const line of readLines(segment.file, convert ? FILE_START : from, segment.endOffset, reusesMemory)) {
     const entry = !convert && skip?.(line.bytes) ? { line, records: [] } : entryOf(line, segment, convert)
     if (line.start >= from.offset) yield entry
   }

@@ -5,7 +5,7 @@ import { startProjection, type ProjectionState } from "../../history/projection/
 import { RolloutCorrupt } from "../../protocol/errors.ts"
 import type { ThreadId } from "../../protocol/ids.ts"
 import type { RolloutRecord } from "../../protocol/rollout.ts"
-import { positionAfter, type Line } from "../rollout-file/lines.ts"
+import { positionAfter } from "../rollout-file/lines.ts"
 import type { Entry, Segment } from "../rollout-file/records.ts"
 import type { Database } from "../sqlite/database.ts"
 import { Projector } from "../sqlite/projector.ts"
@@ -27,6 +27,7 @@ export interface IndexJob {
 }
 
 interface Batch {
+  /** The bytes of their lines are no longer valid. */
   entries: Entry[]
   endsFile: boolean
   failure?: Progress["failure"]
@@ -86,14 +87,15 @@ export function nextBatches(
   skip: (bytes: Buffer) => boolean,
 ): Generator<Batch> {
   const mark = marks[file]!
-  return batchesOf(historyEntries({ ...chain[file]!, endOffset: endOf(mark) }, { from: mark.position, skip }))
+  const segment = { ...chain[file]!, endOffset: endOf(mark) }
+  return batchesOf(historyEntries(segment, { from: mark.position, skip, reusesMemory: true }))
 }
 
 function* batchesOf(lines: Iterable<Entry>): Generator<Batch> {
   let entries: Entry[] = []
   try {
     for (const entry of lines) {
-      entries.push(entry)
+      entries.push(isMislabelled(entry) ? { ...entry, records: [], problem: "it has a field twice" } : entry)
       if (entries.length < BATCH_LINES && entry.line.end - entries[0]!.line.start < BATCH_BYTES) continue
       yield { entries, endsFile: false }
       entries = []
@@ -122,8 +124,7 @@ export function project(projector: RecordSink, before: Progress, { entries, ends
       break
     }
     let flaw = problem
-    if (isMislabelled(line, records)) flaw = "it has a field twice"
-    else for (const record of records) flaw = projector.take(record, base + line.start) ?? flaw
+    for (const record of records) flaw = projector.take(record, base + line.start) ?? flaw
     report(line.number, flaw)
     mark.position = positionAfter(line)
     mark.midLine = !line.terminated
@@ -135,5 +136,5 @@ export function project(projector: RecordSink, before: Progress, { entries, ends
 }
 
 /** Such a line counts as damaged, so that a reader which goes by its first bytes gets the same rows. */
-const isMislabelled = ({ bytes }: Line, [record]: readonly RolloutRecord[]): boolean =>
-  record !== undefined && !isModelItem(record) && isOnlyCounted(headOf(bytes))
+const isMislabelled = ({ line, records: [record] }: Entry): boolean =>
+  record !== undefined && !isModelItem(record) && isOnlyCounted(headOf(line.bytes))
