@@ -95,9 +95,11 @@ const MODEL_ITEM_LINE =
  */
 export const isOnlyCounted = (head: string): boolean => MODEL_ITEM_LINE.test(head)
 
-/** Whether the parsed line is what `isOnlyCounted` takes it for. It may not be, if it has one field twice. */
-export const isModelItem = ({ type, payload }: RolloutRecord): boolean =>
-  type === "response_item" && (payload as { role?: unknown } | null | undefined)?.role !== "user"
+/** `isOnlyCounted` for a parsed line. Only a field that is there twice can make this false where that is true. */
+export function isModelItem({ type, payload }: RolloutRecord): boolean {
+  const item = payload as { type?: unknown; role?: unknown } | null | undefined
+  return type === "response_item" && !(item?.type === "message" && item.role === "user")
+}
 
 /** Whether the legacy reducer may have made this id of a turn or an item from the number of records before it. */
 export const dependsOnCount = (id: string): boolean => /^(?:rollout|hook)-\d+$/.test(id)
