@@ -74,8 +74,12 @@ async function longThread(historyMode, turns, home, note) {
       }
     }
     await noteDuring("before", sleep(QUIET_MS))
-    const indexing = page(server)
+    const firstPage = page(server)
+    // The newest page may come before the index. The oldest waits for it.
+    const oldest = () => server.ask("thread/turns/list", { threadId: LONG, sortDirection: "asc" })
+    const indexing = timed(() => firstPage.then(oldest), checkPage(1))
     await noteDuring("during indexing", indexing)
+    note("first newest page, ms a MB", (await firstPage) / fileMb)
     note("indexing, ms a MB", (await indexing) / fileMb)
     note("indexing, peak MB", server.peakMb())
   })

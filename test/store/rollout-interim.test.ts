@@ -40,7 +40,14 @@ async function compare(interim, store, limit) {
     return [page, ...rest]
   }
 
-  const { activity: _, path: _path, archived: _archived, metadata: _metadata, skipped, ...summary } = await store.thread(id)
+  const {
+    activity: _,
+    path: _path,
+    archived: _archived,
+    metadata: _metadata,
+    skipped,
+    ...summary
+  } = await store.thread(id)
   check(
     interimSummary((summary, progress) => [summary, skippedLinesOf(progress)]),
     [summary, skipped],
@@ -74,7 +81,11 @@ describe.each(MODES)("an interim projection of a %s log", (history_mode) => {
     const home = scratch()
     const store = await open(rolloutStore(home))
     const damages = fc.array(damage, { minLength: 1, maxLength: 20, size: "max" })
-    const sizes = fc.record({ cut: fc.nat(), contentBytes: fc.constantFrom(0, 2000, 1e6), limit: fc.integer({ min: 2, max: 6 }) })
+    const sizes = fc.record({
+      cut: fc.nat(),
+      contentBytes: fc.constantFrom(0, 2000, 1e6),
+      limit: fc.integer({ min: 2, max: 6 }),
+    })
     let answered = 0
     const property = fc.asyncProperty(logBody(history_mode), damages, sizes, async (records, damages, sizes) => {
       const meta = header({ history_mode })
@@ -130,23 +141,28 @@ describe("a large rollout that has no index", () => {
     return { home, meta, path, indexing, spy, store: await open(rolloutStore(home)) }
   }
 
-  it.each(MODES)("gives its newest page, with what is committed meanwhile, and is indexed by close (%s)", async (mode) => {
-    const { home, meta, indexing, spy, store } = await unseen(mode)
-    expect((await store.turns(meta.id, NEWEST)).data).toMatchObject([{ id: "t3" }, { id: "t2" }])
-    await (await take(store, meta)).append(turnRecords(meta, "t4"))
-    const early = await store.turns(meta.id, NEWEST)
-    const closed = store.close()
-    indexing.open()
-    await closed
+  it.each(MODES)(
+    "gives its newest page, with what is committed meanwhile, and is indexed by close (%s)",
+    async (mode) => {
+      const { home, meta, indexing, spy, store } = await unseen(mode)
+      expect((await store.turns(meta.id, NEWEST)).data).toMatchObject([{ id: "t3" }, { id: "t2" }])
+      await (await take(store, meta)).append(turnRecords(meta, "t4"))
+      const early = await store.turns(meta.id, NEWEST)
+      const closed = store.close()
+      indexing.open()
+      await closed
 
-    const again = await open(rolloutStore(home))
-    expect(await again.turns(meta.id, NEWEST)).toStrictEqual(early)
-    expect(await turnIds(again, meta.id)).toEqual(["t1", "t2", "t3", "t4"])
-    expect(spy).toHaveBeenCalledTimes(1)
-  })
+      const again = await open(rolloutStore(home))
+      expect(await again.turns(meta.id, NEWEST)).toStrictEqual(early)
+      expect(await turnIds(again, meta.id)).toEqual(["t1", "t2", "t3", "t4"])
+      expect(spy).toHaveBeenCalledTimes(1)
+    },
+  )
 
   it("waits for the index if an id counts its records", async () => {
-    const { meta, indexing, store } = await unseen("legacy", [record("event_msg", { type: "user_message", message: "?" })])
+    const { meta, indexing, store } = await unseen("legacy", [
+      record("event_msg", { type: "user_message", message: "?" }),
+    ])
     const page = store.turns(meta.id, NEWEST)
     indexing.open()
     expect((await page).data[0].id).toBe("rollout-35")

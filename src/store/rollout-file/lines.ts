@@ -36,7 +36,12 @@ export const positionAfter = (line: NumberedLine): Position => ({
 })
 
 /** With `reusesMemory`, a line's bytes are valid only until the next line is read. */
-export function* readLines(file: string, from = FILE_START, endOffset = Infinity, reusesMemory = false): Generator<NumberedLine> {
+export function* readLines(
+  file: string,
+  from = FILE_START,
+  endOffset = Infinity,
+  reusesMemory = false,
+): Generator<NumberedLine> {
   let { offset: start, line: number } = from
   let begun: Buffer[] = []
   let begunBytes = 0

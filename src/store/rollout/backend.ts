@@ -207,9 +207,12 @@ function backendOf(parts: Parts, readOnly: boolean): Backend {
 
     records,
     thread,
-    turn: (threadId, turnId, view) => projected(threadId, (db, projection) => readTurn(db, projection, turnId, view), interimTurn(turnId, view)),
-    turns: (threadId, query) => projected(threadId, (db, projection) => readTurns(db, projection, query), interimTurns(query)),
-    items: (threadId, query) => projected(threadId, (db, projection) => readItems(db, projection, query), interimItems(query)),
+    turn: (threadId, turnId, view) =>
+      projected(threadId, (db, projection) => readTurn(db, projection, turnId, view), interimTurn(turnId, view)),
+    turns: (threadId, query) =>
+      projected(threadId, (db, projection) => readTurns(db, projection, query), interimTurns(query)),
+    items: (threadId, query) =>
+      projected(threadId, (db, projection) => readItems(db, projection, query), interimItems(query)),
     list,
     search: (text, query) => listed((db) => indexAll(db).then(() => search(db, text, query))),
 

@@ -25,7 +25,8 @@ export const interimTurn = (turnId: TurnId, view: StoredItemsView): InterimRead<
 })
 
 export const interimTurns = (query: TurnsQuery): InterimRead<TurnsPage> => ({
-  isNewestPage: query.direction === "desc" && query.cursor === undefined && !query.withItemsJson,
+  newestPage:
+    query.direction === "desc" && query.cursor === undefined && !query.withItemsJson ? query.itemsView : undefined,
   answer(interim) {
     if (query.withItemsJson) return undefined
     const listing = turnsListing(interim.id)
@@ -57,7 +58,9 @@ export const interimItems = (query: ItemsQuery): InterimRead<TwoWayPage<TurnItem
 /** `ascending` is all the rows. The sign of `compare` tells whether one lies before or after the range's start. */
 function within<Row>({ operator, order, count }: Range, ascending: Row[], compare: (row: Row) => number): Row[] {
   const [ordered, sign] = order === "ASC" ? [ascending, 1] : [ascending.toReversed(), -1]
-  return ordered.filter((row) => compare(row) * sign > 0 || (compare(row) === 0 && operator.endsWith("="))).slice(0, count)
+  return ordered
+    .filter((row) => compare(row) * sign > 0 || (compare(row) === 0 && operator.endsWith("=")))
+    .slice(0, count)
 }
 
 function itemsFor(interim: InterimProjection, { turnId, turnKey }: ItemsQuery): ItemRow[] {
