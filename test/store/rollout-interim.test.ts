@@ -101,7 +101,8 @@ describe.each(MODES)("an interim projection of a %s log", (history_mode) => {
         appendFileSync(path, body.subarray(cut))
         await interim.catchUp(chain)
       } catch (error) {
-        return void expect(error).toBeInstanceOf(NeedsIndex)
+        if (error instanceof NeedsIndex) return
+        throw error
       }
       answered += await compare(interim, store, sizes.limit)
     })
