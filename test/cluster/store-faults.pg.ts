@@ -137,17 +137,17 @@ it.each([
   expect([await outcome, await notesOf(direct, thread.id)]).toEqual([hasLanded ? "landed" : "Fenced", notes])
 })
 
-it("a holder's commit is one request, and two if it starts a turn", async () => {
+it("a holder's commit is one request, and two only if it starts a turn whose id is not the greatest", async () => {
   const { proxy, store } = await behindProxy()
   const thread = await newThread(store)
   const [first, ...rest] = turnRecords(thread.meta, "t2")
   const counts = []
-  for (const records of [[first], rest]) {
+  for (const records of [[first], rest, turnRecords(thread.meta, "t0")]) {
     const before = proxy.requests()
     await thread.append(records, { entries: { a: 1 }, key: keyUse("k"), events: [note("news")] })
     counts.push(proxy.requests() - before)
   }
-  expect(counts).toEqual([2, 1])
+  expect(counts).toEqual([1, 1, 2])
 })
 
 it("the heartbeat goes on while every connection of the pool is taken", async () => {
