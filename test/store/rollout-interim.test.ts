@@ -169,6 +169,19 @@ describe("a large rollout that has no index", () => {
     expect((await page).data[0].id).toBe("rollout-35")
   })
 
+  it("is not indexed for a fork that has been deleted meanwhile", async () => {
+    const { meta, indexing, spy, store } = await unseen("paginated")
+    const fork = await newFork(store, { id: meta.id, meta })
+    await store.turns(fork.id, NEWEST)
+    await expect.poll(() => spy.mock.calls).toHaveLength(1)
+    await store.delete(fork.id)
+    indexing.open()
+    await spy.mock.results[0].value.catch(() => {})
+    const { handle } = await connectToIndex(spy.mock.calls[0][0])
+    onTestFinished(() => void handle.close())
+    expect(handle.prepare("SELECT count(*) FROM items").pluck().get()).toBe(0)
+  })
+
   it("shows nothing of what it held before it was rewritten", async () => {
     const { meta, path, indexing, store } = await unseen("legacy")
     await store.turns(meta.id, NEWEST)

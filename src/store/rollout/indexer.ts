@@ -11,7 +11,7 @@ import type { Database } from "../sqlite/database.ts"
 import { Projector } from "../sqlite/projector.ts"
 import { historyEntries } from "./log.ts"
 import { endOf, isBegun, saveProgress, SKIPPED_LINES_KEPT, storedProgress, type Progress } from "./progress.ts"
-import { fingerprint } from "./stamp.ts"
+import { fingerprint, requireStamp } from "./stamp.ts"
 
 const BATCH_BYTES = 1024 * 1024
 const BATCH_LINES = 2000
@@ -53,6 +53,8 @@ export async function runIndexJob(db: Database, job: IndexJob, maxBytes = Infini
   let bytesLeft = maxBytes
 
   function land(batch: Batch): { stored: string; progress: Progress; state: ProjectionState } | undefined {
+    // A job can outlive its thread, and must not bring back what the deletion has erased.
+    requireStamp(chain.at(-1)!.file)
     if (storedProgress(db, id) !== stored) return undefined
     const projector = isBegun(progress) ? Projector.resume(db, id)! : Projector.start(db, id, header)
     const next = project(projector, progress, batch)

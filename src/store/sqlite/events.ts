@@ -1,15 +1,15 @@
 // A thread's durable events. A row is a run of events of one turn, under the sequence of its last. It holds them as
-// lines of JSON, or refers to the pack in the thread's log that does.
+// lines of JSON, or refers to the pack in the thread's log that does. After a revert it has its own copy of that pack.
 import type { TurnId } from "../../protocol/ids.ts"
 import type { StoredEvent } from "../rules/journal.ts"
 import { decode, encodeOrNull } from "../rules/stored-text.ts"
 import type { Database } from "./database.ts"
-import { packAt, trimPack, type PackKey, type Span } from "./log.ts"
-import { encodedRuns, fitsPack } from "./pack.ts"
+import { cutLog, packAt, spansOf, storedPack, trimPack, type PackKey } from "./log.ts"
+import { encodedRuns, fitsPack, fromStored, type StoredPack } from "./pack.ts"
 
 interface EventsRow {
   sequence: number
-  body: string
+  body: StoredPack
   count: number
   /** Of the pack, and the index of the run's first event in it. */
   segment: number | null
@@ -32,9 +32,10 @@ export function addEvents(
   share?: Share,
 ): void {
   let at = 0
-  if (events.length === 0) share?.([])
+  let hasShared = false
   for (const texts of encodedRuns(events)) {
-    const pack = at === 0 ? share?.(texts.length === events.length && fitsPack(texts) ? texts : []) : undefined
+    hasShared = texts.length === events.length && fitsPack(texts)
+    const pack = hasShared ? share?.(texts) : undefined
     const end = at + texts.length
     for (const begin = at; at < end;) {
       const [first, turnId] = [at, events[at]!.turnId ?? null]
@@ -44,6 +45,7 @@ export function addEvents(
       db.run(ADD, thread, after + at, encodeOrNull(turnId), body, at - first, ...place)
     }
   }
+  if (!hasShared) share?.([])
 }
 
 /** Those after a sequence, a run at a time. No other statement may write until the loop is left. */
@@ -61,23 +63,28 @@ export function* readEvents(
 }
 
 function textsOf(db: Database, { body, count, segment, number, skip }: EventsRow): string[] {
-  if (segment === null) return body.split("\n")
-  const pack = packAt(db, { segment, number: number! })
-  const texts = pack?.number === number ? pack.events.slice(skip!, skip! + count) : []
+  if (skip === null) return (body as string).split("\n")
+  const pack = segment === null ? body : storedPack(db, { segment, number: number! })
+  const texts = pack === undefined ? [] : fromStored(pack).events.slice(skip, skip + count)
   if (texts.length !== count) throw new Error("some of its events are missing")
   return texts
 }
 
-/** Before these spans leave the thread's log: its events stay, so they take their texts out of the packs. */
-export function takeEventsOut(db: Database, thread: number, spans: readonly Span[]): void {
-  const sql = "SELECT * FROM events WHERE thread = ? AND segment = ? AND number >= ?"
-  const take =
-    "UPDATE events SET body = ?, segment = NULL, number = NULL, skip = NULL WHERE thread = ? AND sequence = ?"
-  for (const { segment, first } of spans) {
-    const rows = db.all<EventsRow>(sql, thread, segment, packAt(db, { segment, number: first })!.number)
-    for (const row of rows) db.run(take, textsOf(db, row).join("\n"), thread, row.sequence)
-    for (const number of new Set(rows.map((row) => row.number!))) trimPack(db, packAt(db, { segment, number })!)
-  }
+/** Cuts the thread's log to `length`. Its events stay, so those of the packs that it loses take a copy. */
+export function revertLog(db: Database, thread: number, length: number): void {
+  const lost = "thread = ? AND segment = ? AND number >= ?"
+  const keys = spansOf(db, thread, length).flatMap(({ segment, first }) => {
+    const values = [thread, segment, packAt(db, { segment, number: first })!.number]
+    const found = db.all<PackKey>(`SELECT DISTINCT segment, number FROM events WHERE ${lost}`, ...values)
+    db.run(
+      `UPDATE events SET body = (SELECT body FROM records r WHERE (r.segment, r.number) = (events.segment, events.number)),
+         segment = NULL, number = NULL WHERE ${lost}`,
+      ...values,
+    )
+    return found
+  })
+  cutLog(db, thread, length)
+  for (const key of keys) if (storedPack(db, key) !== undefined) trimPack(db, packAt(db, key)!)
 }
 
 /** Before the thread's events are deleted: erases them from the packs that stay, such as those that its forks have. */

@@ -7,7 +7,7 @@ import type { ThreadSummary } from "../../protocol/thread.ts"
 import { ProjectionLags } from "../rules/lagging.ts"
 import { isPaginated, numbered, ownHeaderOf } from "../rules/log.ts"
 import type { Database } from "./database.ts"
-import { erasePackedEvents, takeEventsOut } from "./events.ts"
+import { erasePackedEvents, revertLog } from "./events.ts"
 import type { Journal, JournalRow } from "./journal.ts"
 import { listThread, unlistThread } from "./listing.ts"
 import { appendRecords, cutLog, endOf, givenName, logLength, readSpans, shareSpans, spansOf } from "./log.ts"
@@ -64,9 +64,7 @@ export class Histories {
 
   revert(row: JournalRow, turnId: TurnId): void {
     if (!row.paginated) throw new Error("a legacy log cannot be reverted")
-    const { start } = turnBounds(this.#db, this.finished(row), turnId)
-    takeEventsOut(this.#db, row.thread, spansOf(this.#db, row.thread, start))
-    cutLog(this.#db, row.thread, start)
+    revertLog(this.#db, row.thread, turnBounds(this.#db, this.finished(row), turnId).start)
     dropProjection(this.#db, row.id)
     this.#projectSlice(row, SLICE_MS)
   }

@@ -99,6 +99,9 @@ export function appendRecords(
   return isShared ? { segment, number: first } : undefined
 }
 
+export const storedPack = (db: Database, { segment, number }: PackKey): StoredPack | undefined =>
+  db.get<{ body: StoredPack }>("SELECT body FROM records WHERE segment = ? AND number = ?", segment, number)?.body
+
 /** The pack that holds this record, or else the last one before it. */
 export function packAt(db: Database, { segment, number }: PackKey): (Pack & PackKey) | undefined {
   const sql = "SELECT number, body FROM records WHERE segment = ? AND number <= ? ORDER BY number DESC LIMIT 1"
