@@ -200,7 +200,7 @@ describe("a command may not", () => {
   })
 
   it("change a git folder that .git leads to, or that of a folder named through a link", async () => {
-    const { base, cwd, other } = place({ ".bare/config": "", ".git": "gitdir: ./.bare" })
+    const { base, other } = place({ ".bare/config": "", ".git": "gitdir: ./.bare" })
     put(other, { "deep/git/config": "" })
     fs.symlinkSync("deep/git", join(other, ".git"))
     fs.symlinkSync("work", join(base, "current"))

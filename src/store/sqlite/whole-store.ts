@@ -1,6 +1,5 @@
 // Reads whole threads out of a SQLite store, which no other process can open meanwhile. Nothing is committed to it.
 import type { ThreadId } from "../../protocol/ids.ts"
-import type { DurableEventBody } from "../../protocol/thread-event.ts"
 import type { TurnRecord } from "../../protocol/turn-record.ts"
 import { systemClock } from "../../time/clock.ts"
 import type { KeyUse } from "../contract.ts"

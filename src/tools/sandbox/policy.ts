@@ -50,7 +50,7 @@ export async function policyOf(
   const hidden = await resolved(own.hidden ?? [], "none")
   const [home] = await resolved([homedir()], "none")
   if (!roots.some(({ path }) => path === home!.path)) hidden.push(home!)
-  const gits = await Promise.all(roots.map(({ path, access }) => (access === "write" ? gitPathsOf(path) : [])))
+  const gits = await Promise.all(roots.filter(({ access }) => access === "write").map(({ path }) => gitPathsOf(path)))
   const outside = await Promise.all(roots.map(({ path }) => gitFolderOutside(path)))
   roots.push(...outside.flatMap((path): SandboxPath[] => (path ? [{ path, access: "read" }] : [])))
   return {

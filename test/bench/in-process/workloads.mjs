@@ -67,7 +67,9 @@ const workloads = {
     }
   },
   /** The figure is taken once the store is closed, and its write-ahead log is gone. */
-  disk: async () => void (await converse(await side.start(), 500)),
+  async disk() {
+    await converse(await side.start(), 500)
+  },
   async idle() {
     const before = heapBytes()
     const threads = []
