@@ -8,17 +8,48 @@ mkdirSync(HOME, { recursive: true })
 
 export const common = { root: resolve("."), testTimeout: 60_000, hookTimeout: 60_000, env: { HOME } }
 
-// Files share their modules, to save loading them, unless they replace modules, timers or variables through `vi`.
-const patching = readdirSync("test", { recursive: true, encoding: "utf8" })
+// `npm test` leaves these to `npm run test:slow`. Each takes four seconds or more.
+const SLOW = [
+  "agents/hooks",
+  "agents/limits",
+  "app-server/limits",
+  "chat/ai-sdk",
+  "cli/code-cache",
+  "cli/commands",
+  "cli/config",
+  "cli/manners",
+  "durability/restart",
+  "kit/crash-test",
+  "kit/workflow-paths",
+  "lifecycle/models",
+  "models/refusals",
+  "operating/turns",
+  "runtime/failures",
+  "runtime/ownership",
+  "statechart/statechart",
+  "store/contract",
+  "store/rollout-damage",
+  "store/rollout-home",
+  "tools/exec/exec-command",
+  "tools/exec/write-stdin",
+  "tools/mcp/mcp-server",
+  "tools/mcp/protocol",
+].map((name) => `test/${name}.test.ts`)
+
+const quick = readdirSync("test", { recursive: true, encoding: "utf8" })
   .map((name) => `test/${name}`)
-  .filter((path) => path.endsWith(".test.ts") && /\bvi\./.test(readFileSync(path, "utf8")))
+  .filter((path) => path.endsWith(".test.ts") && !SLOW.includes(path))
+
+// Files share their modules, to save loading them, unless they replace modules, timers or variables through `vi`.
+const isPatching = (path: string): boolean => /\bvi\./.test(readFileSync(path, "utf8"))
 
 export default defineConfig({
   test: {
     maxWorkers: "100%",
     projects: [
-      { test: { ...common, name: "shared", include: ["test/**/*.test.ts"], exclude: patching, isolate: false } },
-      { test: { ...common, name: "isolated", include: patching } },
+      { test: { ...common, name: "shared", include: quick.filter((path) => !isPatching(path)), isolate: false } },
+      { test: { ...common, name: "isolated", include: quick.filter(isPatching) } },
+      { test: { ...common, name: "slow", include: SLOW } },
     ],
   },
 })

@@ -1,7 +1,7 @@
 // Three runner processes, and what can befall them.
 import { EventEmitter, on } from "node:events"
 import { watch } from "node:fs"
-import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { afterAll, beforeAll, expect, it, onTestFailed, onTestFinished } from "vitest"
 import { openCluster, postgresStore } from "../../src/cluster/index.ts"
 import type { Runtime, ThreadEvent, ThreadHandle } from "../../src/index.ts"
 import { checkStore, settle } from "../durability/invariants.ts"
@@ -89,22 +89,26 @@ it("under load, runners are killed, frozen, added and drained, and PostgreSQL re
     changes.close()
   }
 
+  // A timeout does not say where the test stood.
+  let lastStep = "the start"
+  onTestFailed(() => console.error(`The last step was: ${lastStep}`))
+  async function step<A>(name: string, act: () => A) {
+    lastStep = name
+    const result = await act()
+    lastStep = `the jobs after ${name}`
+    await load.progress()
+    return result
+  }
+
   await load.progress()
-  await strike(killed, "SIGKILL")
-  await load.progress()
-  await strike(frozen, "SIGSTOP")
-  await load.progress()
-  frozen.signal("SIGCONT")
-  await load.progress()
-  const added = await start()
-  await strike(added, "SIGCONT")
-  await load.progress()
-  await drained.ask("drain")
-  await load.progress()
-  await postgres.restart?.()
-  await load.progress()
-  // The runner that was frozen is back at work.
-  await strike(frozen, "SIGCONT")
+  await step("the kill", () => strike(killed, "SIGKILL"))
+  await step("the freeze", () => strike(frozen, "SIGSTOP"))
+  await step("the thaw", () => frozen.signal("SIGCONT"))
+  const added = await step("a runner's start", start)
+  await step("the new runner's first tool", () => strike(added, "SIGCONT"))
+  await step("the drain", () => drained.ask("drain"))
+  await step("the restart", () => postgres.restart?.())
+  await step("a tool on the thawed runner", () => strike(frozen, "SIGCONT"))
   await load.stop()
   await settle(client)
 

@@ -1,4 +1,4 @@
-// `npm test` takes each transition of the models on a paginated thread. `npm run test:lifecycle` goes further.
+// Takes each transition of the models on a paginated thread. `npm run test:lifecycle` goes further.
 import { describe, expect, it } from "vitest"
 import { modelsOf } from "../../src/testing/lifecycle/models/index.ts"
 import { pathsOf } from "../../src/testing/lifecycle/paths.ts"
